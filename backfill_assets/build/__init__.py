@@ -1,0 +1,1 @@
+"""Step 3: compute the versions that a recipe needs."""

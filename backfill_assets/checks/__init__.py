@@ -1,0 +1,1 @@
+"""Step 4: judge a candidate. Everything here returns findings."""

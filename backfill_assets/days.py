@@ -1,0 +1,55 @@
+"""Sets of business days, and how to write them down."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+
+DAY = timedelta(days=1)
+WHOLE = date.min
+"""The one partition of a table that has no days."""
+
+
+def span(first: date, last: date) -> list[date]:
+    """Every day from `first` to `last`, both included."""
+    return [date.fromordinal(n) for n in range(first.toordinal(), last.toordinal() + 1)]
+
+
+def runs(days: Iterable[date]) -> list[tuple[date, date]]:
+    """The unbroken runs among `days`, each as its first and last day."""
+    found: list[tuple[date, date]] = []
+    for day in sorted(set(days)):
+        if found and day - found[-1][1] == DAY:
+            found[-1] = (found[-1][0], day)
+        else:
+            found.append((day, day))
+    return found
+
+
+def union(spans: Iterable[tuple[date, date]]) -> set[date]:
+    """The days in any of the spans. Overlaps cost nothing, so windows over all history stay cheap."""
+    days: set[date] = set()
+    done = 0
+    for first, last in sorted(spans):
+        days.update(map(date.fromordinal, range(max(first.toordinal(), done + 1), last.toordinal() + 1)))
+        done = max(done, last.toordinal())
+    return days
+
+
+def month_end(day: date) -> date:
+    return (day.replace(day=28) + 4 * DAY).replace(day=1) - DAY
+
+
+def label(day: date) -> str:
+    return "the whole table" if day == WHOLE else day.isoformat()
+
+
+def describe(days: Iterable[date], most: int = 4) -> str:
+    """`2025-01-01..2025-01-05, 2025-02-01`, cut short after `most` runs."""
+    found = runs(days)
+    text = ", ".join(label(first) if first == last else f"{first}..{last}" for first, last in found[:most])
+    rest = sum((last - first).days + 1 for first, last in found[most:])
+    return f"{text} and {count(rest, 'more day')}" if rest else text or "no days"
+
+
+def count(n: int, noun: str) -> str:
+    """`1 day`, `1,200 rows`, `2 batches`."""
+    return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('ch') else 's'}"

@@ -1,0 +1,1 @@
+"""The Dagster side: assets, jobs, schedules and history."""

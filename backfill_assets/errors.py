@@ -1,0 +1,32 @@
+"""Errors that are shown to people: each names its cause and the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BackfillError(Exception):
+    """Something failed, and the message says what to do about it."""
+
+    exit_code = 1
+
+
+class UsageError(BackfillError):
+    """The call was wrong."""
+
+    exit_code = 2
+
+
+class ProjectError(UsageError):
+    """A project file is wrong."""
+
+
+class ConflictError(BackfillError):
+    """The ledger changed between reading it and writing to it."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else all of them."""
+    known = sorted(choices)
+    if close := get_close_matches(word, known, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(known)}." if known else "None is declared."

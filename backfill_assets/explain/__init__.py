@@ -1,0 +1,1 @@
+"""What moved, why, and who agreed."""

@@ -1,0 +1,1 @@
+"""The SQL database that records batches, versions, backfills and releases."""

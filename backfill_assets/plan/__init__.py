@@ -1,0 +1,1 @@
+"""Step 2: edit the recipe, and find the days that the edit reaches."""

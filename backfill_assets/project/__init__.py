@@ -1,0 +1,1 @@
+"""What the user declares: settings, models, and the logic made from them."""

@@ -1,0 +1,49 @@
+"""The kinds of value that `backfill.yaml` is made of."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+
+class Section(BaseModel):
+    """A block of settings. An unknown key is an error, so that a misspelling never passes as a default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _zone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{value} is not a time zone. Use a name such as UTC or Europe/London") from None
+    return value
+
+
+def _identifier(value: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", value):
+        raise ValueError(f"{value!r} becomes a name in SQL and Dagster. Use lower-case letters, digits and _")
+    return value
+
+
+def _amount(value: Any) -> str:
+    if not re.fullmatch(r"\d+(\.\d+)? ?%?", str(value)):
+        raise ValueError(f"{value!r} is not an amount. Write a share such as 2%, or a number such as 500")
+    return str(value).replace(" ", "")
+
+
+def allowed(amount: str, of: Decimal | int) -> Decimal:
+    """What an amount such as `2%` or `500` comes to, for a figure of the size `of`."""
+    return Decimal(amount[:-1]) * abs(of) / 100 if amount.endswith("%") else Decimal(amount)
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Zone = Annotated[str, AfterValidator(_zone)]
+Identifier = Annotated[str, AfterValidator(_identifier)]
+Amount = Annotated[str, BeforeValidator(_amount, json_schema_input_type=str | float)]

@@ -1,0 +1,222 @@
+"""The `sources` block: where deliveries come from, how they are read, and which row wins."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from backfill_assets.errors import suggest
+from backfill_assets.project.base import Amount, Names, Section, Zone
+
+TYPES = {
+    "text": "VARCHAR",
+    "boolean": "BOOLEAN",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "double": "DOUBLE",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMP WITH TIME ZONE",
+    "json": "JSON",
+}
+_SYNONYMS = {"varchar": "text", "string": "text", "int": "integer", "bool": "boolean", "float": "double"}
+
+
+def _type(value: str) -> str:
+    spelt = value.lower().replace(" ", "").replace("numeric", "decimal")
+    spelt = _SYNONYMS.get(spelt, spelt)
+    digits = re.fullmatch(r"decimal\((\d+),(\d+)\)", spelt)
+    if spelt in TYPES or (digits and max(int(digits[2]), 1) <= int(digits[1]) <= 38):
+        return spelt
+    if spelt.startswith("decimal"):
+        raise ValueError(f'{value} needs up to 38 digits and a scale. Write it in quotes, as "decimal(18,2)"')
+    raise ValueError(f"{value} is not a column type. {suggest(spelt, [*TYPES, 'decimal(18,2)'])}")
+
+
+class Column(Section):
+    type: Annotated[str, AfterValidator(_type)]
+    """text, boolean, integer, bigint, double, decimal(p,s), date, time, timestamp, timestamptz or json."""
+    aliases: Names = ()
+    """Other headers that this column has had."""
+    optional: bool = False
+    """A file without this column gives nulls, and is not refused."""
+    format: str | None = None
+    """A strptime pattern for a date or timestamp, such as `%d/%m/%Y`."""
+    from_path: str | None = None
+    """Take the value from the file's path: `date`, or NAME for a `NAME=value` folder or `{NAME}` in `path`."""
+    personal: Literal["hash", "drop"] | None = None
+    """Hash or drop the values at landing. The source's original files are then not kept."""
+
+    @property
+    def sql_type(self) -> str:
+        return TYPES.get(self.type, self.type.upper())
+
+
+def _column(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+class Format(Section):
+    """Settles what a file leaves ambiguous. Everything else is detected."""
+
+    delimiter: str | None = None
+    """The character between fields."""
+    encoding: str | None = None
+    """The text encoding, such as `cp1250`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other one is then a thousands separator."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read 03/04/2025."""
+    nulls: Names | None = None
+    """The spellings of a missing value."""
+    sheet: str | None = None
+    """The worksheet of an xlsx file."""
+
+
+class Pull(Section):
+    """Fetches a source by day window, from a database or from a function."""
+
+    url_env: str | None = None
+    """The environment variable that holds a SQLAlchemy URL."""
+    query: str | None = None
+    """SQL that takes `:start` and `:end` (the day after the window)."""
+    function: str | None = None
+    """`file.py:name`, a function of the window that yields rows."""
+    window_days: int = Field(7, ge=1)
+    """Days in one pull."""
+    refresh_days: int = Field(3, ge=0)
+    """The newest days that each day's run pulls again, for late changes."""
+    per_second: float | None = Field(None, gt=0)
+    """The most requests in a second."""
+    retries: int = Field(5, ge=0)
+    """Further tries after a failed request."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.function) == bool(self.query) or bool(self.query) != bool(self.url_env):
+            raise ValueError("give either `function`, or `query` with `url_env`")
+        return self
+
+
+class Reading(Section):
+    """The settings of a source that decide its rows. Changing one is a logic change."""
+
+    kind: Literal["changes", "extracts", "dimension"]
+    """What a file is: versions of keyed rows, the whole truth for its days, or rows with `valid_from`."""
+    columns: dict[str, Annotated[Column, BeforeValidator(_column, json_schema_input_type=str | Column)]]
+    """Each column's type, or its settings. Headers match whatever their case, spaces or underscores."""
+    key: Names = ()
+    """The columns that identify a row."""
+    day: str | None = None
+    """The date or timestamp column that gives a row's day. Without it the table is unpartitioned."""
+    valid_from: str | None = None
+    """Dimension: the date or timestamp column from which a row is in force."""
+    authority: Names = ()
+    """The columns whose highest value wins among versions of a row."""
+    deleted_when: str | None = None
+    """A SQL condition that marks a row as a tombstone."""
+    row_id: Names = ()
+    """Dimension: identifies a history row, so that a corrected `valid_from` replaces the old one."""
+    snapshots: bool = False
+    """Dimension: each delivery lists every key, so a key that is left out has ended."""
+    covers: Literal["rows", "path", "all"] | Annotated[int, Field(ge=1)] = "rows"
+    """Extracts: the days a file replaces. Its first to last row, its path's dates, all up to its date, or N days."""
+    scope: Names = ()
+    """Extracts: a file replaces only rows with the values that it holds in these columns."""
+    before_start: Literal["wait", "opening"] = "wait"
+    """Rows dated before `start` wait, or count on the first day as opening rows."""
+    timezone: Zone | None = None
+    """The zone of timestamps that have no offset. The project's, unless set."""
+    format: Format = Field(default_factory=Format)
+    """Settles what a file leaves ambiguous."""
+    bad_rows: Amount = "0"
+    """How many unreadable rows a file may have (`5` or `0.1%`). They are quarantined; more refuse the file."""
+
+    @property
+    def dated_by(self) -> str | None:
+        """The column that places a row on a day."""
+        return self.valid_from if self.kind == "dimension" else self.day
+
+    @property
+    def replaces(self) -> bool:
+        """Whether a later file replaces an earlier one whole, and not key by key."""
+        return self.kind == "extracts" or self.snapshots
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns that versions of one row have in common."""
+        if self.kind == "dimension" and self.valid_from:
+            return self.row_id or (*self.key, self.valid_from)
+        return self.key
+
+    @property
+    def types(self) -> dict[str, str]:
+        """The DuckDB type of each column that is kept."""
+        return {
+            name: "VARCHAR" if column.personal else column.sql_type
+            for name, column in self.columns.items()
+            if column.personal != "drop"
+        }
+
+    def instants(self, project_zone: str) -> dict[str, str]:
+        """Hidden UTC twins of the timestamps that order or identify rows: a wall clock repeats an hour each year."""
+        if project_zone == "UTC":
+            return {}
+        return {name: f"_utc_{name}" for name in (*self.identity, *self.authority) if self.types[name] == "TIMESTAMP"}
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        self._check_kind()
+        for setting in ("key", "authority", "row_id", "scope", "day", "valid_from"):
+            given = getattr(self, setting) or ()
+            for name in [given] if isinstance(given, str) else given:
+                if name not in self.types:
+                    raise ValueError(f"`{setting}` names {name}, which is not a column. {suggest(name, self.types)}")
+        if self.dated_by and not self.types[self.dated_by].startswith(("DATE", "TIMESTAMP")):
+            raise ValueError(f"{self.dated_by} gives the day, so declare it as date or timestamp")
+        added = {"valid_from", "valid_to"} if self.kind == "dimension" else {"day"}
+        for name, kind in self.types.items():
+            is_itself = name == self.valid_from == "valid_from" or (name == self.day == "day" and kind == "DATE")
+            if name.startswith("_") or (name.lower() in added and not is_itself):
+                raise ValueError(f"the column name {name} is reserved. Rename it, with `aliases: [{name}]`")
+        return self
+
+    def _check_kind(self) -> None:
+        needs = {"changes": ["key"], "extracts": [], "dimension": ["key", "valid_from"]}[self.kind]
+        refuses = {
+            "changes": ["valid_from", "row_id", "snapshots", "covers", "scope"],
+            "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when"],
+            "dimension": ["day", "covers", "scope", "before_start"],
+        }[self.kind]
+        for setting in needs:
+            if not getattr(self, setting):
+                raise ValueError(f"a source of kind {self.kind} needs `{setting}`. Add it")
+        for setting in refuses:
+            if getattr(self, setting) != Reading.model_fields[setting].default:
+                raise ValueError(f"`{setting}` has no meaning for kind {self.kind}. Remove it")
+
+
+class Source(Reading):
+    path: str | None = None
+    """A folder, a file or a pattern, relative to the project."""
+    pull: Pull | None = None
+    """Fetch the rows from a database or a function, instead of `path`."""
+    description: str | None = None
+    """Shown in Dagster."""
+    not_null: Names = ()
+    """Columns that must have a value in staging."""
+    row_tolerance: Amount | None = None
+    """How far a settled day's row count may move without approval."""
+    files_per_day: int | None = Field(None, ge=1)
+    """A new day waits until this many files carry its date in their path."""
+
+    @property
+    def reading(self) -> Reading:
+        return Reading.model_construct(**{name: getattr(self, name) for name in Reading.model_fields})
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if bool(self.path) == bool(self.pull):
+            raise ValueError("give either `path` or `pull`")
+        return self

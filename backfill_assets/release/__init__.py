@@ -1,0 +1,1 @@
+"""Step 5: gate, publish, and the decisions that people take."""

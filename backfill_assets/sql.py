@@ -1,0 +1,82 @@
+"""Opening DuckDB the same way everywhere, and writing values into SQL as values.
+
+Values are quoted here and not bound, because DuckDB imports pandas on the first bound parameter,
+which takes longer than a whole run that has nothing to do.
+"""
+
+import glob
+import re
+from collections.abc import Iterable
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+Row = dict[str, Any]
+
+
+def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) -> Connection:
+    """A connection that downloads nothing and ignores the machine's time zone and locale."""
+    db = duckdb.connect(database, config={"autoinstall_known_extensions": False, **settings})
+    db.execute(
+        f"SET GLOBAL TimeZone = {literal(timezone)}; SET GLOBAL Calendar = 'gregorian';"
+        "SET enable_progress_bar = false; SET python_enable_replacements = false"
+    )
+    return db
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def names(identifiers: Iterable[str]) -> str:
+    return ", ".join(map(name, identifiers))
+
+
+def table(dotted: str) -> str:
+    """`mart.orders` as a quoted name."""
+    return ".".join(map(name, dotted.split(".", 1)))
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool | int):
+        return str(value)
+    if isinstance(value, datetime):
+        return f"{'TIMESTAMPTZ' if value.tzinfo else 'TIMESTAMP'} '{value.isoformat()}'"
+    if isinstance(value, date):
+        return f"DATE '{value.isoformat()}'"
+    return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def members(values: Iterable[int] | Iterable[date], kind: str) -> str:
+    """A one-column query over many numbers or days. One string parses far faster than as many literals."""
+    text = ",".join(map(str, values))
+    return f"SELECT unnest('[{text}]'::{kind}[])"
+
+
+def files(paths: Iterable[Path]) -> str:
+    """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
+    return "[" + ", ".join(literal(glob.escape(str(path))) for path in paths) + "]"
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    return f"read_parquet({files(paths)}, hive_partitioning = false)"
+
+
+def rows(db: Connection, query: str) -> list[Row]:
+    result = db.execute(query)
+    columns = [column[0] for column in result.description]
+    return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+
+def value(db: Connection, query: str) -> Any:
+    return db.execute(query).fetchall()[0][0]
+
+
+def cause(error: duckdb.Error) -> str:
+    """DuckDB's message without the echo of our generated SQL."""
+    return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())

@@ -1,0 +1,1 @@
+"""Write-once files, and the SQL that reads them as tables."""
