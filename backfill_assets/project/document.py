@@ -1,0 +1,103 @@
+"""`backfill.yaml` as a document with line numbers, so that every complaint can point at its line."""
+
+import typing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project.settings import Settings
+
+FILE = "backfill.yaml"
+Location = Sequence[str | int]
+
+
+class Document:
+    def __init__(self, root: Path) -> None:
+        try:
+            loader = yaml.SafeLoader((root / FILE).read_bytes())
+            self._tree = loader.get_single_node()
+            _refuse_repeats(self._tree)
+            self._data = loader.construct_document(self._tree) if self._tree else {}
+        except (FileNotFoundError, NotADirectoryError):
+            raise ProjectError(
+                f"There is no {FILE} in {root}. Name the project with --project DIR, or start one with `backfill init DIR`."
+            ) from None
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ProjectError(f"{FILE}:{line}: {error.problem}. Check the indentation and quotes there.") from None
+        except (yaml.YAMLError, ValueError) as error:
+            raise ProjectError(
+                f"{FILE}: {str(error).splitlines()[0]}. Correct that value, and save as UTF-8."
+            ) from None
+
+    def settings(self) -> Settings:
+        try:
+            return Settings.model_validate(self._data)
+        except ValidationError as invalid:
+            # A misspelt key also shows as a missing one; the misspelling is the cause.
+            first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            raise self.error(first["loc"], _explain(first)) from None
+
+    def error(self, location: Location, message: str) -> ProjectError:
+        node, line, found = self._tree, 1, []
+        for step in location:
+            if isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    if key.value == str(step):
+                        node, line = value, key.start_mark.line + 1
+                        found.append(key.value)
+                        break
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line + 1
+        return ProjectError(f"{FILE}:{line}: {'.'.join(found)}{': ' if found else ''}{message}")
+
+
+def _refuse_repeats(node: yaml.Node | None) -> None:
+    """YAML lets a repeated key silently replace the first."""
+    if not isinstance(node, yaml.MappingNode):
+        return
+    seen = set()
+    for key, value in node.value:
+        if str(key.value) in seen:
+            raise ProjectError(f"{FILE}:{key.start_mark.line + 1}: {key.value} is given twice. Keep one.")
+        seen.add(str(key.value))
+        _refuse_repeats(value)
+
+
+def _explain(error: ErrorDetails) -> str:
+    last = str(error["loc"][-1]) if error["loc"] else ""
+    if error["type"] == "extra_forbidden":
+        if last.endswith(")"):
+            return 'a comma splits a value inside { }. Put the type in quotes, as "decimal(18,2)".'
+        return f"there is no such setting. {suggest(last, _keys_at(Settings, error['loc'][:-1]))}"
+    if error["type"] == "missing":
+        return f"`{last}` is missing. Add it."
+    if error["type"] == "value_error":
+        text = error["msg"].removeprefix("Value error, ")
+        return text if text.endswith((".", "?")) else f"{text}."
+    if error["type"] in {"model_type", "dict_type"}:
+        return "expected a block of `name: value` lines. Check the indentation."
+    given = "" if isinstance(error["input"], dict) else f", not {error['input']!r}"
+    return f"{error['msg'][0].lower()}{error['msg'][1:]}{given}. Correct the value."
+
+
+def _keys_at(section: type[BaseModel], location: Location) -> set[str]:
+    """The settings allowed at a place in the document."""
+    for n, step in enumerate(location):
+        if step in section.model_fields:
+            inner = _sections(section.model_fields[str(step)].annotation)
+            named = typing.get_origin(section.model_fields[str(step)].annotation) in {dict, tuple}
+            return {key for each in inner for key in _keys_at(each, location[n + 1 + named :])}
+    return set(section.model_fields)
+
+
+def _sections(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [each for argument in typing.get_args(annotation) for each in _sections(argument)]

@@ -1,0 +1,94 @@
+"""Logic: all that decides a table's rows, in a form that the ledger can keep and run again."""
+
+import hashlib
+import json
+from typing import Literal, Self
+
+from backfill_assets.project.base import Section
+from backfill_assets.project.sources import Reading
+from backfill_assets.project.windows import Window
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of plain values."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+class Input(Section):
+    table: str
+    window: Window
+
+
+class Logic(Section):
+    table: str
+    version: str
+    """The code version. Comments and layout do not change it."""
+    kind: Literal["raw", "staging", "daily", "whole", "unpartitioned"]
+    timezone: str
+    reading: Reading | None = None
+    """For a source's two tables."""
+    file: str = "backfill.yaml"
+    text: str = ""
+    views: dict[str, str] = {}
+    """The SQL of the helper views that the model reads, each after those it needs."""
+    inputs: dict[str, Input] = {}
+    """By the name that the code uses. After a migration, that name leads to the new series."""
+    origin: str | None = None
+    """For a series made by a migration: the table that the project calls it."""
+
+    @property
+    def source(self) -> str:
+        return self.table.partition(".")[2]
+
+    @property
+    def declared_as(self) -> str:
+        return self.origin or self.table
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.endswith(".py")
+
+    @property
+    def is_dimension(self) -> bool:
+        return self.reading is not None and self.reading.kind == "dimension"
+
+    @property
+    def is_partitioned(self) -> bool:
+        return self.reading.dated_by is not None if self.reading else self.kind != "unpartitioned"
+
+    @property
+    def upstream(self) -> list[str]:
+        return [f"raw.{self.source}"] if self.kind == "staging" else [each.table for each in self.inputs.values()]
+
+    def in_series(self, series: dict[str, str]) -> Self:
+        """This logic, writing and reading the tables that migrations have put in place of the project's."""
+        renamed = {name: series[name] for name in (self.table, *self.inputs) if name in series}
+        if not renamed:
+            return self
+        return self.model_copy(
+            update={
+                "table": series.get(self.table, self.table),
+                "origin": self.table,
+                "version": digest(self.version, renamed),
+                "inputs": {
+                    name: Input(table=series.get(name, name), window=each.window) for name, each in self.inputs.items()
+                },
+            }
+        )
+
+
+def source_logic(name: str, reading: Reading, timezone: str) -> list[Logic]:
+    """A source's raw and staging logic."""
+    # Defaults are left out, so that a setting added by a later version of this package changes no code version.
+    settings = reading.model_dump(mode="json", exclude_defaults=True)
+    layers: tuple[Literal["raw", "staging"], ...] = ("raw", "staging")
+    return [
+        Logic(
+            table=f"{layer}.{name}",
+            version=digest(layer, name, settings, timezone),
+            kind=layer,
+            timezone=timezone,
+            reading=reading,
+        )
+        for layer in layers
+    ]

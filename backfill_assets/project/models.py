@@ -1,0 +1,119 @@
+"""Turning the files in `models/` into logic."""
+
+import re
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project.code import Code, read_python, read_sql
+from backfill_assets.project.document import Document
+from backfill_assets.project.logic import Input, Logic, digest
+from backfill_assets.project.settings import Model, Settings
+from backfill_assets.project.windows import Window
+
+RESERVED_SCHEMAS = {"raw", "ops", "quarantine", "temp", "system", "memory", "warehouse", "canary", "information_schema"}
+_EVERYTHING = Window(back="all", ahead="all")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    text: str
+    code: Code
+    settings: Model
+
+
+def model_logic(root: Path, settings: Settings, sources: set[str], document: Document) -> dict[str, Logic]:
+    """The logic of each stored model, each after its inputs."""
+    files = _read_files(root, settings, sources)
+    for name in settings.models:
+        if name not in files:
+            path = f"models/{name.replace('.', '/')}.sql"
+            raise document.error(
+                ["models", name], f"there is no {path}. Add it, or correct the name. {suggest(name, files)}"
+            )
+    files = {name: _resolve(file, sources, files) for name, file in files.items()}
+    try:
+        order = list(TopologicalSorter({name: file.code.reads for name, file in files.items()}).static_order())
+    except CycleError as cycle:
+        chain = cycle.args[1][::-1]
+        first = files[chain[0]]
+        raise ProjectError(
+            f"{first.path}:{first.code.reads[chain[1]]}: the models form a cycle: {' reads '.join(chain)}. "
+            "Remove one of these reads; for a running total, read the input with `lookback: all`."
+        ) from None
+    return {
+        name: _logic(name, files, order, settings.timezone, document)
+        for name in order
+        if name in files and files[name].settings.build != "view"
+    }
+
+
+def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, _File]:
+    files: dict[str, _File] = {}
+    for path in sorted((root / "models").rglob("*")):
+        parts = path.relative_to(root / "models").with_suffix("").parts
+        if path.suffix not in {".sql", ".py"} or any(part.startswith((".", "_")) for part in parts):
+            continue
+        shown, name = path.relative_to(root).as_posix(), ".".join(parts)
+        if len(parts) != 2 or not all(re.fullmatch(r"[a-z][a-z0-9_]*", part) for part in parts):
+            raise ProjectError(f"{shown}: a model is models/SCHEMA/NAME.sql, in a-z, digits and _. Move or rename it.")
+        if parts[0] in RESERVED_SCHEMAS or name in sources or name in files:
+            raise ProjectError(f"{shown}: the name {name} is taken. Rename the file or its folder.")
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ProjectError(f"{shown}: the file is not UTF-8. Save it as UTF-8.") from None
+        code = read_python(text, shown) if path.suffix == ".py" else read_sql(text, shown)
+        files[name] = _File(shown, text, code, settings.models.get(name, Model()))
+        if path.suffix == ".py" and files[name].settings.build == "view":
+            raise ProjectError(f"{shown}: only SQL can be a view. Remove `build: view`.")
+    return files
+
+
+def _resolve(file: _File, sources: set[str], files: dict[str, _File]) -> _File:
+    """Check the tables that a file reads, and give those of a pandas model their dotted names."""
+    tables = sources | set(files)
+    known = {name.replace(".", "_") if file.path.endswith(".py") else name: name for name in tables}
+    for name, line in file.code.reads.items():
+        if name not in known:
+            raise ProjectError(f"{file.path}:{line}: there is no table {name}. {suggest(name, known)}")
+    return replace(file, code=replace(file.code, reads={known[name]: line for name, line in file.code.reads.items()}))
+
+
+def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, document: Document) -> Logic:
+    file, model = files[name], files[name].settings
+    reads = set(file.code.reads)
+    views = []
+    for each in reversed(order):
+        if each in reads and each in files and files[each].settings.build == "view":
+            views.insert(0, each)
+            reads = (reads - {each}) | set(files[each].code.reads)
+    for each in model.inputs:
+        if each not in reads:
+            problem = "is a view, so give the window to the table behind it" if each in views else "is not read by it"
+            raise document.error(["models", name, "inputs", each], f"{each} {problem}. {suggest(each, reads)}")
+    usual = Window(back=model.lookback)
+    inputs = {
+        each: Input(table=each, window=model.inputs.get(each, usual) if model.build == "daily" else _EVERYTHING)
+        for each in sorted(reads)
+    }
+    assert model.build != "view"
+    return Logic(
+        table=name,
+        version=digest(
+            name,
+            model.build,
+            timezone,
+            file.code.essence,
+            {each: files[each].code.essence for each in sorted(views)},
+            {each: [read.window.back, read.window.ahead] for each, read in inputs.items()},
+        ),
+        kind=model.build,
+        timezone=timezone,
+        file=file.path,
+        text=file.text,
+        views={each: files[each].text for each in views},
+        inputs=inputs,
+    )

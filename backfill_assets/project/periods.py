@@ -1,0 +1,69 @@
+"""The periods that figures are reported for."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Mapping
+from datetime import date
+from typing import NamedTuple
+
+from backfill_assets.days import DAY, WHOLE, month_end
+from backfill_assets.errors import UsageError
+from backfill_assets.project.contracts import Calendar
+
+GRAINS = ("day", "week", "month", "quarter", "year")
+
+
+class Period(NamedTuple):
+    first: date
+    last: date
+    name: str
+
+
+def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Period:
+    if day == WHOLE:
+        return Period(WHOLE, WHOLE, "all")
+    if grain == "day":
+        return Period(day, day, day.isoformat())
+    if grain == "week":
+        monday = day - day.weekday() * DAY
+        return Period(monday, monday + 6 * DAY, day.strftime("%G-W%V"))
+    if grain == "quarter":
+        first = date(day.year, (day.month - 1) // 3 * 3 + 1, 1)
+        return Period(first, month_end(first.replace(month=first.month + 2)), f"{day.year}-Q{first.month // 3 + 1}")
+    if grain == "year":
+        return Period(date(day.year, 1, 1), date(day.year, 12, 31), str(day.year))
+    month = Period(day.replace(day=1), month_end(day), day.strftime("%Y-%m"))
+    if grain not in calendars:
+        return month
+    calendar = calendars[grain]
+    starts = [*calendar.periods.values(), calendar.end + DAY]
+    n = bisect_right(starts, day)
+    if n == 0:
+        return month._replace(last=min(month.last, starts[0] - DAY))
+    if n == len(starts):
+        return month._replace(first=max(month.first, starts[-1]))
+    return Period(starts[n - 1], starts[n] - DAY, list(calendar.periods)[n - 1])
+
+
+def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
+    """A period as a person writes it: its name at any grain, or `FIRST..LAST`."""
+    for grain, calendar in calendars.items():
+        if text in calendar.periods:
+            return period_of(calendar.periods[text], grain, calendars)
+    try:
+        if ".." in text:
+            first, last = map(date.fromisoformat, text.split(".."))
+            if first <= last:
+                return Period(first, last, text)
+        elif found := re.fullmatch(r"(\d{4})-Q([1-4])", text):
+            return period_of(date(int(found[1]), int(found[2]) * 3, 1), "quarter", {})
+        elif re.fullmatch(r"\d{4}-W\d\d", text):
+            return period_of(date.fromisoformat(text), "week", {})
+        elif grain := {4: "year", 7: "month", 10: "day"}.get(len(text), ""):
+            return period_of(date.fromisoformat(f"{text}-01-01"[:10]), grain, {})
+    except ValueError:
+        pass
+    raise UsageError(
+        f"{text!r} is not a period. Write 2025-03-14, 2025-W11, 2025-03, 2025-Q1, 2025, "
+        "2025-03-01..2025-03-14, or the name of a period in one of your calendars."
+    )

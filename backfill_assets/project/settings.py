@@ -1,0 +1,139 @@
+"""`backfill.yaml`, whole."""
+
+from datetime import date, time
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from backfill_assets.project.base import Amount, Identifier, Names, Section, Zone
+from backfill_assets.project.contracts import Calendar, Check, Metric
+from backfill_assets.project.sources import Source
+from backfill_assets.project.windows import Extent, Window
+
+
+def _window(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"back": value, "ahead": value}
+    return {"back": value} if isinstance(value, int) else value or {}
+
+
+class Model(Section):
+    build: Literal["daily", "whole", "unpartitioned", "view"] = "daily"
+    """Day by day; from all rows and then split by `day`; from all rows with no `day`; or not stored at all."""
+    lookback: Extent = 0
+    """The days before each day that the model reads, of every input."""
+    inputs: dict[str, Annotated[Window, BeforeValidator(_window, json_schema_input_type=Extent | Window | None)]] = {}
+    """A window per input, instead of `lookback`. A number is days back; `week`, `month` or `all` is all of it."""
+    key: Names = ()
+    """Columns that are unique across the whole table, and never null."""
+    not_null: Names = ()
+    """Columns that must have a value."""
+    row_tolerance: Amount | None = None
+    """How far a settled day's row count may move without approval. Unless set, it may not halve."""
+    description: str | None = None
+    """Shown in Dagster."""
+
+
+class History(Section):
+    settle_days: int = Field(7, ge=0)
+    """The newest days move freely. Older ones are settled."""
+    close_after_days: int | None = Field(None, ge=0)
+    """A month closes this many days after its end."""
+    owner: str | None = None
+    """Who approves the holds that belong to no metric. Anyone, unless set."""
+
+
+class Backfills(Section):
+    approve_over_days: int | None = Field(None, ge=1)
+    """A backfill that reaches more days than this needs approval before it is built."""
+    hours: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d$")
+    """When backfills may start, in the project's zone, such as `20:00-06:00`. The daily run is exempt."""
+
+    def allows(self, now: time) -> bool:
+        if not self.hours:
+            return True
+        opens, closes = map(time.fromisoformat, self.hours.split("-"))
+        return opens <= now < closes if opens < closes else now >= opens or now < closes
+
+
+class Consumer(Section):
+    reads: Names
+    """The tables it depends on."""
+    owner: str | None = None
+    """Who to tell."""
+    description: str | None = None
+    """Shown in Dagster."""
+    canary: bool = False
+    """It reads the canary, so it sees a candidate before everyone else."""
+
+
+class Canary(Section):
+    queries: dict[Identifier, str] = {}
+    """Queries that must each return `true` on a launched backfill's candidate before it is published."""
+
+
+Occasion = Literal["held", "failed", "restated", "missing"]
+
+
+class Webhook(Section):
+    url_env: str
+    """The environment variable that holds the URL."""
+    when: tuple[Occasion, ...] = ("held", "failed", "restated", "missing")
+    """What to send."""
+
+
+class Engine(Section):
+    chunk_days: int = Field(31, ge=1)
+    """Days built by one query, and by one run of a UI backfill."""
+    memory_limit: str = Field("1GB", pattern=r"^\d+(\.\d+)? ?[MG]i?B$")
+    """What DuckDB may hold in memory before it spills to disk."""
+
+
+class Publish(Section):
+    native: Names = ()
+    """Tables that are copied into `warehouse.duckdb`, and not read through views: faster to query, slower to publish."""
+
+
+class Settings(Section):
+    name: str
+    """The project's name."""
+    start: date
+    """The first day."""
+    end: date | None = None
+    """The last day. Yesterday, unless set."""
+    timezone: Zone = "UTC"
+    """The zone in which a day begins and ends."""
+    schedule: str = "0 2 * * *"
+    """When the daily run starts, as cron in the project's zone."""
+    sources: dict[Identifier, Source] = Field(min_length=1)
+    """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`."""
+    models: dict[str, Annotated[Model, BeforeValidator(lambda value: value or {})]] = {}
+    """Settings for the files in `models/`, by `schema.name`."""
+    history: History = Field(default_factory=History)
+    """How age protects a day."""
+    metrics: dict[Identifier, Metric] = {}
+    """The figures that may move only within their contract."""
+    calendars: dict[Identifier, Calendar] = {}
+    """Fiscal calendars, for use as a grain."""
+    checks: dict[Identifier, Check] = {}
+    """Checks beyond the built-in ones."""
+    owners: dict[str, Names] = {}
+    """The people who may sign for an owner, besides the owner's own name."""
+    backfills: Backfills = Field(default_factory=Backfills)
+    """Limits on the backfills that people launch."""
+    consumers: dict[Identifier, Consumer] = {}
+    """Dashboards and exports downstream, shown in plans and in the lineage."""
+    canary: Canary = Field(default_factory=Canary)
+    """What a candidate must answer before it is published."""
+    webhooks: tuple[Webhook, ...] = ()
+    """Where to send notices, in Slack's format."""
+    engine: Engine = Field(default_factory=Engine)
+    """How much is computed at once."""
+    publish: Publish = Field(default_factory=Publish)
+    """What readers get."""
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if self.end and self.end < self.start:
+            raise ValueError(f"`end` ({self.end}) is before `start` ({self.start}). Swap them")
+        return self
