@@ -1,0 +1,85 @@
+"""The project's lasting Dagster instance, which the command line and the UI share."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import yaml
+from filelock import FileLock
+
+from backfill_assets.defs.private.runs import BACKFILL_TAG, instance_at
+from backfill_assets.errors import UsageError
+
+_HEADER = "# Written by backfill, which replaces it. To choose these settings yourself, set DAGSTER_HOME.\n"
+_QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
+_POSTGRES_URL = "BACKFILL_DAGSTER_POSTGRES_URL"
+_PRIVATE = "backfill_assets.defs.private"
+
+
+def open_instance(project_dir: Path, postgres_url_env: str | None = None) -> dg.DagsterInstance:
+    """The instance in `DAGSTER_HOME` if that is set, or else the project's own, which is made on first use.
+
+    The project's own keeps its history in SQLite, or in PostgreSQL at the URL in the variable `postgres_url_env`.
+    """
+    home = project_dir.resolve() / ".backfill" / "dagster"
+    chosen = Path(os.environ.get("DAGSTER_HOME") or home).expanduser().resolve()
+    if chosen != home.resolve():
+        if not chosen.is_dir():
+            raise UsageError(f"DAGSTER_HOME is {chosen}, which is not a folder. Create it, or unset DAGSTER_HOME.")
+        return instance_at(chosen, _QUIET)
+
+    file = home / "dagster.yaml"
+    settings = _settings(home, postgres_url_env)
+    text = _HEADER + yaml.safe_dump(settings, sort_keys=False)
+    if file.is_file() and file.read_text() == text:
+        return instance_at(home, {})
+    # Dagster cannot create its tables from two processes at once. The file comes last, and so says that they exist.
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "setup.lock"):
+        if file.is_file() and file.read_text() == text:
+            return instance_at(home, {})
+        draft = home / "dagster.yaml.new"
+        draft.write_text(text)
+        instance = instance_at(home, {}, draft.name)
+        draft.replace(file)
+        return instance
+
+
+def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        **_QUIET,
+        # Backfills can take only half of the slots, so the schedule and decisions never queue behind them.
+        "concurrency": {
+            "runs": {"max_concurrent_runs": 4, "tag_concurrency_limits": [{"key": BACKFILL_TAG, "limit": 2}]}
+        },
+        "run_coordinator": _class("dagster", "QueuedRunCoordinator", dequeue_interval_seconds=1),
+        "run_monitoring": {"enabled": True, "poll_interval_seconds": 10, "cancel_timeout_seconds": 60},
+        "retention": {"sensor": {"purge_after_days": {"skipped": 7}}},
+    }
+    if sys.platform != "win32":
+        settings["run_launcher"] = _class(f"{_PRIVATE}.launcher", "ForkingLauncher")
+    if postgres_url_env:
+        return settings | _postgres_storage(postgres_url_env)
+    events = _class(f"{_PRIVATE}.storage", "SqliteEventLog", base_dir=str(home / "history" / "runs"))
+    return settings | {"event_log_storage": events}
+
+
+def _postgres_storage(url_env: str) -> dict[str, Any]:
+    """The URL may hold a password, so it goes to Dagster's processes in a variable and never into the file."""
+    if not (url := os.environ.get(url_env)):
+        raise UsageError(f"{url_env} is not set. Set it to the PostgreSQL URL for Dagster's history.")
+    # SQLAlchemy 2.1 reads a bare `postgresql://` as psycopg 3, but dagster-postgres brings psycopg2.
+    os.environ[_POSTGRES_URL] = re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql+psycopg2://", url)
+    config = {"postgres_url": {"env": _POSTGRES_URL}}
+    return {
+        "run_storage": _class("dagster_postgres", "PostgresRunStorage", **config),
+        "schedule_storage": _class("dagster_postgres", "PostgresScheduleStorage", **config),
+        "event_log_storage": _class(f"{_PRIVATE}.postgres", "PostgresEventLog", **config),
+    }
+
+
+def _class(module: str, name: str, **config: Any) -> dict[str, Any]:
+    return {"module": module, "class": name, "config": config}

@@ -1,0 +1,46 @@
+"""The webserver and the daemon in one process, over one code server. `dagster dev` starts each of them apart."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+from dagster._core.workspace.context import WorkspaceProcessContext
+from dagster._core.workspace.load_target import ModuleTarget
+from dagster._daemon import controller
+from dagster._utils.log import configure_loggers
+from dagster_webserver.app import create_app_from_workspace_process_context
+
+from backfill_assets.defs.private.launcher import ForkingLauncher
+
+BACKFILL_TICK_SECONDS = 1
+"""A backfill waits one tick to start, one for `release` and one for its status. Dagster's tick is 30 s."""
+
+
+@dataclass(frozen=True)
+class Host:
+    app: Any
+    """The UI, as an ASGI application."""
+    reload: Callable[[], None]
+    """Loads the definitions again."""
+    check: Callable[[], None]
+    """Raises if a part of the daemon has stopped."""
+
+
+@contextmanager
+def hosted(instance: dg.DagsterInstance, module: str, location: str) -> Iterator[Host]:
+    """Run the daemon over the definitions in `module`, and offer their UI."""
+    configure_loggers(log_level="WARNING")
+    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = BACKFILL_TICK_SECONDS
+    if isinstance(launcher := instance.run_launcher, ForkingLauncher):
+        launcher.warm_up()
+    target = ModuleTarget(module_name=module, attribute=None, working_directory=None, location_name=location)
+    with ExitStack() as stack:
+        workspace = stack.enter_context(
+            WorkspaceProcessContext(instance, target, version=dg.__version__, code_server_log_level="WARNING")
+        )
+        daemons = [stack.enter_context(daemon) for daemon in controller.create_daemons_from_instance(instance)]
+        running = stack.enter_context(controller.DagsterDaemonController(workspace, daemons))
+        app = create_app_from_workspace_process_context(workspace)
+        yield Host(app, workspace.reload_workspace, running.check_daemon_threads)

@@ -1,0 +1,46 @@
+"""Dagster's SQLite event log, with the same files and less work for each event. `dagster.yaml` names this class."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, Self
+
+import dagster as dg
+import sqlalchemy as sa
+from dagster._core.storage.event_log import SqliteEventLogStorage
+
+from backfill_assets.defs.private.events import store
+
+BATCH_SETTING = {"DAGSTER_EVENT_BATCH_SIZE": "2000"}
+"""Has Dagster hand over a new run's planned events, one for each table and day, as a batch."""
+
+
+class SqliteEventLog(SqliteEventLogStorage):
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:
+        return cls(inst_data=inst_data, **config_value)
+
+    def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
+        store(self, events)
+
+    def has_table(self, table_name: str) -> bool:
+        return sa.inspect(_engine(self.conn_string_for_shard("index"))).has_table(table_name)
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[sa.Connection]:
+        engine = _engine(self.conn_string_for_shard(shard))
+        with self._db_lock:
+            if shard not in self._initialized_dbs:
+                if not sa.inspect(engine).has_table("alembic_version"):  # Made last, and slow to ask Alembic about.
+                    self._initdb(engine)
+                self._initialized_dbs.add(shard)
+            with engine.begin() as connection:
+                yield connection
+
+
+@lru_cache(maxsize=32)
+def _engine(url: str) -> sa.Engine:
+    """An engine keeps its compiled statements. It must not keep connections: the UI's live log waits for a close."""
+    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60})
+    sa.event.listen(engine, "connect", lambda connection, _: connection.execute("pragma synchronous = normal"))
+    return engine
