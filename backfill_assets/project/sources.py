@@ -72,6 +72,8 @@ class Format(Section):
     """The spellings of a missing value."""
     sheet: str | None = None
     """The worksheet of an xlsx file."""
+    round: bool = False
+    """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
 
 
 class Pull(Section):

@@ -1,0 +1,1 @@
+"""Delivered files, as people save them, read into typed rows."""

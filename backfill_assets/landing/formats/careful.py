@@ -1,0 +1,100 @@
+"""Rewrites a file that is not plain as one that is, and sets its bad rows aside."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from backfill_assets.days import count
+from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats.opened import Opened
+from backfill_assets.landing.formats.table import MAX_RECORD, BadValue, Cells, Record, Refusal, too_long
+from backfill_assets.landing.formats.values import Ambiguous
+from backfill_assets.project.base import allowed
+from backfill_assets.project.sources import Column, Reading
+
+
+class BadRow(NamedTuple):
+    line: int
+    column: str | None
+    value: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        if self.column is None:
+            return f"the row {self.reason}"
+        if self.value is None:
+            return f"column {self.column} {self.reason}"
+        return f"column {self.column}: {self.value[:80] + '…' * (len(self.value) > 80)!r} {self.reason}"
+
+
+def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> None:
+    """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad."""
+    convert = _converter(opened, reading)
+    names = headers.distinct(opened.table.header)
+    is_share = reading.bad_rows.endswith("%") and allowed(reading.bad_rows, 100) > 0
+    first, bad, total = None, 0, 0
+    with rows.open("wb") as good, quarantine.open("wb") as set_aside:
+        for total, record in enumerate(opened.table.records(), 1):
+            result = convert(record)
+            if not isinstance(result, BadRow):
+                good.write(_encode(_line(result, total), record.line))
+                continue
+            first, bad = first or result, bad + 1
+            if not is_share and bad > allowed(reading.bad_rows, 0):
+                raise _too_many(first, f"At least {count(bad, 'row')}", reading)
+            cells = record.cells if record.fault else dict(zip(names, record.cells, strict=True))
+            entry = [opened.delivery.batch, *result, json.dumps(cells, ensure_ascii=False)]
+            set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line))
+    if first and bad > allowed(reading.bad_rows, total):
+        raise _too_many(first, f"{bad:,} of {count(total, 'row')}", reading)
+
+
+def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | BadRow]:
+    positions = dict(opened.layout.declared)
+    steps = []
+    for name in filter(positions.__contains__, reading.types):
+        column = Column(type="text") if reading.columns[name].personal else reading.columns[name]
+        if column.type != "text" or reading.format.nulls:
+            steps.append((name, positions[name], lru_cache(maxsize=2**16, typed=True)(opened.speller.of(column))))
+    dated_by = None if reading.dated_by in opened.constants else reading.dated_by
+    day_at = positions.get(dated_by or "")
+
+    def convert(record: Record) -> Cells | BadRow:
+        if record.fault:
+            return BadRow(record.line, None, None, record.fault)
+        cells = record.cells.copy()
+        for name, at, spell in steps:
+            if (text := record.cells[at]) is not None:
+                try:
+                    cells[at] = spell(text)
+                except Ambiguous as error:
+                    raise Refusal(str(BadRow(record.line, name, text, str(error))), record.line) from None
+                except BadValue as error:
+                    return BadRow(record.line, name, text, str(error))
+        if dated_by and (day_at is None or cells[day_at] is None):
+            return BadRow(record.line, dated_by, None, "is empty, so the row has no day. Fill it in.")
+        return cells
+
+    return convert
+
+
+def _line(cells: Cells, number: int) -> str:
+    return "".join(["," if cell is None else '"' + cell.replace('"', '""') + '",' for cell in cells]) + f"{number}\n"
+
+
+def _encode(text: str, line: int) -> bytes:
+    try:
+        data = text.encode()
+    except UnicodeEncodeError:
+        raise Refusal("a \\u escape gives half of a character. Correct the text.", line) from None
+    if len(data) > 4 * MAX_RECORD:
+        raise too_long(line)
+    return data
+
+
+def _too_many(first: BadRow, how_many: str, reading: Reading) -> Refusal:
+    if allowed(reading.bad_rows, 100):
+        return Refusal(f"{first} {how_many} can't be read, and `bad_rows` allows {reading.bad_rows}.", first.line)
+    return Refusal(f"{first} To quarantine such rows and load the rest, set `bad_rows` on the source.", first.line)

@@ -1,0 +1,47 @@
+"""Parquet. Values pass through their exact text, so they meet the same rules as those of any other file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import duckdb
+
+from backfill_assets import sql
+from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats.table import Literal, Record, Refusal, Table
+
+_NESTED = ("struct", "list", "array", "map", "union", "variant")
+
+
+def table(db: sql.Connection, file: Path) -> Table:
+    with _readable():
+        relation = db.sql(f"FROM {sql.parquet([file])}")
+    kinds = [kind.id for kind in relation.types]
+    texts = ", ".join(
+        f"to_json(#{n})::VARCHAR" if kind in _NESTED else f"#{n}::VARCHAR" for n, kind in enumerate(kinds, 1)
+    )
+    typed = [at for at, kind in enumerate(kinds) if kind in (*_NESTED, "decimal", "double", "float")]
+
+    def records() -> Iterator[Record]:
+        numbers = count(1)
+        with _readable(), db.cursor() as cursor:
+            cursor.execute(f"SELECT {texts} FROM {sql.parquet([file])}")
+            while rows := cursor.fetchmany(10_000):
+                for cells in map(list, rows):
+                    for at in typed:
+                        cells[at] = cells[at] and Literal(cells[at])
+                    yield Record(next(numbers), cells)
+
+    flat = not any(kind in _NESTED for kind in kinds)
+    return Table(headers.names(list(relation.columns)), records, scan=("parquet", file) if flat else None)
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+        raise
+    except duckdb.Error:
+        raise Refusal("the Parquet data is cut short or damaged. Deliver the file again.") from None

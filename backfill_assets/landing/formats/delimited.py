@@ -1,0 +1,123 @@
+"""CSV and its kin.
+
+The standard library's parser can't tell `""` from an empty field, so fields are split here, as DuckDB splits them.
+"""
+
+import mmap
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats.table import HEADER_ROWS, MAX_RECORD, Cells, Record, Refusal, Table, too_long
+
+DELIMITERS = (",", ";", "\t", "|")
+_QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
+_REOPENED = re.compile(rb'" +"')
+
+
+def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
+    delimiter, header = _dialect(file, columns, declared)
+    # `a, b, c` in the header shows that the space belongs to the delimiter.
+    padded = len(header.cells) > 1 and all(cell and cell[0] == " " for cell in header.cells[1:])
+    names = headers.names(header.cells)
+
+    def records() -> Iterator[Record]:
+        return (record for record in _split(file, delimiter, padded) if record.line > header.line)
+
+    regular = header.line == 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
+    return Table(names, lambda: headers.body(records(), names), delimiter, ("csv", file) if regular else None)
+
+
+def _dialect(file: Path, columns: headers.Columns, declared: str | None) -> tuple[str, Record]:
+    """The delimiter under which the file looks most like the declared table, and the header that it gives."""
+    found = []
+    for delimiter in _candidates(file, declared):
+        rows: list[Record] = []
+        with suppress(Refusal):  # Under the right delimiter, reading the records raises it again.
+            for row in islice(_split(file, delimiter), HEADER_ROWS):
+                if not rows and headers.score(row.cells, columns) == len(columns) > 0:
+                    return delimiter, row
+                rows.append(row)
+        if rows:
+            header = headers.find(rows, columns)
+            alike = Counter(len(row.cells) for row in rows if not row.fault)[len(header.cells)]
+            fit = headers.score(header.cells, columns), len(header.cells) > 1, alike, len(header.cells)
+            found.append((fit, delimiter, header))
+    if not found:
+        next(_split(file, ","), None)
+        raise Refusal("the file is empty, as a failed export leaves it. A delivery with no rows needs a header.")
+    return max(found, key=lambda candidate: candidate[0])[1:]
+
+
+def _candidates(file: Path, declared: str | None) -> tuple[str, ...]:
+    if declared:
+        return ("\t" if declared in ("\\t", "tab") else declared,)
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(file), (0, ""))[1])
+    return (hint[1],) if hint else DELIMITERS
+
+
+def _is_regular(file: Path, delimiter: str) -> bool:
+    """False for the two things that DuckDB would misread in silence: `"a" "b"`, and a closing row of totals."""
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        last = data[-4096:].rstrip(b'\r\n\t ,;|"').splitlines()[-1:]
+        if any(headers.TOTAL.match(line.decode(errors="replace").lstrip(delimiter)) for line in last):
+            return False
+        quote = data.find(b'"')
+        return quote < 0 or not _REOPENED.search(data, quote)
+
+
+def _lines(file: Path) -> Iterator[tuple[int, str]]:
+    with file.open(encoding="utf-8-sig", newline="") as stream:
+        for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
+            if len(line) > MAX_RECORD:
+                raise too_long(number)
+            yield number, line
+
+
+def _split(file: Path, delimiter: str, padded: bool = False) -> Iterator[Record]:
+    lines = _lines(file)
+    for number, line in lines:
+        if '"' in line:
+            yield _split_quoted(number, line, lines, delimiter, padded)
+        elif line := line.rstrip("\r\n"):
+            cells = line.split(delimiter)
+            yield Record(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in cells])
+
+
+def _split_quoted(number: int, text: str, lines: Iterator[tuple[int, str]], delimiter: str, padded: bool) -> Record:
+    cells: Cells = []
+    fault = None
+    at = 0
+    while True:
+        quoted = _QUOTED.match(text, at)
+        if quoted and not quoted[2]:
+            text = _until_closed(number, text, lines)
+            continue
+        start = quoted.end() if quoted else at
+        end = text.find(delimiter, start)
+        rest = text[start:end] if end >= 0 else text[start:].rstrip("\r\n")
+        if quoted and rest:
+            fault = 'has text after a closing quote. Inside quotes, write a quote as "".'
+        if quoted:
+            cells.append(quoted[1].replace('""', '"') + rest)
+        else:
+            cells.append((rest.removeprefix(" ") if padded else rest) or None)
+        if end < 0:
+            return Record(number, cells, fault)
+        at = end + len(delimiter)
+
+
+def _until_closed(number: int, text: str, lines: Iterator[tuple[int, str]]) -> str:
+    parts, size = [text], len(text)
+    for _, line in lines:
+        parts.append(line)
+        if (size := size + len(line)) > MAX_RECORD:
+            raise too_long(number)
+        if '"' in line.replace('""', ""):
+            return "".join(parts)
+    raise Refusal("a quote opens here and is never closed. Close it, or deliver the file again if it is cut.", number)

@@ -1,0 +1,48 @@
+"""Opens a file as a table. Its content says what it is, since names are often wrong."""
+
+import re
+from pathlib import Path
+
+from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
+from backfill_assets.landing.formats.table import MAX_COLUMNS, Delivery, Refusal, Table
+from backfill_assets.project.sources import Format
+from backfill_assets.sql import Connection
+
+_OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb"%PDF-": "a PDF document",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed with something other than gzip",
+    rb"(?s).{257}ustar": "a tar archive",
+    rb"Obj\x01|ORC[\x00-\x08\x0a-\x1f]|ARROW1|SQLite format|\x89PNG|\xff\xd8\xff": "in a binary format",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "HTML or XML",
+}
+
+
+def open_table(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+    """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists."""
+    table = _open(db, delivery, columns, settings, scratch)
+    if len(table.header) > MAX_COLUMNS:
+        raise Refusal(f"it has more than the limit of {MAX_COLUMNS:,} columns. Export fewer.")
+    return table
+
+
+def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+    file = unpack.gunzip(delivery.file, scratch)
+    start = unpack.head(file)
+    if start.startswith(redacted.MAGIC):
+        return redacted.table(file)
+    if re.match(rb"PAR1[\x00-\x1f]", start):
+        return columnar.table(db, file)
+    if start.startswith(b"PK\x03\x04"):
+        return workbook.table(file, columns, settings.sheet)
+    for magic, what in _OTHER_FORMATS.items():
+        if re.match(magic, start):
+            raise Refusal(f"it is {what}. Deliver CSV, JSON, Parquet or xlsx, plain or gzipped.")
+
+    file = unpack.as_utf8(file, settings.encoding, scratch)
+    name = delivery.path.lower().removesuffix(".gz")
+    text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
+    is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
+    if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
+        return documents.table(file, columns, is_lines)
+    return delimited.table(file, columns, settings.delimiter)

@@ -1,0 +1,128 @@
+"""JSON and JSON Lines. Numbers stay text throughout, since a float would round them."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats.table import (
+    MAX_COLUMNS,
+    MAX_DOCUMENT,
+    MAX_NESTING,
+    MAX_RECORD,
+    Literal,
+    Record,
+    Refusal,
+    Table,
+    to_json,
+)
+
+Items = Iterator[tuple[int, Any]]
+"""Each record with its line, or with its place in a list. A record that doesn't parse is a `Record` with a fault."""
+
+
+class _RepeatedKey(ValueError):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise _RepeatedKey
+    return found
+
+
+parse = json.JSONDecoder(
+    parse_float=Literal, parse_int=Literal, parse_constant=Literal, object_pairs_hook=_object
+).decode
+_TOO_DEEP = f"the JSON nests deeper than the limit of {MAX_NESTING} levels. Flatten it."
+
+
+def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
+    items = partial(_lines, file) if is_lines or _looks_like_lines(file) else _document(file, columns)
+    keys: dict[str, Any] = {}
+    for _, item in items():
+        if isinstance(item, dict):
+            keys |= item
+        if len(keys) > MAX_COLUMNS:
+            break
+
+    def records() -> Iterator[Record]:
+        for line, item in items():
+            if isinstance(item, Record):
+                yield item
+            elif isinstance(item, dict) and item:
+                yield Record(line, [_cell(item.get(key), line) for key in keys])
+            else:
+                yield Record(line, [_cell(item, line)], "is not a JSON object with fields. Correct or remove it.")
+
+    return Table(headers.names(list(keys)), records, strings_are_json=True)
+
+
+def _cell(value: Any, line: int) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    try:
+        return Literal(to_json(value))
+    except RecursionError:
+        raise Refusal(_TOO_DEEP, line) from None
+
+
+def _looks_like_lines(file: Path) -> bool:
+    """Whether the first line is a whole object, and more follows."""
+    with file.open(encoding="utf-8-sig") as stream:
+        lines = filter(None, map(str.strip, iter(partial(stream.readline, MAX_RECORD), "")))
+        first = next(lines, "")
+        return first.startswith("{") and first.endswith("}") and next(lines, "").startswith("{")
+
+
+def _lines(file: Path) -> Items:
+    with file.open(encoding="utf-8-sig") as stream:
+        for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
+            if len(line) > MAX_RECORD:
+                raise Refusal(f"the line is longer than the limit of {MAX_RECORD:,} bytes. Split the record.", number)
+            try:
+                if line.strip():
+                    yield number, parse(line)
+            except ValueError as error:
+                yield number, Record(number, [line.strip()], _fault(error))
+            except RecursionError:
+                raise Refusal(_TOO_DEEP, number) from None
+
+
+def _document(file: Path, columns: headers.Columns) -> Callable[[], Items]:
+    if file.stat().st_size > MAX_DOCUMENT:
+        raise Refusal(f"a JSON document may have up to {MAX_DOCUMENT >> 20} MiB. Deliver it as JSON Lines.")
+    try:
+        document = parse(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise Refusal(f"the file {_fault(error)}", getattr(error, "lineno", None)) from None
+    except RecursionError:
+        raise Refusal(_TOO_DEEP) from None
+    items = _unwrap(document, columns) if isinstance(document, dict) else document
+    return lambda: enumerate(items if isinstance(items, list) else [items], 1)
+
+
+def _unwrap(document: dict[str, Any], columns: headers.Columns) -> Any:
+    """The records of an API's answer such as `{"data": [...], "next": null}`, or else the object as one record."""
+    lists = {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    }
+    fits = {key: headers.score(list(value[0]), columns) for key, value in lists.items() if value}
+    own = headers.score(list(document), columns)
+    best = [key for key, fit in fits.items() if fit == max(fits.values())]
+    if not lists or (own and own >= max(fits.values(), default=0)):
+        return document
+    if len(best) > 1:
+        raise Refusal(f"it holds several lists of records ({', '.join(best)}). Deliver one list in a file.")
+    return lists[best[0]] if best else []
+
+
+def _fault(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON ({error.msg.removesuffix(' at')} at character {error.colno}). Correct it."
+    return "has an object with the same key twice. Remove one of them."

@@ -1,0 +1,128 @@
+"""Finds the header among a file's first rows, and the declared columns in it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from backfill_assets.days import count
+from backfill_assets.landing.formats.table import Cells, Record, Refusal
+from backfill_assets.project.sources import Column
+
+Columns = Mapping[str, Column]
+TOTAL = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt)\b\W*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each column is. Files with equal layouts are read in one query."""
+
+    width: int
+    declared: tuple[tuple[str, int], ...]
+    extra: tuple[tuple[str, int], ...]
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """A header without what people vary freely: case, spaces and underscores."""
+    return re.sub(r"[\s_.\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def names(cells: Cells) -> tuple[str, ...]:
+    return tuple((cell or "").strip() for cell in cells)
+
+
+def body(rows: Iterable[Record], header: Sequence[str]) -> Iterator[Record]:
+    """The rows below a header, as wide as it is. Blank rows are left out, and those that don't fit get a fault."""
+    width = len(header)
+    named = max((n for n, name in enumerate(header, 1) if name), default=0)
+    last = None
+    for row in rows:
+        cells = row.cells
+        if not any(cell and cell.strip(" \t\x1a") for cell in cells):
+            continue
+        if last:
+            yield last
+        if row.fault or len(cells) == width:
+            last = row
+        elif len(cells) < named or any(cells[width:]):
+            advice = "Quote values that hold the delimiter." if len(cells) > width else "Complete or remove it."
+            last = row._replace(fault=f"has {count(len(cells), 'field')} where the header has {width}. {advice}")
+        else:
+            last = row._replace(cells=(cells + [None] * width)[:width])
+    if last:
+        yield last._replace(fault="is a row of totals. Remove it.") if _is_total(last.cells) else last
+
+
+def _is_total(cells: Cells) -> bool:
+    """Whether a row is the word Total, gaps and figures."""
+    label, *figures = [cell for cell in cells if cell]
+    has_gaps = len(figures) + 1 < len(cells)
+    return has_gaps and bool(TOTAL.fullmatch(label)) and not any(re.search(r"[^\W\d]|\d[-/:]\d", x) for x in figures)
+
+
+def score(cells: Cells, columns: Columns) -> int:
+    """How many declared columns a row names."""
+    found = {fold(cell) for cell in cells if cell}
+    return sum(any(fold(known) in found for known in (name, *column.aliases)) for name, column in columns.items())
+
+
+def find(rows: Sequence[Record], columns: Columns) -> Record:
+    """The header: the row that names most declared columns, or else the first that is as full as the data."""
+    best = max(rows, key=lambda row: score(row.cells, columns))
+    if score(best.cells, columns):
+        return best
+    filled = [sum(map(bool, names(row.cells))) for row in rows]
+    usual = Counter(n for n in reversed(filled) if n).most_common(1)
+    least = max(usual[0][0] if usual else 0, max(filled) // 2 + 1)
+    return next((row for row, n in zip(rows, filled, strict=True) if n >= least), rows[0])
+
+
+def layout(header: Sequence[str], columns: Columns, *, quote_header: bool = True) -> Layout:
+    declared = {name: at for name in columns if (at := _position(header, name, columns)) is not None}
+    required = [name for name, column in columns.items() if not column.optional and column.personal != "drop"]
+    missing = [name for name in (required if declared else required or columns) if name not in declared]
+    if missing and header:
+        found = f" It has: {_listed([name for name in header if name])}." if quote_header else ""
+        raise Refusal(
+            f"the header lacks the column{'s' * (len(missing) > 1)} {_listed(missing)}.{found} "
+            "Add a renamed column's new header to its `aliases`, or set `optional: true` if it may be missing."
+        )
+    extra = tuple((name, at) for at, name in enumerate(distinct(header)) if at not in declared.values())
+    return Layout(len(header), tuple(declared.items()), extra)
+
+
+def distinct(header: Sequence[str]) -> list[str]:
+    """The header with a name for every column, and no name twice."""
+    seen: dict[str, None] = {}
+    for n, name in enumerate(header, 1):
+        unique = name or f"column_{n}"
+        while unique in seen:
+            unique += f"_{n}"
+        seen[unique] = None
+    return list(seen)
+
+
+def _position(header: Sequence[str], name: str, columns: Columns) -> int | None:
+    for known in (name, *columns[name].aliases):
+        found = [at for at, given in enumerate(header) if given == known]
+        found = found or [
+            at for at, given in enumerate(header) if fold(given) == fold(known) and not _is_claimed(given, columns)
+        ]
+        if len(found) > 1:
+            where = " and ".join(str(at + 1) for at in found[:2])
+            raise Refusal(f"columns {where} of the header could both be {name}. Rename or remove one of them.")
+        if found:
+            return found[0]
+    return None
+
+
+def _is_claimed(given: str, columns: Columns) -> bool:
+    return given in columns or any(given in column.aliases for column in columns.values())
+
+
+def _listed(items: Sequence[str], most: int = 20) -> str:
+    shown = ", ".join(item[:60] if item.isprintable() else repr(item[:60]) for item in items[:most])
+    return shown + (f" and {len(items) - most} more" if len(items) > most else "")

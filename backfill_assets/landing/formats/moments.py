@@ -1,0 +1,113 @@
+"""Dates and times as people write them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from functools import lru_cache
+
+from backfill_assets.landing.formats.table import BadValue
+
+ORDERS = ("dmy", "mdy")
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
+_FLAGS = re.ASCII | re.IGNORECASE
+_CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,](?P<part>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
+_OFFSET = r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<oh>\d\d)(?::?(?P<om>[0-5]\d))?)?"
+_MOMENT = re.compile(
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.{{6,24}}?)(?:(?:T|,? +| at ){_CLOCK} ?{_OFFSET})?", _FLAGS
+)
+_TIME = re.compile(_CLOCK, _FLAGS)
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|((?:19|20)\d\d)(\d\d)(\d\d)", _FLAGS)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", _FLAGS)
+_DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?", r"(?P<year>\d{4})"
+_WORDED = [
+    re.compile(pattern, _FLAGS)
+    for pattern in (f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}", f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}")
+]
+_COUNTED = {
+    "epoch": (datetime(1970, 1, 1, tzinfo=UTC), 10**6),
+    "epoch_ms": (datetime(1970, 1, 1, tzinfo=UTC), 10**3),
+    "excel": (datetime(1899, 12, 30), 86_400 * 10**6),
+}
+
+
+def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
+    """The moment under each date order that makes sense of it: `03/04/2025` has two, and `13/04/2025` has one."""
+    match = _MOMENT.fullmatch(text.replace("\u202f", " ").replace("\u00a0", " "))
+    if not match or not (days := _days(match["date"])):
+        return {}
+    since = _since_midnight(match, rounds) if match["h"] else timedelta()
+    if since is None:
+        return {}
+    try:
+        zone = _zone(match)
+        return {order: datetime.combine(day, time(), zone) + since for order, day in days.items()}
+    except (ValueError, OverflowError):
+        return {}
+
+
+def by_format(text: str, pattern: str) -> datetime | None:
+    """The moment under a column's `format`: a strptime pattern, or a way of counting from a fixed day."""
+    with suppress(ValueError, ArithmeticError, re.error):
+        if pattern not in _COUNTED:
+            return datetime.strptime(text, pattern)
+        if re.fullmatch(r"-?\d{1,16}(\.\d+)?", text):
+            origin, unit = _COUNTED[pattern]
+            # A spreadsheet's fraction of a day is only good to the millisecond.
+            return origin + timedelta(microseconds=int(round(Decimal(text) * unit, -3 if pattern == "excel" else 0)))
+    return None
+
+
+def clock(text: str, rounds: bool = False) -> time | None:
+    match = _TIME.fullmatch(text)
+    since = _since_midnight(match, rounds) if match else None
+    return None if since is None or since.days else (datetime.min + since).time()
+
+
+def advice(text: str) -> str:
+    """The next step for text that is no date we know."""
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):
+        return "If it is a spreadsheet's serial number, give the column `format: excel`."
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+        return f"If it is Unix time, give the column `format: {'epoch_ms' if text[10:11].isdigit() else 'epoch'}`."
+    if re.match(r"\d\d?[-/.]\w+[-/.]\d\d\b", text):
+        return 'A year of two digits needs a `format` on the column, such as "%d/%m/%y".'
+    return 'Correct it, or give the column a `format` such as "%d/%m/%Y %H:%M".'
+
+
+@lru_cache(maxsize=4096)
+def _days(text: str) -> dict[str, date]:
+    parts: dict[str, tuple[str | int, ...]] = {}
+    if match := _YEAR_FIRST.fullmatch(text):
+        parts = dict.fromkeys(ORDERS, match.group(1, 3, 4) if match[1] else match.group(5, 6, 7))
+    elif match := _YEAR_LAST.fullmatch(text):
+        parts = {"dmy": match.group(4, 3, 1), "mdy": match.group(4, 1, 3)}
+        if match[2] == ".":  # Nobody writes the month first with points.
+            parts["mdy"] = parts["dmy"]
+    elif match := _WORDED[0].fullmatch(text) or _WORDED[1].fullmatch(text):
+        parts = dict.fromkeys(ORDERS, (match["year"], _MONTHS.get(match["month"].lower(), 0), match["day"]))
+    days = {}
+    for order, (year, month, day) in parts.items():
+        with suppress(ValueError):
+            days[order] = date(int(year), int(month), int(day))
+    return days
+
+
+def _since_midnight(match: re.Match[str], rounds: bool) -> timedelta | None:
+    hours, minutes, seconds, part = int(match["h"]), int(match["m"]), int(match["s"] or 0), match["part"] or ""
+    if match["half"]:
+        if hours > 12:
+            return None
+        hours = hours % 12 + 12 * (match["half"] in "pP")
+    if part[6:].strip("0") and not rounds:
+        raise BadValue("is finer than a microsecond. Set `format.round: true` to drop the further digits.")
+    since = timedelta(0, hours * 3600 + minutes * 60 + seconds, int(part[:6].ljust(6, "0")))
+    return since if max(minutes, seconds) < 60 and since <= timedelta(days=1) else None
+
+
+def _zone(match: re.Match[str]) -> timezone | None:
+    if match["sign"]:
+        offset = timedelta(hours=int(match["oh"]), minutes=int(match["om"] or 0))
+        return timezone(-offset if match["sign"] == "-" else offset)
+    return UTC if match["utc"] else None

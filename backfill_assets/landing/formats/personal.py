@@ -1,0 +1,34 @@
+"""Takes personal data out of a delivery before anything of it is stored."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from backfill_assets.landing.formats.opened import Opened
+from backfill_assets.landing.formats.table import BadValue, Cells, Record, Table
+from backfill_assets.project.sources import Reading
+
+
+def redact(opened: Opened, reading: Reading, salt: str) -> Table:
+    """The table with only the declared columns that are kept, and hashes in place of personal values."""
+    positions = dict(opened.layout.declared)
+    hashed = {name for name in reading.types if reading.columns[name].personal}
+    kept = [name for name in reading.types if name in positions or (name in hashed and name in opened.constants)]
+    spellers = {name: opened.speller.of(reading.columns[name]) for name in hashed - opened.table.hashed}
+
+    def cell(name: str, cells: Cells) -> str | None:
+        text = cells[positions[name]] if name in positions else opened.constants[name]
+        if text is None or name not in spellers:
+            return text
+        try:
+            plain = spellers[name](text)  # So that 17850 and 17850.0 in a bigint column are one person.
+        except BadValue:
+            plain = text
+        return None if plain is None else hashlib.sha256((salt + plain).encode(errors="surrogatepass")).hexdigest()
+
+    def records() -> Iterator[Record]:
+        for line, cells, fault in opened.table.records():
+            # In a row that doesn't fit the header, any cell may be the personal one.
+            yield Record(line, [] if fault else [cell(name, cells) for name in kept], fault)
+
+    return replace(opened.table, header=tuple(kept), records=records, scan=None, hashed=frozenset(hashed) & set(kept))

@@ -1,0 +1,183 @@
+"""The one query that turns files into typed rows.
+
+DuckDB's casts round numbers and drop offsets, so each cast stands behind a test for plain notation, where it is
+exact. A file with any other value is handed back, to be respelled and then read by this same query.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from backfill_assets import sql
+from backfill_assets.landing.formats import numbers, values
+from backfill_assets.landing.formats.headers import Layout
+from backfill_assets.landing.formats.opened import Opened
+from backfill_assets.landing.formats.table import MAX_RECORD
+from backfill_assets.project.sources import Column, Reading
+
+_CLOCK = r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
+_NAIVE = rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK})?"
+_ZONED = rf"\d{{4}}-\d\d-\d\d[ T]{_CLOCK}(Z|[-+]([01]\d|2[0-3])(:[0-5]\d(:\d\d)?)?)"
+_UNSET, _NOT_PLAIN = 0, -1
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the files of one query have in common."""
+
+    kind: str
+    """`csv`, `parquet`, or `respelled`: CSV in plain notation, with each record's number in a last column."""
+    delimiter: str | None
+    layout: Layout
+
+
+def create_tables(db: sql.Connection, reading: Reading, timezone: str) -> None:
+    types = reading.types | dict.fromkeys(reading.instants(timezone).values(), "TIMESTAMP")
+    columns = "".join(f"{sql.name(name)} {kind}, " for name, kind in types.items())
+    db.execute(
+        f"CREATE OR REPLACE TEMP TABLE incoming (_batch INTEGER, _row BIGINT, {columns}_extra JSON);"
+        "CREATE OR REPLACE TEMP TABLE quarantine "
+        "(_batch INTEGER, line BIGINT, column_name VARCHAR, value VARCHAR, reason VARCHAR, record JSON)"
+    )
+
+
+def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]], reading: Reading, zone: str) -> None:
+    """Adds the files' rows to `incoming`. Call `number_rows` afterwards."""
+    positions = dict(shape.layout.declared)
+    typed, instants, doubts = {}, {}, ["false"]
+    for name, kind in reading.types.items():
+        column = Column(type="text") if reading.columns[name].personal else reading.columns[name]
+        if name in positions:
+            text, missing = f"c{positions[name]}", values.nulls(column.type, reading.format)
+            is_raw = shape.kind != "respelled"
+            cell = f"CASE WHEN {text} IN ({_list(missing)}) THEN NULL ELSE {text} END"
+            # The usual spellings of null fail every test below, so only declared ones need taking out first.
+            cell = cell if is_raw and reading.format.nulls else text
+            if column.type != "text":
+                excused = f"{text} IS NULL" + (f" OR {text} IN ({_list(missing)})" if is_raw else "")
+                excused = "false" if name == reading.dated_by else excused
+                doubts.append(f"CASE WHEN t{len(typed)} IS NULL THEN NOT ({excused}) ELSE false END")
+        else:
+            is_raw = False
+            cell = _per_file([opened.constants.get(name) for opened, _ in files], "VARCHAR")
+            doubts.append("true" if name == reading.dated_by and reading.columns[name].from_path is None else "false")
+        typed[name] = _typed(cell, column, kind, shape if is_raw else None, reading, zone)
+        if name in reading.instants(zone):
+            instants[name] = _timestamp(cell, reading.timezone or zone, "UTC")
+    if shape.kind == "csv":  # A row may be blank if no cell sorts above a space.
+        doubts.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(shape.layout.width)))
+
+    casts = [*typed.values(), *(instants[name] for name in reading.instants(zone))]
+    row = f"c{shape.layout.width}::BIGINT" if shape.kind == "respelled" else _UNSET
+    db.execute(f"""
+        INSERT INTO incoming
+        SELECT {_per_file([opened.delivery.batch for opened, _ in files], "INTEGER")},
+            CASE WHEN ({") OR (".join(doubts)}) THEN {_NOT_PLAIN} ELSE {row} END,
+            {"".join(f"t{n}, " for n in range(len(casts)))}{_extra(shape.layout)}
+        FROM (
+            SELECT *{"".join(f", {cast} AS t{n}" for n, cast in enumerate(casts))}
+            FROM ({_scan(shape, [file for _, file in files])})
+        )""")
+
+
+def number_rows(db: sql.Connection) -> set[int]:
+    """Numbers the new rows, and takes out and returns the batches that were not plain throughout.
+
+    Rows are stored in file order, so their row ids number them. A window function would halve the speed of the scan.
+    """
+    new = db.execute(f"SELECT _batch, min(_row), min(rowid) FROM incoming WHERE _row <= {_UNSET} GROUP BY 1").fetchall()
+    doubted = {batch for batch, least, _ in new if least == _NOT_PLAIN}
+    if starts := [f"({batch}, {first})" for batch, _, first in new if batch not in doubted]:
+        db.execute(
+            "UPDATE incoming SET _row = incoming.rowid - _starts._first + 1 "
+            f"FROM (VALUES {', '.join(starts)}) _starts(_of, _first) WHERE _batch = _starts._of"
+        )
+    if doubted:
+        db.execute(f"DELETE FROM incoming WHERE _batch IN ({sql.members(doubted, 'INTEGER')})")
+    return doubted
+
+
+def _scan(shape: Shape, files: Sequence[Path]) -> str:
+    """The files as text columns `c0`, `c1` and so on."""
+    width = shape.layout.width + (shape.kind == "respelled")
+    if shape.kind == "parquet":
+        cells = "".join(f", #{at + 1}::VARCHAR AS c{at}" for at in range(width))
+        return " UNION ALL ".join(
+            f"SELECT {n} AS file{cells} FROM {sql.parquet([file])}" for n, file in enumerate(files)
+        )
+    columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
+    # Respelling quotes every value and may take more bytes for it, so such lines get more room.
+    longest = MAX_RECORD if shape.kind == "csv" else 8 * MAX_RECORD
+    return f"""
+        SELECT file_index::BIGINT AS file, * FROM read_csv({sql.files(files)}, columns = {{{columns}}},
+            header = {shape.kind == "csv"}, delim = {sql.literal(shape.delimiter)}, quote = '"', escape = '"',
+            auto_detect = false, strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
+            compression = 'none', max_line_size = {longest})"""
+
+
+def _typed(cell: str, column: Column, kind: str, raw: Shape | None, reading: Reading, zone: str) -> str:
+    """The cell's value if it is in plain notation, and otherwise null. `raw` is None for respelled text."""
+    if column.type == "text":
+        return cell
+    if raw and (column.format or column.type == "json"):
+        return f"NULL::{kind}"
+    if column.type.startswith("timestamp"):
+        return _timestamp(cell, reading.timezone or zone, zone if column.type == "timestamp" else None)
+    if values.is_number(column.type):
+        return _number(cell, column, raw, reading.format.decimal)
+    test = {
+        "boolean": f"lower({cell}) IN ('true', 'false', 't', 'f', '1', '0')",
+        "date": f"{cell} >= '0001' AND " + _fits(cell, r"\d{4}-\d\d-\d\d( 00:00:00)?"),
+        "time": _fits(cell, _CLOCK),
+        "json": "true",
+    }[column.type]
+    return f"CASE WHEN {test} THEN TRY_CAST({cell} AS {kind}) END"
+
+
+def _number(cell: str, column: Column, raw: Shape | None, declared: str | None) -> str:
+    mark = declared if raw and declared else "."
+    if column.type == "double":
+        pattern = rf"-?(\d{{1,40}}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d{{1,{2 if raw else 3}}})?"
+    elif column.type.startswith("decimal") and (scale := numbers.size(column.type)[1]):
+        pattern = rf"-?(\d+|\d*[{mark}]\d{{1,{scale}}}0{{0,20}})"
+    else:
+        pattern = rf"-?\d+([{mark}]0{{1,20}})?"
+    test = _fits(cell, pattern)
+    if raw and not declared and not values.trusts_point(raw.delimiter):
+        test += " AND NOT " + _fits(cell, r"-?[1-9]\d{0,2}\.\d{3}")
+    text = cell if mark == "." else f"replace({cell}, ',', '.')"
+    return f"CASE WHEN {test} THEN TRY_CAST({text} AS {column.sql_type}) END"
+
+
+def _timestamp(cell: str, written_in: str, wanted_in: str | None) -> str:
+    """The wall clock in the zone `wanted_in`, or with no zone the instant."""
+    naive, zoned = f"TRY_CAST({cell} AS TIMESTAMP)", f"TRY_CAST({cell} AS TIMESTAMPTZ)"
+    if written_in != wanted_in:
+        naive = f"timezone({sql.literal(written_in)}, {naive})"
+        naive = f"timezone({sql.literal(wanted_in)}, {naive})" if wanted_in else naive
+    zoned = f"timezone({sql.literal(wanted_in)}, {zoned})" if wanted_in else zoned
+    # LIKE is several times quicker than a regular expression, and takes the commonest spelling.
+    return f"""CASE WHEN {cell} < '0001' THEN NULL
+        WHEN {cell} LIKE '____-__-__ __:__:__' OR {_fits(cell, _NAIVE)} THEN {naive}
+        WHEN {_fits(cell, _ZONED)} THEN {zoned} END"""
+
+
+def _extra(layout: Layout) -> str:
+    if not layout.extra:
+        return "NULL"
+    pairs = ", ".join(f"{sql.literal(name)}, c{at}" for name, at in layout.extra)
+    return f"nullif(json_merge_patch('{{}}', json_object({pairs}))::VARCHAR, '{{}}')"  # The patch leaves out nulls.
+
+
+def _per_file(items: Sequence[object], kind: str) -> str:
+    if len(set(items)) == 1:
+        return f"{sql.literal(items[0])}::{kind}"
+    return f"([{_list(items)}]::{kind}[])[file + 1]"
+
+
+def _fits(cell: str, pattern: str) -> str:
+    return f"regexp_full_match({cell}, {sql.literal(pattern)})"
+
+
+def _list(items: Sequence[object]) -> str:
+    return ", ".join(map(sql.literal, items))

@@ -1,0 +1,130 @@
+"""What a file's path says: whether it is a delivery, its date, and its named parts."""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import unquote
+
+_WILDCARD = re.compile(r"(\*\*/|\*\*|\*|\?|\[[^\]/]+\]|\{\w+\})")
+_DATE = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)(?:([-_./])(\d\d?)\2(\d\d?)(?!\d)|(\d\d)(\d\d)(?:\d{4}|\d{6})?(?!\d))", re.ASCII
+)
+# Eight digits inside a UUID or a hash are chance, and not a date.
+_RANDOM = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f])[0-9a-f]{20,}", re.IGNORECASE)
+_UNFINISHED = re.compile(r".*(\.(tmp|temp|part|partial|filepart|crdownload|download|inprogress|_copying_|swp)|~)")
+_ABOUT = re.compile(
+    r".*\.(md|rst|crc|md5|sha1|sha256|bak|lock|done|ok)|.*\$folder\$|.*:zone\.identifier"
+    r"|(readme|license|licence)(\.(txt|html|pdf))?|thumbs\.db|desktop\.ini|manifest(\.json)?"
+)
+_MARKER = "_SUCCESS"
+
+
+@dataclass(frozen=True)
+class PathFacts:
+    date: datetime.date | None
+    """The date in the path. Of a range, the last day."""
+    first: datetime.date | None
+    """The first day, when one name holds a range."""
+    fields: Mapping[str, str]
+    """`NAME=value` folders and `{NAME}` captures."""
+
+
+def prefix(pattern: str) -> str:
+    """The leading folders that hold no wildcard, or all of a pattern that has none."""
+    wildcard = _WILDCARD.search(pattern)
+    if not wildcard:
+        return pattern.rstrip("/") or pattern
+    folder, slash, _ = pattern[: wildcard.start()].rpartition("/")
+    return folder or slash
+
+
+def matches(path: str, pattern: str) -> bool:
+    """Whether the pattern names this file, or a folder above it."""
+    return _compiled(pattern).fullmatch(path) is not None
+
+
+def facts(path: str, pattern: str) -> PathFacts:
+    below = _below(path, pattern)
+    folders = (folder.partition("=") for folder in below.split("/")[:-1])
+    fields = {name: unquote(value) for name, is_set, value in folders if is_set}
+    if match := _compiled(pattern).fullmatch(path):
+        fields |= match.groupdict()
+
+    named = {name.lower(): value for name, value in fields.items()}
+    parts = "-".join(named.get(part, "") for part in ("year", "month", "day"))
+    # What the pattern calls the date comes first, then the outermost date: a file in `dt=` often adds its write time.
+    for text in (named.get("date", ""), parts, below):
+        if found := list(_dates(text)):
+            name = text.count("/", 0, found[0][0])
+            days = {day for end, day in found if text.count("/", 0, end) == name}
+            return PathFacts(max(days), min(days) if len(days) > 1 else None, fields)
+    return PathFacts(None, None, fields)
+
+
+def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
+    """From one full listing, the files to land now."""
+    listing = sorted(paths)
+    finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
+    found = [path for path in listing if matches(path, pattern) and _is_data(path, pattern)]
+    ready = [path for path in found if finished.intersection(_folders(path))]
+    # One marked delivery shows that this writer marks its folders, so the others are still being written.
+    return ready or found
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts: list[str] = []
+    for n, part in enumerate(_WILDCARD.split(pattern.rstrip("/"))):
+        if n % 2 == 0:
+            parts.append(re.escape(part))
+        elif part.startswith("["):
+            # Brackets are also common in folder names, so they match themselves too.
+            choices = re.escape(part[1:-1]).replace(r"\-", "-")
+            parts.append(f"(?:{re.escape(part)}|{_one_of(choices)})")
+        elif part.startswith("{") and part[1:-1].isidentifier():
+            group = f"(?P<{part[1:-1]}>[^/]+?)"
+            parts.append(f"(?P={part[1:-1]})" if group in parts else group)
+        else:
+            parts.append(wildcards.get(part, re.escape(part)))
+    return re.compile("".join(parts) + "(?:/.*)?", re.DOTALL)
+
+
+def _one_of(choices: str) -> str:
+    try:
+        return re.compile(f"[^/{choices[1:]}]" if choices.startswith("!") else f"[{choices}]").pattern
+    except re.error:
+        return "(?!)"
+
+
+def _below(path: str, pattern: str) -> str:
+    """The part of the path that varies. For a source that is one file, its name."""
+    return path.removeprefix(prefix(pattern)).lstrip("/") or path.rpartition("/")[2]
+
+
+def _dates(text: str) -> Iterator[tuple[int, datetime.date]]:
+    """Each date, with the position at which it ends."""
+    for match in _DATE.finditer(_RANDOM.sub(lambda noise: "x" * len(noise[0]), text)):
+        with suppress(ValueError):
+            yield match.end(), datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
+
+
+def _is_data(path: str, pattern: str) -> bool:
+    if path == pattern:
+        return True
+    parts = _below(path, pattern).lower().split("/")
+    hidden = any(part.startswith((".", "~$")) or (part.startswith("_") and "=" not in part) for part in parts)
+    return bool(parts[-1]) and not (hidden or _ABOUT.fullmatch(parts[-1]) or any(map(_UNFINISHED.fullmatch, parts)))
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _folders(path: str) -> Iterator[str]:
+    while path:
+        path = _folder(path)
+        yield path
