@@ -55,11 +55,10 @@ def facts(path: str, pattern: str) -> PathFacts:
 
     named = {name.lower(): value for name, value in fields.items()}
     parts = "-".join(named.get(part, "") for part in ("year", "month", "day"))
-    # What the pattern calls the date comes first, then the outermost date: a file in `dt=` often adds its write time.
     for text in (named.get("date", ""), parts, below):
-        if found := list(_dates(text)):
-            name = text.count("/", 0, found[0][0])
-            days = {day for end, day in found if text.count("/", 0, end) == name}
+        if by_name := _dates(text):
+            # A range says most. Else the outermost date: a file in a `dt=` folder often adds the time it was written.
+            days = max(by_name, key=len)
             return PathFacts(max(days), min(days) if len(days) > 1 else None, fields)
     return PathFacts(None, None, fields)
 
@@ -68,10 +67,11 @@ def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     """From one full listing, the files to land now."""
     listing = sorted(paths)
     finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
-    found = [path for path in listing if matches(path, pattern) and _is_data(path, pattern)]
+    found = [path for path in listing if _is_data(path, pattern)]
     ready = [path for path in found if finished.intersection(_folders(path))]
-    # One marked delivery shows that this writer marks its folders, so the others are still being written.
-    return ready or found
+    # One marker where this source's files go shows that its writer leaves them, so other folders are unfinished.
+    name = found[0].rpartition("/")[2] if found else ""
+    return ready if ready or any(_is_data(f"{folder}/{name}", pattern) for folder in finished) else found
 
 
 @cache
@@ -105,16 +105,19 @@ def _below(path: str, pattern: str) -> str:
     return path.removeprefix(prefix(pattern)).lstrip("/") or path.rpartition("/")[2]
 
 
-def _dates(text: str) -> Iterator[tuple[int, datetime.date]]:
-    """Each date, with the position at which it ends."""
+def _dates(text: str) -> list[set[datetime.date]]:
+    """The dates of each folder or file name that has any."""
+    found: dict[int, set[datetime.date]] = {}
     for match in _DATE.finditer(_RANDOM.sub(lambda noise: "x" * len(noise[0]), text)):
         with suppress(ValueError):
-            yield match.end(), datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
+            day = datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
+            found.setdefault(text.count("/", 0, match.end()), set()).add(day)
+    return list(found.values())
 
 
 def _is_data(path: str, pattern: str) -> bool:
-    if path == pattern:
-        return True
+    if path == pattern or not matches(path, pattern):
+        return path == pattern
     parts = _below(path, pattern).lower().split("/")
     hidden = any(part.startswith((".", "~$")) or (part.startswith("_") and "=" not in part) for part in parts)
     return bool(parts[-1]) and not (hidden or _ABOUT.fullmatch(parts[-1]) or any(map(_UNFINISHED.fullmatch, parts)))

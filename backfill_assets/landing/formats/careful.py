@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from backfill_assets.days import count
 from backfill_assets.landing.formats import headers
-from backfill_assets.landing.formats.opened import Opened
+from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import MAX_RECORD, BadValue, Cells, Record, Refusal, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.base import allowed
-from backfill_assets.project.sources import Column, Reading
+from backfill_assets.project.sources import Reading
 
 
 class BadRow(NamedTuple):
@@ -33,6 +33,7 @@ def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> N
     """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad."""
     convert = _converter(opened, reading)
     names = headers.distinct(opened.table.header)
+    holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.layout.declared)
     is_share = reading.bad_rows.endswith("%") and allowed(reading.bad_rows, 100) > 0
     first, bad, total = None, 0, 0
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
@@ -43,19 +44,19 @@ def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> N
                 continue
             first, bad = first or result, bad + 1
             if not is_share and bad > allowed(reading.bad_rows, 0):
-                raise _too_many(first, f"At least {count(bad, 'row')}", reading)
+                raise _too_many(first, f"At least {count(bad, 'row')}", reading, opened.table.unit)
             cells = record.cells if record.fault else dict(zip(names, record.cells, strict=True))
-            entry = [opened.delivery.batch, *result, json.dumps(cells, ensure_ascii=False)]
+            entry = [opened.delivery.batch, *result, None if holds_personal else json.dumps(cells, ensure_ascii=False)]
             set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line))
     if first and bad > allowed(reading.bad_rows, total):
-        raise _too_many(first, f"{bad:,} of {count(total, 'row')}", reading)
+        raise _too_many(first, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
 
 
 def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | BadRow]:
     positions = dict(opened.layout.declared)
     steps = []
     for name in filter(positions.__contains__, reading.types):
-        column = Column(type="text") if reading.columns[name].personal else reading.columns[name]
+        column = stored_as(reading.columns[name])
         if column.type != "text" or reading.format.nulls:
             steps.append((name, positions[name], lru_cache(maxsize=2**16, typed=True)(opened.speller.of(column))))
     dated_by = None if reading.dated_by in opened.constants else reading.dated_by
@@ -70,7 +71,8 @@ def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | B
                 try:
                     cells[at] = spell(text)
                 except Ambiguous as error:
-                    raise Refusal(str(BadRow(record.line, name, text, str(error))), record.line) from None
+                    cause = BadRow(record.line, name, text, str(error))
+                    raise Refusal(str(cause), record.line, opened.table.unit) from None
                 except BadValue as error:
                     return BadRow(record.line, name, text, str(error))
         if dated_by and (day_at is None or cells[day_at] is None):
@@ -94,7 +96,8 @@ def _encode(text: str, line: int) -> bytes:
     return data
 
 
-def _too_many(first: BadRow, how_many: str, reading: Reading) -> Refusal:
+def _too_many(first: BadRow, how_many: str, reading: Reading, unit: str) -> Refusal:
+    advice = "To quarantine such rows and load the rest, set `bad_rows` on the source."
     if allowed(reading.bad_rows, 100):
-        return Refusal(f"{first} {how_many} can't be read, and `bad_rows` allows {reading.bad_rows}.", first.line)
-    return Refusal(f"{first} To quarantine such rows and load the rest, set `bad_rows` on the source.", first.line)
+        advice = f"{how_many} can't be read, and `bad_rows` allows {reading.bad_rows}."
+    return Refusal(f"{first} {advice}", first.line, unit)

@@ -12,15 +12,15 @@ from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.table import Literal, Record, Refusal, Table
 
 _NESTED = ("struct", "list", "array", "map", "union", "variant")
+# Some writers store strings as plain bytes.
+_TEXT = dict.fromkeys(_NESTED, "to_json(#{n})::VARCHAR") | {"blob": "coalesce(try(decode(#{n})), #{n}::VARCHAR)"}
 
 
 def table(db: sql.Connection, file: Path) -> Table:
     with _readable():
         relation = db.sql(f"FROM {sql.parquet([file])}")
     kinds = [kind.id for kind in relation.types]
-    texts = ", ".join(
-        f"to_json(#{n})::VARCHAR" if kind in _NESTED else f"#{n}::VARCHAR" for n, kind in enumerate(kinds, 1)
-    )
+    texts = ", ".join(_TEXT.get(kind, "#{n}::VARCHAR").format(n=n) for n, kind in enumerate(kinds, 1))
     typed = [at for at, kind in enumerate(kinds) if kind in (*_NESTED, "decimal", "double", "float")]
 
     def records() -> Iterator[Record]:
@@ -33,8 +33,8 @@ def table(db: sql.Connection, file: Path) -> Table:
                         cells[at] = cells[at] and Literal(cells[at])
                     yield Record(next(numbers), cells)
 
-    flat = not any(kind in _NESTED for kind in kinds)
-    return Table(headers.names(list(relation.columns)), records, scan=("parquet", file) if flat else None)
+    scan = None if any(kind in _TEXT for kind in kinds) else ("parquet", file)
+    return Table(headers.names(list(relation.columns)), records, scan=scan, unit="record")
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from backfill_assets.landing.formats.table import HEADER_ROWS, MAX_RECORD, Cells
 
 DELIMITERS = (",", ";", "\t", "|")
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
-_REOPENED = re.compile(rb'" +"')
+_REOPENED = re.compile(rb'" +(?=")')
 
 
 def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
@@ -68,7 +68,12 @@ def _is_regular(file: Path, delimiter: str) -> bool:
         if any(headers.TOTAL.match(line.decode(errors="replace").lstrip(delimiter)) for line in last):
             return False
         quote = data.find(b'"')
-        return quote < 0 or not _REOPENED.search(data, quote)
+        return quote < 0 or all(_is_escaped(data, hit.start()) for hit in _REOPENED.finditer(data, quote))
+
+
+def _is_escaped(data: mmap.mmap, at: int) -> bool:
+    """Whether the quote at this place is the second of a pair that follows a letter or digit, and so closes nothing."""
+    return at > 1 and data[at - 1 : at] == b'"' and data[at - 2 : at - 1].isalnum()
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:

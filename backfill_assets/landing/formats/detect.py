@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
-from backfill_assets.landing.formats.table import MAX_COLUMNS, Delivery, Refusal, Table
+from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
 from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
@@ -21,8 +21,7 @@ _OTHER_FORMATS = {
 def open_table(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
     """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists."""
     table = _open(db, delivery, columns, settings, scratch)
-    if len(table.header) > MAX_COLUMNS:
-        raise Refusal(f"it has more than the limit of {MAX_COLUMNS:,} columns. Export fewer.")
+    check_width(len(table.header))
     return table
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.table import (
-    MAX_COLUMNS,
     MAX_DOCUMENT,
     MAX_NESTING,
     MAX_RECORD,
@@ -16,6 +15,7 @@ from backfill_assets.landing.formats.table import (
     Record,
     Refusal,
     Table,
+    check_width,
     to_json,
 )
 
@@ -41,13 +41,13 @@ _TOO_DEEP = f"the JSON nests deeper than the limit of {MAX_NESTING} levels. Flat
 
 
 def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
-    items = partial(_lines, file) if is_lines or _looks_like_lines(file) else _document(file, columns)
+    is_lines = is_lines or _looks_like_lines(file)
+    items = partial(_lines, file) if is_lines else _document(file, columns)
     keys: dict[str, Any] = {}
     for _, item in items():
         if isinstance(item, dict):
             keys |= item
-        if len(keys) > MAX_COLUMNS:
-            break
+        check_width(len(keys))
 
     def records() -> Iterator[Record]:
         for line, item in items():
@@ -58,7 +58,7 @@ def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
             else:
                 yield Record(line, [_cell(item, line)], "is not a JSON object with fields. Correct or remove it.")
 
-    return Table(headers.names(list(keys)), records, strings_are_json=True)
+    return Table(headers.names(list(keys)), records, unit="line" if is_lines else "record", strings_are_json=True)
 
 
 def _cell(value: Any, line: int) -> str | None:

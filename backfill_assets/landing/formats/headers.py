@@ -38,29 +38,31 @@ def body(rows: Iterable[Record], header: Sequence[str]) -> Iterator[Record]:
     """The rows below a header, as wide as it is. Blank rows are left out, and those that don't fit get a fault."""
     width = len(header)
     named = max((n for n, name in enumerate(header, 1) if name), default=0)
-    last = None
+    total = None
     for row in rows:
         cells = row.cells
-        if not any(cell and cell.strip(" \t\x1a") for cell in cells):
+        first = next((cell for cell in cells if cell and cell.strip(" \t\x1a")), None)
+        if first is None:
             continue
-        if last:
-            yield last
-        if row.fault or len(cells) == width:
-            last = row
-        elif len(cells) < named or any(cells[width:]):
-            advice = "Quote values that hold the delimiter." if len(cells) > width else "Complete or remove it."
-            last = row._replace(fault=f"has {count(len(cells), 'field')} where the header has {width}. {advice}")
-        else:
-            last = row._replace(cells=(cells + [None] * width)[:width])
-    if last:
-        yield last._replace(fault="is a row of totals. Remove it.") if _is_total(last.cells) else last
+        if total:  # Only the last row can be the totals.
+            yield total
+        if not row.fault and len(cells) != width:
+            if len(cells) < named or any(cells[width:]):
+                advice = "Quote values that hold the delimiter." if len(cells) > width else "Complete or remove it."
+                row = row._replace(fault=f"has {count(len(cells), 'field')} where the header has {width}. {advice}")
+            else:
+                row = row._replace(cells=(cells + [None] * width)[:width])
+        total = row if TOTAL.fullmatch(first) and _is_figures(cells) else None
+        if not total:
+            yield row
+    if total:
+        yield total._replace(fault="holds totals, and not data. Remove it.")
 
 
-def _is_total(cells: Cells) -> bool:
-    """Whether a row is the word Total, gaps and figures."""
-    label, *figures = [cell for cell in cells if cell]
-    has_gaps = len(figures) + 1 < len(cells)
-    return has_gaps and bool(TOTAL.fullmatch(label)) and not any(re.search(r"[^\W\d]|\d[-/:]\d", x) for x in figures)
+def _is_figures(cells: Cells) -> bool:
+    """Whether a row has only gaps and figures after its label."""
+    figures = [cell for cell in cells if cell][1:]
+    return len(figures) + 1 < len(cells) and not any(re.search(r"[^\W\d]|\d[-/:]\d", cell) for cell in figures)
 
 
 def score(cells: Cells, columns: Columns) -> int:

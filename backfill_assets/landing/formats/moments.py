@@ -51,7 +51,11 @@ def by_format(text: str, pattern: str) -> datetime | None:
     """The moment under a column's `format`: a strptime pattern, or a way of counting from a fixed day."""
     with suppress(ValueError, ArithmeticError, re.error):
         if pattern not in _COUNTED:
-            return datetime.strptime(text, pattern)
+            moment = datetime.strptime(text, pattern)
+            if moment.tzinfo or not (pattern.endswith("Z") or "%Z" in pattern):
+                return moment
+            # strptime reads a zone's name and then forgets it.
+            return moment.replace(tzinfo=UTC) if re.search(r"UTC|GMT|\dZ$", text) else None
         if re.fullmatch(r"-?\d{1,16}(\.\d+)?", text):
             origin, unit = _COUNTED[pattern]
             # A spreadsheet's fraction of a day is only good to the millisecond.
@@ -83,7 +87,7 @@ def _days(text: str) -> dict[str, date]:
         parts = dict.fromkeys(ORDERS, match.group(1, 3, 4) if match[1] else match.group(5, 6, 7))
     elif match := _YEAR_LAST.fullmatch(text):
         parts = {"dmy": match.group(4, 3, 1), "mdy": match.group(4, 1, 3)}
-        if match[2] == ".":  # Nobody writes the month first with points.
+        if match[2] == ".":  # With points, the day comes first unless a setting says otherwise.
             parts["mdy"] = parts["dmy"]
     elif match := _WORDED[0].fullmatch(text) or _WORDED[1].fullmatch(text):
         parts = dict.fromkeys(ORDERS, (match["year"], _MONTHS.get(match["month"].lower(), 0), match["day"]))

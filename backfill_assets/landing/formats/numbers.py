@@ -6,7 +6,6 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 
 from backfill_assets.landing.formats.table import BadValue
 
-MARKS = (".", ",")
 _EXACT = Context(prec=80, rounding=ROUND_HALF_UP)
 _BITS = {"integer": 31, "bigint": 63}
 _RESPELT = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019'", "--     ")

@@ -20,6 +20,14 @@ class Opened:
     constants: dict[str, str | None]
     """The columns that come from the path, in plain notation."""
 
+    def header(self, name: str) -> str:
+        """What the file calls a declared column."""
+        at = dict(self.layout.declared).get(name)
+        return name if at is None else self.table.header[at]
+
+    def is_hashed(self, name: str) -> bool:
+        return self.header(name) in self.table.hashed
+
 
 def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch: Path) -> Opened:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
@@ -37,8 +45,13 @@ def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch:
     return Opened(delivery, table, layout, speller, constants)
 
 
+def stored_as(column: Column) -> Column:
+    """A personal column holds hashes, whatever its values were."""
+    return Column(type="text") if column.personal else column
+
+
 def _from_path(delivery: Delivery, name: str, reading: Reading, speller: Speller) -> str | None:
-    column: Column = reading.columns[name]
+    column = reading.columns[name]
     part, facts = column.from_path or "", delivery.facts
     text = facts.date.isoformat() if part == "date" and facts.date else facts.fields.get(part)
     try:

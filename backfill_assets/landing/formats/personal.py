@@ -14,7 +14,7 @@ def redact(opened: Opened, reading: Reading, salt: str) -> Table:
     positions = dict(opened.layout.declared)
     hashed = {name for name in reading.types if reading.columns[name].personal}
     kept = [name for name in reading.types if name in positions or (name in hashed and name in opened.constants)]
-    spellers = {name: opened.speller.of(reading.columns[name]) for name in hashed - opened.table.hashed}
+    spellers = {name: opened.speller.of(reading.columns[name]) for name in hashed if not opened.is_hashed(name)}
 
     def cell(name: str, cells: Cells) -> str | None:
         text = cells[positions[name]] if name in positions else opened.constants[name]
@@ -31,4 +31,5 @@ def redact(opened: Opened, reading: Reading, salt: str) -> Table:
             # In a row that doesn't fit the header, any cell may be the personal one.
             yield Record(line, [] if fault else [cell(name, cells) for name in kept], fault)
 
-    return replace(opened.table, header=tuple(kept), records=records, scan=None, hashed=frozenset(hashed) & set(kept))
+    header, hashes = tuple(map(opened.header, kept)), frozenset(map(opened.header, hashed))
+    return replace(opened.table, header=header, records=records, scan=None, hashed=hashes)

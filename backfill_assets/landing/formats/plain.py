@@ -4,14 +4,15 @@ DuckDB's casts round numbers and drop offsets, so each cast stands behind a test
 exact. A file with any other value is handed back, to be respelled and then read by this same query.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.landing.formats import numbers, values
 from backfill_assets.landing.formats.headers import Layout
-from backfill_assets.landing.formats.opened import Opened
+from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import MAX_RECORD
 from backfill_assets.project.sources import Column, Reading
 
@@ -31,43 +32,52 @@ class Shape:
     layout: Layout
 
 
-def create_tables(db: sql.Connection, reading: Reading, timezone: str) -> None:
+@contextmanager
+def tables(db: sql.Connection, reading: Reading, timezone: str) -> Iterator[None]:
+    """Creates `incoming` and `quarantine`, and while they are filled keeps what `number_rows` relies on."""
     types = reading.types | dict.fromkeys(reading.instants(timezone).values(), "TIMESTAMP")
-    columns = "".join(f"{sql.name(name)} {kind}, " for name, kind in types.items())
-    db.execute(
-        f"CREATE OR REPLACE TEMP TABLE incoming (_batch INTEGER, _row BIGINT, {columns}_extra JSON);"
-        "CREATE OR REPLACE TEMP TABLE quarantine "
-        "(_batch INTEGER, line BIGINT, column_name VARCHAR, value VARCHAR, reason VARCHAR, record JSON)"
-    )
+    # A column called rowid would hide DuckDB's own, so it gets its name last.
+    held = {name: "_rowid" for name in types if name.lower() == "rowid"}
+    columns = "".join(f"{sql.name(held.get(name, name))} {kind}, " for name, kind in types.items())
+    was_ordered = sql.value(db, "SELECT current_setting('preserve_insertion_order')")
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE incoming (_batch INTEGER, _row BIGINT, {columns}_extra JSON);
+        CREATE OR REPLACE TEMP TABLE quarantine
+            (_batch INTEGER, line BIGINT, column_name VARCHAR, value VARCHAR, reason VARCHAR, record JSON);
+        SET preserve_insertion_order = true""")
+    try:
+        yield
+    finally:
+        db.execute(f"SET preserve_insertion_order = {was_ordered}")
+    for name, stand_in in held.items():
+        db.execute(f"ALTER TABLE incoming RENAME {stand_in} TO {sql.name(name)}")
 
 
 def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]], reading: Reading, zone: str) -> None:
     """Adds the files' rows to `incoming`. Call `number_rows` afterwards."""
     positions = dict(shape.layout.declared)
-    typed, instants, doubts = {}, {}, ["false"]
+    casts: list[str] = []
+    cells, doubts = {}, ["false"]
     for name, kind in reading.types.items():
-        column = Column(type="text") if reading.columns[name].personal else reading.columns[name]
+        column = stored_as(reading.columns[name])
+        raw = shape if name in positions and shape.kind != "respelled" else None
         if name in positions:
-            text, missing = f"c{positions[name]}", values.nulls(column.type, reading.format)
-            is_raw = shape.kind != "respelled"
-            cell = f"CASE WHEN {text} IN ({_list(missing)}) THEN NULL ELSE {text} END"
-            # The usual spellings of null fail every test below, so only declared ones need taking out first.
-            cell = cell if is_raw and reading.format.nulls else text
-            if column.type != "text":
-                excused = f"{text} IS NULL" + (f" OR {text} IN ({_list(missing)})" if is_raw else "")
-                excused = "false" if name == reading.dated_by else excused
-                doubts.append(f"CASE WHEN t{len(typed)} IS NULL THEN NOT ({excused}) ELSE false END")
+            text = f"c{positions[name]}"
         else:
-            is_raw = False
-            cell = _per_file([opened.constants.get(name) for opened, _ in files], "VARCHAR")
-            doubts.append("true" if name == reading.dated_by and reading.columns[name].from_path is None else "false")
-        typed[name] = _typed(cell, column, kind, shape if is_raw else None, reading, zone)
-        if name in reading.instants(zone):
-            instants[name] = _timestamp(cell, reading.timezone or zone, "UTC")
+            text = _per_file([opened.constants.get(name) for opened, _ in files], "VARCHAR")
+        missing = values.nulls(column.type, reading.format) if raw else ()
+        is_missing = f"{text} IS NULL" + (f" OR {text} IN ({_list(missing)})" if missing else "")
+        # The usual spellings of null are not plain anyway, so only declared ones need taking out first.
+        cells[name] = f"CASE WHEN {is_missing} THEN NULL ELSE {text} END" if raw and reading.format.nulls else text
+        if name == reading.dated_by:
+            doubts.append(f"t{len(casts)} IS NULL")
+        elif column.type != "text":
+            doubts.append(f"CASE WHEN t{len(casts)} IS NULL THEN NOT ({is_missing}) ELSE false END")
+        casts.append(_typed(cells[name], column, kind, raw, reading, zone))
+    casts += [_timestamp(cells[name], reading.timezone or zone, "UTC") for name in reading.instants(zone)]
     if shape.kind == "csv":  # A row may be blank if no cell sorts above a space.
         doubts.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(shape.layout.width)))
 
-    casts = [*typed.values(), *(instants[name] for name in reading.instants(zone))]
     row = f"c{shape.layout.width}::BIGINT" if shape.kind == "respelled" else _UNSET
     db.execute(f"""
         INSERT INTO incoming

@@ -30,7 +30,6 @@ def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timez
 
     Call it outside a transaction: a file that DuckDB rejects would abort that.
     """
-    plain.create_tables(db, reading, timezone)
     refused: dict[int, str] = {}
 
     @contextmanager
@@ -40,11 +39,11 @@ def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timez
         except Refusal as refusal:
             refused[delivery.batch] = refusal.about(delivery.path)
 
-    with _scratch() as scratch, _in_file_order(db):
+    with _scratch() as scratch, plain.tables(db, reading, timezone):
         files = []
         for delivery in deliveries:
             with refusing(delivery):
-                files.append(_without_personal_data(open_delivery(db, delivery, reading, scratch), reading))
+                files.append(_already_hashed(open_delivery(db, delivery, reading, scratch), reading))
         done = _read_as_they_are(db, files, reading, timezone)
         for opened in files:
             if opened.delivery.batch not in done:
@@ -72,7 +71,8 @@ def days_touched(db: Connection, delivery: Delivery, reading: Reading, timezone:
                     with suppress(OverflowError):
                         moment = moment.astimezone(ZoneInfo(timezone))
                 days.add(moment.date())
-            break
+            if order == reading.format.date_order:  # The file needed no guess.
+                break
     return days
 
 
@@ -123,10 +123,9 @@ def _read_respelled(db: Connection, opened: Opened, reading: Reading, timezone: 
     rows.unlink()
 
 
-def _without_personal_data(opened: Opened, reading: Reading) -> Opened:
-    present = {*dict(opened.layout.declared), *opened.constants}
-    for name, column in reading.columns.items():
-        if column.personal and name in present and name not in opened.table.hashed:
+def _already_hashed(opened: Opened, reading: Reading) -> Opened:
+    for name in (*dict(opened.layout.declared), *opened.constants):
+        if reading.columns[name].personal == "hash" and not opened.is_hashed(name):
             raise Refusal(
                 f"it was stored before column {name} was marked personal, so it still holds those values. "
                 "Land the files again under a new source name."
@@ -154,13 +153,3 @@ def _moments(opened: Opened, name: str, reading: Reading) -> Iterator[datetime]:
 def _scratch() -> Iterator[Path]:
     with TemporaryDirectory(prefix="backfill-") as folder:
         yield Path(folder)
-
-
-@contextmanager
-def _in_file_order(db: Connection) -> Iterator[None]:
-    before = sql.value(db, "SELECT current_setting('preserve_insertion_order')")
-    db.execute("SET preserve_insertion_order = true")
-    try:
-        yield
-    finally:
-        db.execute(f"SET preserve_insertion_order = {before}")

@@ -19,6 +19,7 @@ def write(table: Table, out: Path) -> None:
         "backfill_redacted": 1,
         "header": table.header,
         "delimiter": table.delimiter,
+        "unit": table.unit,
         "strings_are_json": table.strings_are_json,
         "hashed": sorted(table.hashed),
     }
@@ -44,6 +45,7 @@ def table(file: Path) -> Table:
         tuple(heading["header"]),
         records,
         heading["delimiter"],
+        unit=heading["unit"],
         strings_are_json=heading["strings_are_json"],
         hashed=frozenset(heading["hashed"]),
     )

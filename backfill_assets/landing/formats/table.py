@@ -32,12 +32,12 @@ class Delivery:
 class Refusal(BackfillError):
     """A file can't be read. The message is what follows the file's name."""
 
-    def __init__(self, cause: str, line: int | None = None) -> None:
+    def __init__(self, cause: str, line: int | None = None, unit: str = "line") -> None:
         super().__init__(cause)
-        self.line = line
+        self.place = f", {unit} {line}" if line else ""
 
     def about(self, path: str) -> str:
-        return f"{path}, line {self.line}: {self}" if self.line else f"{path}: {self}"
+        return f"{path}{self.place}: {self}"
 
 
 class BadValue(ValueError):
@@ -68,16 +68,23 @@ class Table:
     delimiter: str | None = None
     scan: tuple[str, Path] | None = None
     """`csv` or `parquet` and a file, if DuckDB would find these same records there."""
+    unit: str = "line"
+    """What a record's `line` counts: lines of text, rows of a sheet, or records."""
     strings_are_json: bool = False
     """In a JSON file, any string is also a JSON value."""
     hashed: frozenset[str] = field(default_factory=frozenset)
-    """The personal columns whose values are already hashes."""
+    """The headers whose values are already hashes."""
 
 
 def too_long(line: int) -> Refusal:
     return Refusal(
         f"the record is longer than the limit of {MAX_RECORD:,} bytes. Look for a quote that is never closed.", line
     )
+
+
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise Refusal(f"it has more than the limit of {MAX_COLUMNS:,} columns. Export fewer.")
 
 
 def to_json(value: object, depth: int = 0) -> str:

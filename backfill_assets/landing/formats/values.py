@@ -4,12 +4,11 @@
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from backfill_assets.landing.formats import documents, moments, numbers
@@ -21,6 +20,7 @@ T = TypeVar("T")
 NULLS = ("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "Null", "null", "None", "NaN", "nan", "NaT", "\\N")
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), "true")
 BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false")
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width digits and signs.
 
 
 class Ambiguous(BadValue):
@@ -48,10 +48,7 @@ def trusts_point(delimiter: str | None) -> bool:
 
 
 def tidy(text: str) -> str:
-    return text.strip() if text.isascii() else unicodedata.normalize("NFC", text).translate(_NARROW).strip()
-
-
-_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+    return text.strip() if text.isascii() else text.translate(_NARROW).strip()
 
 
 class Speller:
@@ -77,18 +74,16 @@ class Speller:
         found = numbers.readings(tidy(text))
         if not found:
             raise BadValue("is not a number. Correct it, or list it in `format.nulls` if it means a missing value.")
-        if isinstance(text, Literal):
-            number = found["."]
-        elif len(found) == 2 and found["."] == found[","]:
+        if isinstance(text, Literal) or found.get(".") == found.get(","):
             number = found["."]
         else:
             number = self._settle_number(found, text, column)
         return numbers.spell(number, column.type, self._settings.round)
 
     def _settle_number(self, found: dict[str, Decimal], text: str, column: Column) -> Decimal:
-        marks = {self._settings.decimal} if self._settings.decimal else self._marks
+        marks = {str(self._settings.decimal): ""} if self._settings.decimal else self._marks
         if not marks and trusts_point(self._table.delimiter) and ("." in text or column.type in ("integer", "bigint")):
-            marks = {"."}
+            marks = {".": ""}
         return _settle(found, marks, "`format.decimal`", '"." or ","')
 
     def _moment(self, column: Column, text: str) -> str:
@@ -106,12 +101,14 @@ class Speller:
         # Typed cells of a workbook or of Parquet arrive as ISO text, whatever the column's format.
         if column.format and not re.match(r"\d{4}-\d\d-\d\d", text):
             raise BadValue(f"does not fit the column's format {column.format}. Correct one of them.")
+        if self._settings.date_order == "mdy":
+            text = re.sub(r"^(\d\d?)\.(\d\d?)\.", r"\1/\2/", text)
         found = moments.readings(text, self._settings.round)
         if not found:
             raise BadValue(f"is not a {'date' if column.type == 'date' else 'timestamp'}. {moments.advice(text)}")
         if len(found) == 2 and found["dmy"] == found["mdy"]:
             return found["dmy"]
-        orders = {self._settings.date_order} if self._settings.date_order else self._orders
+        orders = {str(self._settings.date_order): ""} if self._settings.date_order else self._orders
         return _settle(found, orders, "`format.date_order`", "dmy or mdy")
 
     def _boolean(self, column: Column, text: str) -> str:
@@ -137,14 +134,14 @@ class Speller:
         raise BadValue("is not valid JSON, or nests too deeply. Correct it, or declare the column as text.")
 
     @cached_property
-    def _marks(self) -> set[str]:
+    def _marks(self) -> dict[str, str]:
         texts = self._texts(lambda column: is_number(column.type))
-        return _shown(numbers.readings(text) for text in texts if "." in text or "," in text)
+        return _shown((text for text in texts if "." in text or "," in text), numbers.readings)
 
     @cached_property
-    def _orders(self) -> set[str]:
+    def _orders(self) -> dict[str, str]:
         texts = self._texts(lambda column: is_moment(column.type) and not column.format)
-        return _shown(moments.readings(text, rounds=True) for text in texts if not text[:4].isdigit())
+        return _shown((text for text in texts if not text[:4].isdigit()), partial(moments.readings, rounds=True))
 
     def _texts(self, wanted: Callable[[Column], bool]) -> Iterable[str]:
         places = [at for at, column in self._columns if wanted(column)]
@@ -154,19 +151,20 @@ class Speller:
                     yield tidy(text)
 
 
-def _shown(readings: Iterable[Mapping[str, object]]) -> set[str]:
-    """The habits shown by values that can be read only one way."""
-    return {habit for found in readings if len(found) == 1 for habit in found}
+def _shown(texts: Iterable[str], readings: Callable[[str], Mapping[str, object]]) -> dict[str, str]:
+    """The habits shown by values that can be read only one way, each with such a value."""
+    readings = lru_cache(maxsize=2**16)(readings)
+    return {habit: text for text in texts if len(found := readings(text)) == 1 for habit in found}
 
 
-def _settle(found: Mapping[str, T], habits: Iterable[str], setting: str, choices: str) -> T:
-    habit, *others = sorted(habits) or [None]
-    if others:
-        raise Ambiguous(f"is written one way, and other values in the file the other. Set {setting} to {choices}.")
-    if habit in found:
+def _settle(found: Mapping[str, T], habits: Mapping[str, str], setting: str, choices: str) -> T:
+    if len(habits) > 1:
+        both = " and ".join(map(repr, habits.values()))
+        raise Ambiguous(f"is in a file that mixes two notations, as in {both}. Set {setting} to {choices}.")
+    for habit in habits:
+        if habit not in found:
+            raise BadValue(f'does not fit {setting}, which is "{habit}". Correct one of them.')
         return found[habit]
-    if habit:
-        raise BadValue(f'does not fit {setting}, which is "{habit}". Correct one of them.')
     if len(found) == 1:
         return next(iter(found.values()))
     either = " or ".join(str(value).removesuffix(" 00:00:00") for value in found.values())

@@ -12,7 +12,7 @@ from typing import Any
 
 from backfill_assets.errors import suggest
 from backfill_assets.landing.formats import headers
-from backfill_assets.landing.formats.table import HEADER_ROWS, Cells, Literal, Record, Refusal, Table
+from backfill_assets.landing.formats.table import HEADER_ROWS, Cells, Literal, Record, Refusal, Table, check_width
 from backfill_assets.landing.formats.unpack import check_expansion
 
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
@@ -33,9 +33,10 @@ def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
             _check_formulas(file, book[sheet])
     names = headers.names(header.cells)
     width = max(len(row.cells) for row in (header, *rows))
+    check_width(width)
     names += ("",) * (width - len(names))
     rows = [row._replace(cells=row.cells + [None] * (width - len(row.cells))) for row in rows]
-    return Table(names, lambda: headers.body((row._replace(cells=row.cells.copy()) for row in rows), names))
+    return Table(names, lambda: headers.body(rows, names), unit="row")
 
 
 @contextmanager
@@ -113,6 +114,5 @@ def _check_formulas(file: Path, sheet: Any) -> None:
                 if formula.data_type == "f" and result.value is None and result.data_type == "n":
                     raise Refusal(
                         f"the formula in cell {formula.coordinate} was never calculated. "
-                        "Open the workbook in a spreadsheet and save it.",
-                        formula.row,
+                        "Open the workbook in a spreadsheet and save it."
                     )

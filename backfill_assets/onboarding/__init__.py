@@ -1,0 +1,1 @@
+"""A first project, written from a profile of the files that it will read."""

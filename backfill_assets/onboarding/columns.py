@@ -1,0 +1,210 @@
+"""Names a feed's columns, and finds the narrowest type that holds every value of each."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+
+from backfill_assets import sql
+from backfill_assets.landing.formats import documents, moments, numbers, values
+from backfill_assets.landing.formats.headers import fold
+from backfill_assets.onboarding.feeds import Feed, renames, snake_case
+from backfill_assets.project.sources import Column
+
+MONEY = re.compile(r"(^|_)(amount|amt|price|revenue|total|cost|fee|tax|sales|balance|spend|mrr|betrag|preis)s?(_|$)")
+_CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|sku|ean|iban|code)(_|$)")
+_MOST_SHAPES = 5_000
+
+
+@dataclass
+class Guess:
+    name: str
+    headers: list[str]
+    type: str = "text"
+    optional: bool = False
+    format: str | None = None
+    from_path: str | None = None
+    remark: str | None = None
+    samples: list[str] = field(default_factory=list)
+
+    @property
+    def column(self) -> Column:
+        aliases = tuple(header for header in self.headers if fold(header) != fold(self.name))
+        return Column(
+            type=self.type, aliases=aliases, optional=self.optional, format=self.format, from_path=self.from_path
+        )
+
+    @property
+    def is_moment(self) -> bool:
+        return values.is_moment(self.type)
+
+
+@dataclass
+class Habits:
+    """The `format` settings that the values show, and those that they leave open, each with an example."""
+
+    shown: dict[str, str] = field(default_factory=dict)
+    open: dict[str, str] = field(default_factory=dict)
+
+
+def name_columns(feed: Feed) -> list[Guess]:
+    """One guess for each column of any file, all still text. The commonest header gives the names and their order."""
+    times = Counter(file.header for file in feed.files)
+    layouts = sorted({file.header: file for file in feed.files}.values(), key=lambda file: -times[file.header])
+    guesses: dict[str, Guess] = {}
+    for file in layouts:
+        for header in file.columns:
+            old = renames(layouts[0], file).get(header)
+            if fold(header) in guesses:
+                continue
+            if old and not any(old in other.header and header in other.header for other in layouts):
+                guesses[fold(header)] = guesses[fold(old)]
+                guesses[fold(old)].headers.append(header)
+            else:
+                guesses[fold(header)] = Guess(free_name(header, guesses.values()), [header])
+    found = list({guess.name: guess for guess in guesses.values()}.values())
+    for guess in found:
+        known = set(map(fold, guess.headers))
+        guess.optional = any(known.isdisjoint(map(fold, file.columns)) for file in layouts)
+    for part in _path_fields(feed):
+        if fold(part) not in guesses:
+            found.append(Guess(free_name(part, found), [], from_path=part))
+    return found
+
+
+def free_name(header: str, taken: Iterable[Guess]) -> str:
+    used = {fold(name) for guess in taken for name in (guess.name, *guess.headers)}
+    base = snake_case(header.replace("%", " percent ").replace("#", " no ")) or "column"
+    base = base if base[0].isalpha() else f"column_{base}"
+    name, n = base, 1
+    while fold(name) in used:
+        name = f"{base}_{(n := n + 1)}"
+    return name
+
+
+def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: bool) -> Habits:
+    """Sets each guess's type from the text in `incoming`."""
+    for guess in guesses:
+        guess.samples = _samples(db, guess.name)
+    dated = {guess.name: _as_moments(guess) for guess in guesses}
+    counted = {guess.name: {} if dated[guess.name] else _as_numbers(guess) for guess in guesses}
+    habits = Habits()
+    _note(habits, "date_order", dated.values())
+    _note(habits, "decimal", counted.values())
+    mark = habits.shown.get("decimal", ".")
+    if trusts_point and mark == "." and "," not in habits.open.get("decimal", ""):
+        habits.open.pop("decimal", None)
+        habits.shown.pop("decimal", None)
+    for guess in guesses:
+        if dated[guess.name]:
+            guess.type = "timestamp" if any(":" in text for text in guess.samples) else "date"
+        elif readings := counted[guess.name].values():
+            guess.type = _number_type(guess.name, [found.get(mark, min(found.values())) for found in readings])
+        else:
+            _type_other(guess)
+    return habits
+
+
+def _path_fields(feed: Feed) -> list[str]:
+    """The `NAME=value` folders that every file has, but for those that spell its date."""
+    facts = [delivery.facts for delivery in feed.deliveries]
+    return [
+        part
+        for part, value in facts[0].fields.items()
+        if all(part in each.fields for each in facts)
+        and not (facts[0].date and (part.lower() in ("year", "month", "day") or moments.readings(value)))
+    ]
+
+
+def _samples(db: sql.Connection, name: str) -> list[str]:
+    """The extreme values of each shape that a column's text takes, such as `99/99/9999`.
+
+    They stand for all the values: the least shows a leading zero, and the greatest a day above twelve.
+    """
+    column = sql.name(name)
+    first = [row[0] for row in db.execute(f"SELECT {column} FROM incoming WHERE {column} != '' LIMIT 50").fetchall()]
+    if sum(bool(re.search(r"\d", text)) and _is_wordy(text) for text in first) > 25:
+        return first
+    found = db.execute(f"""
+        SELECT min(v), max(v), arg_max(v, substr(v, strpos(translate(v, '-.', '//'), '/') + 1, 2))
+        FROM (SELECT DISTINCT {column} AS v FROM incoming WHERE {column} IS NOT NULL)
+        GROUP BY translate(v, '012345678', '999999999'), v LIKE '%.0'
+        ORDER BY count(*) DESC, 1 LIMIT {_MOST_SHAPES}""").fetchall()
+    texts = dict.fromkeys(values.tidy(text) for row in found for text in row)
+    return [text for text in texts if text and text not in values.NULLS]
+
+
+def _is_wordy(text: str) -> bool:
+    """Whether this is surely text, so that the rest of its column need not be looked at."""
+    text = values.tidy(text)
+    return not (numbers.readings(text) or moments.readings(text, True) or moments.clock(text, True) or _is_json(text))
+
+
+def _as_moments(guess: Guess) -> dict[str, dict[str, datetime]]:
+    is_named = re.search(r"(^|_)(date|day|dt|datum|on|at|time|timestamp|ts)(_|$)", guess.name)
+    if guess.samples and is_named:
+        for pattern, shape in {"epoch": r"1\d{9}(\.\d+)?", "epoch_ms": r"1\d{12}"}.items():
+            if all(re.fullmatch(shape, text) for text in guess.samples):
+                guess.format = pattern
+    if guess.format or (not is_named and any(text.isdigit() for text in guess.samples)):
+        return {}
+    found = {text: moments.readings(text, rounds=True) for text in guess.samples}
+    return found if all(found.values()) else {}
+
+
+def _as_numbers(guess: Guess) -> dict[str, dict[str, Decimal]]:
+    if guess.format or _CODE.search(guess.name) or any(re.match(r"0\d|\+\d{7}|\d{19}", x) for x in guess.samples):
+        return {}
+    found = {text: numbers.readings(text) for text in guess.samples}
+    return found if all(found.values()) else {}
+
+
+def _note(habits: Habits, setting: str, columns: Iterable[Mapping[str, Mapping[str, object]]]) -> None:
+    """Notes the choice that the values show. Where they show both, each file is left to settle it for itself."""
+    readings = {text: found for column in columns for text, found in column.items()}
+    shown = {choice for found in readings.values() if len(found) == 1 for choice in found}
+    doubtful = [text for text, found in readings.items() if len(set(found.values())) > 1]
+    if len(shown) == 1:
+        habits.shown[setting] = shown.pop()
+    elif doubtful and not shown:
+        habits.open[setting] = max(doubtful, key=lambda text: "," in text)
+
+
+def _number_type(name: str, found: Sequence[Decimal]) -> str:
+    scale = max(max(-int(number.as_tuple().exponent), 0) for number in found)
+    whole = max(number.adjusted() + 1 for number in found)
+    is_money = bool(MONEY.search(name)) and not re.search(r"(^|_)(id|no|count|qty|quantity)$", name)
+    if not is_money and scale <= 1 and whole <= 18 and all(number == int(number) for number in found):
+        return "bigint"
+    if scale > (20 if is_money else 9) or whole + scale > 34:
+        return "double"
+    scale = max(scale, 2)
+    return f"decimal({18 if whole + scale <= 16 else 38},{scale})"
+
+
+def _type_other(guess: Guess) -> None:
+    samples = guess.samples
+    if guess.format:
+        guess.type = "timestamp"
+    elif not samples:
+        guess.remark = "always empty"
+    elif all(text.lower() in values.BOOLEANS for text in samples) and not all(len(text) == 1 for text in samples):
+        guess.type = "boolean"
+    elif all(moments.clock(text, rounds=True) for text in samples):
+        guess.type = "time"
+    elif all(map(_is_json, samples)):
+        guess.type = "json"
+    elif zeros := [text for text in samples if re.fullmatch(r"0\d+", text)]:
+        guess.remark = f"keeps the leading zero of {zeros[0]}"
+    elif numbers.readings(samples[0]) or moments.readings(samples[0], rounds=True):
+        odd = next((text for text in samples if _is_wordy(text)), None)
+        guess.remark = odd and f"text, because of values such as {odd[:40]!r}"
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(documents.parse(text), dict | list)
+    return False

@@ -1,0 +1,195 @@
+"""Sorts the given files into feeds by their headers, and finds the `path` that names each feed."""
+
+import glob
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from backfill_assets.errors import UsageError
+from backfill_assets.landing import paths
+from backfill_assets.landing.formats.detect import open_table
+from backfill_assets.landing.formats.headers import fold
+from backfill_assets.landing.formats.table import Delivery, Refusal
+from backfill_assets.project.sources import Format
+from backfill_assets.sql import Connection
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    header: tuple[str, ...]
+    delimiter: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        """The headers that can be declared: those that have a name, and only one column."""
+        times = Counter(map(fold, self.header))
+        return [name for name in self.header if fold(name) and times[fold(name)] == 1]
+
+    @property
+    def series(self) -> str:
+        """What the paths of one export's files have in common."""
+        return re.sub(r"\d+", "0", self.path.as_posix())
+
+
+@dataclass
+class Feed:
+    files: list[File] = field(default_factory=list)
+    pattern: str = ""
+
+    @property
+    def deliveries(self) -> list[Delivery]:
+        names = [file.path.as_posix() for file in self.files]
+        return [Delivery(n, Path(name), name, paths.facts(name, self.pattern)) for n, name in enumerate(names)]
+
+    @property
+    def name(self) -> str:
+        """The innermost part of the pattern that holds a word."""
+        for part in reversed(self.pattern.split("/")):
+            stem = re.sub(r"\d{4}[-_.]?\d\d([-_.]?\d\d)?", "", part).split(".")[0]
+            if "=" not in part and (word := snake_case(stem)) and word[0].isalpha() and word != "part":
+                return word
+        return "records"
+
+
+def snake_case(text: str) -> str:
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", text).replace("ß", "ss")
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return "_".join(re.findall(r"[a-z0-9]+", letters.lower()))
+
+
+def find(db: Connection, given: Sequence[Path], project: Path, notes: list[str]) -> list[Feed]:
+    given = [Path(os.path.normpath(path.expanduser().absolute())) for path in given]
+    feeds: list[Feed] = []
+    listed = _listed(given)
+    problems: list[str] = []
+    for file in _opened(db, listed, problems):
+        feed = next((feed for feed in feeds if _belongs(file, feed)), None)
+        if feed is None:
+            feeds.append(feed := Feed())
+        feed.files.append(file)
+    if not feeds:
+        cause = problems[0] if problems else "Name CSV, JSON, Parquet or xlsx files, or a folder that holds some."
+        raise UsageError(f"There is no table to read in {', '.join(map(str, given))}. {cause}")
+    notes.extend(f"Could not read {problem}" for problem in problems)
+    for feed in feeds:
+        others = {file.path.as_posix() for other in feeds if other is not feed for file in other.files}
+        feed.pattern = _pattern(feed, others, [path for path in given if path.is_dir()], project, notes)
+    return feeds
+
+
+def _listed(given: Sequence[Path]) -> list[Path]:
+    found: set[Path] = set()
+    for path in given:
+        if not path.exists():
+            raise UsageError(f"{path} does not exist. Name files, or a folder that holds them.")
+        found.update(map(Path, _matching(path.as_posix(), glob.escape(path.as_posix()))))
+    return sorted(found)
+
+
+def _matching(pattern: str, search: str) -> set[str]:
+    """The files that a run would land from this pattern. `search` is the pattern with its literal parts escaped."""
+    tops = [Path(top) for top in glob.glob(search, recursive=True)]  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    listing = {file for top in tops for file in (top, top.parent / "_SUCCESS", *top.rglob("*")) if file.is_file()}
+    return set(paths.deliverable((file.as_posix() for file in listing), pattern))
+
+
+def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Iterator[File]:
+    for path in files:
+        delivery = Delivery(0, path, path.as_posix(), paths.PathFacts(None, None, {}))
+        try:
+            with TemporaryDirectory(prefix="backfill-") as scratch:
+                table = open_table(db, delivery, {}, Format(), Path(scratch))
+            file = File(path, table.header, table.delimiter)
+            if not file.columns or all(re.fullmatch(r"[-\d.,:/ ]*", name) for name in file.header):
+                raise Refusal("it has no header. Add a first row that names the columns.")
+            yield file
+        except Refusal as refusal:
+            problems.append(refusal.about(delivery.path))
+        except OSError as error:
+            problems.append(f"{path}: {error.strerror}. Check its permissions.")
+
+
+def _belongs(file: File, feed: Feed) -> bool:
+    ours = set(map(fold, file.columns))
+    for other in {(other.header, other.series): other for other in feed.files}.values():
+        theirs = set(map(fold, other.columns))
+        alike = len(ours & theirs) / len(ours | theirs)
+        is_dated = paths.facts(file.path.as_posix(), "/").date is not None
+        if alike >= 0.8 or (file.series == other.series and (alike >= 0.5 or (is_dated and renames(other, file)))):
+            return True
+    return False
+
+
+def renames(old: File, new: File) -> dict[str, str]:
+    """Each header of `new` that stands where `old` has another, if the rest of the two headers agree."""
+    before, after = list(map(fold, old.columns)), list(map(fold, new.columns))
+    if len(before) != len(after):
+        return {}
+    changed = [n for n in range(len(before)) if before[n] != after[n]]
+    if len(changed) == len(before) or any(after[n] in before or before[n] in after for n in changed):
+        return {}
+    return {new.columns[n]: old.columns[n] for n in changed}
+
+
+def _pattern(feed: Feed, others: set[str], folders: Sequence[Path], project: Path, notes: list[str]) -> str:
+    """The widest pattern that names these files and no others, so that later deliveries match it too."""
+    ours = {file.path.as_posix() for file in feed.files}
+    loose = []
+    for parts in _candidates([file.path for file in feed.files], folders, project):
+        pattern = "/".join(part for part, _ in parts)
+        found = _matching(pattern, "/".join(search for _, search in parts))
+        if found == ours:
+            return pattern
+        if found > ours and not found & others:
+            loose.append((len(found), pattern, min(found - ours)))
+    if not loose:
+        raise UsageError(
+            f"No path pattern tells {min(ours)} and its like from files with other columns. "
+            "Put each kind of file in a folder of its own."
+        )
+    _, pattern, example = min(loose)
+    notes.append(f"The path {pattern} also matches files that were not profiled, such as {example}.")
+    return pattern
+
+
+def _candidates(files: Sequence[Path], folders: Sequence[Path], project: Path) -> Iterator[list[tuple[str, str]]]:
+    """Patterns from wide to narrow, each part as it is written in `path` and as `glob` takes it."""
+
+    def exactly(text: str) -> tuple[str, str]:
+        return text, glob.escape(text)
+
+    common = Path(os.path.commonpath([file.parent for file in files]))
+    for folder in reversed((common, *common.parents)):
+        if any(map(folder.is_relative_to, folders)) and not project.is_relative_to(folder):
+            yield [exactly(folder.as_posix())]
+    if len(files) == 1 and not any(map(common.is_relative_to, folders)):
+        yield [exactly(files[0].as_posix())]
+    below = [file.relative_to(common).parts for file in files]
+    top = exactly(common.as_posix().rstrip("/"))
+    if len(set(map(len, below))) == 1:
+        yield [top, *(_wildcard(names) for names in zip(*below, strict=True))]
+    else:
+        yield [top, ("**", "**"), _wildcard([parts[-1] for parts in below])]
+    if len(files) == 1:
+        yield [exactly(files[0].as_posix())]
+
+
+def _wildcard(names: Sequence[str]) -> tuple[str, str]:
+    """`orders_*.csv` for `orders_1.csv` and `orders_2.csv`. Digits are taken to vary in files yet to come."""
+    if len(set(names)) == 1 and not re.search(r"\d", names[0]):
+        return names[0], glob.escape(names[0])
+    start = _shared_start(names)
+    end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
+    return f"{start}*{end}", f"{glob.escape(start)}*{glob.escape(end)}"
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    shared = takewhile(lambda letters: len(set(letters)) == 1 and not letters[0].isdigit(), zip(*names, strict=False))
+    return "".join(letters[0] for letters in shared)

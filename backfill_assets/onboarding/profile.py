@@ -1,0 +1,93 @@
+"""Reads every file of a feed, first as text and then as typed, and drafts its source."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+
+from backfill_assets import sql
+from backfill_assets.landing.formats import values
+from backfill_assets.landing.formats.reader import read
+from backfill_assets.onboarding.columns import Guess, Habits, free_name, name_columns, type_columns
+from backfill_assets.onboarding.feeds import Feed
+from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind
+from backfill_assets.project.sources import Format, Reading
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    feed: Feed
+    guesses: list[Guess]
+    habits: Habits
+    kind: Kind
+    rows: int
+    days: list[date]
+    """The days that have rows, but for strays."""
+    strays: list[date]
+    refusals: list[str]
+
+    @property
+    def day(self) -> str | None:
+        return str(self.kind.settings["day"]) if "day" in self.kind.settings else None
+
+
+def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
+    deliveries = feed.deliveries
+    guesses = name_columns(feed)
+    read(db, deliveries, _reading(guesses, {}), "UTC")
+    habits = type_columns(db, guesses, all(values.trusts_point(file.delimiter) for file in feed.files))
+
+    dates = [delivery.facts.date for delivery in deliveries]
+    file_date = Guess(free_name(FILE_DATE, guesses), [], "date", from_path="date") if all(dates) else None
+    guesses += [file_date] if file_date else []
+    # An open setting stays open in the project. Either choice serves to see how the rows relate.
+    trial = {setting: {"decimal": ".", "date_order": "dmy"}[setting] for setting in habits.open}
+    refused = read(db, deliveries, _reading(guesses, habits.shown | trial), "UTC")
+
+    units = [day.toordinal() if day else n for n, day in enumerate(dates)]
+    evidence = Evidence(db, guesses, units)
+    kind = guess_kind(evidence, file_date.name if file_date else None)
+    if file_date and file_date.name not in (kind.settings.get("day"), *kind.settings.get("scope", ())):
+        guesses.remove(file_date)
+    days, strays = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
+    if days and "date_order" in habits.open:
+        days = [days[0].replace(month=1, day=1), days[-1].replace(month=12, day=31)]
+    _rename_reserved(guesses, kind)
+    return Draft(name, feed, guesses, habits, kind, evidence.rows, days, strays, list(refused.values()))
+
+
+def _reading(guesses: list[Guess], settings: dict[str, str]) -> Reading:
+    """Not validated, since reserved names are only known once the kind is."""
+    columns = {guess.name: guess.column for guess in guesses}
+    return Reading.model_construct(kind="extracts", columns=columns, format=Format.model_validate(settings))
+
+
+def _days(db: sql.Connection, column: str | list[str] | None) -> tuple[list[date], list[date]]:
+    """The days with rows, and apart from them the few rows, such as 1970-01-01, that lie years from the rest."""
+    if not isinstance(column, str):
+        return [], []
+    rows = dict(db.execute(f"SELECT {sql.name(column)}::DATE, count(*) FROM incoming GROUP BY 1 ORDER BY 1").fetchall())
+    eras = [[day] for day in list(rows)[:1]]
+    for before, day in pairwise(rows):
+        if (day - before).days > 2 * 366:
+            eras.append([])
+        eras[-1].append(day)
+    total = sum(rows.values())
+    main = [era for era in eras if sum(rows[day] for day in era) * 100 >= total and era[0].year > 1970] or eras
+    days = [day for day in rows if main[0][0] <= day <= main[-1][-1]]
+    return days, sorted(set(rows) - set(days))
+
+
+def _rename_reserved(guesses: list[Guess], kind: Kind) -> None:
+    added = r"valid_from|valid_to" if kind.name == "dimension" else "day"
+    for guess in guesses:
+        is_itself = kind.settings.get(guess.name) == guess.name and (guess.name != "day" or guess.type == "date")
+        if re.fullmatch(added, guess.name) and not is_itself:
+            old, guess.name = guess.name, free_name(f"source_{guess.name}", guesses)
+            guess.remark = f"renamed, because the table adds its own {old}"
+            for setting, value in kind.settings.items():
+                renamed = [
+                    guess.name if name == old else name for name in ([value] if isinstance(value, str) else value)
+                ]
+                kind.settings[setting] = renamed[0] if isinstance(value, str) else renamed

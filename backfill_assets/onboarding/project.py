@@ -1,0 +1,95 @@
+"""`backfill init DIR --from FILES`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from backfill_assets import sql
+from backfill_assets.days import DAY, count, describe
+from backfill_assets.errors import BackfillError, UsageError
+from backfill_assets.onboarding import feeds, render
+from backfill_assets.onboarding.profile import Draft, profile
+from backfill_assets.project.document import FILE
+from backfill_assets.project.loader import load
+
+_LONG_AGO = timedelta(days=90)
+
+
+def from_files(directory: Path, files: Sequence[Path], today: date | None = None) -> list[str]:
+    """Writes a project that reads these files and folders, and returns sentences that say what was guessed."""
+    directory = Path(os.path.normpath(directory.absolute()))
+    for taken in (directory / FILE, directory / "models", directory / ".backfill"):
+        if taken.exists():
+            raise UsageError(f"{taken} already exists. Choose another folder for the new project.")
+    if directory.is_file():
+        raise UsageError(f"{directory} is a file. Name a folder for the new project.")
+
+    notes: list[str] = []
+    drafts: list[Draft] = []
+    with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
+        for feed in feeds.find(db, files, directory, notes):
+            drafts.append(profile(db, _free(feed.name, drafts), feed))
+        dated = [draft for draft in drafts if draft.day]
+        starters = {draft.name: render.starter(db, draft) for draft in dated or drafts[:1]}
+    if not any(draft.rows for draft in drafts):
+        cause = next((message for draft in drafts for message in draft.refusals), "Name files that hold some.")
+        raise BackfillError(f"The files gave no rows to take types from. {cause}")
+
+    today = today or date.today()
+    days = [day for draft in dated for day in draft.days]
+    start = min(days or [day for draft in drafts for day in draft.days] or [today - DAY])
+    end = max(days) if days and max(days) < today - _LONG_AGO else None
+    content = {f"models/mart/{model.name}.sql": model.query for model in starters.values()}
+    _write(directory, content | {FILE: render.project_file(directory, start, end, drafts, starters)})
+    load(directory)
+
+    return [
+        *(sentence for draft in drafts for sentence in _guessed(draft)),
+        f"Days run from {start} to {end or 'yesterday'}, in UTC. Set `timezone` if your days begin elsewhere.",
+        *(_started(source, model) for source, model in starters.items()),
+        *notes,
+    ]
+
+
+def _free(name: str, drafts: Sequence[Draft]) -> str:
+    taken = {draft.name for draft in drafts}
+    return next(x for x in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if x not in taken)
+
+
+def _write(directory: Path, content: dict[str, str]) -> None:
+    try:
+        for name, text in content.items():
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (directory / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BackfillError(f"Could not write {error.filename}: {error.strerror}. Choose another folder.") from None
+
+
+def _guessed(draft: Draft) -> Iterator[str]:
+    name, settings = draft.name, draft.kind.settings
+    yield f"Source {name}: {count(draft.rows, 'row')} in {count(len(draft.feed.files), 'file')}, {draft.feed.pattern}."
+    yield f"Its kind is {draft.kind.name}: {draft.kind.why}."
+    if draft.day:
+        from_path = any(guess.name == draft.day and guess.from_path for guess in draft.guesses)
+        yield f"A row's day comes from {'the path of its file' if from_path else draft.day}."
+    yield f"Its key is {settings['key'][0]}." if "key" in settings else "It has no key, so equal rows are all kept."
+    yield f"Its columns are {', '.join(f'{guess.name} {guess.type}' for guess in draft.guesses)}."
+    if optional := [guess.name for guess in draft.guesses if guess.optional]:
+        yield f"Some files lack {', '.join(optional)}, so these are optional."
+    if renamed := [f"{new} for {guess.headers[0]}" for guess in draft.guesses for new in guess.headers[1:]]:
+        yield f"Check these headers, which were taken as new names because of their place: {', '.join(renamed)}."
+    if any(len(file.columns) < sum(map(bool, file.header)) for file in draft.feed.files):
+        yield "Headers that occur twice in a file are not declared. Rename one of each pair to use them."
+    for setting, example in draft.habits.open.items():
+        yield f"Set `format.{setting}` of {name} to {render.CHOICES[setting]} first: {example} can be read either way."
+    if draft.strays and draft.day:
+        yield f"A few rows are dated far from the rest, and set neither start nor end: {describe(draft.strays)}."
+    if draft.refusals:
+        yield f"{count(len(draft.refusals), 'file')} will be refused as things stand. {draft.refusals[0]}"
+
+
+def _started(source: str, model: render.Starter) -> str:
+    metric = f", and the metric {render.metric_name(source, model)} guards it" if "day" in model.key else ""
+    return f"The model models/mart/{model.name}.sql sums up {source}{metric}."

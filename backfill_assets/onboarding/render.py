@@ -1,0 +1,128 @@
+"""Writes drafts out as a commented `backfill.yaml` and a first model."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from textwrap import wrap
+
+import yaml
+
+from backfill_assets import sql
+from backfill_assets.onboarding.columns import MONEY, Guess
+from backfill_assets.onboarding.profile import Draft
+
+CHOICES = {"decimal": '"." or ","', "date_order": "dmy or mdy"}
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A source's first model."""
+
+    name: str
+    query: str
+    key: list[str]
+    figure: str
+    """The column that the metric sums."""
+
+
+def starter(db: sql.Connection, draft: Draft) -> Starter:
+    keywords = {
+        row[0] for row in db.execute("FROM duckdb_keywords() WHERE keyword_category != 'unreserved'").fetchall()
+    }
+
+    def quoted(name: str) -> str:
+        return sql.name(name) if name in keywords else name
+
+    figures = [guess.name for guess in draft.guesses if guess.type.startswith(("decimal", "bigint", "double"))]
+    money = [guess.name for guess in draft.guesses if guess.type.startswith("decimal") and MONEY.search(guess.name)]
+    totals = [name for name in money if "price" not in name]
+    quantities = [name for name in figures if name in ("quantity", "qty", "units")]
+    sums = {"row_count": "count(*)"}
+    if money and quantities and not totals:
+        sums["amount"] = f"sum({quoted(quantities[0])} * {quoted(money[0])})"
+    elif money:
+        sums[(totals or money)[0]] = f"sum({quoted((totals or money)[0])})"
+    # Money of different currencies must not be added up.
+    by = [guess.name for guess in draft.guesses if money and guess.name in ("currency", "currency_code")]
+    groups = ["day", *by] if draft.day else by
+    selected = ", ".join([*groups, *(f"{value} AS {quoted(name)}" for name, value in sums.items())])
+    query = f"SELECT {selected}\nFROM staging.{quoted(draft.name)}\n"
+    query += f"GROUP BY {', '.join(groups)}\n" if groups else ""
+    name = f"daily_{draft.name}" if draft.day else f"{draft.name}_summary"
+    return Starter(name, query, groups, quoted(list(sums)[-1]))
+
+
+def project_file(
+    directory: Path, start: date, end: date | None, drafts: Sequence[Draft], starters: dict[str, Starter]
+) -> str:
+    lines = [
+        "# yaml-language-server: $schema=backfill.schema.json",
+        f"name: {_scalar(directory.name or 'project')}",
+        f"start: {start}",
+        *([f"end: {end}  # the data stops here; without `end`, days run to yesterday"] if end else []),
+        "timezone: UTC  # where a day begins and ends, and the zone of timestamps that have no offset",
+        "",
+        "sources:",
+        *(line for draft in drafts for line in _source(draft, directory)),
+        "",
+        "models:  # the SQL is in models/SCHEMA/NAME.sql",
+    ]
+    for model in starters.values():
+        is_daily = "day" in model.key
+        lines += [f"  mart.{model.name}:", f"    key: {_value(model.key)}" if is_daily else "    build: unpartitioned"]
+    if daily := {source: model for source, model in starters.items() if "day" in model.key}:
+        lines += ["", "metrics:  # a backfill that moves a settled figure beyond its tolerance waits for approval"]
+    for source, model in daily.items():
+        lines += [
+            f"  {metric_name(source, model)}:",
+            f"    model: mart.{model.name}",
+            f"    value: {_scalar(f'sum({model.figure})')}",
+            "    grain: month",
+            *([f"    by: {_value(model.key[1:])}"] if model.key[1:] else []),
+            "    tolerance: 1%",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def metric_name(source: str, model: Starter) -> str:
+    return f"{source}_{model.figure}".replace('"', "")
+
+
+def _source(draft: Draft, directory: Path) -> Iterator[str]:
+    yield f"  {_scalar(draft.name)}:"
+    yield from wrap(f"Guessed: {draft.kind.why}.", 110, initial_indent="    # ", subsequent_indent="    # ")
+    yield f"    kind: {draft.kind.name}"
+    yield f"    path: {_scalar(draft.feed.pattern.removeprefix(directory.as_posix() + '/'))}"
+    for setting, value in draft.kind.settings.items():
+        yield f"    {setting}: {_value(value)}"
+    if draft.habits.shown or draft.habits.open:
+        yield "    format:" if draft.habits.shown else "    # format:"
+    for setting, value in draft.habits.shown.items():
+        yield f"      {setting}: {_scalar(value)}"
+    for setting, example in draft.habits.open.items():
+        yield f"    #   {setting}:  # set to {CHOICES[setting]}: {example!r} can be read either way"
+    yield "    columns:  # headers match whatever their case, spaces or underscores"
+    for guess in draft.guesses:
+        yield f"      {_scalar(guess.name)}: {_column(guess)}" + (f"  # {guess.remark}" if guess.remark else "")
+
+
+def _column(guess: Guess) -> str:
+    settings = guess.column.model_dump(exclude_defaults=True)
+    if len(settings) == 1:
+        return guess.type
+    return "{" + ", ".join(f"{setting}: {_value(value)}" for setting, value in settings.items()) + "}"
+
+
+def _value(value: str | bool | Sequence[str]) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return _scalar(value) if isinstance(value, str) else f"[{', '.join(map(_scalar, value))}]"
+
+
+def _scalar(text: str) -> str:
+    """Text that YAML reads back as the same text, in a block or inside brackets."""
+    if re.fullmatch(r"[\w/][\w/.*=()-]*", text) and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10**6).strip()
