@@ -19,13 +19,15 @@ _TEXT = dict.fromkeys(_NESTED, "to_json(#{n})::VARCHAR") | {"blob": "coalesce(tr
 def table(db: sql.Connection, file: Path) -> Table:
     with _readable():
         relation = db.sql(f"FROM {sql.parquet([file])}")
-    kinds = [kind.id for kind in relation.types]
+        header, kinds = headers.names(list(relation.columns)), [kind.id for kind in relation.types]
     texts = ", ".join(_TEXT.get(kind, "#{n}::VARCHAR").format(n=n) for n, kind in enumerate(kinds, 1))
     typed = [at for at, kind in enumerate(kinds) if kind in (*_NESTED, "decimal", "double", "float")]
 
     def records() -> Iterator[Record]:
         numbers = count(1)
         with _readable(), db.cursor() as cursor:
+            zone = sql.value(db, "SELECT current_setting('TimeZone')")
+            cursor.execute(f"SET TimeZone = {sql.literal(zone)}")
             cursor.execute(f"SELECT {texts} FROM {sql.parquet([file])}")
             while rows := cursor.fetchmany(10_000):
                 for cells in map(list, rows):
@@ -34,7 +36,7 @@ def table(db: sql.Connection, file: Path) -> Table:
                     yield Record(next(numbers), cells)
 
     scan = None if any(kind in _TEXT for kind in kinds) else ("parquet", file)
-    return Table(headers.names(list(relation.columns)), records, scan=scan, unit="record")
+    return Table(header, records, scan=scan, unit="record")
 
 
 @contextmanager
@@ -43,5 +45,5 @@ def _readable() -> Iterator[None]:
         yield
     except (duckdb.InterruptException, duckdb.OutOfMemoryException):
         raise
-    except duckdb.Error:
+    except (duckdb.Error, RuntimeError, UnicodeError):  # The last two: column names that are not UTF-8.
         raise Refusal("the Parquet data is cut short or damaged. Deliver the file again.") from None

@@ -82,7 +82,9 @@ def _lines(file: Path) -> Items:
     with file.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
             if len(line) > MAX_RECORD:
-                raise Refusal(f"the line is longer than the limit of {MAX_RECORD:,} bytes. Split the record.", number)
+                raise Refusal(
+                    f"the line is longer than the limit of {MAX_RECORD:,} characters. Split the record.", number
+                )
             try:
                 if line.strip():
                     yield number, parse(line)

@@ -17,6 +17,7 @@ _OFFSET = r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<oh>\d\d)(?::?(?P<om>[0-5]\d)
 _MOMENT = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.{{6,24}}?)(?:(?:T|,? +| at ){_CLOCK} ?{_OFFSET})?", _FLAGS
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII)
 _TIME = re.compile(_CLOCK, _FLAGS)
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|((?:19|20)\d\d)(\d\d)(\d\d)", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", _FLAGS)
@@ -45,6 +46,14 @@ def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
         return {order: datetime.combine(day, time(), zone) + since for order, day in days.items()}
     except (ValueError, OverflowError):
         return {}
+
+
+def iso(text: str) -> datetime | None:
+    """A shortcut past `readings` for the commonest spelling."""
+    try:
+        return datetime.fromisoformat(text) if _ISO.fullmatch(text) else None
+    except ValueError:
+        return None
 
 
 def by_format(text: str, pattern: str) -> datetime | None:

@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import cache
 
 from backfill_assets.landing.formats.table import BadValue
 
@@ -35,6 +36,7 @@ def readings(text: str) -> dict[str, Decimal]:
     }
 
 
+@cache
 def size(kind: str) -> tuple[int, int]:
     """The digits and scale of `decimal(18,2)`."""
     digits, scale = re.findall(r"\d+", kind)

@@ -116,13 +116,14 @@ def _scan(shape: Shape, files: Sequence[Path]) -> str:
             f"SELECT {n} AS file{cells} FROM {sql.parquet([file])}" for n, file in enumerate(files)
         )
     columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
-    # Respelling quotes every value and may take more bytes for it, so such lines get more room.
-    longest = MAX_RECORD if shape.kind == "csv" else 8 * MAX_RECORD
+    own = f"header = true, max_line_size = {MAX_RECORD}"
+    if shape.kind == "respelled":  # Quoting every value takes room, and a CRLF in the first one is not the line end.
+        own = rf"header = false, max_line_size = {8 * MAX_RECORD}, new_line = '\n'"
     return f"""
         SELECT file_index::BIGINT AS file, * FROM read_csv({sql.files(files)}, columns = {{{columns}}},
-            header = {shape.kind == "csv"}, delim = {sql.literal(shape.delimiter)}, quote = '"', escape = '"',
+            delim = {sql.literal(shape.delimiter)}, quote = '"', escape = '"',
             auto_detect = false, strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
-            compression = 'none', max_line_size = {longest})"""
+            compression = 'none', {own})"""
 
 
 def _typed(cell: str, column: Column, kind: str, raw: Shape | None, reading: Reading, zone: str) -> str:

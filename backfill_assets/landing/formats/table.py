@@ -78,7 +78,8 @@ class Table:
 
 def too_long(line: int) -> Refusal:
     return Refusal(
-        f"the record is longer than the limit of {MAX_RECORD:,} bytes. Look for a quote that is never closed.", line
+        f"the record is longer than the limit of {MAX_RECORD:,} characters. Look for a quote that is never closed.",
+        line,
     )
 
 

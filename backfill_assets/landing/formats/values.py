@@ -20,6 +20,7 @@ T = TypeVar("T")
 NULLS = ("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "Null", "null", "None", "NaN", "nan", "NaT", "\\N")
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), "true")
 BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false")
+_USUAL_NUMBER = re.compile(r"-?[0-9]+(\.[0-9][0-9]?)?")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # Full-width digits and signs.
 
 
@@ -71,6 +72,8 @@ class Speller:
         return lambda text: None if text in missing or text.strip() in missing else spell(text)
 
     def _number(self, column: Column, text: str) -> str:
+        if _USUAL_NUMBER.fullmatch(text) and (self._settings.decimal != "," or "." not in text):
+            return numbers.spell(Decimal(text), column.type, self._settings.round)
         found = numbers.readings(tidy(text))
         if not found:
             raise BadValue("is not a number. Correct it, or list it in `format.nulls` if it means a missing value.")
@@ -88,7 +91,7 @@ class Speller:
 
     def _moment(self, column: Column, text: str) -> str:
         text = tidy(text)
-        moment = moments.by_format(text, column.format) if column.format else None
+        moment = moments.by_format(text, column.format) if column.format else moments.iso(text)
         if moment is None:
             moment = self._usual_moment(column, text)
         if column.type != "date":

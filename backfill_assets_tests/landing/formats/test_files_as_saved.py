@@ -98,6 +98,11 @@ def test_parquet_is_not_rounded(desk):
     assert "record 2: column v: '1.005' would be rounded" in message
 
 
+def test_parquet_with_a_damaged_column_name_is_refused(desk):
+    content = parquet(desk, "SELECT 1 AS amount").replace(b"amount", b"am\xffunt")
+    assert "Parquet data is cut short or damaged" in desk.refusal(content, {"amount": "integer"})
+
+
 def test_parquet_files_of_one_header_may_differ_in_type(desk):
     deliveries = [desk.deliver(parquet(desk, f"SELECT {value} AS v")) for value in ("1", "2.25", "'3.5'")]
     assert desk.read(deliveries, {"v": "decimal(9,2)"}) == {}

@@ -1,7 +1,7 @@
 """A value is read exactly, or refused with the setting that settles it."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 MONEY = "decimal(18,2)"
@@ -169,6 +169,7 @@ def test_both_paths_give_the_same_values(desk, typed, delimiter, mark):
 
 
 @generated
+@example([("", '"'), ("", '"')], "\r\n")
 @given(st.lists(st.tuples(*[st.text('x ",\n\r', max_size=5)] * 2), max_size=2), st.sampled_from(["\n", "\r\n"]))
 def test_both_paths_split_fields_alike(desk, rows, end):
     content, columns = "".join(",".join(row) + end for row in [("a", "b"), *rows]), {"a": "text", "b": "text"}
