@@ -27,6 +27,10 @@ def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) 
     return db
 
 
+def use_zone(db: Connection, timezone: str) -> None:
+    db.execute(f"SET TimeZone = {literal(timezone)}")
+
+
 def name(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 
@@ -75,6 +79,16 @@ def rows(db: Connection, query: str) -> list[Row]:
 
 def value(db: Connection, query: str) -> Any:
     return db.execute(query).fetchall()[0][0]
+
+
+def samples(db: Connection, query: str, most: int = 5) -> list[Row]:
+    """A query's first rows as text, to show and to store."""
+    return rows(db, f"SELECT COLUMNS(*)::VARCHAR FROM (FROM ({query}) ORDER BY ALL LIMIT {most})")
+
+
+def row_hash(columns: Iterable[str]) -> str:
+    """Sums to a digest that ignores row order. Hashed twice, as DuckDB mixes in the last column only weakly."""
+    return f"hash(hash({', '.join(columns)}))"
 
 
 def cause(error: duckdb.Error) -> str:

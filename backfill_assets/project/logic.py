@@ -33,6 +33,8 @@ class Logic(Section):
     """The SQL of the helper views that the model reads, each after those it needs."""
     inputs: dict[str, Input] = {}
     """By the name that the code uses. After a migration, that name leads to the new series."""
+    columns: dict[str, str] = {}
+    """A pandas model's columns and DuckDB types: a frame's own types would vary with the days in it."""
     origin: str | None = None
     """For a series made by a migration: the table that the project calls it."""
 

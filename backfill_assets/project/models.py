@@ -10,6 +10,7 @@ from backfill_assets.project.code import Code, read_python, read_sql
 from backfill_assets.project.document import Document
 from backfill_assets.project.logic import Input, Logic, digest
 from backfill_assets.project.settings import Model, Settings
+from backfill_assets.project.sources import Column
 from backfill_assets.project.windows import Window
 
 RESERVED_SCHEMAS = {"raw", "ops", "quarantine", "temp", "system", "memory", "warehouse", "canary", "information_schema"}
@@ -99,6 +100,13 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
         each: Input(table=each, window=model.inputs.get(each, usual) if model.build == "daily" else _EVERYTHING)
         for each in sorted(reads)
     }
+    if file.path.endswith(".py") != bool(model.columns):
+        advice = (
+            "Add `columns: {day: date, ...}`" if file.path.endswith(".py") else "Remove `columns`, and cast in the SQL"
+        )
+        raise document.error(
+            ["models", name], f"pandas models, and only they, declare their columns. {advice} for {name}."
+        )
     assert model.build != "view"
     return Logic(
         table=name,
@@ -107,6 +115,7 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
             model.build,
             timezone,
             file.code.essence,
+            model.columns,
             {each: files[each].code.essence for each in sorted(views)},
             {each: [read.window.back, read.window.ahead] for each, read in inputs.items()},
         ),
@@ -116,4 +125,5 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
         text=file.text,
         views={each: files[each].text for each in views},
         inputs=inputs,
+        columns={column: Column(type=kind).sql_type for column, kind in model.columns.items()},
     )

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from backfill_assets.project.base import Amount, Identifier, Names, Section, Zone
 from backfill_assets.project.contracts import Calendar, Check, Metric
-from backfill_assets.project.sources import Source
+from backfill_assets.project.sources import ColumnType, Source
 from backfill_assets.project.windows import Extent, Window
 
 
@@ -24,6 +24,8 @@ class Model(Section):
     """The days before each day that the model reads, of every input."""
     inputs: dict[str, Annotated[Window, BeforeValidator(_window, json_schema_input_type=Extent | Window | None)]] = {}
     """A window per input, instead of `lookback`. A number is days back; `week`, `month` or `all` is all of it."""
+    columns: dict[str, ColumnType] = {}
+    """For a pandas model: the columns it returns, with their types."""
     key: Names = ()
     """Columns that are unique across the whole table, and never null."""
     not_null: Names = ()

@@ -34,8 +34,11 @@ def _type(value: str) -> str:
     raise ValueError(f"{value} is not a column type. {suggest(spelt, [*TYPES, 'decimal(18,2)'])}")
 
 
+ColumnType = Annotated[str, AfterValidator(_type)]
+
+
 class Column(Section):
-    type: Annotated[str, AfterValidator(_type)]
+    type: ColumnType
     """text, boolean, integer, bigint, double, decimal(p,s), date, time, timestamp, timestamptz or json."""
     aliases: Names = ()
     """Other headers that this column has had."""

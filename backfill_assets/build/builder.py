@@ -1,0 +1,209 @@
+"""Walking an edit's footprint, table by table. The plan and the build are the same walk."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.build import dimensions, models, staging
+from backfill_assets.build.candidate import Candidate
+from backfill_assets.build.faults import DataError, ModelError, explained
+from backfill_assets.build.fingerprints import Sums
+from backfill_assets.build.probe import probe
+from backfill_assets.build.writer import write
+from backfill_assets.days import WHOLE
+from backfill_assets.landing.catalog import catalogs
+from backfill_assets.ledger import versions
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.versions import Version
+from backfill_assets.plan.footprint import stale_days
+from backfill_assets.plan.graph import Graph
+from backfill_assets.project.logic import Logic, digest
+from backfill_assets.workspace import Workspace
+
+
+def build(
+    ws: Workspace,
+    base: Release,
+    recipe: Recipe,
+    edit: Edit | None = None,
+    *,
+    only: Mapping[str, Iterable[date]] | None = None,
+    dry: bool = False,
+    reuse: bool = True,
+    chunk_days: int | None = None,
+) -> Candidate:
+    """Build what `recipe` has that `base` lacks. The caller holds `ws.writing()`.
+
+    `only` stops at some days of some tables, and what they are built from. `dry` computes only raw tables and
+    dimensions, which are cheap and decide the footprint; other days are left missing, and taken to change.
+    Without `reuse`, no earlier version or file is trusted.
+    """
+    candidate = Candidate(base, edit or Edit(start=recipe.start), Graph(recipe), catalogs(ws, recipe))
+    needed = None if only is None else candidate.graph.needs(only)
+    for table in candidate.graph.order:
+        step = _Step(ws, candidate, table, reuse, chunk_days or ws.settings.engine.chunk_days)
+        step.walk(None if needed is None else needed[table], dry)
+    return candidate
+
+
+class _Step:
+    """One table's part of the walk."""
+
+    def __init__(self, ws: Workspace, candidate: Candidate, table: str, reuse: bool, chunk_days: int) -> None:
+        self.ws, self.candidate, self.table, self.reuse, self.chunk_days = ws, candidate, table, reuse, chunk_days
+        self.graph = candidate.graph
+        self.logic = self.graph.logic(table)
+        self.old = candidate.published(table)
+        days = self.graph.days(table)
+        self.versions = candidate.tables[table] = {day: each for day, each in self.old.items() if day in days}
+        self.errors: dict[str, set[date]] = defaultdict(set)
+
+    def walk(self, needed: Collection[date] | None, dry: bool) -> None:
+        candidate, table = self.candidate, self.table
+        stale = stale_days(table, self.graph, candidate.base.snapshot, candidate.sources, candidate.moved)
+        stale = {day: why for day, why in stale.items() if needed is None or day in needed}
+        for day in stale:
+            self.versions.pop(day, None)
+        reads = self.graph.inputs(table)
+        blocked = {day for read in reads for day in self.graph.reaches(table, read, candidate.missing[read.table])}
+        keys = self._keys([day for day in stale if day not in blocked])
+        cached = versions.by_inputs(self.ws.ledger, keys.values()) if self.reuse else {}
+        self._place(cached.values())
+        if not dry or self.logic.kind == "raw" or self.logic.is_dimension:
+            self._build({day: key for day, key in keys.items() if key not in cached})
+        if not dry:
+            self._probe(stale.keys() & self.versions.keys())
+
+        candidate.footprint[table] = stale
+        candidate.reused[table] = {each.day for each in cached.values()}
+        candidate.missing[table] = stale.keys() - self.versions.keys()
+        candidate.moved[table] = {
+            day: why
+            for day, why in stale.items()
+            if day not in self.versions
+            or day not in self.old
+            or self.versions[day].fingerprint != self.old[day].fingerprint
+        }
+        for message, days in self.errors.items():
+            candidate.faults.append(
+                Finding(check="build", status="fail", table=table, days=frozenset(days), message=message)
+            )
+
+    def _keys(self, days: Sequence[date]) -> dict[date, str]:
+        """Each day's cache key: its logic, and the fingerprints of all that it is built from."""
+        if not days:
+            return {}
+        inputs = self._slice_ids(days) if self.logic.reading else self._fingerprints(days)
+        return {day: digest(self.graph.logic(self.table, day).version, day, inputs[day]) for day in days}
+
+    def _slice_ids(self, days: Sequence[date]) -> Mapping[date, object]:
+        source, admitted = self.candidate.sources[self.logic.source], self.graph.recipe.admitted
+        cumulative = self.logic.is_dimension and self.logic.kind == "staging"
+        self.slices = source.by_day(admitted, self.graph.first, None if cumulative else set(days))
+        found: dict[date, str] = {}
+        before = ""
+        for day in sorted(self.graph.days(self.table)) if cumulative else days:
+            ids = [each.id for each in self.slices[day]]
+            linked = sorted(source.linked(ids, admitted)) if self.logic.kind == "staging" else []
+            found[day] = before = digest(ids, linked, cumulative and before, day == self.graph.first)
+        return found
+
+    def _fingerprints(self, days: Sequence[date]) -> Mapping[date, object]:
+        graph = self.graph
+        sums = {
+            read: Sums(self.candidate.tables[read.table], graph.reads(read, days)) for read in graph.inputs(self.table)
+        }
+        covered = digest(sorted(graph.recipe.days)) if self.logic.kind != "daily" else None
+        return {
+            day: [covered]
+            + [
+                sums[read].total
+                if day == WHOLE or not graph.logic(read.table).is_partitioned
+                else sums[read].between(*read.window.reads(day, graph.first, graph.last))
+                for read in graph.logic(self.table, day).inputs.values()
+            ]
+            for day in days
+        }
+
+    def _build(self, keys: dict[date, str]) -> None:
+        by_logic = defaultdict(list)
+        for day in keys:
+            by_logic[self.graph.logic(self.table, day).version].append(day)
+        for days in by_logic.values():
+            logic = self.graph.logic(self.table, days[0])
+            in_one_piece = logic.kind in {"raw", "whole"} or logic.is_dimension
+            size = len(days) if in_one_piece else self.chunk_days
+            sql.use_zone(self.ws.db, logic.timezone)
+            try:
+                for n in range(0, len(days), size):
+                    self._chunk(logic, {day: keys[day] for day in days[n : n + size]}, divisible=not in_one_piece)
+                    self.ws.progress(f"building {self.table}", min(n + size, len(days)), len(days))
+            except ModelError as error:
+                self.candidate.faults.append(
+                    Finding(check="compile", status="fail", table=self.table, message=str(error))
+                )
+                return
+
+    def _chunk(self, logic: Logic, keys: dict[date, str], divisible: bool) -> None:
+        """Build some days as one checkpoint. If their rows break the model, halve them to find the days that do."""
+        try:
+            with explained(logic):
+                built = self._compute(logic, keys)
+        except DataError as error:
+            days = list(keys)
+            if divisible and len(days) > 1:
+                for half in (days[: len(days) // 2], days[len(days) // 2 :]):
+                    self._chunk(logic, {day: keys[day] for day in half}, divisible)
+            else:
+                self.errors[next(iter(self.errors), str(error))].update(days)
+            return
+        self._place(built.values())
+        # A dimension is cheap to build again, so its unchanged days are not worth a ledger row each.
+        new = [each for day, each in built.items() if not logic.is_dimension or self.versions[day] is each]
+        versions.add_versions(self.ws.ledger, new)
+
+    def _compute(self, logic: Logic, keys: dict[date, str]) -> dict[date, Version]:
+        ws, graph = self.ws, self.graph
+        if logic.reading is None:
+            days = graph.days(self.table) if logic.kind == "whole" else keys
+            output = models.run(ws, logic, graph, self.candidate.tables, days)
+            if logic.kind == "daily" and len(keys) > 1 and output.details[next(iter(keys))]["stray"]:
+                raise DataError("rows fall outside these days")  # halving finds the days that they come from
+        else:
+            source = self.candidate.sources[logic.source]
+            if logic.kind == "raw":
+                return {
+                    day: staging.raw_version(logic, source, day, self.slices[day], key) for day, key in keys.items()
+                }
+            slices = {day: self.slices[day] for day in (graph.days(self.table) if logic.is_dimension else keys)}
+            linked = source.linked((each.id for found in slices.values() for each in found), graph.recipe.admitted)
+            stage = dimensions.stage if logic.is_dimension else staging.stage
+            output = stage(ws, logic, source, slices, linked, graph.first)
+        return write(ws, logic, output, keys, self.old if self.reuse else {})
+
+    def _place(self, found: Iterable[Version]) -> None:
+        """Put versions in the candidate. One that says nothing new leaves the published version where it is."""
+        for version in found:
+            old = self.old.get(version.day)
+            same = old is not None and _substance(old) == _substance(version)
+            self.versions[version.day] = old if old and same else version
+
+    def _probe(self, days: set[date]) -> None:
+        for _, logic in self.graph.recipe.logic[self.table]:
+            if own := frozenset(day for day in days if self.versions[day].logic == logic.version):
+                try:
+                    with explained(logic):
+                        problem = probe(self.ws, self.candidate, logic)
+                except DataError as error:
+                    problem = str(error)
+                if problem:
+                    self.candidate.faults.append(
+                        Finding(check="window", status="fail", table=self.table, days=own, message=problem)
+                    )
+
+
+def _substance(version: Version) -> tuple[str, ...]:
+    return version.logic, version.fingerprint, version.content, version.detail_json

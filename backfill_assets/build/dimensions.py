@@ -1,0 +1,113 @@
+"""Dimensions: keyed rows that are each in force from their `valid_from` until the key's next row.
+
+A day's version stores the rows that begin on it. `valid_to` is derived on reading, so a new row rewrites no old file.
+"""
+
+from collections.abc import Iterable
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.build import fingerprints, staging
+from backfill_assets.build.writer import Output
+from backfill_assets.days import DAY
+from backfill_assets.landing.catalog import Catalog
+from backfill_assets.ledger.versions import Days, Shape
+from backfill_assets.project.logic import Logic
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+
+def stage(
+    ws: Workspace, logic: Logic, source: Catalog, slices: staging.Slices, linked: Iterable[int], start: date
+) -> Output:
+    """A dimension's staging. `slices` has every day of the table."""
+    reading = source.reading
+    assert reading.valid_from is not None
+    details = staging.judge(ws, logic, source, slices, linked, start)
+    kind = reading.types[reading.valid_from]
+    shown = reading.types | {"valid_from": kind, "valid_to": kind}
+    shape = Shape(tuple(shown.items()), "dimension", reading.key, ("_deleted", "_order"))
+    begins = sql.name(reading.valid_from)
+    order = sql.name(reading.instants(logic.timezone).get(reading.valid_from, reading.valid_from))
+    others = [name for name in reading.types if name != "valid_from"]
+    ws.db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE begun AS
+        SELECT _day, {sql.names(others)}, {begins} AS valid_from, _deleted, {order} AS _order, _batch, _row, _landed_at
+        FROM judged WHERE _wins""")
+    if reading.snapshots:
+        for day, unchanged in _keep_changes(ws, shape, [name for name in others if name != reading.valid_from]):
+            details[day]["account"]["duplicate"] += unchanged
+    return Output("FROM begun", shape, details, _in_force(ws, shape, slices, start))
+
+
+def history(ws: Workspace, versions: Days) -> str:
+    """The whole dimension, with `valid_to`, and with `_until`: when the key's next real row begins."""
+    shape = next(iter(versions.values())).shape
+    scan = views.files_of(ws.store, versions.values())
+    if scan is None:
+        return views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
+    return (
+        f"SELECT {sql.names(name for name, _ in shape.columns)}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
+    )
+
+
+def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
+    """What a model sees of a `history` between two days: just what those days' fingerprints cover.
+
+    A key's last row stays visible after a tombstone has ended it, so that ASOF gives one answer however days are chunked.
+    """
+    after = sql.literal(last + DAY)
+    seen = [
+        f"CASE WHEN valid_to < {after} THEN valid_to END AS valid_to" if name == "valid_to" else sql.name(name)
+        for name, _ in shape.columns
+    ]
+    recent = "true" if first <= start else f"(_until IS NULL OR _until > {sql.literal(first)})"
+    return f"SELECT {', '.join(seen)} FROM {table} WHERE valid_from < {after} AND {recent}"
+
+
+def _dated(rows: str, shape: Shape) -> str:
+    return f"""
+        SELECT *, lead(valid_from) OVER later AS valid_to,
+               lead(CASE WHEN NOT _deleted THEN valid_from END IGNORE NULLS) OVER later AS _until
+        FROM {rows} WINDOW later AS (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"""
+
+
+def _in_force(ws: Workspace, shape: Shape, days: Iterable[date], start: date) -> dict[date, int]:
+    """Each row's hash is added on its first day and taken off after its last, so a running sum covers each day."""
+    ends = f"greatest(_until::DATE + (_until > _until::DATE)::INTEGER, {sql.literal(start + DAY)})"
+    steps = dict(
+        ws.db.execute(f"""
+        WITH dated AS MATERIALIZED (
+            SELECT _day, _until, {fingerprints.row_hash(shape)}::HUGEINT AS hash FROM ({_dated("begun", shape)}))
+        SELECT day, sum(hash) FROM (
+            SELECT _day AS day, hash FROM dated UNION ALL SELECT {ends}, -hash FROM dated WHERE _until IS NOT NULL)
+        GROUP BY day""").fetchall()
+    )
+    found, total = {}, 0
+    for day in sorted(days):
+        found[day] = total = total + steps.get(day, 0)
+    return found
+
+
+def _keep_changes(ws: Workspace, shape: Shape, values: list[str]) -> list[tuple[date, int]]:
+    """Reduce snapshots to the rows that changed, and a tombstone for each key that left. Counts the rest by day."""
+
+    def same(names: Iterable[str]) -> str:
+        return " AND ".join(f"this.{sql.name(name)} IS NOT DISTINCT FROM other.{sql.name(name)}" for name in names)
+
+    ws.db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE snapshots AS
+        WITH turns AS (
+            SELECT _order, row_number() OVER (ORDER BY _order) AS _turn,
+                   lead(struct_pack(d := _day, v := valid_from, o := _order)) OVER (ORDER BY _order) AS _next
+            FROM (SELECT DISTINCT _day, valid_from, _order FROM begun)),
+        listed AS (FROM begun JOIN turns USING (_order))
+        SELECT *, EXISTS (FROM listed other WHERE other._turn = this._turn - 1 AND {same(values)}) AS _unchanged,
+               _next IS NOT NULL AND NOT EXISTS (FROM listed other WHERE other._turn = this._turn + 1 AND {same(shape.key)}) AS _leaves
+        FROM listed this;
+        CREATE OR REPLACE TEMP TABLE begun AS
+        SELECT * EXCLUDE (_turn, _next, _unchanged, _leaves) FROM snapshots WHERE NOT _unchanged
+        UNION ALL BY NAME
+        SELECT {sql.names(shape.key)}, _next.d AS _day, _next.v AS valid_from, _next.o AS _order, true AS _deleted
+        FROM snapshots WHERE _leaves""")
+    return ws.db.execute("SELECT _day, count(*) FROM snapshots WHERE _unchanged GROUP BY _day").fetchall()

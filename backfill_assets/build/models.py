@@ -1,0 +1,85 @@
+"""Running a model on some days of its inputs."""
+
+import re
+from collections.abc import Collection
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.build import dimensions
+from backfill_assets.build.faults import ModelError
+from backfill_assets.build.writer import Output
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger.versions import Detail, Shape, Tables
+from backfill_assets.plan.graph import Graph
+from backfill_assets.project.logic import Input, Logic, digest
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+
+def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date]) -> Output:
+    """The model's rows for `days`. It sees its inputs cut to those days and their windows, and `days` itself."""
+    for name, read in logic.inputs.items():
+        views.define(ws.db, name, _input(ws, read, graph, tables, days))
+    listed = graph.recipe.days if WHOLE in days else days
+    ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(sorted(listed), 'DATE')}")
+    shape, query = execute(ws.db, logic)
+    if not logic.is_partitioned:
+        return Output(f"SELECT {sql.literal(WHOLE)} AS _day, * FROM ({query})", shape)
+    inside = f"day IN ({sql.members(days, 'DATE')})"
+    stray = sql.samples(ws.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
+    details = {day: Detail(stray=stray) for day in days}
+    return Output(f"SELECT day AS _day, * FROM ({query}) WHERE {inside}", shape, details)
+
+
+def execute(db: sql.Connection, logic: Logic) -> tuple[Shape, str]:
+    """Fill `output` from the inputs now defined. Returns its shape, and a query for it in types that Parquet keeps."""
+    for name, text in logic.views.items():
+        views.define(db, name, text)
+    if logic.is_python:
+        from backfill_assets.build.frames import run_pandas
+
+        run_pandas(db, logic)
+    else:
+        db.execute(f"CREATE OR REPLACE TEMP TABLE output AS {logic.text}")
+    columns = {name: _storable(kind) for name, kind, *_ in db.execute("DESCRIBE output").fetchall()}
+    if logic.is_partitioned:
+        day = next((name for name in columns if name.lower() == "day"), None)
+        if day is None or not columns[day].startswith(("DATE", "TIMESTAMP")):
+            raise ModelError(
+                f"{logic.file}:1: the model must return a date column named day. "
+                f"Add one, or set `build: unpartitioned` for {logic.declared_as} in backfill.yaml."
+            )
+        columns = {("day" if name == day else name): "DATE" if name == day else kind for name, kind in columns.items()}
+    if "_day" in columns:
+        raise ModelError(f"{logic.file}:1: the column name _day is reserved. Rename it.")
+    casts = ", ".join(f"{sql.name(name)}::{kind} AS {sql.name(name)}" for name, kind in columns.items())
+    return Shape(tuple(columns.items())), f"SELECT {casts} FROM output"
+
+
+def _input(ws: Workspace, read: Input, graph: Graph, tables: Tables, days: Collection[date]) -> str:
+    versions, wanted = tables[read.table], graph.reads(read, days)
+    if not graph.logic(read.table).is_dimension:
+        return views.select(ws.store, versions, wanted)
+    # Every chunk reads all of a dimension's files, so they are read once for as long as they stay the same.
+    held, key = sql.name(f"history of {read.table}"), digest([each.content for _, each in sorted(versions.items())])
+    if ws.cache.get(held) != key:
+        ws.db.execute(f"CREATE OR REPLACE TABLE {held} AS {dimensions.history(ws, versions)}")
+        ws.cache[held] = key
+    return dimensions.cut(f"main.{held}", versions[graph.first].shape, min(wanted), max(wanted), graph.first)
+
+
+def _astray(logic: Logic, graph: Graph, inside: str) -> str:
+    """The rows that no day would keep. A model with a window also returns its neighbours' rows, which they build."""
+    windows = [read.window for read in logic.inputs.values()]
+    lost = "day IS NULL OR day <> day::DATE"
+    if logic.kind == "daily" and not any(window.is_wide for window in windows):
+        return f"{lost} OR NOT {inside}"
+    if any(window.ahead in {"week", "month"} for window in windows):
+        return f"{lost} OR day < {sql.literal(graph.first)}"  # the first period's row, if `start` cuts that period
+    return lost
+
+
+def _storable(kind: str) -> str:
+    # Parquet would turn a HUGEINT, which is what sum() makes of integers, into a DOUBLE.
+    kind = re.sub(r"\bU?HUGEINT\b", "BIGINT", kind)
+    return "VARCHAR" if kind.startswith(("ENUM", '"NULL"')) else kind

@@ -1,0 +1,113 @@
+"""Turning computed rows into versions: one write-once Parquet file for each day that has rows."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from backfill_assets import sql
+from backfill_assets.build import fingerprints
+from backfill_assets.ledger.database import now
+from backfill_assets.ledger.versions import Days, Detail, Shape, Version
+from backfill_assets.project.logic import Logic
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Output:
+    """Rows that have been computed and not yet stored."""
+
+    query: str
+    """Selects the columns to store, and each row's partition as `_day`."""
+    shape: Shape
+    details: Mapping[date, Detail] = field(default_factory=dict)
+    in_force: Mapping[date, int] | None = None
+    """For a dimension: a digest of the rows in force on each day."""
+
+
+def new_version(logic: Logic, day: date, inputs: str, content: str, rows: int, shape: Shape, detail: Detail) -> Version:
+    return Version(
+        secrets.token_hex(8), logic.table, day, logic.version, inputs, content, content, rows,
+        json.dumps(shape), json.dumps({key: value for key, value in detail.items() if value}, sort_keys=True), now(),
+    )  # fmt: skip
+
+
+def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str], earlier: Days) -> dict[date, Version]:
+    """Store the days in `keys`. A day with the same rows as its `earlier` version shares that one's file."""
+    shape, dialect = output.shape, fingerprints.dialect(ws.db)
+    measured = _measure(ws, logic, output)
+    contents: dict[date, str] = {}
+    details: dict[date, Detail] = {}
+    unstored = []
+    for day in keys:
+        stored, total, _, detail = measured.get(day, (0, None, 0, Detail()))
+        contents[day] = fingerprints.fingerprint(dialect, shape, stored, total)
+        details[day] = detail | output.details.get(day, Detail())
+        if (old := earlier.get(day)) and _content_now(ws, old, dialect) == contents[day]:
+            contents[day] = old.content
+            if old.detail.get("trace") == detail.get("trace"):
+                details[day]["files"] = old.detail.get("files", {})
+                continue
+        if stored:
+            unstored.append(day)
+    for day, files in _store(ws, logic.table, output.query, unstored).items():
+        details[day]["files"] = files
+
+    versions = {}
+    for day, key in keys.items():
+        rows = measured[day][2] if day in measured else 0
+        versions[day] = new_version(logic, day, key, contents[day], rows, shape, details[day])
+        if output.in_force is not None:
+            seen = fingerprints.fingerprint(dialect, shape, output.in_force[day])
+            versions[day] = versions[day]._replace(fingerprint=seen)
+    return versions
+
+
+def _measure(ws: Workspace, logic: Logic, output: Output) -> dict[date, tuple[int, int | None, int, Detail]]:
+    """For each day with rows: how many are stored, their hashes' sum, how many readers see, and what checks need."""
+    shape = output.shape
+    dimension = shape.layout == "dimension"
+    names = [name for name, _ in shape.columns if not (dimension and name == "valid_to")]
+    seen = " FILTER (NOT _deleted)" if dimension else ""
+    zone = next((name for name in ws.project.table(logic).key if name in names), None)
+    key = f"{sql.name(zone)}::VARCHAR" if zone else "NULL"
+    trace = "NULL" if shape.layout == "model" else f"sum({sql.row_hash(['_batch', '_row'])})::VARCHAR"
+    found = {}
+    for day, stored, total, rows, low, high, traced, *filled in ws.db.execute(f"""
+        SELECT _day, count(*), sum({fingerprints.row_hash(shape)}), count(*){seen}, min({key}), max({key}), {trace},
+               {", ".join(f"count({sql.name(name)}){seen}" for name in names)}
+        FROM ({output.query}) GROUP BY _day""").fetchall():
+        detail = Detail(nulls={name: rows - n for name, n in zip(names, filled, strict=True) if n < rows})
+        if zone and low is not None:
+            detail["zone"] = [zone, low, high]
+        if traced:
+            detail["trace"] = traced
+        found[day] = (stored, total, rows, detail)
+    return found
+
+
+def _content_now(ws: Workspace, version: Version, dialect: str) -> str:
+    """A version's fingerprint as this DuckDB would make it."""
+    if version.content.startswith(f"{dialect}-"):
+        return version.content
+    scan = views.files_of(ws.store, [version])
+    query = f"SELECT count(*), sum({fingerprints.row_hash(version.shape)}) FROM {scan}"
+    return fingerprints.fingerprint(
+        dialect, version.shape, *(ws.db.execute(query).fetchall()[0] if scan else (0, None))
+    )
+
+
+def _store(ws: Workspace, table: str, query: str, days: list[date]) -> dict[date, dict[str, str]]:
+    if not days:
+        return {}
+    folder = ws.store.new(f"tables/{table}")
+    ws.db.execute(f"""
+        COPY (FROM ({query}) WHERE _day IN ({", ".join(map(sql.literal, days))}))
+        TO {sql.literal(folder)} (FORMAT parquet, PARTITION_BY (_day))""")
+    found: dict[date, dict[str, str]] = {day: {} for day in days}
+    for name, sha256 in ws.store.keep(sorted(folder.glob("*/*"))).items():
+        found[date.fromisoformat(Path(name).parent.name.removeprefix("_day="))][name] = sha256
+    return found

@@ -1,0 +1,246 @@
+"""The checks that a project declares under `checks`, and its canary queries."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+
+from backfill_assets import sql
+from backfill_assets.checks import figures
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import DAY, WHOLE, count, describe, span
+from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.ledger.versions import Days
+from backfill_assets.project.base import allowed
+from backfill_assets.project.code import read_sql
+from backfill_assets.project.contracts import (
+    CategoryShift,
+    Check,
+    KnownRecord,
+    Metric,
+    NullRate,
+    Reconcile,
+    SqlCheck,
+    Unmatched,
+)
+from backfill_assets.store import views
+
+
+@dataclass
+class _Result:
+    judged: Iterable[date]
+    wrong: Iterable[date] = ()
+    message: str = ""
+    samples: list[sql.Row] = field(default_factory=list)
+    numbers: dict[str, float] = field(default_factory=dict)
+
+
+def check_declared(review: Review) -> Iterator[Finding]:
+    candidate = review.candidate
+    for name, check in review.ws.settings.checks.items():
+        # After a migration, a check follows the series that the project's files now describe.
+        named = {key: getattr(check, key) for key in ("table", "against") if hasattr(check, key)}
+        tables = {key: candidate.recipe.series.get(table, table) for key, table in named.items()}
+        if not all(candidate.tables.get(table) for table in tables.values()):
+            continue
+        table = tables["table"]
+        try:
+            result = _run(review, check.model_copy(update=tables))
+        except (duckdb.ProgrammingError, duckdb.DataError, ProjectError) as error:
+            cause = sql.cause(error) if isinstance(error, duckdb.Error) else str(error)
+            message = str(
+                review.ws.project.document.error(["checks", name], f"{cause.rstrip('.!')}. Correct the check.")
+            )
+            waiting = any(map(review.is_waiting, tables.values()))
+            yield (
+                finding(name, "warn", table, (), message) if waiting else finding("compile", "fail", None, (), message)
+            )
+            continue
+        if wrong := frozenset(result.wrong):
+            status: Status = "warn" if check.severity == "warn" else "fail"
+            yield finding(name, status, table, wrong, result.message, samples=result.samples, numbers=result.numbers)
+        if clean := frozenset(result.judged) - wrong:
+            yield finding(name, "pass", table, clean, check.description or "Passed.", numbers=result.numbers)
+
+
+def check_canary(review: Review) -> Iterator[Finding]:
+    for name, query in review.ws.settings.canary.queries.items():
+        try:
+            _show(review, query, ())
+            answer = sql.rows(review.ws.db, query)
+        except (duckdb.ProgrammingError, duckdb.DataError, ProjectError) as error:
+            yield finding(
+                name,
+                "fail",
+                None,
+                (),
+                f"The canary query {name} does not run on this candidate: {' '.join(str(error).split())}",
+            )
+            continue
+        if answer and all(next(iter(row.values())) is True for row in answer):
+            yield finding(name, "pass", None, (), f"The canary query {name} returns true.")
+        else:
+            samples = [{key: str(value) for key, value in row.items()} for row in answer[:5]]
+            yield finding(name, "fail", None, (), f"The canary query {name} does not return true.", samples=samples)
+
+
+def _run(review: Review, check: Check) -> _Result:
+    if isinstance(check, Reconcile):
+        return _reconcile(review, check)
+    if not (days := review.scope[check.table]):
+        return _Result(())
+    match check:
+        case NullRate():
+            return _null_rate(review, check, days)
+        case Unmatched():
+            return _unmatched(review, check, days)
+        case CategoryShift():
+            return _category_shift(review, check, days)
+        case KnownRecord():
+            return _known_record(review, check, days)
+        case SqlCheck():
+            return _custom(review, check, days)
+
+
+def _reconcile(review: Review, check: Reconcile) -> _Result:
+    ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
+    touched = set(figures.periods_of(ws, check.grain, review.scope[check.table] | review.scope[check.against]).values())
+    periods = {}
+    for period in touched:
+        days = [WHOLE] if period.first == WHOLE else span(max(period.first, review.candidate.graph.first), period.last)
+        if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):
+            periods |= dict.fromkeys(days, period)
+    if not periods:
+        return _Result(())
+    theirs = figures.compute(ws, Metric(model=check.against, value=check.against_value, by=check.by), truth, periods)
+    mine = figures.compute(ws, Metric(model=check.table, value=check.value, by=check.by), ours, periods)
+    moves = list(figures.moves(theirs, mine))
+    gaps = [
+        move
+        for move in moves
+        if (move.segment or not check.by) and abs(move.change) > allowed(check.tolerance, move.old or 0)
+    ]
+    gaps.sort(key=lambda move: -abs(move.change))
+    apart = {move.period for move in gaps}
+    wrong = [day for day, period in periods.items() if period in apart]
+    samples = [
+        {
+            "period": move.place,
+            check.table: figures.number(move.new),
+            check.against: figures.number(move.old),
+            "delta": figures.number(move.change),
+        }
+        for move in gaps[:5]
+    ]
+    delta = sum((move.change for move in moves if not move.segment), Decimal(0))
+    message = f"It differs from {check.against} by more than {check.tolerance} on {describe(wrong)}."
+    return _Result(periods, wrong, message, samples, {"delta": float(delta)})
+
+
+def _null_rate(review: Review, check: NullRate, days: frozenset[date]) -> _Result:
+    versions = review.candidate.tables[check.table]
+    if check.column not in (columns := views.columns(versions)):
+        raise ProjectError(f"there is no column {check.column}. {suggest(check.column, columns)}")
+    nulls = {day: versions[day].detail.get("nulls", {}).get(check.column, 0) for day in days}
+    rows = (
+        f"FROM {review.rows(check.table, [day for day in days if nulls[day]])} WHERE {sql.name(check.column)} IS NULL"
+    )
+    return _limit(review, versions, nulls, check.at_most, f"have no {check.column}", rows)
+
+
+def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Result:
+    pairs = zip(check.columns, check.against_columns or check.columns, strict=False)
+    joined = [f"ours.{sql.name(left)} = theirs.{sql.name(right)}" for left, right in pairs]
+    day = review.day_sql(check.table, "ours.")
+    if review.candidate.graph.logic(check.against).is_dimension and WHOLE not in days:
+        joined.append(f"theirs.valid_from < {day} + 1 AND coalesce(theirs.valid_to > {day}, true)")
+    rows = f"FROM {review.rows(check.table, days)} ours ANTI JOIN {review.rows(check.against)} theirs ON {' AND '.join(joined)}"
+    counts = dict.fromkeys(days, 0) | dict(review.ws.db.execute(f"SELECT {day}, count(*) {rows} GROUP BY 1").fetchall())
+    return _limit(
+        review, review.candidate.tables[check.table], counts, check.at_most, f"match nothing in {check.against}", rows
+    )
+
+
+def _limit(review: Review, versions: Days, counts: dict[date, int], at_most: str, what: str, rows: str) -> _Result:
+    wrong = [day for day, n in counts.items() if n > allowed(at_most, versions[day].rows)]
+    message = (
+        f"{count(sum(counts[day] for day in wrong), 'row')} {what} on {describe(wrong)}; the limit is {at_most} a day."
+    )
+    share = 100 * sum(counts.values()) / max(sum(versions[day].rows for day in counts), 1)
+    return _Result(counts, wrong, message, sql.samples(review.ws.db, rows) if wrong else [], {"percent": share})
+
+
+def _category_shift(review: Review, check: CategoryShift, days: frozenset[date]) -> _Result:
+    new, old = review.candidate.tables[check.table], review.candidate.published(check.table)
+    restated = {day for day in days if day in old and old[day].rows and check.column in dict(old[day].shape.columns)}
+    weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {WHOLE}}
+
+    def counted(versions: Days, on: Iterable[date]) -> dict[date, Counter[str]]:
+        found: dict[date, Counter[str]] = defaultdict(Counter)
+        rows = views.select(review.ws.store, versions, on)
+        query = f"SELECT {review.day_sql(check.table)}, {sql.name(check.column)}::VARCHAR, count(*) FROM ({rows}) GROUP BY ALL"
+        for day, value, n in review.ws.db.execute(query).fetchall():
+            found[day][value] = n
+        return found
+
+    now, then = counted(new, days.union(*weeks.values())), counted(old, restated) if restated else {}
+    shifts = []
+    for day in sorted(days):
+        before = then[day] if day in then else sum((now[each] for each in weeks.get(day, ())), Counter())
+        for value in before.keys() | now[day].keys() if before and now[day] else ():
+            was, share = 100 * before[value] / before.total(), 100 * now[day][value] / now[day].total()
+            shifts.append(
+                (
+                    abs(share - was),
+                    day,
+                    {"day": str(day), check.column: value, "was": f"{was:.1f}%", "becomes": f"{share:.1f}%"},
+                )
+            )
+    shifts.sort(key=lambda shift: -shift[0])
+    over = [shift for shift in shifts if shift[0] > float(check.at_most.rstrip("%"))]
+    wrong = {day for _, day, _ in over}
+    message = (
+        f"A value's share of {check.column} moves by more than {check.at_most.rstrip('%')} points on {describe(wrong)}."
+    )
+    return _Result(days, wrong, message, [row for _, _, row in over[:5]], {"points": shifts[0][0] if shifts else 0})
+
+
+def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> _Result:
+    if check.day and check.day not in days:
+        return _Result(())
+    on = [check.day] if check.day else None
+    rows = f"FROM {review.rows(check.table, on)} WHERE ({check.where}\n)"
+    found, right = review.ws.db.execute(f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}").fetchall()[0]
+    if found and found == right:
+        return _Result(on or days)
+    message = f"The record where {check.where} {f'does not have {check.expect}' if found else 'is missing'}."
+    dated = [day for (day,) in review.ws.db.execute(f"SELECT DISTINCT {review.day_sql(check.table)} {rows}").fetchall()]
+    return _Result(on or days, dated or on or days, message, sql.samples(review.ws.db, rows))
+
+
+def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
+    db = review.ws.db
+    _show(review, check.sql, days)
+    db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
+    placed = "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and WHOLE not in days
+    # Rows on other days were judged when those days were built.
+    rows = f"FROM wrong WHERE day IS NULL OR day::DATE IN ({sql.members(days, 'DATE')})" if placed else "FROM wrong"
+    n, on = db.execute(f"SELECT count(*), list(DISTINCT {'day' if placed else 'NULL'}::DATE) {rows}").fetchall()[0]
+    wrong = () if not n else days if None in on else on
+    return _Result(
+        days, wrong, f"The query returns {count(n, 'row')}, on {describe(wrong)}.", sql.samples(db, rows), {"rows": n}
+    )
+
+
+def _show(review: Review, query: str, days: Iterable[date]) -> None:
+    """Give the tables that a query reads their names."""
+    for table in read_sql(query, "the query").reads:
+        actual = review.candidate.recipe.series.get(table, table)
+        if not review.candidate.tables.get(actual):
+            raise ProjectError(f"there is no table {table}. {suggest(table, review.candidate.tables)}")
+        views.define(review.ws.db, table, review.rows(actual))
+    review.ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")

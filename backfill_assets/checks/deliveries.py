@@ -1,0 +1,144 @@
+"""Findings about what was delivered: refused files, missing files, and suspect ones."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import count, describe
+from backfill_assets.landing.catalog import Catalog
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Batch, batch_of
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.workspace import Workspace
+
+
+def refusals(ws: Workspace, source: Catalog, rules: Rules) -> dict[int, Finding]:
+    """The refused files that still stand: not mended in place, taken away, or retracted."""
+    refused = [
+        source.batches[id] for id, contents in source.contents.items() if contents.refusal and id not in rules.batches
+    ]
+    if not refused:
+        return {}
+    seen = (source.batches.get(id) for _, id in batches.seen_files(ws.ledger, source.source).values())
+    present = {batch.repeats or batch.id for batch in seen if batch}
+    return {batch.id: _refusal(source, batch) for batch in refused if batch.id in present}
+
+
+def check_deliveries(review: Review) -> Iterator[Finding]:
+    for source in review.candidate.sources.values():
+        yield from _refused(review, source)
+        yield from _incomplete(review, source)
+        yield from _stretched(review, source)
+        yield from _worth_knowing(review, source)
+
+
+def _refusal(source: Catalog, batch: Batch) -> Finding:
+    message = f"{source.contents[batch.id].refusal['message']} To go on without the file: backfill retract {batch.id}"
+    return finding(
+        "delivery", "fail", f"raw.{source.source}", (), message, samples=[{"batch": batch.id, "path": batch.path}]
+    )
+
+
+def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
+    candidate = review.candidate
+    days = candidate.edit.days | review.request.days
+    for id, found in refusals(review.ws, source, review.rules).items():
+        batch = source.batches[id]
+        touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}
+        if not touched and "date" in batch.facts:
+            touched = {date.fromisoformat(batch.facts["date"])}
+        if source.reading.kind == "dimension":
+            touched = {day for day in days if day >= min(touched, default=day)}
+        elif not touched:
+            touched = {day for day in days if str(day) <= batch.landed_on or not source.reading.day}
+        if touched & days:
+            yield found.but(days=frozenset(touched & days))
+    if f"raw.{source.source}" in candidate.edit.logic:
+        # New settings must still read every file that readers have rows from.
+        published = set(map(batch_of, candidate.recipe.admitted))
+        yield from (
+            _refusal(source, source.batches[id])
+            for id, each in source.contents.items()
+            if each.refusal and id in published
+        )
+
+
+def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
+    declared = review.ws.settings.sources.get(source.source)
+    if not declared or not declared.files_per_day:
+        return
+    dated = {
+        (each.facts.get("date"), each.path) for each in source.batches.values() if each.id not in review.rules.batches
+    }
+    files = Counter(day for day, _ in dated)
+    if short := [day for day in sorted(review.candidate.edit.days) if files[str(day)] < declared.files_per_day]:
+        message = f"Fewer than {count(declared.files_per_day, 'file')} have arrived for {describe(short)}."
+        samples = [{"day": str(day), "files": files[str(day)]} for day in short[:5]]
+        yield finding("files_per_day", "hold", f"raw.{source.source}", short, message, samples=samples)
+
+
+def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:
+    """An extract whose first-to-last range would wipe more days than it has rows for."""
+    candidate = review.candidate
+    table = f"staging.{source.source}"
+    blanks = [
+        source.slices[id] for id in source.slices.keys() & candidate.edit.admit if source.slices[id].cover == "inferred"
+    ]
+    for batch in {each.batch for each in blanks}:
+        versions = [candidate.tables[table].get(each.day) for each in blanks if each.batch == batch]
+        wiped = [each.day for each in versions if each and not each.rows and each.detail.get("account")]
+        filled = [each.day for each in source.contents[batch].slices if each.rows]
+        if len(wiped) > len(filled):
+            message = (
+                f"{source.batches[batch].path} has rows for {describe(filled)}, so it would also empty {describe(wiped)}. "
+                "If a date in it is wrong, correct the file; to fix its range, set the source's `covers`."
+            )
+            yield finding("extract_range", "hold", table, wiped, message, owner=review.ws.settings.history.owner)
+
+
+def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
+    candidate = review.candidate
+    raw, staging = f"raw.{source.source}", f"staging.{source.source}"
+    arriving = sorted({batch_of(id) for id in source.slices.keys() & candidate.edit.admit})
+    if source.reading.day:
+        days = (candidate.edit.days | review.request.days).intersection(candidate.tables[raw])
+        if empty := [day for day in days if not candidate.tables[raw][day].rows]:
+            message = f"{count(len(empty), 'day')} empty, with no rows delivered: {describe(empty)}."
+            yield finding("empty_days", "warn", raw, empty, message)
+    for id in arriving:
+        if rows := source.contents[id].quarantine.get("rows"):
+            days = frozenset(source.day(each.id, candidate.graph.first) for each in source.contents[id].slices)
+            message = f"{count(rows, 'bad row')} of {source.batches[id].path} set aside in quarantine.{source.source}."
+            yield finding(
+                "row_count", "warn", staging, days & review.scope[staging], message, numbers={"quarantined": rows}
+            )
+    replayed = {
+        id for day in candidate.replaced[staging] for id in candidate.tables[staging][day].detail.get("replayed", ())
+    }
+    for id in sorted(replayed.intersection(arriving)):
+        message = (
+            f"{source.batches[id].path} repeats values that a later delivery had replaced, and they stay replaced. "
+            f"If it is meant to undo that delivery: backfill reassert {id}"
+        )
+        yield finding("replay", "warn", staging, (), message)
+    if source.reading.replaces:
+        yield from _overlapping(source, arriving)
+
+
+def _overlapping(source: Catalog, arriving: list[int]) -> Iterator[Finding]:
+    """Undated files that land together may be meant as parts of one extract, but each replaces the one before."""
+    owners: dict[tuple[date, str], Batch] = {}
+    for batch in (source.batches[id] for id in arriving if "date" not in source.batches[id].facts):
+        claims = [(each.day, scope) for each in source.contents[batch.id].slices if each.rows for scope in each.scopes]
+        if rival := next(
+            (owners[claim] for claim in claims if claim in owners and owners[claim].path != batch.path), None
+        ):
+            message = (
+                f"{batch.path} replaces rows of {rival.path}, which came with it. If they are parts of one extract, "
+                "put the same date in both paths, or set the source's `scope`."
+            )
+            yield finding("extract_parts", "warn", f"staging.{source.source}", (), message)
+            return
+        owners |= dict.fromkeys(claims, batch)

@@ -1,0 +1,79 @@
+"""What the requester said would happen: `revenue up 1-3%`, `revenue unchanged`, `mart.orders rows 900-1100`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+from backfill_assets.checks import figures
+from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import WHOLE
+from backfill_assets.errors import UsageError, suggest
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.project.loader import Project
+from backfill_assets.project.periods import Period
+
+_NUMBER = r"\d+(?:\.\d+)?"
+_FORM = re.compile(rf"(\S+) (?:unchanged|(up|down|rows) ({_NUMBER})%?(?: ?(?:-|to) ?({_NUMBER}))?(%?))")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    subject: str
+    of_rows: bool
+    low: Decimal
+    high: Decimal
+    is_share: bool
+
+
+def parse(text: str, project: Project) -> Expectation:
+    found = _FORM.fullmatch(" ".join(text.replace(",", "").split()))
+    if not found:
+        raise UsageError(
+            f'{text!r} is not an expectation. Write "revenue up 1-3%", "revenue down 0-500", "revenue unchanged" '
+            'or "mart.orders rows 900-1100".'
+        )
+    subject, word, low, high, _ = found.groups()
+    known = project.logic if word == "rows" else project.settings.metrics
+    if subject not in known:
+        raise UsageError(f"There is no {'table' if word == 'rows' else 'metric'} {subject}. {suggest(subject, known)}")
+    # One figure, as in "up 2%", stands for whatever rounds to it.
+    slack = Decimal(5).scaleb(-1 - len(low.partition(".")[2])) if low and not high and word != "rows" else 0
+    sign = -1 if word == "down" else 1
+    ends = sorted([sign * (Decimal(low or 0) - slack), sign * (Decimal(high or low or 0) + slack)])
+    return Expectation(subject, word == "rows", ends[0], ends[1], "%" in text)
+
+
+def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """Each is measured over the days asked for, or else over the days that change."""
+    for text in review.request.expect:
+        expected = parse(text, review.ws.project)
+        contract = next((each for each in contracts if each.name == expected.subject), None)
+        table = contract.metric.model if contract else expected.subject
+        versions = review.candidate.tables.get(table, {})
+        days = versions.keys() & (review.request.days | {WHOLE} if review.request.days else review.changed(table))
+        seen: Decimal | None = Decimal(sum(versions[day].rows for day in days))
+        if contract:
+            seen = _movement(contract, days, expected.is_share)
+        met = seen is not None and expected.low <= seen <= expected.high
+        what = (
+            f"{figures.number(seen)} rows"
+            if expected.of_rows
+            else f"a move of {seen:+,.2f}{'%' * expected.is_share}"
+            if seen is not None
+            else "a move from nothing"
+        )
+        yield finding(
+            "expected", "pass" if met else "hold", table if versions else None, (), f"Expected {text}, and found {what}.",
+            metric=contract and contract.name, owner=contract.metric.owner if contract and not met else None,
+        )  # fmt: skip
+
+
+def _movement(contract: Contract, days: set[date], as_share: bool) -> Decimal | None:
+    everything = Period(WHOLE, date.max, "all")
+    total = next((move for move in contract.compare(dict.fromkeys(days, everything)) if not move.segment), None)
+    if total is None:
+        return Decimal(0)
+    return total.change if not as_share else total.change / abs(total.old) * 100 if total.old else None

@@ -1,0 +1,148 @@
+"""Computing a metric's figures, and telling how they moved."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+
+from backfill_assets import sql
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.ledger.versions import Days
+from backfill_assets.project.contracts import Metric
+from backfill_assets.project.periods import Period, period_of
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+Segment = tuple[str | None, ...]
+"""The values of a metric's `by` columns. The empty one is the total."""
+Figures = dict[Period, dict[Segment, Decimal | None]]
+Where = Iterable[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Move:
+    period: Period
+    segment: Segment
+    old: Decimal | None
+    new: Decimal | None
+
+    @property
+    def change(self) -> Decimal:
+        return (self.new or Decimal(0)) - (self.old or Decimal(0))
+
+    @property
+    def place(self) -> str:
+        return " ".join([self.period.name, *(value or "(null)" for value in self.segment)])
+
+    def __str__(self) -> str:
+        if self.old is None or self.new is None:
+            return (
+                f"{self.place} {'appears with' if self.old is None else 'vanishes from'} {number(self.old or self.new)}"
+            )
+        share = f" ({self.change / abs(self.old):+.2%})" if self.old else ""
+        return f"{self.place} goes from {number(self.old)} to {number(self.new)}{share}"
+
+
+def number(value: Decimal | None) -> str:
+    """A figure for people: grouped, and cut to four decimals unless that would hide it."""
+    if value is None:
+        return "no value"
+    long = len(f"{value:f}".partition(".")[2]) > 4
+    return f"{value:,f}" if not long else f"{value:,.4f}" if abs(value) >= 1 else f"{value:.4g}"
+
+
+def series(ws: Workspace, recipe: Recipe, published: Mapping[str, Metric]) -> dict[str, Metric]:
+    """The project's metrics, and one more for each series that a migration has made of a metric's model."""
+    found = {}
+    for name, metric in ws.settings.metrics.items():
+        for table, timeline in recipe.logic.items():
+            if timeline[-1].logic.declared_as == metric.model:
+                named = name + table.removeprefix(metric.model)
+                found[named] = metric.model_copy(update={"model": table})
+                if table != recipe.series.get(metric.model, table) and named in published:
+                    found[named] = redefined(found[named], published[named])  # an older series keeps its definition
+    # While a model's renaming waits, its metric goes on as it was published.
+    waiting = {
+        name: old for name, old in published.items() if name in ws.settings.metrics and old.model in recipe.logic
+    }
+    return waiting | found
+
+
+def redefined(metric: Metric, like: Metric) -> Metric:
+    return metric.model_copy(update={name: getattr(like, name) for name in ("value", "filter", "grain", "by")})
+
+
+def problem(ws: Workspace, metric: Metric, versions: Days) -> str | None:
+    """Why a metric cannot be computed from a table, if it cannot."""
+    try:
+        kind = ws.db.execute(f"DESCRIBE {_query(ws, metric, versions, {}, ())}").fetchall()[-1][1]
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+        return sql.cause(error).rstrip(".!")
+    return (
+        None
+        if "INT" in kind.replace("INTERVAL", "") or kind.startswith(("DECIMAL", "DOUBLE", "FLOAT"))
+        else f"its value is a {kind}, not a number"
+    )
+
+
+def compute(
+    ws: Workspace, metric: Metric, versions: Days, periods: Mapping[date, Period], where: Where = ()
+) -> Figures:
+    """The metric over the given days, each counted in its given period, in total and by segment."""
+    found: Figures = {period: {} for period in sorted(set(periods.values()))}
+    if versions and periods:
+        numbered = {period: n for n, period in enumerate(found)}
+        query = _query(ws, metric, versions, {day: numbered[period] for day, period in periods.items()}, where)
+        listed = list(found.values())
+        for n, is_total, *segment, value in ws.db.execute(query).fetchall():
+            listed[n][() if is_total else tuple(segment)] = _exact(value)
+    return found
+
+
+def periods_of(ws: Workspace, grain: str, days: Iterable[date]) -> dict[date, Period]:
+    return {day: period_of(day, grain, ws.settings.calendars) for day in days}
+
+
+def moves(before: Figures, after: Figures) -> Iterator[Move]:
+    """The figures that differ. A segment that only one side has is a move, whatever its value."""
+    for period in sorted(before.keys() | after.keys()):
+        old, new = before.get(period, {}), after.get(period, {})
+        for segment in sorted(old.keys() | new.keys(), key=str):
+            if (segment in old, old.get(segment)) != (segment in new, new.get(segment)):
+                yield Move(period, segment, old.get(segment), new.get(segment))
+
+
+def narrowed(versions: Days, where: Where) -> str:
+    """A condition for a preview's `--where`, on the columns that the table has."""
+    columns = views.columns(versions)
+    return " AND ".join(
+        ["true", *(f"{sql.name(name)}::VARCHAR = {sql.literal(value)}" for name, value in where if name in columns)]
+    )
+
+
+def _query(ws: Workspace, metric: Metric, versions: Days, periods: Mapping[date, int], where: Where) -> str:
+    if WHOLE in versions:
+        rows = f"(SELECT *, 0 AS _period FROM ({views.select(ws.store, versions, periods)}))"
+    else:
+        day = "day" if "day" in views.columns(versions) else "valid_from::DATE"
+        calendar = f"FROM ({sql.members(periods, 'DATE')}) POSITIONAL JOIN ({sql.members(periods.values(), 'INTEGER')})"
+        rows = f"({views.select(ws.store, versions, periods)}) JOIN ({calendar}) _calendar(_on, _period) ON {day} = _on"
+    by = sql.names(metric.by)
+    return f"""
+        SELECT _period, {f"grouping({by}) > 0" if by else "true"},
+               {"".join(f"{sql.name(name)}::VARCHAR, " for name in metric.by)} ({metric.value}
+               )
+        FROM {rows} WHERE {narrowed(versions, where)} AND ({metric.filter or "true"}
+               )
+        GROUP BY {f"GROUPING SETS ((_period), (_period, {by}))" if by else "_period"}"""
+
+
+def _exact(value: Decimal | float | None) -> Decimal | None:
+    """Floats keep 13 digits: the rest varies with the order in which they were added."""
+    if value is None:
+        return None
+    exact = Decimal(f"{value:.13g}") if isinstance(value, float) else Decimal(value)
+    return exact if exact.is_finite() else None

@@ -1,0 +1,98 @@
+"""Rules under which any change waits: closed periods, a coverage backfill, a freeze, a new definition."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+
+from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import describe
+from backfill_assets.ledger.findings import Finding
+
+
+def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    candidate = review.candidate
+    yield from _guard(review, contracts, "closed", "which is closed", lambda table, day: review.is_closed(day))
+    if review.request.kind == "coverage":
+
+        def is_reported(table: str, day: date) -> bool:
+            old = candidate.published(table).get(day)
+            return bool(old and old.rows) and not (
+                table in candidate.tables and candidate.graph.logic(table).is_dimension
+            )
+
+        yield from _guard(review, contracts, "coverage", "but a coverage backfill only adds days", is_reported)
+    yield from _frozen(review, contracts)
+    yield from _definitions(review, contracts)
+
+
+def _guard(
+    review: Review, contracts: Sequence[Contract], check: str, why: str, guarded: Callable[[str, date], bool]
+) -> Iterator[Finding]:
+    """Hold every change to a published table's guarded days: for the owners of its metrics, else of history."""
+    candidate = review.candidate
+    for table in candidate.graph.order:
+        if table.startswith("raw.") or table not in candidate.base.recipe.logic:
+            continue
+        days = [day for day in review.changed(table) if guarded(table, day)]
+        watching = [each for each in contracts if each.metric.model == table]
+        for each in watching if days else ():
+            moves = each.compare(
+                each.around(days, (day for day in each.new.keys() | each.old.keys() if guarded(table, day)))
+            )
+            message = f"The rows behind {each.name} change on {describe(days)}, {why}{':' if moves else '.'}"
+            yield each.finding(check, "hold", days, message, moves)
+        if days and not watching:
+            yield finding(
+                check,
+                "hold",
+                table,
+                days,
+                f"Rows change on {describe(days)}, {why}.",
+                owner=review.ws.settings.history.owner,
+            )
+
+
+def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    by_name = {each.name: each for each in contracts}
+    for name, event in review.rules.frozen.items():
+        contract = by_name.get(name)
+        days = contract.changed if contract else review.changed(name)
+        if contract:
+            moved = {
+                move.period
+                for move in contract.compare(contract.around(days, contract.new.keys() | contract.old.keys()))
+            }
+            days = frozenset(day for day, period in contract.periods(days).items() if period in moved)
+        if days:
+            table = contract.metric.model if contract else name if name in review.candidate.tables else None
+            message = f"{name} would change on {describe(days)}, and {event.by} has frozen it: {event.note}"
+            yield finding(
+                "frozen",
+                "hold",
+                table,
+                days,
+                message,
+                metric=contract and name,
+                lasts_until=f"backfill unfreeze {name}",
+            )
+
+
+def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """Logic from a date, or as a new series, gives a metric another meaning. Its owner decides that."""
+    candidate, request = review.candidate, review.request
+    published = candidate.base.summary.metrics
+    redefined = candidate.graph.downstream(
+        table
+        for table, timeline in candidate.edit.logic.items()
+        if len(timeline) > 1 or table in candidate.edit.series.values()
+    )
+    for each in contracts:
+        if each.metric.model in redefined and request.from_date:
+            days = [day for day in each.new if day >= request.from_date]
+            message = f"{each.name} gets a new definition from {request.from_date}, which breaks its series there."
+            yield each.finding("definition", "hold", days, message)
+        elif each.metric.model in redefined:
+            yield each.finding("definition", "hold", (), f"{each.name} starts as a new series, beside the old one.")
+        elif each.name in published and published[each.name].definition != each.metric.definition:
+            message = f"The formula of {each.name} was edited, so its figures are reported anew from this release on."
+            yield each.finding("definition", "warn", (), message)

@@ -1,0 +1,187 @@
+"""Metric contracts: a settled figure moves only within its tolerance, or with its owner's approval."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from backfill_assets.checks import figures
+from backfill_assets.checks.figures import Move
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import count
+from backfill_assets.ledger import schema, versions
+from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.ledger.releases import Entries
+from backfill_assets.ledger.versions import Days
+from backfill_assets.project.base import allowed
+from backfill_assets.project.contracts import Metric
+from backfill_assets.project.periods import Period
+
+
+@dataclass
+class Contract:
+    """One metric of a candidate."""
+
+    review: Review
+    name: str
+    metric: Metric
+
+    @property
+    def new(self) -> Days:
+        return self.review.candidate.tables[self.metric.model]
+
+    @cached_property
+    def as_published(self) -> Metric:
+        """The metric as it can be computed from the release, whose columns or model may have other names."""
+        published = self.review.candidate.base.summary.metrics.get(self.name)
+        old = self.review.candidate.published(self.metric.model)
+        if published and (not old or figures.problem(self.review.ws, self.metric, old)):
+            return published
+        return self.metric
+
+    @property
+    def old(self) -> Days:
+        return self.review.candidate.published(self.as_published.model)
+
+    @cached_property
+    def changed(self) -> frozenset[date]:
+        return self.review.changed(self.metric.model)
+
+    def periods(self, days: Iterable[date]) -> dict[date, Period]:
+        return figures.periods_of(self.review.ws, self.metric.grain, days)
+
+    def around(self, days: Iterable[date], among: Iterable[date]) -> dict[date, Period]:
+        """The days of `among` that share a period with one of `days`."""
+        touched = set(self.periods(days).values())
+        first, last = (
+            min((each.first for each in touched), default=date.max),
+            max((each.last for each in touched), default=date.min),
+        )
+        near = self.periods(day for day in among if first <= day <= last)
+        return {day: period for day, period in near.items() if period in touched}
+
+    @cached_property
+    def protected(self) -> dict[date, Period]:
+        """The published, settled days of each period in which such a day changes. Both sides are read over these."""
+        settled = {day for day in self.old if self.review.is_settled(self.metric.model, day, self.metric.settle_days)}
+        published = self.around(self.changed & settled, self.old)
+        reported = {period for day, period in published.items() if self.old[day].rows}
+        return {day: period for day, period in published.items() if day in settled and period in reported}
+
+    @cached_property
+    def anchors(self) -> dict[date, str]:
+        """The versions last approved or first settled, on the days that have drifted from them."""
+        entries = self.review.candidate.base.entries(schema.anchors)
+        return {date.fromisoformat(day): id for (name, day), id in entries.items() if name == self.name}
+
+    def compare(self, periods: dict[date, Period], baseline: Days | None = None) -> list[Move]:
+        ws, where, old = self.review.ws, self.review.request.where, self.old if baseline is None else baseline
+        readable = old and not figures.problem(ws, self.as_published, old)
+        before = figures.compute(ws, self.as_published, old, periods, where) if readable else {}
+        return list(figures.moves(before, figures.compute(ws, self.metric, self.new, periods, where)))
+
+    def finding(
+        self, check: str, status: Status, days: Iterable[date], message: str, moves: Sequence[Move] = (), **more: object
+    ) -> Finding:
+        worst = sorted(moves, key=_size, reverse=True)
+        samples = [
+            {
+                "period": each.place,
+                "was": figures.number(each.old),
+                "becomes": figures.number(each.new),
+                "change": figures.number(each.change),
+            }
+            for each in worst[:5]
+        ]
+        if worst:
+            others = f", and {count(len(worst) - 1, 'more figure')}" if len(worst) > 1 else ""
+            message += f" {worst[0]}{others}."
+        owner = self.metric.owner if status == "hold" else None
+        return finding(
+            check, status, self.metric.model, days, message, metric=self.name, owner=owner, samples=samples, **more
+        )
+
+
+def contracts(review: Review) -> tuple[list[Contract], list[Finding]]:
+    """The metrics that can be computed from the candidate, and a finding for each that cannot."""
+    ws, published = review.ws, review.candidate.base.summary.metrics
+    usable, unusable = [], []
+    for name, metric in figures.series(ws, review.candidate.recipe, published).items():
+        table = review.candidate.tables[metric.model]
+        if not table:
+            continue
+        problem = figures.problem(ws, metric, table)
+        if problem and review.is_waiting(metric.model):
+            if name in published:
+                usable.append(Contract(review, name, figures.redefined(metric, published[name])))
+        elif problem:
+            error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
+            unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
+        else:
+            usable.append(Contract(review, name, metric))
+    return usable, unusable
+
+
+def check_tolerance(contract: Contract) -> Iterator[Finding]:
+    metric, periods = contract.metric, contract.protected
+    if not periods:
+        yield contract.finding("tolerance", "pass", (), "No settled figure moves.", numbers={"largest_move_percent": 0})
+        return
+    kept = versions.by_id(contract.review.ws.ledger, (id for day, id in contract.anchors.items() if day in periods))
+    drifted = {each.day: each for each in kept.values()}
+    moves = contract.compare(periods, {**contract.old, **drifted})
+    breaches = [move for move in moves if (move.segment or not metric.by) and _breaches(metric, move)]
+    if metric.by and metric.tolerance.endswith("%"):
+        # A ratio's total can move while no segment's does.
+        known = {move.period for move in breaches}
+        breaches += [
+            move for move in moves if not move.segment and move.period not in known and _breaches(metric, move)
+        ]
+    if metric.direction:
+        # Judged on this step alone: a fall is a fall even where the figure stays above its anchor.
+        steps = contract.compare(periods) if drifted else moves
+        wrong = [move for move in steps if move.change and (move.change > 0) != (metric.direction == "up")]
+        breaches += [move for move in wrong if move not in breaches]
+    numbers = {
+        "largest_move_percent": max(
+            (_size(move) * 100 for move in moves if move.old and move.new is not None), default=0
+        )
+    }
+    limit = metric.tolerance + (f", {metric.direction} only" if metric.direction else "")
+    if breaches:
+        breached = {move.period for move in breaches}
+        days = [day for day in contract.changed if periods.get(day) in breached]
+        since = ", counting earlier corrections" if any(periods[day] in breached for day in drifted) else ""
+        yield contract.finding(
+            "tolerance",
+            "hold",
+            days,
+            f"{contract.name} moves past its tolerance ({limit}{since}):",
+            breaches,
+            numbers=numbers,
+        )
+    else:
+        message = f"{contract.name} stays within its tolerance ({limit}){':' if moves else '.'}"
+        yield contract.finding("tolerance", "pass", contract.changed & periods.keys(), message, moves, numbers=numbers)
+
+
+def anchor_edits(contract: Contract, findings: Iterable[Finding]) -> Entries:
+    """On publishing: a day that drifts within tolerance keeps its anchor; one approved or moving freely has none."""
+    signed = [day for each in findings if each.metric == contract.name and each.cleared_by for day in each.days]
+    reset = contract.around(signed, contract.anchors.keys() | contract.changed)
+    edits: dict[tuple[str, str], str | None] = {}
+    for day in contract.changed | reset.keys():
+        if day in reset or day not in contract.protected:
+            if day in contract.anchors:
+                edits[contract.name, str(day)] = None
+        elif day not in contract.anchors:
+            edits[contract.name, str(day)] = contract.old[day].id
+    return edits
+
+
+def _breaches(metric: Metric, move: Move) -> bool:
+    return move.old is None or move.new is None or abs(move.change) > allowed(metric.tolerance, move.old)
+
+
+def _size(move: Move) -> float:
+    return float(abs(move.change / move.old)) if move.old and move.new is not None else float("inf")

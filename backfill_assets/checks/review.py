@@ -1,0 +1,71 @@
+"""A review: one candidate, the days of it that are being judged, and how protected each is."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from backfill_assets import sql
+from backfill_assets.build.candidate import Candidate
+from backfill_assets.days import WHOLE, month_end
+from backfill_assets.ledger.backfills import Request
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Review:
+    ws: Workspace
+    candidate: Candidate
+    request: Request
+    rules: Rules
+    only: Mapping[str, Iterable[date]] | None = None
+    """Set when just a part of the candidate is built. Other days are then not looked at."""
+
+    @cached_property
+    def scope(self) -> dict[str, frozenset[date]]:
+        """For each table, the days that were replaced or asked for."""
+        tables = self.candidate.tables
+        if self.only is not None:
+            return {table: frozenset(self.only.get(table, ())).intersection(days) for table, days in tables.items()}
+        asked = self.request.days | {WHOLE} if self.request.days else frozenset()
+        return {table: asked.union(self.candidate.replaced[table]).intersection(days) for table, days in tables.items()}
+
+    def changed(self, table: str) -> frozenset[date]:
+        """The days whose rows differ from the published ones."""
+        days = self.candidate.change.changed.get(table, frozenset())
+        return days if self.only is None else days & self.scope.get(table, frozenset())
+
+    def rows(self, table: str, days: Iterable[date] | None = None) -> str:
+        """A query for the candidate's rows, with the batch that each came from."""
+        return f"({views.select(self.ws.store, self.candidate.tables[table], days, trace=True)})"
+
+    def day_sql(self, table: str, alias: str = "") -> str:
+        """The partition of one of those rows."""
+        graph = self.candidate.graph
+        if graph.logic(table).is_dimension:
+            return f"greatest({alias}valid_from::DATE, {sql.literal(graph.first)})"
+        return f"{alias}day" if graph.logic(table).is_partitioned else sql.literal(WHOLE)
+
+    def is_settled(self, table: str, day: date, settle_days: int | None = None) -> bool:
+        limit = self.ws.settings.history.settle_days if settle_days is None else settle_days
+        return day == WHOLE or (self.ws.today - self.candidate.graph.matures(table, day)).days > limit
+
+    def is_closed(self, day: date) -> bool:
+        after = self.ws.settings.history.close_after_days
+        # Age alone does not hold a project's first release: nothing has been reported yet.
+        aged = after is not None and self.candidate.base.number > 0 and (self.ws.today - month_end(day)).days > after
+        return day != WHOLE and (aged or day in self.rules.closed)
+
+    def is_waiting(self, table: str) -> bool:
+        """Whether the candidate runs older logic than the project's files, whose checks may then not fit it."""
+        graph, series = self.candidate.graph, dict(self.candidate.recipe.series)
+        declared = self.ws.project.logic.get(graph.logic(table).declared_as)
+        return declared is None or declared.in_series(series).version != graph.logic(table).version
+
+
+def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:
+    return Finding(check=check, status=status, table=table, days=frozenset(days), message=message, **more)

@@ -1,0 +1,187 @@
+"""The checks that every table gets, day by day: keys, nulls, day boundaries and row counts."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import count, describe
+from backfill_assets.errors import suggest
+from backfill_assets.landing.zones import Zones
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.project.base import allowed
+from backfill_assets.project.loader import Project
+from backfill_assets.project.logic import Logic
+from backfill_assets.store import views
+
+DESCRIPTIONS = {
+    "key_unique": "The key is unique across the whole table, and never null.",
+    "not_null": "The required columns have a value in every row.",
+    "day_boundary": "Every row is dated on the day that it was built for.",
+    "row_count": "Every landed row is accounted for, and no published day is emptied or moves past its allowance.",
+}
+
+
+def built_in(project: Project, logic: Logic) -> list[str]:
+    """The names of the built-in checks that apply to a table."""
+    if logic.kind == "raw":
+        return []
+    wants = project.table(logic)
+    applies = {
+        "key_unique": bool(wants.key),
+        "not_null": bool(wants.not_null),
+        "day_boundary": logic.kind in {"daily", "whole"},
+        "row_count": True,
+    }
+    return [name for name, yes in applies.items() if yes]
+
+
+def check_tables(review: Review) -> Iterator[Finding]:
+    """For each table and check: what is wrong, and one passing finding for the other days."""
+    checks = {"key_unique": _keys, "not_null": _nulls, "day_boundary": _boundary, "row_count": _row_counts}
+    for table, days in review.scope.items():
+        for name in built_in(review.ws.project, review.candidate.graph.logic(table)) if days else ():
+            found = list(_unfit(review, table, name) or checks[name](review, table, days))
+            yield from found
+            if clean := days.difference(*(each.days or days for each in found)):
+                yield finding(name, "pass", table, clean, DESCRIPTIONS[name])
+
+
+def _unfit(review: Review, table: str, check: str) -> list[Finding]:
+    """A check that names a column which the table lacks."""
+    logic = review.candidate.graph.logic(table)
+    wants, columns = review.ws.project.table(logic), views.columns(review.candidate.tables[table])
+    setting = {"key_unique": "key", "not_null": "not_null"}.get(check)
+    for name in getattr(wants, setting) if setting else ():
+        if name not in columns and review.is_waiting(table):
+            return [finding(check, "warn", table, (), f"Not checked: the published logic has no column {name}.")]
+        if name not in columns:
+            where = ["sources", logic.source] if logic.reading else ["models", logic.declared_as]
+            error = review.ws.project.document.error(
+                [*where, str(setting)], f"there is no column {name}. {suggest(name, columns)}"
+            )
+            return [finding("compile", "fail", table, (), str(error))]
+    return []
+
+
+def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    db, versions, logic = review.ws.db, review.candidate.tables[table], review.candidate.graph.logic(table)
+    key = review.ws.project.table(logic).key
+    if nulls := _null_rows(review, table, days, key):
+        yield finding(
+            "key_unique", "fail", table, nulls[0], f"{nulls[1]} in the key ({', '.join(key)}).", samples=nulls[2]
+        )
+
+    scanned = set(days)
+    if "day" not in key and not logic.is_dimension and review.only is None:
+        scanned |= _may_share_keys(review, table, days, key)
+    day = review.day_sql(table)
+    # Stored files have the UTC twins, so two readings in an hour that the clocks repeat are two keys.
+    twins = logic.reading.instants(logic.timezone) if logic.reading and not logic.is_dimension else {}
+    source = (
+        views.files_of(review.ws.store, (versions[each] for each in scanned)) if twins else review.rows(table, scanned)
+    )
+    if source is None:
+        return
+    columns = sql.names(twins.get(name, name) for name in key)
+    filled = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in key)
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE suspects AS SELECT hash({columns}) AS _hash FROM {source} GROUP BY 1 HAVING count(*) > 1""")
+    if not sql.value(db, "SELECT count(*) FROM suspects"):
+        return
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE repeated AS
+        SELECT {day} AS _day, * FROM {source} WHERE hash({columns}) IN (FROM suspects) AND {filled}
+        QUALIFY count(*) OVER (PARTITION BY {columns}) > 1
+            AND bool_or(_day IN ({sql.members(days, "DATE")})) OVER (PARTITION BY {columns})""")
+    keys, on = db.execute(f"SELECT count(DISTINCT row({columns})), list(DISTINCT _day) FROM repeated").fetchall()[0]
+    if keys:
+        samples = sql.samples(db, f"SELECT {sql.names(key)}, * EXCLUDE (_day, {sql.names(key)}) FROM repeated", 6)
+        message = f"{count(keys, 'value')} of the key ({', '.join(key)}) in more than one row, on {describe(on)}."
+        yield finding("key_unique", "fail", table, on, message, samples=samples)
+
+
+def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tuple[str, ...]) -> set[date]:
+    """The days whose range of keys overlaps that of the days being judged, or is not known."""
+    zones = {}
+    for day, version in review.candidate.tables[table].items():
+        if version.rows:
+            zone = version.detail.get("zone")
+            zones[day] = (zone[1], zone[2]) if zone and zone[0] == key[0] else ("", chr(0x10FFFF))
+    judged = Zones(zone for day, zone in zones.items() if day in days)
+    return {day for day, zone in zones.items() if judged.overlap(*zone)}
+
+
+def _nulls(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    columns = review.ws.project.table(review.candidate.graph.logic(table)).not_null
+    if nulls := _null_rows(review, table, days, columns):
+        yield finding("not_null", "fail", table, nulls[0], f"{nulls[1]}.", samples=nulls[2])
+
+
+def _null_rows(
+    review: Review, table: str, days: frozenset[date], columns: tuple[str, ...]
+) -> tuple[list[date], str, list[sql.Row]] | None:
+    """The days with nulls in these columns, a phrase that counts them, and samples. Versions keep the counts."""
+    counts = {day: review.candidate.tables[table][day].detail.get("nulls", {}) for day in days}
+    totals = {name: total for name in columns if (total := sum(each.get(name, 0) for each in counts.values()))}
+    if not totals:
+        return None
+    bad = [day for day, each in counts.items() if totals.keys() & each.keys()]
+    condition = " OR ".join(f"{sql.name(name)} IS NULL" for name in totals)
+    samples = sql.samples(review.ws.db, f"FROM {review.rows(table, sorted(bad)[:5])} WHERE {condition}")
+    phrase = " and ".join(f"{count(total, 'row')} with no {name}" for name, total in totals.items())
+    return bad, f"{phrase}, on {describe(bad)}", samples
+
+
+def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    versions = review.candidate.tables[table]
+    if stray := {day: rows for day in sorted(days) if (rows := versions[day].detail.get("stray"))}:
+        logic = review.candidate.graph.logic(table)
+        message = (
+            f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. "
+            "Give each row a whole `day` from `start` on; if it is not its input's day, declare a window."
+        )
+        yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())))
+
+
+def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    if review.candidate.graph.logic(table).reading:
+        yield from _account(review, table, days)
+    new, old = review.candidate.tables[table], review.candidate.published(table)
+    tolerance = review.ws.project.table(review.candidate.graph.logic(table)).row_tolerance
+    faults: dict[str, list[date]] = {}
+    for day in sorted(review.changed(table) & old.keys() & new.keys()):
+        before, after = old[day].rows, new[day].rows
+        if before and not after:
+            faults.setdefault("Every row would vanish", []).append(day)
+        elif before:
+            had, has = old[day].detail.get("nulls", {}), new[day].detail.get("nulls", {})
+            for name, _ in old[day].shape.columns:
+                if has.get(name) == after and had.get(name, 0) < before:
+                    faults.setdefault(f"Every value of {name} would vanish", []).append(day)
+            moves = abs(after - before) > allowed(tolerance, before) if tolerance else after * 2 < before
+            if moves and review.is_settled(table, day):
+                what = f"The row count would move by more than {tolerance}" if tolerance else "Most rows would vanish"
+                faults.setdefault(what, []).append(day)
+    for what, on in faults.items():
+        samples = [
+            {"day": str(day), "published rows": old[day].rows, "candidate rows": new[day].rows} for day in on[:5]
+        ]
+        owner = review.ws.settings.history.owner
+        yield finding("row_count", "hold", table, on, f"{what} on {describe(on)}.", owner=owner, samples=samples)
+
+
+def _account(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    """Landing counted each slice's rows. Staging must have kept each, or say why not."""
+    candidate = review.candidate
+    source = candidate.sources[candidate.graph.logic(table).source]
+    slices = source.by_day(candidate.recipe.admitted, candidate.graph.first, days)
+    wrong = {}
+    for day in sorted(days):
+        version, landed = candidate.tables[table][day], sum(each.rows for each in slices[day])
+        account = {"kept": version.rows, **version.detail.get("account", {})}
+        if sum(account.values()) != landed:
+            wrong[day] = {"day": str(day), "landed": landed, **account}
+    if wrong:
+        message = f"Landed rows are unaccounted for on {describe(wrong)}. Run `backfill verify` to find the damage."
+        yield finding("row_count", "fail", table, wrong, message, samples=list(wrong.values())[:5])

@@ -1,0 +1,92 @@
+"""The catalog of a source: every slice that has landed, as one version of its settings reads it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Batch, Contents, Slice
+from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.project.logic import Logic
+from backfill_assets.project.sources import Reading
+from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Catalog:
+    source: str
+    reading: Reading
+    batches: Mapping[int, Batch]
+    contents: Mapping[int, Contents]
+
+    @cached_property
+    def slices(self) -> dict[int, Slice]:
+        return {each.id: each for contents in self.contents.values() for each in contents.slices}
+
+    @cached_property
+    def links(self) -> dict[int, list[int]]:
+        """For each slice, those on other days that share a key with it."""
+        found = defaultdict(list)
+        for each in self.slices.values():
+            for other in each.links:
+                found[each.id].append(other)
+                found[other].append(each.id)
+        return dict(found)
+
+    @property
+    def opens_early(self) -> bool:
+        """Whether rows dated before the project's start count from its first day."""
+        return self.reading.kind == "dimension" or self.reading.before_start == "opening"
+
+    def day(self, slice_id: int, start: date) -> date:
+        """The partition that a slice belongs to."""
+        day = batches.day_of(slice_id)
+        return max(day, start) if self.opens_early and self.reading.dated_by else day
+
+    def by_day(self, ids: Iterable[int], start: date, days: Collection[date] | None = None) -> dict[date, list[Slice]]:
+        """Those of `ids` that are this source's, by partition; only on `days`, if given."""
+        if days is not None and not (self.opens_early and start in days):
+            ordinals = {day.toordinal() for day in days}
+            ids = (id for id in ids if id >> 32 in ordinals)
+        found = defaultdict(list)
+        for id in sorted(self.slices.keys() & ids):
+            day = self.day(id, start)
+            if days is None or day in days:
+                found[day].append(self.slices[id])
+        return found
+
+    def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
+        return {other for id in ids for other in self.links.get(id, ()) if other in among}
+
+    def files(self, ids: Iterable[int]) -> dict[str, str]:
+        """The landed files that hold these slices' rows, each with its SHA-256."""
+        holders = (self.contents[batches.batch_of(id)] for id in ids if self.slices[id].rows)
+        return {str(each.file): str(each.sha256) for each in holders}
+
+
+def catalog(ws: Workspace, logic: Logic) -> Catalog:
+    """The catalog for a source's raw logic. Batches that it has not read yet are read now."""
+    assert logic.kind == "raw" and logic.reading is not None
+    newest = batches.next_batch_id(ws.ledger)
+    key = f"catalog {logic.version}"
+    if key not in ws.cache or ws.cache[key][0] != newest:
+        known = batches.all_batches(ws.ledger, logic.source)
+        contents = batches.contents_of(ws.ledger, logic.version)
+        if any(id not in contents and not batch.repeats for id, batch in known.items()):
+            from backfill_assets.landing.index import read_new  # the readers are slow to import
+
+            contents = read_new(ws, logic, known)
+        ws.cache[key] = (
+            newest,
+            Catalog(logic.source, logic.reading, known, {id: contents[id] for id in known if id in contents}),
+        )
+    found: Catalog = ws.cache[key][1]
+    return found
+
+
+def catalogs(ws: Workspace, recipe: Recipe) -> dict[str, Catalog]:
+    """The catalog of each source of a recipe, by the source's name."""
+    newest = (timeline[-1].logic for timeline in recipe.logic.values())
+    return {logic.source: catalog(ws, logic) for logic in newest if logic.kind == "raw"}

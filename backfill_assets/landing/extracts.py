@@ -1,0 +1,88 @@
+"""The days that an extract covers, and which extract is the truth for a day."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.days import DAY, WHOLE, describe, span
+from backfill_assets.landing.scan import facts_of
+from backfill_assets.ledger.batches import Batch, Cover, Slice, slice_id
+from backfill_assets.project.sources import Reading
+
+
+class OutOfRange(Exception):
+    """A file does not fit the range that its source declares."""
+
+
+def scope_sql(reading: Reading) -> str:
+    """A row's scope, as one text value."""
+    parts = ", ".join(f"coalesce({sql.name(column)}::VARCHAR, '')" for column in reading.scope)
+    return f"concat_ws(chr(31), {parts})" if parts else "''"
+
+
+def cover(
+    reading: Reading, batch: Batch, slices: Sequence[Slice], replaced: Iterable[Slice], start: date
+) -> list[Slice]:
+    """A batch's slices, with an empty one for each other day on which it has something to say.
+
+    `replaced` are the slices of the earlier bytes at its path.
+    """
+    scopes = sorted({scope for each in slices for scope in each.scopes} or _scope_from_path(reading, batch))
+    filled = {each.day for each in slices}
+    empty: dict[date, Cover] = {each.day: "withdrawn" for each in replaced} if "date" in batch.facts else {}
+    if not reading.dated_by:
+        empty[WHOLE] = "declared"
+    elif declared := _declared(reading, batch):
+        if outside := [day for day in filled if not declared[0] <= day <= declared[1]]:
+            raise OutOfRange(
+                f"{batch.path}: it covers {declared[0]} to {declared[1]}, but has rows dated {describe(outside)}. "
+                "Correct those rows or the file's name, or change the source's `covers`."
+            )
+        empty |= dict.fromkeys(span(max(declared[0], start), declared[1]), "declared")
+    elif filled and reading.kind == "extracts":
+        last = min(max(filled), date.fromisoformat(batch.landed_on))
+        empty |= dict.fromkeys(span(max(min(filled), start), last), "inferred")
+    blanks = [Slice(slice_id(day, batch.id), 0, cover=why) for day, why in empty.items() if day not in filled]
+    return sorted(each._replace(scopes=scopes) for each in (*slices, *blanks))
+
+
+def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple[int, str]]:
+    """Of one day's admitted slices, the (slice, scope) pairs that are the truth."""
+    parts: dict[object, Slice] = {}
+    for each in sorted(slices):
+        batch = batches[each.batch]
+        parts[batch.path if "date" in batch.facts and not batch.reasserts else batch.id] = each
+    ranked = defaultdict(list)
+    for each in parts.values():
+        for scope in each.scopes if each.cover != "withdrawn" else ():
+            ranked[scope].append((_rank(batches[each.batch]), each.id))
+    return [(id, scope) for scope, rivals in ranked.items() for rank, id in rivals if rank == max(rivals)[0]]
+
+
+def _rank(batch: Batch) -> tuple[str, int]:
+    """Files with the same date in their paths rank alike: they are parts of one extract."""
+    if "date" in batch.facts and not batch.reasserts:
+        return batch.facts["date"], 0
+    return max(batch.landed_on, batch.facts.get("date", "")), batch.id
+
+
+def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:
+    facts = facts_of(batch)
+    if reading.covers == "all":
+        return date.min, facts.date or date.fromisoformat(batch.landed_on)
+    if facts.date is None:
+        if reading.covers == "rows":
+            return None
+        raise OutOfRange(f"{batch.path}: `covers` needs a date in the path. Put one in the file's name, as 2025-01-31.")
+    if facts.first:
+        return facts.first, facts.date
+    if reading.covers == "rows":
+        return None
+    return facts.date - (0 if reading.covers == "path" else reading.covers - 1) * DAY, facts.date
+
+
+def _scope_from_path(reading: Reading, batch: Batch) -> list[str]:
+    """The scope of a file with no rows, if its path gives it."""
+    values = [batch.facts["fields"].get(reading.columns[column].from_path) for column in reading.scope]
+    return [] if None in values else ["\x1f".join(values)]

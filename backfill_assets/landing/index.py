@@ -1,0 +1,120 @@
+"""Reading batches into Parquet, and noting which days each one touches."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+
+from backfill_assets import sql
+from backfill_assets.days import WHOLE
+from backfill_assets.landing import extracts
+from backfill_assets.landing.formats.reader import Delivery, days_touched, read
+from backfill_assets.landing.moves import can_move, find_moves
+from backfill_assets.landing.scan import facts_of
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Batch, Contents, Slice, batch_of, slice_id_sql
+from backfill_assets.project.logic import Logic
+from backfill_assets.project.sources import Reading
+from backfill_assets.workspace import Workspace
+
+_GROUP_BYTES = 64 << 20
+
+
+def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch]) -> dict[int, Contents]:
+    """Read the batches that this logic has not read yet, in landing order. Returns the contents of all."""
+    with ws.writing(), ws.ledger.lock("landing"):
+        contents = batches.contents_of(ws.ledger, logic.version)
+        unread = [batch for batch in known.values() if batch.id not in contents and not batch.repeats]
+        sql.use_zone(ws.db, logic.timezone)
+        done = 0
+        for group in _groups(unread):
+            found = _read_group(ws, logic, group, known, contents)
+            batches.add_contents(ws.ledger, logic.version, found)
+            contents |= {each.batch: each for each in found}
+            done += len(group)
+            ws.progress(f"reading {logic.source}", done, len(unread))
+        return contents
+
+
+def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
+    group: list[Batch] = []
+    for batch in unread:
+        if group and sum(each.size for each in group) + batch.size > _GROUP_BYTES:
+            yield group
+            group = []
+        group.append(batch)
+    if group:
+        yield group
+
+
+def _read_group(
+    ws: Workspace, logic: Logic, group: Sequence[Batch], known: Mapping[int, Batch], earlier: Mapping[int, Contents]
+) -> list[Contents]:
+    db, reading = ws.db, logic.reading
+    assert reading is not None
+    deliveries = {each.id: Delivery(each.id, ws.store.path(each.file), each.path, facts_of(each)) for each in group}
+    refused = read(db, list(deliveries.values()), reading, logic.timezone)
+    day = f"{sql.name(reading.dated_by)}::DATE" if reading.dated_by else sql.literal(WHOLE)
+    db.execute(f"""
+        CREATE OR REPLACE TEMP VIEW arriving AS SELECT {day} AS _day, * FROM incoming;
+        CREATE OR REPLACE TEMP TABLE moved (_batch INTEGER, _row BIGINT);
+        CREATE OR REPLACE TEMP VIEW sliced AS
+        SELECT {slice_id_sql("_day", "a._batch", "m._row IS NOT NULL")} AS _slice, a.*
+        FROM arriving a LEFT JOIN moved m ON a._batch = m._batch AND a._row = m._row""")
+    links = find_moves(ws, reading, earlier.values()) if can_move(reading) else {}
+    slices = _slices(db, reading, logic.timezone, links)
+    file, sha256 = _write(ws, logic, group) if slices else (None, None)
+
+    found: dict[int, Contents] = {}
+    at_path = {known[id].path: each.slices for id, each in earlier.items() if id in known and not each.refusal}
+    quarantined = _quarantine(ws, logic)
+    for batch in group:
+        own = slices[batch.id]
+        if reading.replaces and batch.id not in refused:
+            try:
+                own = at_path[batch.path] = extracts.cover(
+                    reading, batch, own, at_path.get(batch.path, ()), ws.settings.start
+                )
+            except extracts.OutOfRange as error:
+                refused[batch.id] = str(error)
+        if batch.id in refused:
+            days = sorted(map(str, days_touched(db, deliveries[batch.id], reading, logic.timezone)))
+            found[batch.id] = Contents(batch.id, refusal={"message": refused[batch.id], "days": days})
+        else:
+            found[batch.id] = Contents(batch.id, file, sha256, own, quarantined.get(batch.id, {}))
+    db.execute("DROP TABLE incoming")
+    return list(found.values())
+
+
+def _slices(
+    db: sql.Connection, reading: Reading, timezone: str, links: Mapping[int, list[int]]
+) -> dict[int, list[Slice]]:
+    content = sql.row_hash(map(sql.name, (*reading.types, *reading.instants(timezone).values())))
+    key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
+    scopes = f"list(DISTINCT {extracts.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
+    found = defaultdict(list)
+    for id, rows, digest, low, high, scope in db.execute(
+        f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"
+    ).fetchall():
+        found[batch_of(id)].append(Slice(id, rows, f"{digest % 2**64:x}", low, high, links.get(id, ()), "rows", scope))
+    return found
+
+
+def _write(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> tuple[str, str]:
+    times = ", ".join(f"({each.id}, {sql.literal(datetime.fromisoformat(each.landed_at))})" for each in group)
+    # Deliveries come roughly in day order already. One huge file may not, and every chunk would scan all of it.
+    order = "ORDER BY _slice" if group[0].size > _GROUP_BYTES else ""
+    path = ws.store.new(f"landed/{logic.source}", ".parquet")
+    ws.db.execute(f"""
+        COPY (FROM sliced JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
+        TO {sql.literal(path)} (FORMAT parquet, USE_TMP_FILE false)""")
+    return ws.store.keep([path]).popitem()
+
+
+def _quarantine(ws: Workspace, logic: Logic) -> dict[int, dict[str, object]]:
+    counts = ws.db.execute("SELECT _batch, count(*) FROM temp.quarantine GROUP BY 1").fetchall()
+    if not counts:
+        return {}
+    path = ws.store.new(f"quarantine/{logic.source}", ".parquet")
+    ws.db.execute(f"COPY temp.quarantine TO {sql.literal(path)} (FORMAT parquet)")
+    file, sha256 = ws.store.keep([path]).popitem()
+    return {batch: {"file": file, "sha256": sha256, "rows": rows} for batch, rows in counts}

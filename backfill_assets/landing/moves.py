@@ -1,0 +1,57 @@
+"""Finding the keys that appear on more than one day.
+
+Which version of such a key wins depends on rows from each of its days, so their slices are linked.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from backfill_assets import sql
+from backfill_assets.landing.zones import Zones
+from backfill_assets.ledger.batches import Contents, slice_id_sql
+from backfill_assets.project.sources import Reading
+from backfill_assets.workspace import Workspace
+
+
+def can_move(reading: Reading) -> bool:
+    return bool(reading.dated_by) and not reading.replaces and reading.dated_by not in reading.identity
+
+
+def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> dict[int, list[int]]:
+    """Fill `moved` with the rows of `arriving` that take a key from another day. Returns each new slice's links."""
+    db = ws.db
+    key = f"hash({sql.names(reading.identity)})"  # a collision only adds a needless link
+    has_key = " AND ".join(f"{sql.name(column)} IS NOT NULL" for column in reading.identity)
+    first = f"{sql.name(reading.identity[0])}::VARCHAR"
+    zones = Zones(
+        db.execute(f"SELECT min({first}), max({first}) FROM arriving WHERE {has_key} GROUP BY _day, _batch").fetchall()
+    )
+    files, slices = {}, []
+    for contents in earlier:
+        for each in contents.slices:
+            if each.low is not None and each.high is not None and zones.overlap(each.low, each.high):
+                files[ws.store.path(str(contents.file))] = None
+                slices.append(each.id)
+    sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
+    if files:
+        sightings += f"""
+            UNION ALL SELECT {key}, _day, _batch, _row, _slice FROM {sql.parquet(files)}
+            WHERE _slice IN ({sql.members(slices, "BIGINT")}) AND {key} IN (SELECT {key} FROM arriving)"""
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE wandering AS
+        WITH sightings AS MATERIALIZED ({sightings}),
+        judged AS (
+            SELECT *, coalesce(min(_day) OVER before <> _day OR max(_day) OVER before <> _day, false) AS is_moved
+            FROM sightings WHERE key IN (SELECT key FROM sightings GROUP BY key HAVING min(_day) <> max(_day))
+            WINDOW before AS (PARTITION BY key ORDER BY _batch, _row ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
+        SELECT key, _day, _batch, _row, is_moved, slice IS NULL AS is_new,
+               coalesce(slice, {slice_id_sql("_day", "_batch", "is_moved")}) AS slice
+        FROM judged;
+        INSERT INTO moved SELECT _batch, _row FROM wandering WHERE is_new AND is_moved""")
+    links = defaultdict(list)
+    for new, other in db.execute("""
+        WITH once AS (SELECT DISTINCT key, _day, slice, is_new FROM wandering)
+        SELECT DISTINCT a.slice, b.slice FROM once a JOIN once b ON a.key = b.key AND a._day <> b._day
+        WHERE a.is_new AND (NOT b.is_new OR b.slice < a.slice) ORDER BY ALL""").fetchall():
+        links[new].append(other)
+    return links

@@ -1,0 +1,219 @@
+"""Finding delivered files, and keeping each one once."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from backfill_assets.errors import BackfillError
+from backfill_assets.landing import paths
+from backfill_assets.landing.paths import PathFacts
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Batch
+from backfill_assets.ledger.database import now
+from backfill_assets.project.sources import Source
+from backfill_assets.store.files import sha256
+from backfill_assets.workspace import Workspace
+
+_CLOCK_TICK_NS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: str
+    """The name it was delivered under."""
+    file: Path
+    facts: PathFacts
+    stamp: str
+    """Changes whenever the bytes may have."""
+
+
+def land(ws: Workspace) -> list[str]:
+    """Keep every new delivery of every source. Returns what a person should know."""
+    notes = []
+    with ws.writing(), ws.ledger.lock("landing"):
+        for name, source in ws.settings.sources.items():
+            if source.path:
+                notes += _land_folder(ws, name, source.path)
+    return notes
+
+
+def arrivals(ws: Workspace, pattern: str) -> Iterator[Arrival]:
+    """The finished files that a source's `path` matches now."""
+    for path in paths.deliverable(_listing(ws.project.root, paths.prefix(pattern)), pattern):
+        file = ws.project.root / path
+        if stamp := _stamp(file):
+            yield Arrival(path, file, paths.facts(path, pattern), stamp)
+
+
+def _land_folder(ws: Workspace, name: str, pattern: str) -> list[str]:
+    seen = batches.seen_files(ws.ledger, name)
+    present = {each.path: each for each in arrivals(ws, pattern)}
+    fresh = [each for path, each in present.items() if path not in seen or seen[path][0] != each.stamp]
+    if gone := seen.keys() - present.keys():
+        with ws.ledger.write() as transaction:
+            batches.note_files(transaction, name, {}, gone)
+    if not present and not seen:
+        return [f"Source {name} has no files at {pattern}."]
+    return keep(ws, name, fresh) if fresh else []
+
+
+def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
+    """Land files as batches, by path date and then path. The caller holds the landing lock."""
+    source = ws.settings.sources[name]
+    known = batches.all_batches(ws.ledger, name)
+    newest = {batch.path: batch for batch in known.values()}
+    firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
+    arrived = sorted(arrived, key=lambda each: (each.facts.date or date.min, each.path))
+    stored = {batch.sha256: batch for batch in known.values()}
+    notes, added, written = [], [], {}
+    stamps: dict[str, tuple[str, int]] = {}
+    next_id = batches.next_batch_id(ws.ledger)
+    # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
+    with ThreadPoolExecutor(1 if _is_personal(source) else 4) as pool:
+        copies = pool.map(lambda each: _copy(ws, name, each, newest.get(each.path)), arrived)
+        for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
+            ws.progress(f"landing {name}", n + 1, len(arrived))
+            if copy is None:
+                notes.append(f"{arrival.path} is still being written. The next run lands it.")
+                continue
+            if copy.file is None:
+                stamps[arrival.path] = (copy.stamp, newest[arrival.path].id)
+                continue
+            if twin := stored.get(copy.sha256):
+                copy.file.unlink()
+                file, file_sha256 = twin.file, twin.file_sha256
+            else:
+                file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
+                written[copy.file] = file_sha256
+            facts = facts_to_json(arrival.facts)
+            first = firsts.get(_sameness(source, copy.sha256, facts))
+            # An undated table is its file, so going back to earlier bytes is an edit and no replay.
+            if source.replaces and not source.dated_by and arrival.path in newest:
+                first = None
+            batch = Batch(
+                next_id + len(added), name, arrival.path, copy.sha256, copy.size, file, file_sha256, facts,
+                now(), ws.today.isoformat(), repeats=first.id if first else None,
+            )  # fmt: skip
+            added.append(batch)
+            stored[batch.sha256] = batch
+            firsts.setdefault(_sameness(source, batch.sha256, facts), batch)
+            stamps[arrival.path] = (copy.stamp, batch.id)
+            if first:
+                notes.append(
+                    f"{arrival.path} repeats batch {first.id} byte for byte, and changes nothing. "
+                    f"If it is meant to undo a later delivery: backfill reassert {first.id}"
+                )
+    ws.store.keep(list(written), list(written.values()))
+    with ws.ledger.write() as transaction:
+        batches.add_batches(transaction, added)
+        batches.note_files(transaction, name, stamps, ())
+    return notes
+
+
+def reassert(ws: Workspace, batch: Batch) -> Batch:
+    """Land a batch again, as the freshest word on its rows."""
+    with ws.ledger.lock("landing"):
+        again = batch._replace(
+            id=batches.next_batch_id(ws.ledger),
+            landed_at=now(),
+            landed_on=ws.today.isoformat(),
+            repeats=None,
+            reasserts=batch.id,
+        )
+        with ws.ledger.write() as transaction:
+            batches.add_batches(transaction, [again])
+    return again
+
+
+def facts_to_json(facts: PathFacts) -> dict[str, Any]:
+    dates = {"date": facts.date, "first": facts.first}
+    return {name: day.isoformat() for name, day in dates.items() if day} | {"fields": dict(facts.fields)}
+
+
+def facts_of(batch: Batch) -> PathFacts:
+    day, first = (date.fromisoformat(batch.facts[name]) if name in batch.facts else None for name in ("date", "first"))
+    return PathFacts(day, first, batch.facts["fields"])
+
+
+@dataclass(frozen=True)
+class _Copy:
+    stamp: str
+    sha256: str
+    size: int = 0
+    file: Path | None = None
+    """None if the path still has the bytes that were last landed from it."""
+    file_sha256: str = ""
+
+
+def _copy(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) -> _Copy | None:
+    """Copy a file into the store. None if it changed meanwhile."""
+    source = ws.settings.sources[name]
+    target = ws.store.new(f"originals/{name}")
+    try:
+        before = arrival.file.stat()
+        # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
+        time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
+        if previous and sha256(arrival.file) == previous.sha256:
+            copy = _Copy(arrival.stamp, previous.sha256)
+        elif _is_personal(source):
+            from backfill_assets.landing.formats.reader import Delivery, redact
+
+            redact(
+                ws.db, Delivery(0, arrival.file, arrival.path, arrival.facts), source.reading, ws.ledger.salt(), target
+            )
+            copy = _Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
+        else:
+            digest = hashlib.sha256()
+            with arrival.file.open("rb") as original, target.open("wb") as kept:
+                while block := original.read(1 << 20):
+                    digest.update(block)
+                    kept.write(block)
+            copy = _Copy(arrival.stamp, digest.hexdigest(), before.st_size, target, digest.hexdigest())
+        if _stamp(arrival.file) == _stamp_of(before):
+            return copy
+    except FileNotFoundError:
+        pass
+    except PermissionError as error:
+        raise BackfillError(
+            f"{error.filename} cannot be opened: permission denied. Grant access, and run again."
+        ) from None
+    target.unlink(missing_ok=True)
+    return None
+
+
+def _sameness(source: Source, sha256: str, facts: dict[str, Any]) -> tuple[object, ...]:
+    """Equal for two deliveries that say the same thing: the bytes, and whatever the path adds to them."""
+    used = {column.from_path for column in source.columns.values() if column.from_path}
+    dates = (facts.get("date"), facts.get("first")) if source.replaces or "date" in used else ()
+    return sha256, *dates, *(facts["fields"].get(field) for field in sorted(used))
+
+
+def _is_personal(source: Source) -> bool:
+    return any(column.personal for column in source.columns.values())
+
+
+def _listing(root: Path, prefix: str) -> Iterator[str]:
+    top = root / prefix
+    if top.is_file():
+        yield prefix
+    for folder, folders, files in os.walk(top, followlinks=True):
+        folders[:] = [each for each in folders if not each.startswith(".")]
+        below = folder.removeprefix(str(top))
+        yield from (f"{prefix}{below}/{file}" if prefix else f"{below}/{file}".lstrip("/") for file in files)
+
+
+def _stamp(file: Path) -> str | None:
+    try:
+        return _stamp_of(file.stat())
+    except FileNotFoundError:
+        return None
+
+
+def _stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

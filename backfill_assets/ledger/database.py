@@ -1,0 +1,116 @@
+"""Opening the ledger: transactions, locks, and the stored format."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from backfill_assets.errors import BackfillError
+from backfill_assets.ledger import locks, schema
+
+Transaction = sa.Connection
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Ledger:
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        """The ledger at `url`, or else the SQLite one in `folder`."""
+        self._locks = folder / "locks"
+        if url:
+            self.engine = sa.create_engine(url, pool_pre_ping=True)
+        else:
+            self.engine = sa.create_engine("sqlite://", creator=lambda: _sqlite(folder), poolclass=sa.QueuePool)
+        self.is_embedded = self.engine.dialect.name == "sqlite"
+        if self._format() != schema.FORMAT:
+            self._migrate()
+
+    def read(self, query: sa.Executable) -> Sequence[Any]:
+        with self.engine.connect() as connection:
+            return connection.execute(query).all()
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A transaction. Writers take turns, so what it reads stays true until it commits."""
+        with self.engine.begin() as transaction:
+            if self.is_embedded:
+                transaction.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
+            yield transaction
+
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[bool]:
+        """Hold a lock that every process on this ledger sees. Yields whether it was free, if told not to wait."""
+        if self.is_embedded:
+            return locks.file_lock(self._locks / name, shared=shared, wait=wait)
+        return locks.advisory_lock(self.engine, name, shared=shared, wait=wait)
+
+    def is_locked(self, name: str) -> bool:
+        with self.lock(name, shared=True, wait=False) as free:
+            return not free
+
+    def head(self) -> tuple[int, int]:
+        """The live release's number (0 before the first), and the count of binding decisions."""
+        row = self.read(sa.select(schema.head))[0]
+        return row.release, row.rules
+
+    def salt(self) -> str:
+        """This project's secret for hashing personal values."""
+        return str(self.read(sa.select(schema.head))[0].salt)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _format(self) -> str | None:
+        with self.engine.connect() as connection:
+            if not self.engine.dialect.has_table(connection, "ledger_format"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM ledger_format").scalar()
+
+    def _migrate(self) -> None:
+        with self.lock("format"):
+            found = self._format()
+            if found is None:
+                self._create()
+            elif found != schema.FORMAT:
+                self._upgrade(found)
+
+    def _create(self) -> None:
+        if self.is_embedded:
+            self.read(sa.text("PRAGMA journal_mode = WAL"))
+        with self.write() as transaction:
+            schema.metadata.create_all(transaction)
+            transaction.execute(schema.head.insert().values(id=1, release=0, rules=0, salt=secrets.token_hex(16)))
+            # Alembic's stamp, written directly: importing Alembic would add half a second to every first run.
+            transaction.exec_driver_sql("CREATE TABLE ledger_format (version_num VARCHAR(32) PRIMARY KEY)")
+            transaction.exec_driver_sql(f"INSERT INTO ledger_format VALUES ('{schema.FORMAT}')")
+
+    def _upgrade(self, found: str) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.script import ScriptDirectory
+
+        config = Config()
+        config.set_main_option("script_location", "backfill_assets.ledger:migrations")
+        if found not in {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}:
+            raise BackfillError(
+                f"This project's state is in format {found}, and this version of backfill-assets reads up to "
+                f"format {schema.FORMAT}. Upgrade backfill-assets; nothing was changed."
+            )
+        with self.write() as transaction:
+            config.attributes["connection"] = transaction
+            command.upgrade(config, "head")
+
+
+def _sqlite(folder: Path) -> sqlite3.Connection:
+    # No implicit transactions: `Ledger.write` begins its own.
+    connection = sqlite3.connect(folder / "ledger.sqlite", timeout=300, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA synchronous = FULL")
+    return connection

@@ -1,0 +1,1 @@
+"""Alembic migrations between stored formats."""

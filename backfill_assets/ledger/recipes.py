@@ -1,0 +1,120 @@
+"""Recipes, and the edits that backfills make to them. Tables are a pure function of a recipe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+
+from backfill_assets.days import runs, union
+from backfill_assets.project.logic import Logic
+
+
+def _from_runs(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return union((date.fromisoformat(first), date.fromisoformat(last)) for first, last in value)
+    return value
+
+
+DaySet = Annotated[frozenset[date], BeforeValidator(_from_runs), PlainSerializer(runs, when_used="json")]
+"""Days, stored as their unbroken runs."""
+
+
+class Record(BaseModel):
+    """A value that the ledger stores as JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Entry(NamedTuple):
+    since: date
+    """`date.min` for all history."""
+    logic: Logic
+
+
+Timeline = tuple[Entry, ...]
+
+
+def stamp(timeline: Timeline) -> list[str]:
+    """A timeline's identity, whatever comments its code has."""
+    return [f"{since}:{logic.version}" for since, logic in timeline]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    start: date = date.max
+    days: frozenset[date] = frozenset()
+    withheld: frozenset[date] = frozenset()
+    """Days left out while they fail or wait. No table has rows for them, and windows read across them."""
+    admitted: frozenset[int] = frozenset()
+    logic: Mapping[str, Timeline] = field(default_factory=dict)
+    series: Mapping[str, str] = field(default_factory=dict)
+    """For each migrated table of the project, the table that now carries its logic."""
+
+
+class Edit(Record):
+    """What a backfill does to a recipe. Applied to a newer recipe, it is rebased."""
+
+    start: date
+    days: DaySet = frozenset()
+    """The days to cover."""
+    withhold: DaySet = frozenset()
+    admit: frozenset[int] = frozenset()
+    retract: frozenset[int] = frozenset()
+    logic: dict[str, Timeline] = {}
+    """An empty timeline removes the table."""
+    replaces: dict[str, list[str]] = {}
+    """The stamp of each timeline that `logic` was drafted against."""
+    series: dict[str, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.days or self.admit or self.retract or self.logic)
+
+    def __or__(self, other: "Edit") -> "Edit":
+        return self.but(
+            days=self.days | other.days,
+            withhold=(self.withhold | other.withhold) - self.days - other.days,
+            admit=self.admit | other.admit,
+            retract=self.retract | other.retract,
+            logic=self.logic | other.logic,
+            replaces=self.replaces | other.replaces,
+            series=self.series | other.series,
+        )
+
+    def __sub__(self, other: "Edit") -> "Edit":
+        """This edit without the other's parts. The days taken out are withheld."""
+        return self.but(
+            days=self.days - other.days,
+            withhold=self.withhold | (self.days & other.days),
+            admit=self.admit - other.admit,
+            retract=self.retract - other.retract,
+            logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
+        )
+
+    def __and__(self, other: "Edit") -> "Edit":
+        return (self - (self - other)).but(withhold=self.withhold)
+
+    def __le__(self, other: "Edit") -> bool:
+        same_logic = all(
+            stamp(other.logic[table]) == stamp(each) for table, each in self.logic.items() if table in other.logic
+        )
+        return same_logic and not self - other
+
+    @property
+    def causes(self) -> tuple[object, ...]:
+        """What an approval signs."""
+        return (
+            self.days,
+            self.admit,
+            self.retract,
+            frozenset((table, *stamp(each)) for table, each in self.logic.items()),
+        )
+
+
+def logic_key(table: str, timeline: Timeline) -> str:
+    """The name under which a change of logic is declined."""
+    return f"{table}@{timeline[-1].logic.version if timeline else 'removed'}"

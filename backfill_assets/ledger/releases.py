@@ -1,0 +1,225 @@
+"""Releases: numbered, immutable recipes with their versions, each stored as a change to its parent."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from backfill_assets.errors import ConflictError, UsageError
+from backfill_assets.ledger import schema, versions
+from backfill_assets.ledger.batches import batch_of
+from backfill_assets.ledger.database import Ledger, Transaction, now
+from backfill_assets.ledger.recipes import DaySet, Entry, Recipe, Record
+from backfill_assets.ledger.versions import Tables, Version
+from backfill_assets.project.contracts import Metric
+from backfill_assets.project.logic import Logic
+
+Entries = Mapping[tuple[str, str], str | None]
+"""Edits to one of the ledger's per-release maps. None removes an entry."""
+
+
+class Outline(Record):
+    """A recipe without its slices, and with its logic by code version."""
+
+    start: date = date.max
+    days: DaySet = frozenset()
+    withheld: DaySet = frozenset()
+    logic: dict[str, list[tuple[date, str]]] = {}
+    series: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Outline":
+        logic = {table: [(since, each.version) for since, each in line] for table, line in recipe.logic.items()}
+        return cls(
+            start=recipe.start, days=recipe.days, withheld=recipe.withheld, logic=logic, series=dict(recipe.series)
+        )
+
+    def recipe(self, ledger: Ledger, admitted: frozenset[int]) -> Recipe:
+        known = load_logic(ledger, {version for line in self.logic.values() for _, version in line})
+        logic = {table: tuple(Entry(since, known[each]) for since, each in line) for table, line in self.logic.items()}
+        return Recipe(self.start, self.days, self.withheld, admitted, logic, self.series)
+
+
+class Change(Record):
+    """A candidate, as its difference from the release that it was built on."""
+
+    base: int
+    outline: Outline
+    admitted: frozenset[int] = frozenset()
+    dropped: frozenset[int] = frozenset()
+    versions: dict[str, dict[date, str | None]] = {}
+    changed: dict[str, DaySet] = {}
+    """The days whose rows differ from the base's."""
+
+
+class Summary(Record):
+    """A release's own row."""
+
+    number: int = 0
+    backfill: int = 0
+    published_at: str = ""
+    today: date = date.min
+    outline: Outline = Outline.model_construct()
+    metrics: dict[str, Metric] = {}
+    """The contracts as they were, by series name."""
+    changed: dict[str, DaySet] = {}
+    revision: str | None = None
+    """The project's git revision."""
+    restores: int | None = None
+    """For a rollback: the release that it restores."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A recipe with the versions built from it."""
+
+    recipe: Recipe
+    tables: Tables
+
+
+class Release:
+    """A published release. Number 0 is the empty one before the first. Its parts load on first use."""
+
+    def __init__(self, ledger: Ledger, number: int) -> None:
+        self._ledger = ledger
+        self.number = number
+
+    @cached_property
+    def summary(self) -> Summary:
+        if self.number == 0:
+            return Summary()
+        rows = self._ledger.read(sa.select(schema.releases.c.body).where(schema.releases.c.number == self.number))
+        if not rows:
+            raise UsageError(f"There is no release {self.number}. `backfill releases` lists them.")
+        return Summary.model_validate_json(rows[0].body)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        slices = json.loads(f"[{','.join(self.entries(schema.admissions).values())}]")
+        return self.summary.outline.recipe(self._ledger, frozenset(each for batch in slices for each in batch))
+
+    @cached_property
+    def tables(self) -> Tables:
+        placed = schema.placements
+        query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id).where(self._in(placed))
+        found: dict[str, dict[date, Version]] = {table: {} for table in self.summary.outline.logic}
+        for version in map(versions.from_row, self._ledger.read(query)):
+            found[version.table][version.day] = version
+        return found
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.recipe, self.tables)
+
+    def entries(self, table: sa.Table) -> dict[tuple[str, str], str]:
+        """One of the per-release maps, as this release has it."""
+        query = sa.select(table.c.name, table.c.key, table.c.value).where(self._in(table))
+        return {(name, key): value for name, key, value in self._ledger.read(query)}
+
+    def _in(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return sa.and_(table.c.until > self.number, table.c.since <= self.number)
+
+
+def live(ledger: Ledger) -> Release:
+    return Release(ledger, ledger.head()[0])
+
+
+def summaries(ledger: Ledger) -> list[Summary]:
+    rows = ledger.read(sa.select(schema.releases.c.body).order_by(schema.releases.c.number))
+    return [Summary.model_validate_json(row.body) for row in rows]
+
+
+def live_at(ledger: Ledger, moment: str) -> int:
+    """The number of the release that was live at an ISO time in UTC."""
+    query = sa.select(sa.func.max(schema.releases.c.number)).where(schema.releases.c.published_at <= moment)
+    return int(ledger.read(query)[0][0] or 0)
+
+
+def snapshot_of(ledger: Ledger, change: Change) -> Snapshot:
+    """The candidate that a stored change describes."""
+    base = Release(ledger, change.base)
+    known = versions.by_id(ledger, (id for days in change.versions.values() for id in days.values() if id))
+    tables = {table: dict(base.tables.get(table, {})) for table in change.outline.logic}
+    for table, days in change.versions.items():
+        for day, id in days.items():
+            if id is None:
+                tables.get(table, {}).pop(day, None)
+            elif id in known:
+                tables[table][day] = known[id]
+            else:
+                raise UsageError(
+                    "This candidate's files were freed by `backfill gc`. Run the backfill again to see it."
+                )
+    return Snapshot(change.outline.recipe(ledger, (base.recipe.admitted | change.admitted) - change.dropped), tables)
+
+
+def load_logic(ledger: Ledger, wanted: Iterable[str]) -> dict[str, Logic]:
+    rows = ledger.read(sa.select(schema.logic).where(schema.logic.c.version.in_(wanted)))
+    return {row.version: Logic.model_validate_json(row.body) for row in rows}
+
+
+def keep_logic(ledger: Ledger, logic: Iterable[Logic]) -> None:
+    wanted = {each.version: each for each in logic}
+    if not wanted:
+        return
+    with ledger.write() as transaction:
+        kept = set(transaction.scalars(sa.select(schema.logic.c.version).where(schema.logic.c.version.in_(wanted))))
+        for version in wanted.keys() - kept:
+            body = wanted[version].model_dump_json(exclude_defaults=True)
+            transaction.execute(schema.logic.insert().values(version=version, body=body))
+
+
+def swap_head(transaction: Transaction, base: int, rules: int) -> int:
+    """Claim the next release number, provided nothing was published or decided since `base` was gated."""
+    head = schema.head
+    swap = head.update().where(head.c.release == base, head.c.rules == rules).values(release=base + 1)
+    if not transaction.execute(swap).rowcount:
+        raise ConflictError(f"Something was published or decided after release {base} was read. Run the command again.")
+    return base + 1
+
+
+def add(transaction: Transaction, summary: Summary, edits: Mapping[sa.Table, Entries]) -> None:
+    summary = summary.but(published_at=now())
+    number = summary.number
+    transaction.execute(
+        schema.releases.insert().values(
+            number=number,
+            backfill=summary.backfill,
+            published_at=summary.published_at,
+            body=summary.model_dump_json(exclude_defaults=True),
+        )
+    )
+    for table, entries in edits.items():
+        rows = [{"n": name, "k": key, "v": value} for (name, key), value in entries.items()]
+        name, key = sa.bindparam("n", type_=sa.Text), sa.bindparam("k", type_=sa.Text)
+        if rows:
+            # `+ 0` keeps SQLite on the primary key: by `until`, it would scan every live entry for each row.
+            ended = table.update().where(table.c.name == name, table.c.key == key, table.c.until + 0 == schema.OPEN)
+            transaction.execute(ended.values(until=number), [{"n": row["n"], "k": row["k"]} for row in rows])
+        if kept := [row for row in rows if row["v"] is not None]:
+            begun = table.insert().values(name=name, key=key, value=sa.bindparam("v"), since=number, until=schema.OPEN)
+            transaction.execute(begun, kept)
+
+
+def entries_for(change: Change, admitted: frozenset[int]) -> dict[sa.Table, Entries]:
+    """The edits that make a change, after which `admitted` are the admitted slices."""
+    touched = set(map(batch_of, change.admitted | change.dropped))
+    slices = defaultdict(list)
+    for each in admitted:
+        if batch_of(each) in touched:
+            slices[batch_of(each)].append(each)
+    return {
+        schema.admissions: {("", str(batch)): json.dumps(sorted(slices[batch])) for batch in touched},
+        schema.placements: {
+            (table, day.isoformat()): id for table, days in change.versions.items() for day, id in days.items()
+        },
+    }
+
+
+def entries_to_restore(now: Release, then: Release, table: sa.Table) -> Entries:
+    have, want = now.entries(table), then.entries(table)
+    return {key: want.get(key) for key in have.keys() | want.keys() if have.get(key) != want.get(key)}

@@ -1,0 +1,111 @@
+"""Tracing findings back to the part of an edit that caused them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from backfill_assets.days import WHOLE
+from backfill_assets.landing.catalog import Catalog
+from backfill_assets.ledger.batches import batch_of
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.recipes import Edit
+from backfill_assets.plan.footprint import Stale
+from backfill_assets.plan.graph import Graph
+
+
+def blame(
+    findings: Iterable[Finding], edit: Edit, graph: Graph, sources: Mapping[str, Catalog], changed: Mapping[str, Stale]
+) -> Edit:
+    """The part of `edit` to set aside first. What remains may still be at fault, so the caller judges it again.
+
+    A change to a published day is the likelier cause, and costs less to hold back than a new day, so it goes first.
+    """
+    faults: dict[str, set[date]] = defaultdict(set)
+    tables, days = set(), set()
+    for finding in findings:
+        if finding.table is None or not (finding.days or finding.table in edit.logic):
+            return edit
+        dimension = graph.logic(finding.table).is_dimension and finding.check != "delivery"
+        new = frozenset() if dimension else finding.days & edit.days
+        days |= new
+        faults[finding.table] |= finding.days - new
+        if finding.table in edit.logic and (
+            not finding.days or (finding.days - new and not graph.logic(finding.table).reading)
+        ):
+            tables.add(finding.table)
+
+    nothing = Edit(start=edit.start)
+    if tables:
+        if edit.logic.keys() >= graph.recipe.logic.keys():
+            return edit  # a first release has all its tables or none
+        tables |= {f"raw.{graph.logic(table).source}" for table in tables if graph.logic(table).reading}
+        logic = {table: edit.logic[table] for table in graph.downstream(tables) & edit.logic.keys()}
+        return edit & nothing.but(logic=logic)
+    slices, reached = _trace(faults, edit, graph, sources, changed)
+    if slices:
+        return edit & nothing.but(admit=frozenset(slices))
+    if days := (days | reached) & edit.days:
+        return on_days(edit, days, sources)
+    return edit
+
+
+def on_days(edit: Edit, days: Iterable[date], sources: Mapping[str, Catalog]) -> Edit:
+    """The part of an edit that covers these days. Dimension rows are not in it: later days need them too."""
+    days = edit.days.intersection(days)
+    dated = (source for source in sources.values() if source.reading.kind != "dimension")
+    slices = {
+        each.id for source in dated for found in source.by_day(edit.admit, edit.start, days).values() for each in found
+    }
+    return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
+
+
+def _trace(
+    faults: dict[str, set[date]], edit: Edit, graph: Graph, sources: Mapping[str, Catalog], changed: Mapping[str, Stale]
+) -> tuple[set[int], set[date]]:
+    """Follow changed days upstream. Returns the slices reached, and the new days."""
+    slices: set[int] = set()
+    days: set[date] = set()
+    for table in reversed(graph.order):
+        logic = graph.logic(table)
+        for read in graph.inputs(table):
+            faults[read.table] |= graph.reads(read, faults[table]) & changed.get(read.table, {}).keys()
+        if logic.reading and faults[table]:
+            source = sources[logic.source]
+            if logic.is_dimension:
+                slices |= _in_force(faults[table], edit, graph, source, changed.get(table, {}))
+            else:
+                days |= faults[table] & edit.days
+                slices |= _on_days(faults[table] - edit.days, edit, graph, source)
+    return slices, days - {WHOLE}
+
+
+def _on_days(days: set[date], edit: Edit, graph: Graph, source: Catalog) -> set[int]:
+    admitted = [each for found in source.by_day(graph.recipe.admitted, graph.first, days).values() for each in found]
+    found = {each.id for each in admitted if each.id in edit.admit}
+    found |= source.linked((each.id for each in admitted), edit.admit)
+    # A stray date stretches an extract's range. Then it is suspect on every day where it replaces rows.
+    if suspects := {each.batch for each in admitted if each.id in found and each.cover == "inferred"}:
+        for rivals in source.by_day(graph.recipe.admitted, graph.first).values():
+            if any(each.rows and each.batch not in suspects for each in rivals):
+                found |= {each.id for each in rivals if each.batch in suspects and each.id in edit.admit}
+    return found
+
+
+def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, changed: Stale) -> set[int]:
+    """A dimension's slices that begin a changed stretch of days in which one of `days` lies."""
+    starts: set[date] = set()
+    for day in sorted(days, reverse=True):
+        starts.add(day)
+        while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
+            starts.add(day)
+    seen = {(id >> 32, source.slices[id].digest) for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
+    found = {
+        each.id
+        for slices in source.by_day(edit.admit, graph.first, starts).values()
+        for each in slices
+        if (each.id >> 32, each.digest) not in seen or source.batches[batch_of(each.id)].reasserts
+    }
+    on_them = (
+        each.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for each in slices
+    )
+    return found | source.linked(on_them, edit.admit)

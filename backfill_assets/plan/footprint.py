@@ -1,0 +1,65 @@
+"""The footprint of an edit: which days of each table are stale, and why.
+
+The release that an edit starts from is whole, so only what the edit reaches is looked at.
+"""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Literal
+
+from backfill_assets.landing.catalog import Catalog
+from backfill_assets.ledger.batches import is_moved
+from backfill_assets.ledger.recipes import stamp
+from backfill_assets.ledger.releases import Snapshot
+from backfill_assets.plan.graph import Graph
+
+Reason = Literal["new", "late data", "moved key", "retracted", "window", "dimension", "logic"]
+Stale = dict[date, Reason]
+
+
+def stale_days(
+    table: str, graph: Graph, base: Snapshot, sources: Mapping[str, Catalog], changed: Mapping[str, Stale]
+) -> Stale:
+    """A table's stale days, given the days of its inputs that have changed. A later reason overrides an earlier."""
+    logic, days, built = graph.logic(table), graph.days(table), base.tables.get(table, {})
+    found = (
+        _from_slices(table, graph, base, sources[logic.source])
+        if logic.reading
+        else _from_inputs(table, graph, changed)
+    )
+    if stamp(graph.recipe.logic[table]) != stamp(base.recipe.logic.get(table, ())):
+        found |= {day: "logic" for day, version in built.items() if version.logic != graph.logic(table, day).version}
+    if logic.kind in {"whole", "unpartitioned"} and graph.recipe.days != base.recipe.days:
+        found = dict.fromkeys(days, "window") | found  # it may read `days`, which has grown
+    found |= dict.fromkeys(days - built.keys(), "new")
+    return {day: found[day] for day in sorted(found.keys() & days)}
+
+
+def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> Stale:
+    before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
+    differing = source.slices.keys() & (before ^ after)
+    found: Stale = {}
+    if graph.logic(table).kind == "staging":
+        found |= {source.day(id, start): "moved key" for id in source.linked(differing, before | after)}
+    for id in sorted(differing, key=is_moved, reverse=True):
+        found[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
+    if source.opens_early and base.recipe.days and start != base.recipe.start:
+        found[base.recipe.start] = "late data"  # its opening rows go to the new first day
+    if found and graph.logic(table).is_dimension and graph.logic(table).kind == "staging":
+        first = min(found)
+        return {day: "dimension" for day in graph.days(table) if day >= first} | found
+    return found
+
+
+def _from_inputs(table: str, graph: Graph, changed: Mapping[str, Stale]) -> Stale:
+    found: Stale = {}
+    same_day: Stale = {}
+    for read in graph.inputs(table):
+        days = changed.get(read.table, {})
+        upstream = graph.logic(read.table)
+        if upstream.is_dimension or not upstream.is_partitioned:
+            found |= dict.fromkeys(graph.reaches(table, read, days), "dimension")
+        else:
+            found |= dict.fromkeys(graph.reaches(table, read, days), "window")
+            same_day |= days
+    return found | same_day

@@ -1,0 +1,125 @@
+"""A recipe's tables: their order, their days, and how far their windows reach."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from backfill_assets.days import WHOLE, span, union
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.project.logic import Input, Logic
+
+
+class Graph:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.known = recipe.days | recipe.withheld
+        self.first = recipe.start
+        self.last = max(self.known, default=WHOLE)
+        self._available: dict[str, frozenset[date]] = {}
+
+    @cached_property
+    def order(self) -> list[str]:
+        """Each table after those it reads."""
+        needs = {table: self.upstream(table) for table in self.recipe.logic}
+        try:
+            return [table for table in TopologicalSorter(needs).static_order() if table in needs]
+        except CycleError as cycle:
+            raise UsageError(
+                f"Old and new logic together form a cycle: {' reads '.join(cycle.args[1][::-1])}. "
+                "Apply this change to all history, without a from-date."
+            ) from None
+
+    def logic(self, table: str, day: date = date.max) -> Logic:
+        """A table's logic on a day, or its newest."""
+        timeline = self.recipe.logic[table]
+        return next(logic for since, logic in reversed(timeline) if since <= day)
+
+    def upstream(self, table: str) -> list[str]:
+        return list(dict.fromkeys(each for _, logic in self.recipe.logic[table] for each in logic.upstream))
+
+    def downstream(self, tables: Iterable[str]) -> set[str]:
+        """These tables, and all that are built from them."""
+        found = set(tables)
+        for table in self.order:
+            if found.intersection(self.upstream(table)):
+                found.add(table)
+        return found
+
+    def inputs(self, table: str) -> list[Input]:
+        """What a model reads, on any of its days."""
+        return list(dict.fromkeys(each for _, logic in self.recipe.logic[table] for each in logic.inputs.values()))
+
+    def days(self, table: str) -> frozenset[date]:
+        """The days that a table has: those covered, if the days that its windows look back on are too."""
+        if not self.recipe.days:
+            return frozenset()
+        if not self.logic(table).is_partitioned:
+            return frozenset([WHOLE])
+        available = self._availability(table)
+        return available if self.logic(table).is_dimension else available - self.recipe.withheld
+
+    def reads(self, read: Input, days: Iterable[date]) -> set[date]:
+        """The input's days that these days are built from."""
+        days = set(days)
+        if not self.logic(read.table).is_partitioned:
+            return {WHOLE} if days else set()
+        if WHOLE in days:
+            return set(self.days(read.table))
+        return union(read.window.reads(day, self.first, self.last) for day in days) if read.window.is_wide else days
+
+    def reaches(self, table: str, read: Input, days: Collection[date]) -> frozenset[date]:
+        """The table's days that are built from these days of an input."""
+        if days and (WHOLE in days or not self.logic(table).is_partitioned):
+            return self.days(table)
+        return self.days(table) & union(read.window.reaches(day, self.first, self.last) for day in days)
+
+    def needs(self, wanted: Mapping[str, Iterable[date]]) -> dict[str, set[date]]:
+        """The wanted days of some tables, with the upstream days that they are built from."""
+        found = {table: set(wanted.get(table, ())) for table in self.order}
+        for table in reversed(self.order):
+            logic = self.logic(table)
+            if found[table] and (logic.is_dimension or logic.kind == "whole" or not logic.is_partitioned):
+                found[table] = set(self.days(table))  # these are built in one piece
+            if logic.kind == "staging":
+                found[logic.upstream[0]] |= found[table]
+            for read in self.inputs(table):
+                found[read.table] |= self.reads(read, found[table])
+        return found
+
+    def matures(self, table: str, day: date) -> date:
+        """The last day whose data feeds this one. A monthly row starts to age only when its month ends."""
+        if table not in self._looking_ahead:
+            return day
+        bounded = (read for read in self.logic(table, day).inputs.values() if read.window.ahead != "all")
+        return max(
+            (self.matures(read.table, read.window.reads(day, day, date.max)[1]) for read in bounded), default=day
+        )
+
+    @cached_property
+    def _looking_ahead(self) -> set[str]:
+        return self.downstream(table for table in self.order if any(read.window.ahead for read in self.inputs(table)))
+
+    def _availability(self, table: str) -> frozenset[date]:
+        if table not in self._available:
+            every = (self.last - self.first).days + 1
+            if self.logic(table).is_dimension or not self.logic(table).is_partitioned:
+                self._available[table] = frozenset(span(self.first, self.last))
+            elif len(self.known) == every:
+                self._available[table] = self.known
+            else:
+                self._available[table] = frozenset(self._complete(table))
+        return self._available[table]
+
+    def _complete(self, table: str) -> Iterable[date]:
+        have = {name: sorted(self._availability(name)) for name in self.upstream(table)}
+        for day in self.known:
+            logic = self.logic(table, day)
+            for read in logic.inputs.values():
+                first = read.window.reads(day, self.first, self.last)[0] if logic.kind == "daily" else day
+                if bisect_right(have[read.table], day) - bisect_left(have[read.table], first) <= (day - first).days:
+                    break
+            else:
+                yield day

@@ -1,0 +1,121 @@
+"""How edited project files become changes to the logic timeline."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+from backfill_assets.errors import UsageError
+from backfill_assets.landing.catalog import catalog
+from backfill_assets.ledger.backfills import Request
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.recipes import Entry, Recipe, Timeline, logic_key
+from backfill_assets.plan.graph import Graph
+from backfill_assets.project.logic import Logic
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class LogicEdit:
+    timelines: dict[str, Timeline] = field(default_factory=dict)
+    series: dict[str, str] = field(default_factory=dict)
+    waiting: list[str] = field(default_factory=list)
+    """Edited tables that this request leaves as they are published."""
+    declined: list[str] = field(default_factory=list)
+
+
+def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
+    """Each table that the project adds, changes or removes, with the timeline that would apply to all history."""
+    wanted = {
+        each.table: each for each in (logic.in_series(dict(recipe.series)) for logic in ws.project.logic.values())
+    }
+    found: dict[str, Timeline] = {
+        table: (Entry(date.min, logic),)
+        for table, logic in wanted.items()
+        if table not in recipe.logic or recipe.logic[table][-1].logic.version != logic.version
+    }
+    for table, timeline in recipe.logic.items():
+        # An older series stays, frozen, for as long as the project has its table.
+        if table not in wanted and timeline[-1].logic.declared_as not in ws.project.logic:
+            found[table] = ()
+    return found
+
+
+def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> LogicEdit:
+    edit = LogicEdit()
+    for table, timeline in edited(ws, recipe).items():
+        if logic_key(table, timeline) in rules.logic:
+            edit.declined.append(table)
+        elif request.kind == "retraction" or (request.is_incremental and not _just_starts(ws, recipe, table, timeline)):
+            edit.waiting.append(table)
+        else:
+            edit.timelines[table] = timeline
+    changed = [table for table, timeline in edit.timelines.items() if timeline and table in recipe.logic]
+    if request.kind == "migration" or request.from_date:
+        _require_models(request, recipe, edit, changed)
+    if request.kind == "migration":
+        _migrate(ws, recipe, edit, changed, request.series)
+    elif request.from_date:
+        for table in changed:
+            earlier = tuple(entry for entry in recipe.logic[table] if entry.since < request.from_date)
+            edit.timelines[table] = (*earlier, Entry(request.from_date, edit.timelines[table][0].logic))
+    edit.waiting += drop_orphans(recipe, edit.timelines)
+    return edit
+
+
+def drop_orphans(recipe: Recipe, timelines: dict[str, Timeline]) -> list[str]:
+    """Take out the changes that would leave a table without one of its inputs. Returns their tables."""
+    dropped = []
+    while True:
+        after = {table: timeline for table, timeline in {**recipe.logic, **timelines}.items() if timeline}
+        broken = [
+            table if timelines.get(table) and name not in timelines else name
+            for table, timeline in after.items()
+            for _, logic in timeline
+            for name in logic.upstream
+            if name not in after
+        ]
+        if not broken:
+            return dropped
+        del timelines[broken[0]]
+        dropped.append(broken[0])
+
+
+def _just_starts(ws: Workspace, recipe: Recipe, table: str, timeline: Timeline) -> bool:
+    """Whether a table is new, or is a source that has published no row yet."""
+    if table not in recipe.logic:
+        return True
+    logic = recipe.logic[table][-1].logic
+    if not timeline or logic.reading is None:
+        return False
+    return recipe.admitted.isdisjoint(catalog(ws, recipe.logic[f"raw.{logic.source}"][-1].logic).slices)
+
+
+def _require_models(request: Request, recipe: Recipe, edit: LogicEdit, changed: list[str]) -> None:
+    if request.kind == "migration" and request.from_date:
+        raise UsageError("A migration covers all history in its new tables. Give either it or a from-date.")
+    what = "A from-date" if request.from_date else "A migration"
+    if not changed:
+        raise UsageError(f"{what} needs an edited model, and every model is as published. Edit one first.")
+    for table in changed:
+        old, new = recipe.logic[table][-1].logic, edit.timelines[table][0].logic
+        if new.reading:
+            raise UsageError(
+                f"{what} applies to models, but the settings of source {new.source} are edited too. "
+                "Run those alone first, as a correction."
+            )
+        if request.from_date and not (old.is_partitioned and new.is_partitioned):
+            raise UsageError(f"{table} has no days, so it cannot change from a date. Use a correction or a migration.")
+
+
+def _migrate(ws: Workspace, recipe: Recipe, edit: LogicEdit, changed: list[str], suffix: str) -> None:
+    """Put the edited tables, and all that are built from them, under new names."""
+    if not (suffix.isascii() and suffix.isidentifier() and suffix.islower()):
+        raise UsageError(f"{suffix!r} cannot end a table's name. Use lower-case letters, digits and _, as v2.")
+    declared = Graph(Recipe(logic={table: (Entry(date.min, logic),) for table, logic in ws.project.logic.items()}))
+    for table in declared.downstream(edit.timelines[each][0].logic.declared_as for each in changed):
+        edit.series[table] = name = f"{table}_{suffix}"
+        if name in recipe.logic or name in ws.project.logic:
+            raise UsageError(f"The table {name} exists already. Name this series otherwise, with --series.")
+        edit.timelines.pop(recipe.series.get(table, table), None)
+    for table, name in edit.series.items():
+        logic: Logic = ws.project.logic[table].in_series({**recipe.series, **edit.series})
+        edit.timelines[name] = (Entry(date.min, logic),)

@@ -1,0 +1,125 @@
+"""Taking one backfill as far as it can go: to a release, or to a state in which it waits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from backfill_assets.errors import ConflictError
+from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger.backfills import OPEN, Backfill
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.releases import Release
+from backfill_assets.plan import edits
+from backfill_assets.release import gate, targets
+from backfill_assets.release.gate import Attempt
+from backfill_assets.release.notices import send_notices
+from backfill_assets.release.outcome import Outcome, Step
+from backfill_assets.release.publish import publish
+from backfill_assets.workspace import Workspace
+
+
+@contextmanager
+def command(ws: Workspace) -> Iterator[Outcome]:
+    """Around anything that writes to the ledger. Afterwards readers catch up with it, even if the work failed."""
+    outcome = Outcome()
+    try:
+        with ws.writing():
+            yield outcome
+    finally:
+        outcome.notes += targets.catch_up(ws)
+    outcome.release = ws.ledger.head()[0]
+    outcome.notes += send_notices(ws)
+
+
+def current(ws: Workspace) -> tuple[Release, Rules]:
+    """The live release, and the rules. A release never changes, so it is loaded once."""
+    rules, number = events.rules(ws.ledger), ws.ledger.head()[0]
+    if "live" not in ws.cache or ws.cache["live"].number != number:
+        ws.cache["live"] = Release(ws.ledger, number)
+    return ws.cache["live"], rules
+
+
+def advance(ws: Workspace, number: int) -> Step:
+    """Build and gate a backfill on the live release, again if another publishes first."""
+    with ws.ledger.lock(f"backfill-{number}"):
+        while (backfill := backfills.get(ws.ledger, number)).state in OPEN:
+            base, rules = current(ws)
+            with suppress(ConflictError):
+                limits = gate.before_building(ws, base, backfill, rules)
+                if gate.verdict(limits) != "pass":
+                    return wait(ws, backfill, backfill.but(state="held", findings=limits, objected=backfill.edit))
+                return conclude(
+                    ws, backfill, gate.attempt(ws, base, backfill.but(findings=limits or backfill.findings), rules)
+                )
+        return Step(backfill, {}, is_news=False)
+
+
+def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Step:
+    """Act on the gate's verdict."""
+    candidate = attempt.candidate
+    shown = {
+        table: {day: candidate.tables[table][day] for day in days}
+        for table, days in attempt.review.scope.items()
+        if days
+    }
+    judged = backfill.but(
+        findings=attempt.findings,
+        change=candidate.change,
+        note=None,
+        seconds=backfill.seconds or attempt.seconds,
+        built_days=backfill.built_days or sum(len(candidate.built(table)) for table in candidate.tables),
+    )
+    if backfill.request.is_preview or (attempt.verdict == "pass" and not candidate.edit):
+        with ws.ledger.write() as transaction:
+            state = "preview" if backfill.request.is_preview else "unchanged"
+            return Step(backfills.save(transaction, judged.but(state=state, objected=None)), shown)
+    if attempt.verdict == "pass":
+        step = Step(publish(ws, judged, attempt), shown)
+    else:
+        waiting = wait(ws, backfill, judged.but(state=attempt.verdict, objected=attempt.objected()))
+        step = Step(waiting.backfill, shown, waiting.is_news)
+    supersede(ws, step.backfill)
+    return step
+
+
+def wait(ws: Workspace, before: Backfill, after: Backfill) -> Step:
+    """Record that a backfill is held or has failed. The audit log hears of it only when the reasons are new."""
+    is_news = before.state != after.state or not _keys(after.blocking) <= _keys(before.blocking)
+    with ws.ledger.write() as transaction:
+        if after != before:
+            after = backfills.save(transaction, after)
+        if is_news:
+            action: events.Action = "held" if after.state == "held" else "failed"
+            note = " ".join(each.message for each in after.blocking[:3])
+            events.record(transaction, action, after.request.by, backfill=after.number, note=note)
+    return Step(after, {}, is_news)
+
+
+def supersede(ws: Workspace, newer: Backfill) -> None:
+    """Close the backfills that have nothing left to do, or whose work `newer` has taken over."""
+    others = [each for each in backfills.in_state(ws.ledger, *OPEN) if each.number != newer.number]
+    for older in others:
+        if older.state == "building" and (older.launch or ws.ledger.is_locked(f"backfill-{older.number}")):
+            continue
+        base, rules = current(ws)
+        left = edits.remaining(older.edit, base.recipe, rules)
+        if (not left and newer.state == "published") or (
+            older.number < newer.number and _takes_over(newer, older, left <= newer.edit)
+        ):
+            with suppress(ConflictError), ws.ledger.write() as transaction:
+                backfills.save(transaction, older.but(state="superseded", note=f"Superseded by {newer.id}."))
+                events.record(transaction, "superseded", newer.request.by, backfill=older.number, subject=newer.id)
+
+
+def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
+    if newer.kind == "rollback":
+        return False
+    if newer.request.is_incremental:
+        return has_its_edit and older.request.is_incremental and not older.request.hold
+    retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
+    rewritten = not newer.edit.logic.keys().isdisjoint(older.edit.logic) and newer.state != "failed"
+    return retried or rewritten or (has_its_edit and (newer.state == "held" or older.state != "held"))
+
+
+def _keys(findings: list[Finding]) -> set[str]:
+    return {each.key for each in findings}

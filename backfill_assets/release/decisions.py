@@ -1,0 +1,180 @@
+"""What people decide about backfills, periods and metrics. Names are recorded, not authenticated."""
+
+import re
+from typing import Any
+
+from backfill_assets.errors import UsageError, suggest
+from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger.backfills import OPEN, Backfill
+from backfill_assets.ledger.batches import batch_of
+from backfill_assets.ledger.recipes import logic_key
+from backfill_assets.ledger.releases import Release
+from backfill_assets.plan import edits
+from backfill_assets.project.periods import parse_period
+from backfill_assets.release.advance import advance, command, current
+from backfill_assets.release.outcome import Outcome, Step
+from backfill_assets.workspace import Workspace
+
+
+def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome:
+    """Sign the holds that `by` owns, as they were last shown. The backfill is published once none is left."""
+    with command(ws) as outcome:
+        backfill = backfills.get(ws.ledger, id)
+        if backfill.state == "published":
+            outcome.notes.append(f"{backfill.id} is already published, as release {backfill.release}.")
+        elif _open(backfill).state == "building":
+            raise UsageError(f"{backfill.id} has not been judged yet. Finish it first: backfill resume {backfill.id}")
+        elif backfill.state == "failed":
+            outcome.notes.append(f"{backfill.id} had failed, and no approval lifts a failure. It was judged again.")
+        else:
+            holds = [each for each in backfill.blocking if not each.lasts_until]
+            signs = sorted({each.key for each in holds if _may_sign(ws, by, each.owner)})
+            _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs)
+            if holds and not signs:
+                outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
+        outcome.steps.append(advance(ws, backfill.number))
+    return outcome
+
+
+def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
+    """Let a backfill past one of the project's own checks or canary queries. Built-in checks cannot be waived."""
+    with command(ws) as outcome:
+        backfill = _open(backfills.get(ws.ledger, id))
+        failed = {each.check: each.key for each in backfill.blocking if each.status == "fail"}
+        if check not in failed:
+            raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
+        if check not in ws.settings.checks and check not in ws.settings.canary.queries:
+            raise UsageError(
+                f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
+            )
+        _record(ws, "waived", by, backfill=backfill.number, subject=check, note=reason, signs=[failed[check]])
+        outcome.steps.append(advance(ws, backfill.number))
+    return outcome
+
+
+def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcome:
+    """Close a backfill, and decline its slices and logic so that no run brings them back."""
+    with command(ws) as outcome:
+        backfill = _open(backfills.get(ws.ledger, id))
+        base, rules = current(ws)
+        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        decline = {
+            "slices": sorted(edit.admit),
+            "batches": [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples],
+            # Tables that were only starting are not what anyone objects to.
+            "logic": [logic_key(table, line) for table, line in edit.logic.items() if base.number],
+        }
+        readmit = {"batches": sorted(set(map(batch_of, edit.retract)))}
+        with ws.ledger.write() as transaction:
+            backfill = backfills.save(transaction, backfill.but(state="rejected", note=reason))
+            events.record(
+                transaction, "rejected", by, backfill=backfill.number, note=reason, decline=decline, readmit=readmit
+            )
+        touched = backfill.change.versions if backfill.change else dict.fromkeys(base.tables, backfill.request.days)
+        live = {
+            table: {day: each for day, each in base.tables.get(table, {}).items() if day in days}
+            for table, days in touched.items()
+        }
+        outcome.steps.append(Step(backfill, {table: days for table, days in live.items() if days}))
+    return outcome
+
+
+def resume(ws: Workspace, id: str) -> Outcome:
+    """Build and judge an open backfill again, with the range and inputs that it pinned."""
+    with command(ws) as outcome:
+        outcome.steps.append(advance(ws, _open(backfills.get(ws.ledger, id)).number))
+    return outcome
+
+
+def canary(ws: Workspace, id: str, by: str) -> Outcome:
+    """Show a waiting candidate in `canary.duckdb`."""
+    with command(ws) as outcome:
+        backfill = _open(backfills.get(ws.ledger, id))
+        if backfill.state != "held" or not backfill.change:
+            raise UsageError(
+                f"{backfill.id} has no candidate that passed its checks. See `backfill show {backfill.id}`."
+            )
+        _record(ws, "canary", by, backfill=backfill.number)
+        outcome.notes.append(f"canary.duckdb now shows {backfill.id}.")
+    return outcome
+
+
+def close(ws: Workspace, period: str, by: str, name: str | None = None) -> Outcome:
+    """Close a period: from now on, any change to it needs approval. `name` is given to the live release."""
+    first, last, label = parse_period(period, ws.settings.calendars)
+    if last >= ws.today:
+        raise UsageError(f"{label} runs until {last}. Close it once it has ended.")
+    with command(ws) as outcome:
+        number = ws.ledger.head()[0]
+        if name:
+            _name(ws, number, name, by)
+        _record(ws, "closed", by, release=number, subject=label, days=[str(first), str(last)])
+        outcome.notes.append(f"{label} is closed as release {number} has it{f', named {name}' if name else ''}.")
+    return outcome
+
+
+def name_release(ws: Workspace, number: int, name: str, by: str) -> Outcome:
+    with command(ws) as outcome:
+        _name(ws, number, name, by)
+        outcome.notes.append(f"Release {number} is now also {name}.")
+    return outcome
+
+
+def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
+    """Stop publishing anything that changes a metric or a table. Readers see it in `ops.freezes`."""
+    with command(ws) as outcome:
+        base, _ = current(ws)
+        known = {*ws.settings.metrics, *ws.project.logic, *base.summary.metrics, *base.summary.outline.logic}
+        if subject not in known:
+            raise UsageError(f"There is no metric or table {subject}. {suggest(subject, known)}")
+        _record(ws, "frozen", by, release=base.number, subject=subject, note=reason)
+        outcome.notes.append(f"{subject} is frozen at release {base.number}. Whatever would change it waits.")
+    return outcome
+
+
+def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None = None) -> Outcome:
+    with command(ws) as outcome:
+        if subject not in (frozen := current(ws)[1].frozen):
+            raise UsageError(f"{subject} is not frozen. {suggest(subject, frozen) if frozen else 'Nothing is.'}")
+        _record(ws, "unfrozen", by, subject=subject, note=reason)
+        outcome.notes.append(
+            f"{subject} is no longer frozen. The next run, or `backfill resume`, publishes what waited."
+        )
+    return outcome
+
+
+def release_number(ws: Workspace, given: str | int) -> int:
+    """A release, by its number or its name."""
+    names = events.release_names(ws.ledger)
+    if str(given) in names:
+        return names[str(given)]
+    if not re.fullmatch(r"[1-9]\d{0,8}", str(given)):
+        raise UsageError(f"There is no release {given}. `backfill releases` lists them.")
+    return Release(ws.ledger, int(given)).summary.number
+
+
+def _name(ws: Workspace, number: int, name: str, by: str) -> None:
+    if not re.fullmatch(r"(?!b\d+$)[A-Za-z][\w.-]*", name):
+        raise UsageError(f"{name!r} cannot name a release. Start with a letter and use no spaces, as close-2025-03.")
+    if events.release_names(ws.ledger).get(name, number) != number:
+        raise UsageError(f"{name} already names another release, and names never move. Choose another.")
+    _record(ws, "named", by, release=release_number(ws, number), subject=name)
+
+
+def _open(backfill: Backfill) -> Backfill:
+    if backfill.state not in OPEN:
+        undo = " To undo it: backfill rollback" if backfill.state == "published" else ""
+        why = f" {backfill.note}" if backfill.state == "superseded" else ""
+        raise UsageError(
+            f"{backfill.id} no longer waits: it is {backfill.state}.{why} `backfill status` lists what does.{undo}"
+        )
+    return backfill
+
+
+def _may_sign(ws: Workspace, by: str, owner: str | None) -> bool:
+    return owner is None or by.casefold() in {name.casefold() for name in (owner, *ws.settings.owners.get(owner, ()))}
+
+
+def _record(ws: Workspace, action: events.Action, by: str, **details: Any) -> None:
+    with ws.ledger.write() as transaction:
+        events.record(transaction, action, by, **details)

@@ -1,0 +1,142 @@
+"""The gate: build an edit on the live release, judge the candidate, and apply the signatures it has."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from backfill_assets import sql
+from backfill_assets.build.builder import build
+from backfill_assets.build.candidate import Candidate
+from backfill_assets.checks import metrics
+from backfill_assets.checks.declared import check_canary, check_declared
+from backfill_assets.checks.deliveries import check_deliveries
+from backfill_assets.checks.expectations import check_expectations
+from backfill_assets.checks.history import check_history
+from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.tables import check_tables
+from backfill_assets.days import WHOLE, count
+from backfill_assets.ledger import events
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.recipes import Edit
+from backfill_assets.ledger.releases import Release
+from backfill_assets.plan import edits
+from backfill_assets.plan.blame import blame
+from backfill_assets.workspace import Workspace
+
+Verdict = Literal["pass", "held", "failed"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    review: Review
+    contracts: Sequence[Contract]
+    findings: list[Finding]
+    seconds: float
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.review.candidate
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict(self.findings)
+
+    def objected(self) -> Edit:
+        """The part of the edit behind the worst findings."""
+        worst = "fail" if self.verdict == "failed" else "hold"
+        candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
+        return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
+
+
+def verdict(findings: Iterable[Finding]) -> Verdict:
+    blocking = {each.status for each in findings if each.blocks}
+    return "failed" if "fail" in blocking else "held" if blocking else "pass"
+
+
+def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Attempt:
+    """Rebase a backfill on `base`, build what is not built yet, and run every check as the project has it now."""
+    began, request = time.perf_counter(), backfill.request
+    edit = edits.remaining(backfill.edit, base.recipe, rules)
+    conflicts = edits.overtaken(edit, base.recipe)
+    if conflicts:
+        edit = Edit(start=edit.start)
+    recipe = edits.apply(ws, base.recipe, edit, rules)
+    only = _preview(backfill, recipe.logic, recipe.days)
+    candidate = build(ws, base, recipe, edit, only=only)
+    sql.use_zone(ws.db, ws.settings.timezone)
+    review = Review(
+        ws, candidate, request, rules, only and {table: stale.keys() for table, stale in candidate.footprint.items()}
+    )
+    findings = [*candidate.faults, *check_deliveries(review), *check_tables(review)]
+    if conflicts:
+        message = f"Another release has changed the logic of {', '.join(conflicts)} since. Run the backfill again."
+        findings.append(finding("rebase", "fail", None, (), message))
+    contracts: list[Contract] = []
+    if not any(candidate.missing.values()):
+        contracts, unusable = metrics.contracts(review)
+        findings += [
+            *unusable,
+            *check_declared(review),
+            *check_history(review, contracts),
+            *check_expectations(review, contracts),
+        ]
+        findings += [each for contract in contracts for each in metrics.check_tolerance(contract)]
+        if edit and only is None and (request.canary or not request.is_incremental):
+            findings += check_canary(review)
+    if edit and (request.hold or request.canary):
+        why = "shown on the canary first" if request.canary else "held for review"
+        findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
+    findings += [each for each in backfill.findings if each.check == "size"]
+    return Attempt(review, contracts, signed(ws, backfill, findings), time.perf_counter() - began)
+
+
+def before_building(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> list[Finding]:
+    """The project's limits on when, and how large, a launched backfill may be."""
+    if backfill.change or not backfill.edit or backfill.request.is_incremental or backfill.request.is_preview:
+        return []
+    return signed(ws, backfill, _limits(ws, base, backfill, rules))
+
+
+def signed(ws: Workspace, backfill: Backfill, findings: Iterable[Finding]) -> list[Finding]:
+    """Mark the findings that this backfill's approvals and waivers clear."""
+    signatures = {
+        (event.action, key): event.by
+        for event in (events.log(ws.ledger, ["approved", "waived"], backfill.number) if backfill.number else ())
+        for key in event.data["signs"]
+    }
+    actions: Mapping[str, events.Action] = {"hold": "approved", "fail": "waived"}
+    return [
+        each.but(cleared_by=signatures.get((actions[each.status], each.key))) if each.status in actions else each
+        for each in findings
+    ]
+
+
+def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Iterator[Finding]:
+    limits = ws.settings.backfills
+    if not limits.allows(datetime.now(ZoneInfo(ws.settings.timezone)).time()):
+        message = f"Backfills start only during {limits.hours} ({ws.settings.timezone})."
+        yield finding(
+            "hours", "hold", None, (), message, lasts_until=f"backfill resume {backfill.id}, during those hours"
+        )
+    if limits.approve_over_days:
+        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        plan = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, dry=True)
+        reached = (stale for table, stale in plan.footprint.items() if not plan.graph.logic(table).is_dimension)
+        days = backfill.request.days.union(*reached) - {WHOLE}
+        if len(days) > limits.approve_over_days:
+            message = f"It reaches {count(len(days), 'day')}; over {limits.approve_over_days} need approval before they are built."
+            yield finding("size", "hold", None, (), message, owner=ws.settings.history.owner)
+
+
+def _preview(backfill: Backfill, tables: Iterable[str], covered: frozenset[date]) -> dict[str, frozenset[date]] | None:
+    """The part of the candidate that a preview builds."""
+    request = backfill.request
+    if not request.is_preview:
+        return None
+    return dict.fromkeys(request.select or tables, (request.days if request.trial else covered) | {WHOLE})

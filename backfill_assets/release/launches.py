@@ -1,0 +1,188 @@
+"""Running a backfill: the calls that the command line and Dagster share.
+
+`run` does everything in one call: the command line, the schedule, and `release` materialized by itself.
+A backfill from the Dagster UI takes three, since its days are spread over runs:
+
+1. `launch(ws, request, key)` pins the recipe. Every run of the backfill calls it with the same key (the root backfill
+   id, or the run id of a one-day launch) and the whole backfill's days; only the first call lands and plans.
+2. `build_part(ws, backfill, wanted)` builds or reuses some days of some tables, and runs their daily checks.
+3. `finish(ws, backfill)` completes the footprint, gates, and publishes or holds. It trusts nothing about earlier runs.
+
+`interrupted` notes why a launched backfill stopped, for `status`. Other decisions are in `decisions.py`.
+Each call returns an `Outcome`, whose steps list the versions and findings to record in Dagster.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import date
+
+from backfill_assets.build.builder import build
+from backfill_assets.checks import expectations
+from backfill_assets.checks.deliveries import check_deliveries
+from backfill_assets.checks.review import Review
+from backfill_assets.checks.tables import check_tables
+from backfill_assets.days import WHOLE, describe
+from backfill_assets.errors import ConflictError, UsageError, suggest
+from backfill_assets.landing.scan import land
+from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
+from backfill_assets.ledger.database import now
+from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.plan import edits
+from backfill_assets.release import gate
+from backfill_assets.release.advance import advance, command, current, wait
+from backfill_assets.release.daily import run_daily
+from backfill_assets.release.outcome import Outcome, Step
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+
+def run(ws: Workspace, request: Request) -> Outcome:
+    """Land, plan, build, check, gate and publish."""
+    request = checked(ws, request)
+    with command(ws) as outcome:
+        outcome.notes += land(ws)
+        if request.is_incremental and not (request.hold or request.canary or request.expect):
+            run_daily(ws, request, outcome)
+            return outcome
+        base, rules = current(ws)
+        edit, notes = edits.draft(ws, base.recipe, request, rules)
+        outcome.notes += notes
+        if not edit and request.days:
+            outcome.notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
+        if edit or request.days:
+            backfill = pin(ws, request, edit, outcome)
+            outcome.steps.append(advance(ws, backfill.number))
+    return outcome
+
+
+def launch(ws: Workspace, request: Request, key: str) -> Backfill:
+    """The backfill that a Dagster launch feeds. If the project's limits stop it, it is held before it is built."""
+    with ws.ledger.lock(f"launch-{re.sub(r'[^A-Za-z0-9]', '', key)}"):
+        if found := backfills.of_launch(ws.ledger, key):
+            return found
+        with command(ws) as outcome:
+            request = checked(ws, request)
+            land(ws)
+            base, rules = current(ws)
+            backfill = pin(ws, request, edits.draft(ws, base.recipe, request, rules)[0], outcome, key)
+            limits = gate.before_building(ws, base, backfill, rules)
+            if gate.verdict(limits) != "pass":
+                return wait(ws, backfill, backfill.but(state="held", findings=limits, objected=backfill.edit)).backfill
+            return backfill
+
+
+def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[date]]) -> Outcome:
+    """Build some days (WHOLE for an unpartitioned table), and check them.
+
+    The one step has the wanted versions that exist, and its backfill has these days' findings alone. A day that a
+    `fail` finding names must not be shown as materialized; a `hold` is for `finish` to decide. Status `held` means
+    that nothing was built, because the backfill may not start yet.
+    """
+    with command(ws) as outcome:
+        backfill = backfills.get(ws.ledger, backfill.number)
+        base, rules = current(ws)
+        limits = gate.before_building(ws, base, backfill, rules) if backfill.state == "held" else []
+        if gate.verdict(limits) != "pass":
+            outcome.steps.append(Step(backfill, {}, is_news=False))
+            return outcome
+        if backfill.state in {"rejected", "superseded"}:
+            raise UsageError(f"Backfill {backfill.id} was {backfill.state}. Launch a new one.")
+        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        wanted = {table: set(days) for table, days in wanted.items()}
+        candidate = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, only=wanted)
+        review = Review(ws, candidate, backfill.request, rules, wanted)
+        days = set().union(*wanted.values())
+        refused = [
+            each for each in check_deliveries(review) if each.status == "fail" and (not each.days or each.days & days)
+        ]
+        part = backfill.but(state="building", findings=[*candidate.faults, *refused, *check_tables(review)])
+        shown = {table: {day: candidate.tables[table][day] for day in on} for table, on in review.scope.items() if on}
+        if gate.verdict(part.findings) == "failed":
+            part = part.but(state="failed")
+            with suppress(ConflictError), ws.ledger.lock(f"backfill-{backfill.number}"):
+                latest = backfills.get(ws.ledger, backfill.number)
+                earlier = [each for each in latest.blocking if each not in part.findings]
+                wait(ws, latest, latest.but(state="failed", findings=[*earlier, *part.blocking]))
+        outcome.steps.append(Step(part, shown))
+    return outcome
+
+
+def finish(ws: Workspace, backfill: Backfill) -> Outcome:
+    """Also resumes a backfill that was cancelled, crashed, or waits for something other than an approval."""
+    with command(ws) as outcome:
+        outcome.steps.append(advance(ws, backfill.number))
+    return outcome
+
+
+def interrupted(ws: Workspace, key: str, why: str) -> None:
+    """Note why a launch's backfill stopped short of the gate, if it did."""
+    backfill = backfills.of_launch(ws.ledger, key)
+    if backfill and backfill.state == "building" and backfill.note != why:
+        with suppress(ConflictError), ws.ledger.write() as transaction:
+            backfills.save(transaction, backfill.but(note=why))
+
+
+def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, key: str | None = None) -> Backfill:
+    """Record a request with its edit, unless an open backfill is already doing the same."""
+    base, rules = current(ws)
+    with ws.ledger.lock("requests"):
+        for twin in backfills.in_state(ws.ledger, *OPEN) if edit and not request.is_preview else ():
+            alike = twin.request.hold or _terms(twin.request) == _terms(request)
+            is_taken = key and twin.launch and twin.state == "building"
+            if alike and not is_taken and edits.remaining(twin.edit, base.recipe, rules).causes == edit.causes:
+                doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
+                outcome.notes.append(f"The same backfill {doing}, as {twin.id}. This run goes on with it.")
+                with suppress(ConflictError), ws.ledger.write() as transaction:
+                    return backfills.save(transaction, twin.but(launch=key)) if key else twin
+        backfill = Backfill(
+            kind=_kind(request, edit, base.recipe),
+            request=request,
+            edit=edit,
+            today=ws.today,
+            created_at=now(),
+            launch=key,
+        )
+        with ws.ledger.write() as transaction:
+            backfill = backfills.add(transaction, backfill)
+            events.record(transaction, "requested", request.by, backfill=backfill.number, note=request.reason)
+            if request.canary:
+                events.record(transaction, "canary", request.by, backfill=backfill.number)
+        return backfill
+
+
+def checked(ws: Workspace, request: Request) -> Request:
+    """Refuse a wrong request before anything lands, and give a trial its one day."""
+    for text in request.expect:
+        expectations.parse(text, ws.project)
+    for table in request.select:
+        if table not in ws.project.logic:
+            raise UsageError(f"There is no table {table}. {suggest(table, ws.project.logic)}")
+    if request.from_date and not ws.settings.start < request.from_date <= ws.today:
+        raise UsageError(
+            f"The from-date must be after {ws.settings.start} and no later than {ws.today}. Choose another."
+        )
+    _check_where(ws, request)
+    days = request.days - {WHOLE}
+    return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
+
+
+def _check_where(ws: Workspace, request: Request) -> None:
+    tables = current(ws)[0].tables if request.where else {}
+    columns = {name for versions in tables.values() for name in views.columns(versions)}
+    for name, _ in request.where:
+        if columns and name not in columns:
+            raise UsageError(f"No table has a column {name}. {suggest(name, columns)}")
+
+
+def _terms(request: Request) -> tuple[object, ...]:
+    """What, beside the edit, decides how a backfill is judged."""
+    return request.kind == "coverage", request.hold, request.canary, request.expect
+
+
+def _kind(request: Request, edit: Edit, recipe: Recipe) -> Kind:
+    if request.kind or request.is_incremental:
+        return request.kind or "incremental"
+    restates = not request.days.isdisjoint(recipe.days) or not edit.logic.keys().isdisjoint(recipe.logic)
+    return "correction" if restates else "coverage"

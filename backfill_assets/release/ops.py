@@ -1,0 +1,156 @@
+"""The `ops` tables: the ledger, as readers can query it beside their own tables."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from backfill_assets import sql
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger import backfills, batches, events, schema
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.ledger.releases import Release
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+COLUMNS = {
+    "backfill_runs": """backfill TEXT, state TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE, reason TEXT,
+        requested_by TEXT, requested_at TIMESTAMPTZ, changed_days INTEGER, changed_tables TEXT[], waits_for TEXT[],
+        approved_by TEXT[], redefines TEXT[], release INTEGER, seconds DOUBLE, launch TEXT""",
+    "releases": """release INTEGER, published_at TIMESTAMPTZ, is_live BOOLEAN, names TEXT[], backfill TEXT, kind TEXT,
+        reason TEXT, requested_by TEXT, approved_by TEXT[], restores INTEGER, git_revision TEXT""",
+    "partitions": """table_name TEXT, day DATE, rows BIGINT, data_version TEXT, code_version TEXT, batches INTEGER[],
+        built_at TIMESTAMPTZ, release INTEGER, backfill TEXT""",
+    "figures": """metric TEXT, period TEXT, first_day DATE, last_day DATE, segment TEXT, value DECIMAL(38,10),
+        since_release INTEGER, until_release INTEGER""",
+    "definitions": "metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[]",
+    "audit_log": "id INTEGER, logged_at TIMESTAMPTZ, action TEXT, actor TEXT, backfill TEXT, release INTEGER, subject TEXT, note TEXT",
+    "freezes": "subject TEXT, frozen_at TIMESTAMPTZ, frozen_by TEXT, reason TEXT, release INTEGER",
+    "batches": """batch INTEGER, source TEXT, path TEXT, sha256 TEXT, size BIGINT, landed_at TIMESTAMPTZ, repeats INTEGER,
+        reasserts INTEGER""",
+}
+METRIC_HISTORY = """
+    SELECT r.release, r.published_at, r.is_live, f.metric, f.period, f.first_day, f.last_day, f.segment, f.value, f.since_release
+    FROM ops.figures f JOIN ops.releases r ON f.since_release <= r.release AND r.release < coalesce(f.until_release, r.release + 1)"""
+
+
+def create(ws: Workspace, db: sql.Connection, release: Release) -> None:
+    """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger."""
+    db.execute("CREATE SCHEMA IF NOT EXISTS ops")
+    with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
+        for table, rows in _rows(ws.ledger, release).items():
+            file = Path(folder, table)
+            file.write_text(json.dumps(list(rows), default=str))
+            types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
+            columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
+            db.execute(
+                f"CREATE TABLE ops.{table} AS FROM read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
+            )
+    db.execute(f"CREATE VIEW ops.metric_history AS {METRIC_HISTORY}")
+
+
+def create_quarantine(ws: Workspace, db: sql.Connection, recipe: Recipe) -> None:
+    """`quarantine.NAME`: the bad rows of each source that allows some."""
+    for logic in (timeline[-1].logic for timeline in recipe.logic.values()):
+        if logic.kind == "raw" and logic.reading and logic.reading.bad_rows != "0":
+            files = {
+                each.quarantine["file"]
+                for each in batches.contents_of(ws.ledger, logic.version).values()
+                if each.quarantine
+            }
+            empty = [
+                ("_batch", "INTEGER"),
+                ("line", "BIGINT"),
+                *((name, "VARCHAR") for name in ("column_name", "value", "reason")),
+                ("record", "JSON"),
+            ]
+            query = f"FROM {sql.parquet(map(ws.store.path, sorted(files)))}" if files else views.nothing(empty)
+            views.define(db, f"quarantine.{logic.source}", query)
+
+
+def _rows(ledger: Ledger, release: Release) -> dict[str, Iterable[dict[str, Any]]]:
+    runs = backfills.headlines(ledger)
+    published = {run["release"]: run for run in runs if run["release"]}
+    return {
+        "backfill_runs": runs,
+        "releases": _releases(ledger, published),
+        "partitions": _partitions(ledger, release, published),
+        "figures": _figures(ledger),
+        "definitions": ({**run, "metric": metric} for run in published.values() for metric in run["redefines"]),
+        "audit_log": (
+            {
+                **event._asdict(),
+                "logged_at": event.at,
+                "actor": event.by,
+                "backfill": event.backfill and f"b{event.backfill}",
+                "data": None,
+            }
+            for event in events.log(ledger)
+        ),
+        "freezes": (
+            {
+                "subject": name,
+                "frozen_at": event.at,
+                "frozen_by": event.by,
+                "reason": event.note,
+                "release": event.release,
+            }
+            for name, event in events.rules(ledger).frozen.items()
+        ),
+        "batches": ({**batch._asdict(), "batch": id} for id, batch in batches.all_batches(ledger).items()),
+    }
+
+
+def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    names = events.release_names(ledger)
+    for number, _, published_at, body in ledger.read(sa.select(schema.releases).order_by("number")):
+        if number in published:
+            summary = json.loads(body)
+            yield published[number] | {
+                "published_at": published_at,
+                "is_live": number == max(published),
+                "names": [name for name, named in names.items() if named == number],
+                "restores": summary.get("restores"),
+                "git_revision": summary.get("revision"),
+            }
+
+
+def _partitions(ledger: Ledger, release: Release, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    placed = schema.placements.c
+    query = sa.select(placed.value, placed.since).where(placed.until > release.number, placed.since <= release.number)
+    since = dict(map(tuple, ledger.read(query)))
+    for table, versions in release.tables.items():
+        for day, version in sorted(versions.items()):
+            slices = version.detail.get("slices", ()) if version.shape.layout != "model" else ()
+            yield {
+                "table_name": table,
+                "day": None if day == WHOLE else day.isoformat(),
+                "rows": version.rows,
+                "data_version": version.fingerprint,
+                "code_version": version.logic,
+                "batches": sorted(set(map(batches.batch_of, slices))),
+                "built_at": version.built_at,
+                "release": since[version.id],
+                "backfill": published[since[version.id]]["backfill"],
+            }
+
+
+def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    for metric, period, since, until, text in ledger.read(sa.select(schema.figures)):
+        body = json.loads(text)
+        dated = body["first"] != WHOLE.isoformat()
+        for segment, value in body["values"]:
+            yield {
+                "metric": metric,
+                "period": period,
+                "first_day": body["first"] if dated else None,
+                "last_day": body["last"] if dated else None,
+                "segment": ", ".join(each or "(null)" for each in segment) or None,
+                "value": value,
+                "since_release": since,
+                "until_release": None if until == schema.OPEN else until,
+            }

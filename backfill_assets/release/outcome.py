@@ -1,0 +1,86 @@
+"""What a run or a decision came to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal
+
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.versions import Tables
+
+Status = Literal["published", "unchanged", "held", "failed", "rejected", "preview"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A backfill that was published, held, failed or rejected, with the days that this concerned."""
+
+    backfill: Backfill
+    versions: Tables
+    """The days that were built and checked. After a rejection or rollback: the live versions that stand again."""
+    is_news: bool = True
+    """False for a waiting backfill that was only found to be waiting still."""
+
+
+@dataclass
+class Outcome:
+    release: int = 0
+    """The number now live, or 0."""
+    steps: list[Step] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
+    """Failures that belong to no backfill, such as a refused file for days that are already published."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def backfill(self) -> Backfill | None:
+        """The one that waits, if any does; else the last."""
+        found = [step.backfill for step in reversed(self.steps)]
+        return min(found, key=lambda each: {"held": 0, "failed": 1}.get(each.state, 2), default=None)
+
+    @property
+    def status(self) -> Status:
+        states = {step.backfill.state for step in self.steps} | ({"failed"} if self.problems else set())
+        order: tuple[Status, ...] = ("failed", "held", "published", "rejected", "preview")
+        return next((status for status in order if status in states), "unchanged")
+
+    @property
+    def changed(self) -> dict[str, list[date]]:
+        """The days whose published rows changed."""
+        found: dict[str, set[date]] = {}
+        for step in self.steps:
+            if step.backfill.state == "published" and step.backfill.change and step.is_news:
+                for table, days in step.backfill.change.changed.items():
+                    found.setdefault(table, set()).update(days)
+        return {table: sorted(days) for table, days in found.items() if days}
+
+    @property
+    def exit_code(self) -> int:
+        blocking = [each for step in self.steps for each in step.backfill.blocking if step.backfill.state != "rejected"]
+        if any(each.check == "compile" for each in blocking):
+            return 2
+        if self.status == "preview":
+            return 1 if any(each.status == "fail" for each in blocking) else 3 if blocking else 0
+        return {"failed": 1, "held": 3}.get(self.status, 0)
+
+    def to_json(self) -> dict[str, Any]:
+        findings = [*self.problems, *(each for step in self.steps for each in step.backfill.findings)]
+        return {
+            "status": self.status,
+            "backfill": self.backfill.id if self.backfill else None,
+            "release": self.release or None,
+            "changed": {table: days_to_json(days) for table, days in self.changed.items()},
+            "waits_for": self.backfill.waits_for if self.backfill else [],
+            "findings": [finding_to_json(each) for each in findings if each.status != "pass"],
+            "notes": self.notes,
+        }
+
+
+def days_to_json(days: Iterable[date]) -> list[str]:
+    """ISO days. An unpartitioned table has the one day `all`."""
+    return ["all" if day == WHOLE else day.isoformat() for day in sorted(days)]
+
+
+def finding_to_json(finding: Finding) -> dict[str, Any]:
+    return finding.model_dump(mode="json") | {"days": days_to_json(finding.days)}

@@ -1,0 +1,171 @@
+"""Recovering from a bad release or a bad delivery. Nothing is erased: each of these is one more edit."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+from backfill_assets.build.candidate import changed_days
+from backfill_assets.days import count
+from backfill_assets.errors import UsageError
+from backfill_assets.landing import scan
+from backfill_assets.landing.catalog import catalog
+from backfill_assets.ledger import backfills, batches, events, releases, schema
+from backfill_assets.ledger.backfills import Backfill, Request
+from backfill_assets.ledger.batches import Batch, batch_of
+from backfill_assets.ledger.database import now
+from backfill_assets.ledger.recipes import Edit, Recipe, logic_key, stamp
+from backfill_assets.ledger.releases import Change, Release, Summary
+from backfill_assets.release.advance import advance, command, current
+from backfill_assets.release.launches import pin
+from backfill_assets.release.outcome import Outcome, Step
+from backfill_assets.release.publish import commit
+from backfill_assets.workspace import Workspace
+
+
+def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outcome:
+    """Publish an earlier release's recipe and versions as a new release, and decline what that undoes.
+
+    If someone publishes meanwhile this fails, and is not tried again: it would undo work that `by` has not seen.
+    """
+    with command(ws) as outcome:
+        live, rules = current(ws)
+        target = Release(ws.ledger, live.number - 1 if to is None else to)
+        if not 0 < target.number < live.number:
+            raise UsageError(
+                f"Release {live.number} is live, and a rollback restores an earlier one. `backfill releases` lists them."
+                if live.number > 1
+                else "There is no earlier release to restore. To take out a delivery, use `backfill retract`."
+            )
+        undone, then = live.recipe, target.recipe
+        differing = [
+            table
+            for table in {**undone.logic, **then.logic}
+            if stamp(undone.logic.get(table, ())) != stamp(then.logic.get(table, ()))
+        ]
+        edit = Edit(
+            start=then.start,
+            admit=then.admitted - undone.admitted,
+            retract=undone.admitted - then.admitted,
+            logic={table: then.logic.get(table, ()) for table in differing},
+        )
+        maps = (schema.admissions, schema.placements, schema.anchors, schema.figures)
+        entries = {table: releases.entries_to_restore(live, target, table) for table in maps}
+        versions: dict[str, dict[date, str | None]] = {}
+        for (table, day), id in entries[schema.placements].items():
+            versions.setdefault(table, {})[date.fromisoformat(day)] = id
+        changed = changed_days(live.tables, target.tables, {table: set(days) for table, days in versions.items()})
+        change = Change(
+            base=live.number,
+            outline=target.summary.outline,
+            admitted=edit.admit,
+            dropped=edit.retract,
+            versions=versions,
+            changed=changed,
+        )
+        request = Request(kind="rollback", by=by, reason=reason)
+        backfill = commit(
+            ws,
+            Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now(), change=change),
+            Summary(outline=change.outline, metrics=target.summary.metrics, restores=target.number),
+            entries,
+            rules.count,
+            "rolled back",
+            decline={
+                "slices": sorted(edit.retract - _reread(ws, undone, then, differing)),
+                "logic": [logic_key(table, undone.logic.get(table, ())) for table in differing],
+            },
+            readmit={
+                "slices": sorted(edit.admit),
+                "batches": sorted(set(map(batch_of, edit.admit))),
+                "logic": [logic_key(table, timeline) for table, timeline in edit.logic.items()],
+            },
+        )
+        shown = {
+            table: {day: target.tables[table][day] for day, id in days.items() if id}
+            for table, days in versions.items()
+        }
+        outcome.steps.append(Step(backfill, {table: days for table, days in shown.items() if days}))
+        outcome.notes.append(
+            f"What this undid is declined, so no run brings it back. To allow it again: backfill readmit {backfill.id}"
+        )
+    return outcome
+
+
+def retract(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
+    """Take a delivery's rows out, through the gate like any other change. Its bytes stay."""
+    with command(ws) as outcome:
+        batch = find_batch(ws, delivery)
+        with ws.ledger.write() as transaction:
+            events.record(
+                transaction, "retracted", by, subject=batch.path, note=reason, decline={"batches": [batch.id]}
+            )
+        recipe = current(ws)[0].recipe
+        edit = Edit(start=recipe.start, retract=frozenset(id for id in recipe.admitted if batch_of(id) == batch.id))
+        if edit:
+            outcome.steps.append(
+                advance(ws, pin(ws, Request(kind="retraction", by=by, reason=reason), edit, outcome).number)
+            )
+        else:
+            outcome.notes.append(f"Batch {batch.id} ({batch.path}) is declined. None of its rows was published.")
+    return outcome
+
+
+def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Outcome:
+    """Make pending again what a backfill's rejection or rollback declined (`b7`), or one delivery."""
+    with command(ws) as outcome:
+        rules = current(ws)[1]
+        if re.fullmatch(r"[bB]\d+", what):
+            number = backfills.get(ws.ledger, what).number
+            lifted = {
+                kind: [item for item, event in getattr(rules, kind).items() if event.backfill == number]
+                for kind in ("slices", "batches", "logic")
+            }
+        else:
+            id = find_batch(ws, what).id
+            lifted = {
+                "slices": [each for each in rules.slices if batch_of(each) == id],
+                "batches": [id] * (id in rules.batches),
+            }
+        if not any(lifted.values()):
+            raise UsageError(f"Nothing of {what} is declined. `backfill status` lists what is.")
+        with ws.ledger.write() as transaction:
+            events.record(transaction, "readmitted", by, subject=what, note=reason, readmit=lifted)
+        again = "backfill run --kind correction" if lifted.get("logic") else "backfill run"
+        outcome.notes.append(f"{what} is pending again. `{again}` takes it through the gate.")
+    return outcome
+
+
+def reassert(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
+    """Declare a delivery's rows the freshest, to undo a later delivery of the same authority."""
+    with command(ws) as outcome:
+        again = scan.reassert(ws, find_batch(ws, delivery))
+        with ws.ledger.write() as transaction:
+            events.record(transaction, "reasserted", by, subject=again.path, note=reason, batch=again.id)
+        outcome.notes.append(
+            f"{again.path} has landed again, as batch {again.id}. `backfill run` takes it through the gate."
+        )
+    return outcome
+
+
+def find_batch(ws: Workspace, delivery: str) -> Batch:
+    """A batch, by its number or by the path that it last came from. A repeat stands for its original."""
+    known = batches.all_batches(ws.ledger)
+    named = [each for each in known.values() if delivery == str(each.id) or f"/{each.path}".endswith(f"/{delivery}")]
+    named = named or [each for each in known.values() if ws.project.root / each.path == Path(delivery).absolute()]
+    if not named:
+        raise UsageError(f"No delivery {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
+    if len(paths := {each.path for each in named}) > 1:
+        raise UsageError(f"{count(len(paths), 'path')} end in {delivery}, such as {min(paths)}. Give more of the path.")
+    return known[named[-1].repeats or named[-1].id]
+
+
+def _reread(ws: Workspace, now: Recipe, then: Recipe, differing: list[str]) -> set[int]:
+    """Slices that exist only under source settings being undone. Declining those settings covers them."""
+    found: set[int] = set()
+    for table in differing:
+        if table.startswith("raw.") and table in now.logic and table in then.logic:
+            found |= (
+                catalog(ws, now.logic[table][-1].logic).slices.keys()
+                - catalog(ws, then.logic[table][-1].logic).slices.keys()
+            )
+    return found

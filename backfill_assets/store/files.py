@@ -1,0 +1,62 @@
+"""The store: write-once files, named by paths relative to it."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def sync(path: Path) -> None:
+    """Flush a file or a folder to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Store:
+    """A file counts once the ledger names it, so nothing is renamed and a half-written file is only litter."""
+
+    def __init__(self, root: Path, beneath: "Store | None" = None) -> None:
+        self.root = root
+        self._beneath = beneath  # a scratch store reads through to the production one
+
+    def new(self, folder: str, suffix: str = "") -> Path:
+        """Somewhere unused to write a file, or a folder of files."""
+        (self.root / folder).mkdir(parents=True, exist_ok=True)
+        return self.root / folder / f"{secrets.token_hex(8)}{suffix}"
+
+    def keep(self, paths: list[Path], hashes: list[str] | None = None) -> dict[str, str]:
+        """Make written files durable. Returns each one's name in the store, with its SHA-256."""
+        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.root.parent)}
+        for path in (*paths, *folders):
+            sync(path)
+        names = [path.relative_to(self.root).as_posix() for path in paths]
+        return dict(zip(names, hashes or map(sha256, paths), strict=True))
+
+    def path(self, name: str) -> Path:
+        """Where DuckDB can read a stored file."""
+        if self._beneath and not (self.root / name).exists():
+            return self._beneath.path(name)
+        return self.root / name
+
+    def listing(self) -> Iterator[tuple[str, int]]:
+        """Every file's name and size."""
+        for path in self.root.rglob("*"):
+            if path.is_file():
+                yield path.relative_to(self.root).as_posix(), path.stat().st_size
+
+    def remove(self, name: str) -> None:
+        path = self.root / name
+        path.unlink(missing_ok=True)
+        for folder in path.parents:
+            if folder == self.root or any(folder.iterdir()):
+                break
+            folder.rmdir()

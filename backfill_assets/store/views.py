@@ -1,0 +1,81 @@
+"""The SQL that reads versions as a table."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.ledger.versions import Days, Shape, Tables, Version
+from backfill_assets.store.files import Store
+
+TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
+"""Where a raw or staging row came from. Readers see these; models and fingerprints do not."""
+
+
+def select(store: Store, table: Days, days: Iterable[date] | None = None, *, trace: bool = False) -> str:
+    """A query for a table's rows on some days, or on all. The columns are the same whichever days are read.
+
+    A dimension's days are those on which its rows begin, and its `valid_to` is right only if all are read.
+    """
+    chosen = table.values() if days is None else [table[day] for day in sorted(set(days)) if day in table]
+    by_shape: dict[str, list[Version]] = defaultdict(list)
+    for version in chosen:
+        by_shape[version.shape_json].append(version)
+    # Newest first, so that the columns come in today's order.
+    shapes = {table[day].shape_json: table[day] for day in sorted(table, reverse=True)}
+    parts = [_select(store, version.shape, by_shape[text], trace) for text, version in shapes.items()]
+    return " UNION ALL BY NAME ".join(f"({part})" for part in parts) if len(parts) > 1 else parts[0]
+
+
+def files_of(store: Store, versions: Iterable[Version]) -> str | None:
+    """A scan of the versions' files as they are stored, hidden columns included."""
+    names = dict.fromkeys(name for version in versions for name in version.detail.get("files", ()))
+    return sql.parquet(map(store.path, names)) if names else None
+
+
+def columns(table: Days) -> dict[str, str]:
+    """A table's columns and types, as models see them."""
+    shapes = {table[day].shape_json: table[day].shape for day in sorted(table, reverse=True)}
+    found: dict[str, str] = {}
+    for shape in shapes.values():
+        found = found | dict(shape.columns) | found
+    return found
+
+
+def create(db: sql.Connection, store: Store, tables: Tables, native: Iterable[str] = ()) -> None:
+    """Give each table its name in a database, as readers see it."""
+    for table, days in tables.items():
+        if days:
+            define(db, table, select(store, days, trace=True), "TABLE" if table in native else "VIEW")
+
+
+def define(db: sql.Connection, table: str, query: str, kind: str = "VIEW") -> None:
+    schema = sql.name(table.partition(".")[0])
+    db.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE OR REPLACE {kind} {sql.table(table)} AS {query}")
+
+
+def nothing(columns: Iterable[tuple[str, str]]) -> str:
+    """A query with these columns and no rows."""
+    return f"SELECT {', '.join(f'NULL::{kind} AS {sql.name(name)}' for name, kind in columns)} WHERE false"
+
+
+def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) -> str:
+    shown = list(shape.columns)
+    if trace and shape.layout != "model":
+        shown += [("_extra", "JSON"), *TRACE] if shape.layout == "raw" else TRACE
+    scan = files_of(store, versions)
+    if scan is None:
+        return nothing(shown)
+    stored = {name: sql.name(name) for name, _ in shown}
+    rest = ""
+    if shape.layout == "raw":
+        # Raw is not a copy: it is the landed files, cut to the admitted slices.
+        stored["day"] = "_day"
+        admitted = sorted(each for version in versions for each in version.detail.get("slices", ()))
+        rest = f"WHERE _slice IN ({sql.members(admitted, 'BIGINT')})"
+    elif shape.layout == "dimension":
+        stored["valid_to"] = f"lead(valid_from) OVER (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"
+        rest = "QUALIFY NOT _deleted"
+    return (
+        f"SELECT {', '.join(f'{stored[name]}::{kind} AS {sql.name(name)}' for name, kind in shown)} FROM {scan} {rest}"
+    )

@@ -1,0 +1,111 @@
+"""A project with its ledger and store: what every step works on."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from backfill_assets import sql
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.project.loader import Project, load
+from backfill_assets.project.settings import Settings
+from backfill_assets.store.files import Store
+
+Progress = Callable[[str, int, int], None]
+"""Told what is being done, how much of it is done, and of how much."""
+
+
+@dataclass
+class Workspace:
+    project: Project
+    ledger: Ledger
+    store: Store
+    folder: Path
+    """Where local state lives: `.backfill` in the project."""
+    today: date
+    is_scratch: bool = False
+    progress: Progress = lambda task, done, total: None
+    cache: dict[str, Any] = field(default_factory=dict)
+    """Things that are costly to load, by a key that changes when they do."""
+
+    @classmethod
+    def open(cls, root: Path | str, today: date | None = None) -> Self:
+        project = load(Path(root))
+        folder = project.root / ".backfill"
+        folder.mkdir(exist_ok=True)
+        return cls(project, Ledger(folder), Store(folder / "store"), folder, today or todays_date(project.settings))
+
+    @property
+    def settings(self) -> Settings:
+        return self.project.settings
+
+    @property
+    def last_day(self) -> date:
+        return self.project.last_day(self.today)
+
+    @property
+    def warehouse(self) -> Path:
+        return self.project.root / "warehouse.duckdb"
+
+    @cached_property
+    def db(self) -> sql.Connection:
+        """The in-memory DuckDB that does this workspace's computing."""
+        db = self.connect()
+        db.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
+        return db
+
+    def connect(self, database: Path | str = ":memory:") -> sql.Connection:
+        """A new DuckDB, in the project's zone and within its memory limit."""
+        spill = Path(tempfile.gettempdir()) / f"backfill-spill-{os.urandom(6).hex()}"  # made only if needed
+        return sql.connect(
+            self.settings.timezone,
+            str(database),
+            memory_limit=self.settings.engine.memory_limit,
+            temp_directory=str(spill),
+        )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Held while files are written or reused that the ledger does not yet protect, to keep `gc` away."""
+        with self.ledger.lock("store", shared=True):
+            yield
+
+    @contextmanager
+    def scratch(self) -> Iterator["Workspace"]:
+        """A throw-away copy that reads this workspace's files and writes nothing to it."""
+        from backfill_assets.ledger.copying import copy_ledger
+
+        folder = Path(tempfile.mkdtemp(prefix="backfill-scratch-"))
+        try:
+            store = Store(folder / "store", beneath=self.store)
+            with self.writing(), Workspace(self.project, Ledger(folder), store, folder, self.today, True) as copy:
+                copy.progress = self.progress
+                copy_ledger(self.ledger, copy.ledger)
+                yield copy
+        finally:
+            shutil.rmtree(folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "db" in vars(self):
+            vars(self).pop("db").close()
+        self.ledger.close()
+
+
+def todays_date(settings: Settings) -> date:
+    """BACKFILL_TODAY, or else the date in the project's zone."""
+    given = os.environ.get("BACKFILL_TODAY")
+    try:
+        return date.fromisoformat(given) if given else datetime.now(ZoneInfo(settings.timezone)).date()
+    except ValueError:
+        raise UsageError(f"BACKFILL_TODAY is {given!r}, which is not a date. Write it as 2025-01-31.") from None
