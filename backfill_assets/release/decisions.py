@@ -95,7 +95,11 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
                 f"{backfill.id} has no candidate that passed its checks. See `backfill show {backfill.id}`."
             )
         _record(ws, "canary", by, backfill=backfill.number)
-        outcome.notes.append(f"canary.duckdb now shows {backfill.id}.")
+        with ws.ledger.write() as transaction:
+            backfills.save(transaction, backfill.but(request=backfill.request.but(canary=True)))
+        outcome.steps.append(advance(ws, backfill.number))
+        if outcome.status == "held":
+            outcome.notes.append(f"canary.duckdb now shows {backfill.id}.")
     return outcome
 
 

@@ -23,7 +23,7 @@ from backfill_assets.ledger import events
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Edit
+from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
 from backfill_assets.plan.blame import blame
@@ -67,7 +67,7 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
     if conflicts:
         edit = Edit(start=edit.start)
     recipe = edits.apply(ws, base.recipe, edit, rules)
-    only = _preview(backfill, recipe.logic, recipe.days)
+    only = previewed(request, recipe)
     candidate = build(ws, base, recipe, edit, only=only)
     sql.use_zone(ws.db, ws.settings.timezone)
     review = Review(
@@ -134,9 +134,8 @@ def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> I
             yield finding("size", "hold", None, (), message, owner=ws.settings.history.owner)
 
 
-def _preview(backfill: Backfill, tables: Iterable[str], covered: frozenset[date]) -> dict[str, frozenset[date]] | None:
+def previewed(request: Request, recipe: Recipe) -> dict[str, frozenset[date]] | None:
     """The part of the candidate that a preview builds."""
-    request = backfill.request
     if not request.is_preview:
         return None
-    return dict.fromkeys(request.select or tables, (request.days if request.trial else covered) | {WHOLE})
+    return dict.fromkeys(request.select or recipe.logic, (request.days if request.trial else recipe.days) | {WHOLE})

@@ -1,0 +1,80 @@
+"""Checking a project's SQL against its declared columns, with no data."""
+
+from datetime import date
+
+import duckdb
+
+from backfill_assets import sql
+from backfill_assets.build import models
+from backfill_assets.build.faults import DataError, ModelError, explained
+from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project.document import Location
+from backfill_assets.project.loader import Project
+from backfill_assets.project.logic import Logic
+from backfill_assets.store import views
+
+
+def validate(project: Project) -> dict[str, dict[str, str]]:
+    """Each table's columns and types. Raises ProjectError for the first thing that would not compile."""
+    found: dict[str, dict[str, str]] = {}
+    with sql.connect(project.settings.timezone) as db:
+        db.execute(f"CREATE VIEW days (day) AS {sql.members(list[date](), 'DATE')}")
+        for table, logic in project.logic.items():
+            found[table] = _columns(db, logic)
+            views.define(db, table, views.nothing(found[table].items()))
+            wants = project.table(logic)
+            where = ["sources", logic.source] if logic.reading else ["models", table]
+            for setting in ("key", "not_null"):
+                for name in set(getattr(wants, setting)) - found[table].keys():
+                    raise project.document.error(
+                        [*where, setting], f"there is no column {name}. {suggest(name, found[table])}"
+                    )
+        for location, query in _expressions(project):
+            try:
+                db.execute(f"DESCRIBE {query}")
+            except duckdb.ProgrammingError as error:
+                raise project.document.error(location, f"{sql.cause(error).rstrip('.!')}. Correct it there.") from None
+    return found
+
+
+def _columns(db: sql.Connection, logic: Logic) -> dict[str, str]:
+    if reading := logic.reading:
+        if logic.kind == "staging" and reading.valid_from:
+            return reading.types | dict.fromkeys(["valid_from", "valid_to"], reading.types[reading.valid_from])
+        return ({"day": "DATE"} if logic.is_partitioned else {}) | reading.types
+    if logic.is_python:
+        return logic.columns
+    try:
+        with explained(logic):
+            return dict(models.execute(db, logic)[0].columns)
+    except (ModelError, DataError) as error:
+        raise ProjectError(str(error)) from None
+
+
+def _expressions(project: Project) -> list[tuple[Location, str]]:
+    """Every piece of SQL in backfill.yaml, as a query."""
+    settings = project.settings
+    found: list[tuple[Location, str]] = []
+
+    def add(location: Location, table: str, selected: str | None, by: tuple[str, ...] = ()) -> None:
+        grouped = f"GROUP BY {sql.names(by)}" if by else ""
+        if selected:
+            found.append((location, f"SELECT ({selected}\n) FROM {sql.table(table)} {grouped}"))
+
+    for name, source in settings.sources.items():
+        add(["sources", name, "deleted_when"], f"raw.{name}", source.deleted_when)
+    for name, metric in settings.metrics.items():
+        add(["metrics", name, "by"], metric.model, "1", metric.by)
+        add(["metrics", name, "value"], metric.model, f"{metric.value}\n) + (count(*)")
+        add(["metrics", name, "filter"], metric.model, metric.filter)
+    for name, check in settings.checks.items():
+        given = check.model_dump()
+        for setting, value in given.items():
+            table = given["against"] if setting.startswith("against_") else check.table
+            if setting in {"value", "against_value", "where", "expect"}:
+                add(["checks", name, setting], table, value)
+            elif setting in {"column", "columns", "against_columns", "by"}:
+                add(["checks", name, setting], table, sql.names([value] if isinstance(value, str) else value))
+            elif setting == "sql":
+                found.append((["checks", name, setting], value))
+    return found + [(["canary", "queries", name], query) for name, query in settings.canary.queries.items()]

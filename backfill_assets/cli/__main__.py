@@ -1,0 +1,3 @@
+from backfill_assets.cli.main import main
+
+main()

@@ -1,0 +1,112 @@
+"""The `backfill` command. Commands import the engine when they run, so that `--help` is instant."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from backfill_assets.cli import deciding, reading, recovering, running, starting
+from backfill_assets.cli.session import Day, Session
+from backfill_assets.errors import BackfillError
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Start": [starting.demo, starting.init, starting.validate, starting.ui],
+    "Run": [running.plan, running.run, running.resume],
+    "Look": [reading.status, reading.show, reading.releases, reading.query],
+    "Decide": [deciding.approve, deciding.reject, deciding.waive, deciding.canary, deciding.close, deciding.name],
+    "Recover": [
+        recovering.rollback,
+        recovering.freeze,
+        recovering.unfreeze,
+        recovering.retract,
+        recovering.readmit,
+        recovering.reassert,
+    ],
+}
+
+
+def _global_options(*, on_group: bool) -> list[click.Option]:
+    """They work before the command, and after it too."""
+
+    def remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+        if value:
+            setattr(context.ensure_object(Session), str(option.name), value)
+
+    shared: dict[str, Any] = {"callback": remember, "expose_value": False, "hidden": not on_group, "show_envvar": True}
+    return [
+        click.Option(
+            ["--project"],
+            type=click.Path(path_type=Path),
+            metavar="DIR",
+            envvar="BACKFILL_PROJECT" if on_group else None,
+            help="The project's folder. Default: here.",
+            **shared,
+        ),
+        click.Option(
+            ["--today"],
+            type=Day(),
+            envvar="BACKFILL_TODAY" if on_group else None,
+            help="Act as if it were this date.",
+            **shared,
+        ),
+        click.Option(["--json"], is_flag=True, help="Print one JSON value.", **shared),
+    ]
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(str(each.name).ljust(9), each.get_short_help_str(90)) for each in commands])
+
+
+cli = _Sections(
+    "backfill",
+    help="Backfills as releases: build a candidate, check it against what is published, and publish it whole.",
+    epilog="Exit codes: 0 published or nothing to do, 1 failed, 2 wrong call or project file, 3 held.",
+    params=[*_global_options(on_group=True)],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+click.version_option(package_name="backfill-assets")(cli)
+for _command in (each for commands in SECTIONS.values() for each in commands):
+    _command.params += _global_options(on_group=False)
+    cli.add_command(_command)
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit code. An error that has a cause a person can act on has no traceback."""
+    session = Session()
+    try:
+        return int(cli.main(arguments, "backfill", standalone_mode=False, obj=session) or 0)
+    except click.ClickException as error:
+        error.show()
+        message, code = error.format_message(), error.exit_code
+    except click.Abort:
+        message, code = "Interrupted. Readers keep what they had; `backfill status` shows what is left.", 130
+        click.echo(message, err=True)
+    except Exception as error:
+        if not (explained := _explain(error)):
+            raise
+        message, code = explained, getattr(error, "exit_code", 1)
+        click.echo(f"Error: {message}", err=True)
+    if session.json or "--json" in arguments:
+        session.emit({"status": "failed", "error": message})
+    return code
+
+
+def _explain(error: Exception) -> str | None:
+    if isinstance(error, BackfillError):
+        return str(error)
+    import duckdb
+    import sqlalchemy.exc
+
+    if isinstance(error, OSError | duckdb.OperationalError | sqlalchemy.exc.OperationalError):
+        cause = " ".join(str(getattr(error, "orig", error)).split("\nLINE")[0].split()).rstrip(".")
+        return f"{cause}. Nothing was lost. Put that right and run the command again; `backfill verify` checks the stored files."
+    return None
+
+
+def main() -> None:
+    sys.exit(invoke(sys.argv[1:]))

@@ -1,0 +1,227 @@
+"""`status`, `show`, `releases` and `query`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.days import count, describe
+
+if TYPE_CHECKING:
+    from backfill_assets.explain.status import Declined, Status
+    from backfill_assets.ledger.backfills import Backfill
+    from backfill_assets.workspace import Workspace
+
+
+@click.command()
+@pass_session
+def status(session: Session) -> None:
+    """Show what is live, what waits and for whom, and what is pending or declined."""
+    from backfill_assets.explain.status import status
+
+    with session.open() as ws:
+        found = status(ws)
+        if session.json:
+            session.emit(_status_to_json(ws, found))
+        else:
+            _show_status(ws, found)
+
+
+@click.command()
+@click.argument("id")
+@pass_session
+def show(session: Session, id: str) -> None:
+    """Show a backfill: its request, what it changes, its findings and who decided what."""
+    from backfill_assets.cli import render
+    from backfill_assets.explain.preview import logic_changes
+    from backfill_assets.ledger import backfills, events
+    from backfill_assets.ledger.releases import Release
+
+    with session.open() as ws:
+        backfill = backfills.get(ws.ledger, id)
+        log = [each for each in events.log(ws.ledger, backfill=backfill.number) if each.action != "notified"]
+        logic = logic_changes(
+            backfill.edit, Release(ws.ledger, backfill.change.base if backfill.change else ws.ledger.head()[0]).recipe
+        )
+        if session.json:
+            history = [{"at": each.at, "action": each.action, "by": each.by, "note": each.note} for each in log]
+            return session.emit(_backfill_to_json(ws, backfill) | {"logic": logic, "log": history})
+        request = backfill.request
+        asked = f" for {describe(request.days)}" if request.days else ""
+        render.say(
+            f"Requested by {request.by}{asked}, {render.moment(ws, backfill.created_at)}. {request.reason or ''}".rstrip()
+        )
+        for table, change in logic.items() if backfill.kind != "rollback" else ():
+            render.say(f"{table} {change}.")
+        render.backfill(ws, backfill, passes=True)
+        render.say()
+        rows = [
+            [
+                render.moment(ws, each.at),
+                each.action,
+                each.by,
+                each.subject,
+                None if each.action in {"held", "failed"} else each.note,
+            ]
+            for each in log
+        ]
+        return render.table([], rows)
+
+
+@click.command()
+@pass_session
+def releases(session: Session) -> None:
+    """List every release, oldest first."""
+    from backfill_assets.cli import render
+    from backfill_assets.explain import query
+    from backfill_assets.ledger.releases import Release
+
+    with session.open() as ws:
+        nothing = Release(ws.ledger, 0)
+        text = "SELECT r.*, changed_days FROM ops.releases r JOIN ops.backfill_runs USING (backfill) ORDER BY r.release"
+        columns, rows = query.run(ws, text, nothing.snapshot, nothing)
+        found: list[dict[str, Any]] = [dict(zip(columns, row, strict=True)) for row in rows]
+        if session.json:
+            return session.emit(found)
+        if not found:
+            return render.say("Nothing is published yet. Start with `backfill run`.")
+        lines = [
+            [
+                each["release"],
+                ", ".join(["live"] * each["is_live"] + each["names"]),
+                render.moment(ws, each["published_at"].isoformat()),
+                each["backfill"],
+                each["kind"] + (f" to {each['restores']}" if each["restores"] else ""),
+                each["changed_days"],
+                each["requested_by"],
+                ", ".join(each["approved_by"]),
+                each["reason"],
+            ]
+            for each in found
+        ]
+        return render.table(
+            ["release", "", "published", "backfill", "kind", "days", "by", "approved by", "reason"], lines
+        )
+
+
+@click.command()
+@click.argument("sql")
+@click.option("--release", metavar="N", help="Query this release, by number or name.")
+@click.option("--as-of", metavar="TIME", help="Query the release that was live then. A bare date means its end.")
+@click.option("--backfill", metavar="ID", help="Query this backfill's candidate.")
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write a .csv or .parquet file.")
+@pass_session
+def query(
+    session: Session, sql: str, release: str | None, as_of: str | None, backfill: str | None, output: Path | None
+) -> None:
+    """Run a SELECT on the live release, an earlier one, or a candidate.
+
+    \b
+    backfill query "SELECT sum(revenue_usd) FROM mart.daily_revenue" --release 1
+    """
+    from backfill_assets.cli import render
+    from backfill_assets.explain import query
+
+    with session.open() as ws:
+        chosen = query.choose(ws, release, as_of, backfill)
+        if output:
+            n = query.export(ws, sql, *chosen, output)
+            return (
+                session.emit({"path": output, "rows": n})
+                if session.json
+                else render.say(f"Wrote {count(n, 'row')} to {output}.")
+            )
+        columns, rows = query.run(ws, sql, *chosen)
+    if session.json:
+        # Two columns of one name would otherwise share a key, and lose one.
+        keys = [f"{name}_{columns[:n].count(name)}" if name in columns[:n] else name for n, name in enumerate(columns)]
+        return session.emit([dict(zip(keys, row, strict=True)) for row in rows])
+    return render.table(columns, ([("NULL" if value is None else value) for value in row] for row in rows))
+
+
+def _backfill_to_json(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
+    from backfill_assets.explain.status import next_step
+    from backfill_assets.ledger.backfills import OPEN
+    from backfill_assets.release.outcome import days_to_json, finding_to_json
+
+    changed = backfill.change.changed if backfill.change else {}
+    return {
+        "backfill": backfill.id,
+        "status": backfill.state,
+        "kind": backfill.kind,
+        "days": days_to_json(backfill.request.days),
+        "reason": backfill.request.reason,
+        "by": backfill.request.by,
+        "requested_at": backfill.created_at,
+        "release": backfill.release,
+        "changes": {table: days_to_json(days) for table, days in changed.items() if days},
+        "waits_for": backfill.waits_for,
+        "findings": [finding_to_json(each) for each in backfill.findings],
+        "next": next_step(ws, backfill) if backfill.state in OPEN else None,
+    }
+
+
+def _status_to_json(ws: Workspace, found: Status) -> dict[str, Any]:
+    from backfill_assets.release.outcome import days_to_json
+
+    def rows(each: Any) -> dict[str, Any]:
+        return {"logic": each} if isinstance(each, str) else vars(each) | {"days": days_to_json(each.days)}
+
+    return {
+        "release": found.live.number or None,
+        "published_at": found.live.published_at or None,
+        "days": days_to_json(found.live.outline.days),
+        "uncovered": found.uncovered,
+        "waiting": [_backfill_to_json(ws, each) for each in found.waiting],
+        "unlanded": found.unlanded,
+        "pending": [rows(each) for each in found.pending],
+        "outside": [rows(each) for each in found.outside],
+        "declined": [rows(each.what) | {"why": _why(each)} for each in found.declined],
+        "refused": found.refused,
+        "edits": found.edits,
+        "closed": found.closed,
+        "frozen": {name: {"by": event.by, "reason": event.note} for name, event in found.frozen.items()},
+        "behind": found.behind,
+    }
+
+
+def _show_status(ws: Workspace, found: Status) -> None:
+    from backfill_assets.cli import render
+
+    live = found.live
+    if live.number:
+        render.say(
+            f"Release {live.number} is live, since {render.moment(ws, live.published_at)}: {describe(live.outline.days)}.",
+            bold=True,
+        )
+    else:
+        render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
+    lines = [
+        *(["Behind", f"{name} does not show this release yet. Any command tries again."] for name in found.behind),
+        *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in found.frozen.items()),
+        *[["Closed", describe(found.closed)]] * bool(found.closed),
+        *[["Not covered", describe(found.uncovered)]] * bool(found.uncovered),
+        *(["Not landed", f"{count(n, 'new or changed file')} of {name}"] for name, n in found.unlanded.items()),
+        *(["Pending", str(each)] for each in found.pending),
+        *(["Outside", f"{each}, waiting because the project does not have those days"] for each in found.outside),
+        *(["Refused", message] for message in found.refused),
+        *(["Declined", f"{each.what}: {_why(each)}"] for each in found.declined),
+        *[["Edited", f"{', '.join(found.edits)}. Release with `backfill run --kind correction`."]] * bool(found.edits),
+    ]
+    render.table([], lines, 2)
+    for backfill in found.waiting:
+        render.say()
+        render.backfill(ws, backfill)
+    if live.number and not lines and not found.waiting:
+        render.say("Nothing is pending, and nothing waits.")
+
+
+def _why(declined: Declined) -> str:
+    event, what = declined.decision, declined.what
+    if event is None:
+        return "they repeat declined rows"
+    undo = f"b{event.backfill}" if event.backfill else what if isinstance(what, str) else what.batches[0]
+    return f"{event.action} by {event.by}{f' ({event.note})' if event.note else ''}. To undo: backfill readmit {undo} --by NAME"

@@ -1,0 +1,120 @@
+"""Outcomes, backfills and findings on a terminal. Users' text is never read as markup or as escape codes."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import click
+
+from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.explain.status import next_step
+from backfill_assets.ledger.backfills import OPEN, Backfill
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.release.outcome import Outcome
+from backfill_assets.workspace import Workspace
+
+_COLOURS = {
+    "pass": "green",
+    "published": "green",
+    "warn": "yellow",
+    "hold": "yellow",
+    "held": "yellow",
+    "fail": "red",
+    "failed": "red",
+}
+
+
+def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
+    click.secho(_plain(text), fg=_COLOURS.get(colour or "", colour), bold=bold or None)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
+    """Aligned columns, numbers to the right. Nothing is cut or wrapped, so that it can be piped."""
+    from rich.cells import cell_len
+
+    listed = [list(row) for row in rows]
+    cells = [
+        [_plain("" if value is None else str(value)).replace("\n", "\\n") for value in row]
+        for row in [header, *listed]
+        if row
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    numeric = [any(isinstance(row[n], int | float | Decimal) for row in listed) for n in range(len(widths))]
+    for n, row in enumerate(cells):
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "  ".join(
+            pad + cell if right else cell + pad for cell, pad, right in zip(row, pads, numeric, strict=True)
+        )
+        click.secho(" " * indent + line.rstrip(), dim=bool(header and not n) or None)
+
+
+def moment(ws: Workspace, iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def outcome(ws: Workspace, outcome: Outcome) -> None:
+    for step in outcome.steps:
+        backfill(ws, step.backfill)
+    for each in outcome.problems:
+        finding(each)
+    for note in outcome.notes:
+        say(note)
+    if outcome.status in {"held", "failed", "rejected"}:
+        say(f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet.")
+    elif not outcome.steps and not outcome.notes:
+        say(f"Nothing to do. Release {outcome.release} is up to date.")
+
+
+def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
+    headlines = {
+        "published": f"is published as release {backfill.release}",
+        "held": "is held"
+        + (f" for {' and '.join(backfill.waits_for)}" if backfill.waits_for not in ([], ["anyone"]) else ""),
+        "failed": "failed",
+        "unchanged": "changes nothing",
+        "preview": "is a preview, and will never be published",
+        "building": "is not finished",
+    }
+    say(
+        f"{backfill.id} ({backfill.kind}) {headlines.get(backfill.state, f'was {backfill.state}')}.",
+        backfill.state,
+        bold=True,
+    )
+    if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
+        changes(backfill.change.changed, "changed" if backfill.state == "published" else "would change")
+    for each in sorted(backfill.findings, key=lambda each: each.blocks):
+        if passes or (
+            backfill.state != "rejected" and (each.status != "pass" or each.check == "expected" or each.samples)
+        ):
+            finding(each)
+    if backfill.state in OPEN:
+        say(next_step(ws, backfill))
+
+
+def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
+    rows = [
+        [name, verb, "as a whole" if WHOLE in days else f"{count(len(set(days)), 'day')}: {describe(days)}"]
+        for name, days in changed.items()
+        if days
+    ]
+    layers = {"raw": 0, "staging": 1}
+    table([], sorted(rows, key=lambda row: (layers.get(row[0].partition(".")[0], 2), row[0])), 2)
+
+
+def finding(finding: Finding) -> None:
+    about = " ".join(filter(None, [finding.check, finding.metric or finding.table]))
+    cleared = (
+        f" {'Approved' if finding.status == 'hold' else 'Waived'} by {finding.cleared_by}."
+        if finding.cleared_by
+        else ""
+    )
+    status = "pass" if finding.cleared_by else finding.status
+    click.echo(f"  {click.style(status.upper(), fg=_COLOURS[status])} {_plain(f'{about}: {finding.message}{cleared}')}")
+    if finding.samples and status != "pass" and finding.check != "delivery":
+        table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -1,0 +1,212 @@
+"""`plan`, `run` and `resume`."""
+
+from __future__ import annotations
+
+import getpass
+from collections.abc import Callable
+from datetime import date
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from backfill_assets.cli.session import Day, Session, pass_session
+from backfill_assets.days import count, describe, span
+from backfill_assets.errors import UsageError
+
+if TYPE_CHECKING:
+    from backfill_assets.explain.preview import Plan
+    from backfill_assets.ledger.backfills import Request
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def _range_options(command: Command) -> Command:
+    """What decides a request's edit, so `plan` takes it too."""
+    options = [
+        click.argument("start", type=Day(), required=False),
+        click.argument("end", type=Day(), required=False),
+        click.option(
+            "--kind",
+            type=click.Choice(["coverage", "correction", "migration"]),
+            help="Add days only; restate history; or start a new series beside the old.",
+        ),
+        click.option(
+            "--from", "from_date", type=Day(), help="Apply edited logic from this day on. Earlier days keep the old."
+        ),
+        click.option(
+            "--series",
+            default="v2",
+            metavar="SUFFIX",
+            help="What a migration's new tables and metrics end in. Default: v2.",
+        ),
+        click.option(
+            "--select", multiple=True, metavar="TABLE", help="Preview only this table, and what it is built from."
+        ),
+        click.option("--trial", is_flag=True, help="Preview only the first day."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_range_options
+@click.option(
+    "--where", multiple=True, metavar="COLUMN=VALUE", help="Preview, comparing only the rows with this value."
+)
+@click.option("--reason", help="Why. It goes in the audit log and the restatement note.")
+@click.option("--note", help="Your own words for the restatement note.")
+@click.option("--by", metavar="NAME", help="Who asks. Default: your login name.")
+@click.option(
+    "--expect",
+    multiple=True,
+    help='What should happen, as "revenue up 1-3%" or "mart.orders rows 900-1100". Held if it does not.',
+)
+@click.option("--hold", is_flag=True, help="Wait for an approval, even if every check passes.")
+@click.option("--canary", is_flag=True, help="Hold it, and show it in canary.duckdb.")
+@click.option(
+    "--scratch",
+    is_flag=True,
+    help="Try edited logic against the live release, and print the diff as Markdown. Stores nothing.",
+)
+@pass_session
+def run(session: Session, scratch: bool, **options: Any) -> None:
+    """Backfill START to END (both included), or all that is pending.
+
+    A range goes live whole or waits, and uses edited logic. With no range and no kind this is the daily run: it uses
+    published logic, and sets aside only what the gate objects to.
+
+    \b
+    backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
+    """
+    from backfill_assets.release import launches
+
+    request = _request(**options)
+    with session.open() as ws:
+        if not scratch:
+            return session.report(ws, launches.run(ws, request))
+        from backfill_assets.explain import pull_request
+
+        with ws.scratch() as copy:
+            outcome = launches.run(copy, request.but(kind=request.kind or "correction"))
+            text = pull_request.markdown(copy, outcome.backfill) if outcome.backfill else "No table would change."
+        if session.json:
+            status = "preview" if outcome.status == "published" else outcome.status
+            session.emit(
+                outcome.to_json()
+                | {
+                    "status": status,
+                    "backfill": None,
+                    "release": ws.ledger.head()[0] or None,
+                    "changed": {},
+                    "markdown": text,
+                }
+            )
+        else:
+            click.echo(text)
+        return click.get_current_context().exit(outcome.exit_code)
+
+
+@click.command()
+@_range_options
+@pass_session
+def plan(session: Session, **options: Any) -> None:
+    """Show what a run would build, and why. Publishes nothing.
+
+    \b
+    backfill plan 2025-01-01 2025-01-31
+    """
+    from backfill_assets.explain import preview
+
+    request = _request(**options)
+    with session.open() as ws:
+        found = preview.plan(ws, request)
+    if session.json:
+        session.emit(_plan_to_json(found))
+    else:
+        _show_plan(found)
+
+
+@click.command()
+@click.argument("id")
+@pass_session
+def resume(session: Session, id: str) -> None:
+    """Finish or judge again an open backfill, with the inputs that it pinned."""
+    from backfill_assets.release import decisions
+
+    with session.open() as ws:
+        session.report(ws, decisions.resume(ws, id))
+
+
+def _request(
+    start: date | None, end: date | None, by: str | None = None, where: tuple[str, ...] = (), **options: Any
+) -> Request:
+    from backfill_assets.ledger.backfills import Request
+
+    if start and not end:
+        raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
+    if start and end and start > end:
+        raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
+    if wrong := [each for each in where if "=" not in each]:
+        raise UsageError(f"--where {wrong[0]} has no value. Write it as region=emea.")
+    pairs = tuple(
+        (name.strip(), value.strip().strip("'")) for name, _, value in (each.partition("=") for each in where)
+    )
+    return Request(days=frozenset(span(start, end) if start and end else ()), by=by or _login(), where=pairs, **options)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _plan_to_json(plan: Plan) -> dict[str, Any]:
+    from backfill_assets.release.outcome import days_to_json
+
+    tables = {
+        table: {
+            "days": days_to_json(each.days),
+            "reasons": {why: days_to_json(days) for why, days in each.reasons.items()},
+            "reused": days_to_json(each.reused),
+            "rows": each.rows,
+        }
+        for table, each in plan.tables.items()
+    }
+    return vars(plan) | {"release": plan.release or None, "tables": tables}
+
+
+def _show_plan(plan: Plan) -> None:
+    from backfill_assets.cli.render import say, table
+
+    rows = []
+    for name, each in plan.tables.items():
+        reasons = [f"{why}: {describe(days, 3)}" for why, days in each.reasons.items()] or [""]
+        rows.append(
+            [name, len(each.days), len(each.reused), "?" if each.rows is None else f"{each.rows:,}", reasons[0]]
+        )
+        rows += [["", None, None, None, why] for why in reasons[1:]]
+    if any(each.days for each in plan.tables.values()):
+        say(f"Plan, on release {plan.release}:" if plan.release else "Plan for the first release:", bold=True)
+        table(["table", "build", "reuse", "about rows", "why"], rows, 2)
+        say("A model's days are the most that it may need: a day whose inputs turn out unchanged is not built.")
+        say(
+            "There is no earlier run to estimate the time from."
+            if plan.seconds is None
+            else f"Earlier runs suggest about {max(plan.seconds, 1):,.0f} s."
+        )
+    else:
+        say("Nothing to build.")
+    for name, change in plan.logic.items():
+        say(f"{name} {change}.", "warn")
+    for name, days in plan.gaps.items():
+        say(f"{name} has no data for {count(len(days), 'day')}, which will be empty: {describe(days)}.")
+    if plan.consumers:
+        say(
+            "Downstream: "
+            + ", ".join(f"{name} ({owner})" if owner else name for name, owner in plan.consumers.items())
+            + "."
+        )
+    for note in plan.notes:
+        say(note)

@@ -1,0 +1,92 @@
+"""`demo`, `init`, `validate` and `ui`."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.days import count
+from backfill_assets.errors import UsageError
+
+
+@click.command()
+@pass_session
+def demo(session: Session) -> None:
+    """Tell the story on sample data, in a new folder: publish, replay, hold, approve, look back."""
+    from backfill_assets.cli.demo import tell
+
+    tell(session)
+
+
+@click.command()
+@click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("more", metavar="", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--from",
+    "files",
+    multiple=True,
+    metavar="FILES",
+    type=click.Path(path_type=Path),
+    help="Profile these files or folders, and write a project for them.",
+)
+@click.option(
+    "--template", type=click.Choice(["orders", "subscriptions"]), help="The example to copy. Default: orders."
+)
+@pass_session
+def init(
+    session: Session, directory: Path, more: tuple[Path, ...], files: tuple[Path, ...], template: str | None
+) -> None:
+    """Start a project from your files, or from an example.
+
+    \b
+    backfill init sales --from exports/*.csv
+    """
+    from backfill_assets.examples import templates
+
+    if (files and template) or (more and not files):
+        raise UsageError("Give one folder, and either --from FILES or --template NAME.")
+    if files:
+        from backfill_assets.onboarding.project import from_files
+
+        guesses = from_files(directory, [*files, *more], session.today)  # a shell pattern expands into `more`
+        templates.furnish(directory)
+    else:
+        templates.copy(template or "orders", directory)
+        guesses = [f"Copied the {template or 'orders'} example, with sample data."]
+    if session.json:
+        return session.emit({"project": directory, "notes": guesses})
+    where = shlex.quote(str(directory))
+    return click.echo(
+        "\n".join([*guesses, "", f"Read {directory / 'backfill.yaml'}, then: cd {where} && backfill run"])
+    )
+
+
+@click.command()
+@pass_session
+def validate(session: Session) -> None:
+    """Check the project's settings and SQL, without reading any data."""
+    from backfill_assets.build.validation import validate
+    from backfill_assets.project.loader import load
+
+    project = load(session.project)
+    tables, settings = validate(project), project.settings
+    if session.json:
+        return session.emit({"status": "valid", "tables": tables})
+    parts = [count(len(settings.sources), "source"), count(len(tables) - 2 * len(settings.sources), "model")]
+    return click.echo(f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}.")
+
+
+@click.command()
+@click.option("--port", default=3000, type=click.IntRange(0, 65535), help="The port on 127.0.0.1. Default: 3000.")
+@pass_session
+def ui(session: Session, port: int) -> None:
+    """Start Dagster's UI and daemon for this project, with the daily schedule on."""
+    with session.open() as ws:
+        root = ws.project.root
+    from backfill_assets.defs.server import serve
+
+    if session.today:
+        os.environ["BACKFILL_TODAY"] = session.today.isoformat()  # for the runs that it starts
+    serve(root, port, lambda url: click.echo(f"Dagster is at {url}. Press Ctrl-C to stop."))

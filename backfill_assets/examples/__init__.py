@@ -1,0 +1,1 @@
+"""Ordinary projects that `backfill init` copies. The engine knows nothing of them."""

@@ -1,0 +1,136 @@
+"""The plan of a request: what a run would build, why, and whom it concerns."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+
+from backfill_assets.build.builder import build
+from backfill_assets.build.candidate import Candidate
+from backfill_assets.checks.deliveries import refusals
+from backfill_assets.days import describe
+from backfill_assets.landing.scan import land
+from backfill_assets.ledger import backfills
+from backfill_assets.ledger.backfills import OPEN, Request
+from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.plan import edits
+from backfill_assets.release.advance import current
+from backfill_assets.release.gate import previewed
+from backfill_assets.release.launches import checked
+from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    reasons: dict[str, list[date]]
+    """The days to build, by why. For a model this is the most: an unchanged input stops the cascade."""
+    reused: list[date]
+    """The days asked for or reached that are built already."""
+    rows: int | None
+    """About how many rows the days to build will have."""
+
+    @property
+    def days(self) -> list[date]:
+        return sorted(day for days in self.reasons.values() for day in days)
+
+
+@dataclass(frozen=True)
+class Plan:
+    release: int
+    tables: dict[str, TablePlan]
+    logic: dict[str, str]
+    """How each edited table's logic would change."""
+    gaps: dict[str, list[date]]
+    """For each source, the days being covered that have no data."""
+    consumers: dict[str, str | None]
+    """Those downstream of a table that may change, with their owners."""
+    seconds: float | None
+    notes: list[str]
+
+
+def plan(ws: Workspace, request: Request) -> Plan:
+    """New files are landed, as only their rows say which days they touch. Nothing is published or requested."""
+    request = checked(ws, request)
+    with ws.writing():
+        notes = land(ws)
+        base, rules = current(ws)
+        edit, drafted = edits.draft(ws, base.recipe, request, rules)
+        recipe = edits.apply(ws, base.recipe, edit, rules)
+        candidate = build(ws, base, recipe, edit, only=previewed(request, recipe), dry=True)
+    notes += drafted + [each.message for each in candidate.faults]
+    notes += [each.message for source in candidate.sources.values() for each in refusals(ws, source, rules).values()]
+    for waiting in backfills.in_state(ws.ledger, *OPEN):
+        if shared := edits.remaining(waiting.edit, base.recipe, rules) & edit:
+            doing = "in flight" if waiting.state == "building" else waiting.state
+            notes.append(f"{'This' if edit <= shared else 'Part of this'} is already {doing}, as {waiting.id}.")
+    if request.days and not edit:
+        notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
+
+    tables = {table: _table(candidate, table, request) for table in candidate.graph.order}
+    touched = {table for table, each in tables.items() if each.reasons or candidate.moved[table]}
+    touched |= {table for table, timeline in edit.logic.items() if not timeline}
+    gaps = {
+        name: sorted(
+            day
+            for day, version in candidate.tables[f"raw.{name}"].items()
+            if not version.rows and day in edit.days | request.days
+        )
+        for name, source in candidate.sources.items()
+        if source.reading.day
+    }
+    return Plan(
+        base.number,
+        {table: each for table, each in tables.items() if each.reasons or each.reused},
+        logic_changes(edit, base.recipe),
+        {name: days for name, days in gaps.items() if days},
+        {name: each.owner for name, each in ws.settings.consumers.items() if touched.intersection(each.reads)},
+        _seconds(ws, sum(len(each.days) for each in tables.values())),
+        notes,
+    )
+
+
+def logic_changes(edit: Edit, before: Recipe) -> dict[str, str]:
+    """For each table whose logic an edit changes, which kind of change it is."""
+    found = {}
+    for table, timeline in edit.logic.items() if before.logic else ():
+        if not timeline:
+            found[table] = "is removed"
+        elif table in edit.series.values():
+            found[table] = f"starts as a new series beside {timeline[-1].logic.declared_as} (a migration)"
+        elif table not in before.logic:
+            found[table] = "is new"
+        elif len(timeline) > 1:
+            found[table] = f"uses its edited logic from {timeline[-1].since} on; earlier days keep the old"
+        else:
+            found[table] = "uses its edited logic for all history (a correction)"
+    return found
+
+
+def _table(candidate: Candidate, table: str, request: Request) -> TablePlan:
+    stale, reused = candidate.footprint[table], candidate.reused[table]
+    if candidate.graph.logic(table).reading and not candidate.missing[table]:
+        stale, reused = candidate.moved[table], set()  # the plan has computed these, so it knows which days move
+    reasons = defaultdict(list)
+    for day in sorted(stale.keys() - reused):
+        reasons[str(stale[day])].append(day)
+    standing = request.days.intersection(candidate.tables[table]) - stale.keys()
+    return TablePlan(dict(reasons), sorted(reused | standing), _rows(candidate, table, stale.keys() - reused))
+
+
+def _rows(candidate: Candidate, table: str, days: set[date]) -> int | None:
+    """A day has as many rows as it had, a new one as many as most; staging has at most what landed."""
+    known = {**candidate.published(table), **candidate.tables[table]}
+    filled = [version.rows for version in known.values() if version.rows]
+    if not filled and candidate.graph.logic(table).kind == "staging":
+        return _rows(candidate, candidate.graph.upstream(table)[0], days)
+    if not filled and not days <= known.keys():
+        return None
+    usual = sum(filled) // max(len(filled), 1)
+    return sum(known[day].rows if day in known else usual for day in days)
+
+
+def _seconds(ws: Workspace, days: int) -> float | None:
+    """From the time that recent backfills took for each day of each table."""
+    recent = [each for each in backfills.headlines(ws.ledger) if each["built_days"]][-20:]
+    return (
+        days * sum(each["seconds"] for each in recent) / sum(each["built_days"] for each in recent) if recent else None
+    )

@@ -1,0 +1,104 @@
+"""Querying any release, or a candidate, as its readers would. A query can change nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import duckdb
+
+from backfill_assets import sql
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger import backfills, releases
+from backfill_assets.ledger.releases import Release, Snapshot
+from backfill_assets.release import ops
+from backfill_assets.release.decisions import release_number
+from backfill_assets.store import views
+from backfill_assets.workspace import Workspace
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"[+\-][0-9]+(\.[0-9]+)?"
+
+
+def choose(
+    ws: Workspace, release: str | None = None, as_of: str | None = None, backfill: str | None = None
+) -> tuple[Snapshot, Release]:
+    """The tables to query, and the release that they are or were built on."""
+    if sum(each is not None for each in (release, as_of, backfill)) > 1:
+        raise UsageError("Give only one of --release, --as-of and --backfill.")
+    if backfill is not None:
+        found = backfills.get(ws.ledger, backfill)
+        if found.change is None:
+            raise UsageError(f"{found.id} has no candidate yet. Build it: backfill resume {found.id}")
+        return releases.snapshot_of(ws.ledger, found.change), Release(ws.ledger, found.release or found.change.base)
+    number = ws.ledger.head()[0] if release is None else release_number(ws, release)
+    if as_of is not None and not (number := releases.live_at(ws.ledger, _moment(as_of, ws.settings.timezone))):
+        raise UsageError(f"Nothing had been published by {as_of}. `backfill releases` shows when each release was.")
+    chosen = Release(ws.ledger, number)
+    return chosen.snapshot, chosen
+
+
+def run(ws: Workspace, text: str, snapshot: Snapshot, release: Release) -> tuple[list[str], list[tuple[object, ...]]]:
+    """A query's column names and rows."""
+    with _reader(ws, text, snapshot, release) as db:
+        result = db.execute(text)
+        return [column[0] for column in result.description], result.fetchall()
+
+
+def export(ws: Workspace, text: str, snapshot: Snapshot, release: Release, path: Path) -> int:
+    """Write a query's rows as CSV or Parquet. Returns how many."""
+    path = path.resolve()
+    if path.suffix not in {".csv", ".parquet"}:
+        raise UsageError(f"{path.name} must end in .csv or .parquet. Rename it.")
+    if path.is_relative_to(ws.folder.resolve()) or not path.parent.is_dir():
+        raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")
+    with _reader(ws, text, snapshot, release, path) as db:
+        result = db.sql(text)
+        result.create_view("result")
+        columns = [_cell(name, str(kind), path.suffix) for name, kind, *_ in db.execute("DESCRIBE result").fetchall()]
+        copy = f"COPY (SELECT {', '.join(columns)} FROM result) TO {sql.literal(path)} (USE_TMP_FILE false)"
+        return int(sql.value(db, copy))
+
+
+@contextmanager
+def _reader(
+    ws: Workspace, text: str, snapshot: Snapshot, release: Release, output: Path | None = None
+) -> Iterator[sql.Connection]:
+    with ws.connect() as db:
+        views.create(db, ws.store, snapshot.tables)
+        ops.create(ws, db, release)
+        ops.create_quarantine(ws, db, snapshot.recipe)
+        db.execute(f"""
+            SET allowed_directories = [{sql.literal(ws.store.root)}];
+            SET allowed_paths = [{sql.literal(output) if output else ""}];
+            SET enable_external_access = false; SET lock_configuration = true""")
+        try:
+            # PIVOT arrives as a CREATE of its values' type, and then a SELECT.
+            *before, last = [each.type.name for each in db.extract_statements(text)] or [""]
+            if last != "SELECT" or set(before) - {"CREATE"}:
+                raise UsageError("`query` only reads. Give it one SELECT; to save the rows, add --output FILE.")
+            yield db
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
+            empty = "" if snapshot.tables else " Nothing is published yet: start with `backfill run`."
+            raise UsageError(f"The query failed: {sql.cause(error)}{empty}") from None
+
+
+def _cell(name: str, kind: str, suffix: str) -> str:
+    column = sql.name(name)
+    if suffix == ".csv" and kind == "VARCHAR":
+        # A spreadsheet would run such text as a formula.
+        risky = f"regexp_matches({column}, '{_FORMULA}') AND NOT regexp_full_match({column}, '{_NUMBER}')"
+        return f"CASE WHEN {risky} THEN '''' || {column} ELSE {column} END AS {column}"
+    return f"{column}::DECIMAL(38, 0) AS {column}" if kind == "HUGEINT" else column  # Parquet would make it a float
+
+
+def _moment(text: str, timezone: str) -> str:
+    """A time as the ledger writes it. A bare date means the end of that day; no offset means the project's zone."""
+    try:
+        moment = (
+            datetime.combine(date.fromisoformat(text), time.max) if len(text) <= 10 else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise UsageError(f"{text!r} is not a time. Write it as 2025-03-31 or 2025-03-31T18:00.") from None
+    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,144 @@
+"""Where a project stands: what is live, what waits and for whom, and what to do next."""
+
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date
+
+from backfill_assets.checks.deliveries import refusals
+from backfill_assets.days import count, describe, span
+from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.landing.scan import arrivals
+from backfill_assets.ledger import backfills, batches
+from backfill_assets.ledger.backfills import OPEN, Backfill
+from backfill_assets.ledger.events import Event, Rules
+from backfill_assets.ledger.recipes import Recipe, logic_key
+from backfill_assets.ledger.releases import Summary
+from backfill_assets.plan.edits import backlog
+from backfill_assets.plan.logic_edits import edited
+from backfill_assets.release import targets
+from backfill_assets.release.advance import current
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Rows:
+    """Some of a source's landed rows."""
+
+    source: str
+    rows: int
+    days: list[date]
+    batches: list[int]
+
+    def __str__(self) -> str:
+        return f"{count(self.rows, 'row')} of {self.source} on {describe(self.days)}"
+
+
+@dataclass
+class Declined:
+    what: Rows | str
+    decision: Event | None
+    """None for rows that repeat declined ones."""
+
+
+@dataclass
+class Status:
+    live: Summary
+    waiting: list[Backfill]
+    uncovered: list[date]
+    unlanded: dict[str, int]
+    """For each source, how many files are new or changed since the last landing."""
+    closed: list[date]
+    frozen: dict[str, Event]
+    behind: list[str]
+    """The publish targets that do not show the live release."""
+    pending: list[Rows] = field(default_factory=list)
+    outside: list[Rows] = field(default_factory=list)
+    """Dated outside the project's days."""
+    declined: list[Declined] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+    """Tables whose files differ from their published logic."""
+
+
+def status(ws: Workspace) -> Status:
+    live, rules = current(ws)
+    recipe = live.recipe
+    found = Status(
+        live.summary,
+        backfills.in_state(ws.ledger, *OPEN),
+        [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
+        {name: n for name in ws.settings.sources if (n := _unlanded(ws, name))},
+        sorted(rules.closed),
+        rules.frozen,
+        targets.behind(ws),
+    )
+    changes = edited(ws, recipe)
+    for table, timeline in changes.items() if live.number else ():
+        if decision := rules.logic.get(logic_key(table, timeline)):
+            found.declined.append(Declined(f"the edit to {table}", decision))
+        else:
+            found.edits.append(table)
+    sources = catalogs(ws, Recipe(logic={table: line for table, line in {**changes, **recipe.logic}.items() if line}))
+    for source in sources.values():
+        _add_source(ws, found, source, recipe, rules)
+    return found
+
+
+def next_step(ws: Workspace, backfill: Backfill) -> str:
+    """What an open backfill is waiting for, and the command that moves it on."""
+    id = backfill.id
+    if backfill.state == "building":
+        if ws.ledger.is_locked(f"backfill-{backfill.number}"):
+            return "It is being built now."
+        why = backfill.note or (
+            f"Its runs are in Dagster ({backfill.launch}), or have stopped."
+            if backfill.launch
+            else "It was interrupted."
+        )
+        return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
+    if backfill.state == "failed":
+        own = next(
+            (
+                each.check
+                for each in backfill.blocking
+                if each.check in {*ws.settings.checks, *ws.settings.canary.queries}
+            ),
+            None,
+        )
+        waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","
+        return f"Correct the cause and run again{waive} or drop it with `backfill reject {id} --by NAME`."
+    steps = [
+        f"backfill approve {id} --by {'NAME' if owner == 'anyone' else shlex.quote(owner)}"
+        for owner in backfill.waits_for
+    ]
+    steps += dict.fromkeys(each.lasts_until for each in backfill.blocking if each.lasts_until)
+    return (
+        f"It waits for {' and '.join(f'`{step}`' for step in steps)}; or drop it with `backfill reject {id} --by NAME`."
+    )
+
+
+def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Rules) -> None:
+    def rows(ids: set[int]) -> Rows:
+        slices = [source.slices[id] for id in ids]
+        return Rows(
+            source.source,
+            sum(each.rows for each in slices),
+            sorted({each.day for each in slices}),
+            sorted({each.batch for each in slices}),
+        )
+
+    waiting = backlog(ws, source, recipe, rules)
+    found.pending += [rows(waiting.pending)] if waiting.pending else []
+    found.outside += [outside] if (outside := rows(waiting.outside)).rows else []
+    by_decision = defaultdict(set)
+    for id in waiting.declined:
+        decision = rules.declines(id)
+        by_decision[decision.id if decision else 0].add(id)
+    found.declined += [Declined(rows(ids), rules.declines(min(ids))) for _, ids in sorted(by_decision.items())]
+    found.refused += [each.message for each in refusals(ws, source, rules).values()]
+
+
+def _unlanded(ws: Workspace, name: str) -> int:
+    path, seen = ws.settings.sources[name].path, batches.seen_files(ws.ledger, name)
+    return sum(each.path not in seen or seen[each.path][0] != each.stamp for each in arrivals(ws, path)) if path else 0
