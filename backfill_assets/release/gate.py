@@ -20,7 +20,7 @@ from backfill_assets.checks.review import Review, finding
 from backfill_assets.checks.tables import check_tables
 from backfill_assets.days import WHOLE, count
 from backfill_assets.ledger import events
-from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.backfills import Backfill, Request
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit, Recipe
