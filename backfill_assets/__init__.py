@@ -1,1 +1,5 @@
 """Backfills as releases."""
+
+from backfill_assets.defs.public import definitions
+
+__all__ = ["definitions"]

@@ -96,6 +96,13 @@ class Publish(Section):
     """Tables that are copied into `warehouse.duckdb`, and not read through views: faster to query, slower to publish."""
 
 
+class Dagster(Section):
+    key_prefix: Identifier | None = None
+    """Goes before every asset key and job name, to keep them apart from others in the same Dagster."""
+    postgres_url_env: str | None = None
+    """The environment variable that holds a PostgreSQL URL for Dagster's history. SQLite, unless set."""
+
+
 class Settings(Section):
     name: str
     """The project's name."""
@@ -133,6 +140,8 @@ class Settings(Section):
     """How much is computed at once."""
     publish: Publish = Field(default_factory=Publish)
     """What readers get."""
+    dagster: Dagster = Field(default_factory=Dagster)
+    """Where Dagster keeps its history, and what it calls the tables."""
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:

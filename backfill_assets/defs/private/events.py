@@ -6,7 +6,7 @@ Stock storage spends several connections and commits on each event, about 25 ms,
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,13 @@ import dagster as dg
 import sqlalchemy as sa
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData as Target,
+)
+from dagster._core.definitions.data_version import (
+    CODE_VERSION_TAG,
+    DATA_VERSION_TAG,
+    NULL_EVENT_POINTER,
+    get_input_data_version_tag,
+    get_input_event_pointer_tag,
 )
 from dagster._core.events import AssetObservationData, StepMaterializationData
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable, SqlEventLogStorageTable
@@ -57,6 +64,14 @@ class RunLog:
         aimed = (replace(c, target_materialization_data=targets.get((c.asset_key, c.partition))) for c in checks)
         store(storage, [self._entry(check) for check in aimed])
 
+    def withdraw_planned_checks(self) -> None:
+        """Forget the checks that the run was expected to evaluate and did not, or each day would show as skipped."""
+        storage, table = self.instance.event_log_storage, AssetCheckExecutionsTable
+        if isinstance(storage, SqlEventLogStorage):
+            with storage.index_transaction() as connection:
+                unused = table.delete().where(table.c.run_id == self.run_id, table.c.execution_status == "PLANNED")
+                connection.execute(unused)
+
     def _latest(self, partitions: set[_Partition]) -> dict[_Partition, Target]:
         wanted: dict[dg.AssetKey, set[str | None]] = defaultdict(set)
         for key, partition in partitions:
@@ -66,7 +81,7 @@ class RunLog:
                 storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
             )
             for key, names in wanted.items()
-            for record in latest_materializations(self.instance, key, names)
+            for record in _latest_materializations(self.instance, key, names)
         }
 
     def _entry(self, event: AssetEvent) -> dg.EventLogEntry:
@@ -95,7 +110,31 @@ class RunLog:
         )
 
 
-def latest_materializations(
+def shown_versions(
+    instance: dg.DagsterInstance, key: dg.AssetKey, partitions: set[str | None]
+) -> dict[str | None, str]:
+    """The data version that Dagster shows for each of these partitions that has one."""
+    if None in partitions:
+        latest = instance.get_latest_materialization_event(key)
+        made = latest and latest.asset_materialization
+        version = made and made.tags and made.tags.get(DATA_VERSION_TAG)
+        return {None: version} if version else {}
+    tags = instance.event_log_storage.get_latest_tags_by_partition(
+        key, dg.DagsterEventType.ASSET_MATERIALIZATION, [DATA_VERSION_TAG], [name for name in partitions if name]
+    )
+    return {name: found[DATA_VERSION_TAG] for name, found in tags.items()}
+
+
+def version_tags(data: str, code: str, inputs: Mapping[dg.AssetKey, str]) -> dict[str, str]:
+    """The tags from which Dagster tells whether a materialization is in step with its code and inputs."""
+    tags = {DATA_VERSION_TAG: data, CODE_VERSION_TAG: code}
+    for key, version in inputs.items():
+        tags[get_input_data_version_tag(key)] = version
+        tags[get_input_event_pointer_tag(key)] = NULL_EVENT_POINTER
+    return tags
+
+
+def _latest_materializations(
     instance: dg.DagsterInstance, key: dg.AssetKey, partitions: set[str | None]
 ) -> list[dg.EventLogRecord]:
     """The newest materialization of each partition that has one. `{None}` asks for an unpartitioned asset's."""

@@ -20,8 +20,6 @@ from backfill_assets.defs.private.events import AssetEvent, RunLog
 
 BACKFILL_TAG = tags.BACKFILL_ID_TAG
 PRIORITY_TAG = tags.PRIORITY_TAG
-DATA_VERSION_TAG = "dagster/data_version"
-CODE_VERSION_TAG = "dagster/code_version"
 
 
 def instance_at(home: Path, overrides: Mapping[str, Any], file: str = "dagster.yaml") -> dg.DagsterInstance:

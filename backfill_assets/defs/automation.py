@@ -1,0 +1,96 @@
+"""What runs by itself: the daily run, and the sensors."""
+
+from typing import Any
+
+import dagster as dg
+
+from backfill_assets.defs.jobs import URGENT
+from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.private.runs import ui_backfill
+from backfill_assets.landing.scan import arrivals
+from backfill_assets.ledger import backfills, batches
+from backfill_assets.project.logic import digest
+from backfill_assets.release.launches import interrupted
+
+
+def daily_run(layout: Layout) -> Any:
+    return dg.define_asset_job(
+        layout.name("daily_run"),
+        dg.AssetSelection.assets(layout.release),
+        description="Publishes the new day and all that late data touched. What the gate objects to is set aside.",
+        run_tags=URGENT,
+        executor_def=dg.in_process_executor,
+    )
+
+
+def daily_schedule(layout: Layout, job: Any) -> dg.ScheduleDefinition:
+    return dg.ScheduleDefinition(
+        name=layout.name("daily"),
+        description="Takes all that is pending, so one run also makes up for any that were missed.",
+        job=job,
+        cron_schedule=layout.settings.schedule,
+        execution_timezone=layout.settings.timezone,
+        run_config=_by(layout, "schedule"),
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+
+
+def new_files_sensor(layout: Layout, job: Any) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=layout.name("new_files"),
+        job=job,
+        minimum_interval_seconds=30,
+        description="Starts the daily run when files have arrived, and have stayed the same from one look to the next.",
+    )
+    def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        with layout.open() as ws:
+            fresh = []
+            for name, source in ws.settings.sources.items():
+                seen = {path: stamp for path, (stamp, _) in batches.seen_files(ws.ledger, name).items()}
+                found = arrivals(ws, source.path) if source.path else ()
+                fresh += [(each.path, each.stamp) for each in found if seen.get(each.path) != each.stamp]
+        if not fresh:
+            return dg.SkipReason("No new files.")
+        if context.cursor != (state := digest(sorted(fresh))):
+            context.update_cursor(state)
+            return dg.SkipReason("Files are arriving. The run starts once they stop.")
+        return dg.RunRequest(run_key=state, run_config=_by(layout, "sensor"))
+
+    return new_files
+
+
+def stopped_backfills_sensor(layout: Layout) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=layout.name("stopped_backfills"),
+        description="Notes why a launch ended before the gate, so that `backfill status` can say. It starts no runs.",
+        minimum_interval_seconds=15,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def stopped_backfills(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        stopped = []
+        with layout.open() as ws:
+            for backfill in backfills.in_state(ws.ledger, "building"):
+                if backfill.launch and (why := _why_stopped(context.instance, backfill.launch)):
+                    interrupted(ws, backfill.launch, why)
+                    stopped.append(f"{backfill.id}: {why}")
+        return dg.SkipReason(" ".join(stopped) or "No backfill has stopped short of the gate.")
+
+    return stopped_backfills
+
+
+def _why_stopped(instance: dg.DagsterInstance, launch: str) -> str | None:
+    if whole := ui_backfill(instance, launch):
+        status = whole.status if whole.finished else ""
+    elif (run := instance.get_run_by_id(launch)) and run.is_finished:
+        status = run.status.value
+    else:
+        return None
+    if "CANCELED" in status:
+        return "It was cancelled in Dagster."
+    if "FAIL" in status:
+        return "One of its runs ended early in Dagster, before `release` could judge it."
+    return "It was launched without `release`." if status else None
+
+
+def _by(layout: Layout, who: str) -> dict[str, Any]:
+    return {"ops": {layout.name("backfill"): {"config": {"by": who}}}}

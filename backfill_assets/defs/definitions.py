@@ -1,0 +1,35 @@
+"""All that Dagster knows of one project."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import dagster as dg
+
+from backfill_assets.defs.assets import backfill_assets
+from backfill_assets.defs.automation import daily_run, daily_schedule, new_files_sensor, stopped_backfills_sensor
+from backfill_assets.defs.jobs import decision_jobs
+from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.resources import Warehouse
+from backfill_assets.defs.specs import consumer_specs
+from backfill_assets.errors import UsageError, suggest
+from backfill_assets.workspace import Workspace
+
+
+def build_definitions(
+    project_dir: Path | str, key_prefix: str | None, upstream: Mapping[str, Sequence[dg.AssetKey | str]]
+) -> dg.Definitions:
+    with Workspace.open(project_dir) as ws:
+        layout = Layout.of(ws, key_prefix)
+        warehouse = Warehouse(database=str(ws.warehouse), timezone=ws.settings.timezone)
+    for source in upstream.keys() - layout.settings.sources.keys():
+        raise UsageError(
+            f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"
+        )
+    daily = daily_run(layout)
+    return dg.Definitions(
+        assets=[backfill_assets(layout, upstream), *consumer_specs(layout)],
+        jobs=[daily, *decision_jobs(layout)],
+        schedules=[daily_schedule(layout, daily)],
+        sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout)],
+        resources={layout.name("warehouse"): warehouse},
+    )

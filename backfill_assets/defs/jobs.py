@@ -1,0 +1,176 @@
+"""A job for each decision that a person can take. Its config is its form."""
+
+import dagster as dg
+from pydantic import Field
+
+from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.private.runs import PRIORITY_TAG
+from backfill_assets.defs.steps import conclude, working
+from backfill_assets.errors import UsageError
+from backfill_assets.release import decisions, recovery
+from backfill_assets.release.outcome import Outcome
+from backfill_assets.workspace import Workspace
+
+URGENT = {PRIORITY_TAG: "10"}
+"""Run tags that go ahead of any backfill in the queue."""
+
+_BACKFILL = "The backfill's id, such as b7. The `gate` check of `release` names the one that waits."
+_DELIVERY = "The batch's number, or the path that the file was delivered at."
+_REASON = "Why, for the audit log."
+_SUBJECT = "A metric's name, or a table's, such as mart.orders."
+
+
+class Decision(dg.Config):
+    """Its docstring describes the job, and its class name in lower case names it."""
+
+    def take(self, ws: Workspace) -> Outcome:
+        raise NotImplementedError
+
+
+class Signed(Decision):
+    by: str = Field(description="Your name, or the owner that you sign for. It is recorded, not authenticated.")
+
+
+class Approve(Signed):
+    """Sign the holds that you own on a waiting backfill. It is published once none is left."""
+
+    backfill: str = Field(description=_BACKFILL)
+    note: str | None = Field(None, description="What you checked, for the audit log.")
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.approve(ws, self.backfill, self.by, self.note)
+
+
+class Reject(Signed):
+    """Close a waiting backfill. No later run brings its data or logic back, unless someone readmits them."""
+
+    backfill: str = Field(description=_BACKFILL)
+    reason: str | None = Field(None, description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.reject(ws, self.backfill, self.by, self.reason)
+
+
+class Resume(Decision):
+    """Finish a backfill that was cancelled, failed, or was launched without `release`. What it built is reused."""
+
+    backfill: str = Field(description=_BACKFILL)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.resume(ws, self.backfill)
+
+
+class Waive(Signed):
+    """Let one backfill past one of the project's own checks. Built-in checks cannot be waived."""
+
+    backfill: str = Field(description=_BACKFILL)
+    check: str = Field(description="The name of the check that failed.")
+    reason: str = Field(description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.waive(ws, self.backfill, self.check, self.by, self.reason)
+
+
+class Canary(Signed):
+    """Show a held backfill's candidate in canary.duckdb, to the consumers that read it."""
+
+    backfill: str = Field(description=_BACKFILL)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.canary(ws, self.backfill, self.by)
+
+
+class Rollback(Signed):
+    """Publish an earlier release again, as a new one. No later run brings back what this undoes."""
+
+    reason: str = Field(description=_REASON)
+    to: int | None = Field(
+        None, description="The number of the release to restore. The one before the live one, unless set."
+    )
+
+    def take(self, ws: Workspace) -> Outcome:
+        return recovery.rollback(ws, self.by, self.reason, self.to)
+
+
+class Freeze(Signed):
+    """Stop publishing anything that changes a metric or a table. Readers see it in ops.freezes."""
+
+    subject: str = Field(description=_SUBJECT)
+    reason: str = Field(description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.freeze(ws, self.subject, self.by, self.reason)
+
+
+class Unfreeze(Signed):
+    """Lift a freeze. The next daily run, or `resume`, publishes what waited."""
+
+    subject: str = Field(description=_SUBJECT)
+    reason: str | None = Field(None, description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.unfreeze(ws, self.subject, self.by, self.reason)
+
+
+class Close(Signed):
+    """Close a period. From then on, any change to it needs approval."""
+
+    period: str = Field(description="Such as 2025-03, 2025-Q1, or a period of one of your calendars.")
+    name: str | None = Field(None, description="A name to give the live release, such as close-2025-03.")
+
+    def take(self, ws: Workspace) -> Outcome:
+        return decisions.close(ws, self.period, self.by, self.name)
+
+
+class Retract(Signed):
+    """Take a bad delivery's rows out, through the gate like any other change. Its bytes are kept."""
+
+    delivery: str = Field(description=_DELIVERY)
+    reason: str = Field(description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return recovery.retract(ws, self.delivery, self.by, self.reason)
+
+
+class Readmit(Signed):
+    """Make pending again what a rejection, a rollback or a retraction declined."""
+
+    what: str = Field(description="The id of the rejected backfill or the rollback, or a delivery's number or path.")
+    reason: str | None = Field(None, description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return recovery.readmit(ws, self.what, self.by, self.reason)
+
+
+class Reassert(Signed):
+    """Declare an earlier delivery the freshest word on its rows, to undo a later one."""
+
+    delivery: str = Field(description=_DELIVERY)
+    reason: str = Field(description=_REASON)
+
+    def take(self, ws: Workspace) -> Outcome:
+        return recovery.reassert(ws, self.delivery, self.by, self.reason)
+
+
+def decision_jobs(layout: Layout) -> list[dg.JobDefinition]:
+    forms = (Approve, Reject, Resume, Waive, Canary, Rollback, Freeze, Unfreeze, Close, Retract, Readmit, Reassert)
+    return [_job(layout, form) for form in forms]
+
+
+def _job(layout: Layout, form: type[Decision]) -> dg.JobDefinition:
+    command = form.__name__.lower()
+    name = layout.name(command)
+
+    @dg.op(name=f"{name}_step", description=form.__doc__, config_schema=form.to_fields_dict(), out=dg.Out(dg.Nothing))
+    def decide(context: dg.OpExecutionContext) -> None:
+        with working(context, layout) as ws:
+            for field, value in context.op_config.items():
+                if value == "":  # The launchpad's scaffold leaves it so.
+                    raise UsageError(f"`{field}` is empty. Fill it in, and launch the job again.")
+            conclude(context, ws, layout, form(**context.op_config).take(ws), command)
+
+    @dg.job(name=name, description=form.__doc__, run_tags=URGENT, executor_def=dg.in_process_executor)
+    def job() -> None:
+        decide.alias(command)()
+
+    return job

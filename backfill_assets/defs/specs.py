@@ -1,0 +1,151 @@
+"""The graph that Dagster draws: tables, then `release`, then the consumers."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+
+import dagster as dg
+
+from backfill_assets.checks.tables import DESCRIPTIONS
+from backfill_assets.days import DAY, count
+from backfill_assets.defs.layout import GATE, Layout
+from backfill_assets.project.contracts import Check, Metric
+from backfill_assets.project.logic import Logic
+from backfill_assets.project.windows import Extent
+from backfill_assets.workspace import todays_date
+
+_RELEASE = """What readers see. It completes a backfill, runs the gate, and publishes all tables in one step.
+
+A table's materialization means *built and checked*; only this asset's means *live*. When a backfill is held or fails,
+the `gate` check says why and who can approve it. Materialized alone, it takes all that is pending.
+"""
+_GATE = "Nothing fails, and every hold has its approval. Until then, readers keep the release that they have."
+
+
+def table_specs(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> Iterator[dg.AssetSpec]:
+    days = daily_partitions(layout)
+    for table, logic in layout.tables.items():
+        deliverers = upstream.get(logic.source, ()) if logic.kind == "raw" else ()
+        yield dg.AssetSpec(
+            layout.key(table),
+            # Days map one to one even through a window. Told of the window, Dagster would widen a backfill by it and
+            # run it in waves; the planner follows it anyway, and only as far as rows change.
+            deps=[*map(layout.key, layout.parents(table)), *map(_key, deliverers)],
+            partitions_def=days if logic.is_partitioned else None,
+            code_version=logic.version,
+            description=_describe_table(layout, logic),
+            metadata={"dagster/table_name": table},
+            group_name=_group(layout),
+            kinds={"pandas" if logic.is_python else "parquet" if logic.kind == "raw" else "duckdb"},
+            skippable=True,
+        )
+
+
+def release_spec(layout: Layout) -> dg.AssetSpec:
+    deps = [layout.key(table) for table in layout.leaves]
+    return dg.AssetSpec(layout.release, deps=deps, description=_RELEASE, group_name=_group(layout), skippable=True)
+
+
+def consumer_specs(layout: Layout) -> Iterator[dg.AssetSpec]:
+    for name, consumer in layout.settings.consumers.items():
+        yield dg.AssetSpec(
+            layout.key(f"consumers.{name}"),
+            deps=[layout.release, *map(layout.key, consumer.reads)],
+            description=consumer.description or f"Reads {', '.join(consumer.reads)}, as published.",
+            metadata={"owner": consumer.owner or "no one", "sees candidates first": consumer.canary},
+            group_name=_group(layout),
+        )
+
+
+def check_specs(layout: Layout) -> list[dg.AssetCheckSpec]:
+    settings, days = layout.settings, daily_partitions(layout)
+    declared = {name: _describe_check(check) for name, check in settings.checks.items()}
+    of_release = {
+        **{name: f"The canary query returns true:\n\n{_code(sql)}" for name, sql in settings.canary.queries.items()},
+        **declared,
+        **{name: _describe_metric(metric) for name, metric in settings.metrics.items()},
+        GATE: _GATE,
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
+        return [
+            dg.AssetCheckSpec(
+                name,
+                asset=layout.key(table),
+                description=(DESCRIPTIONS | declared)[name],
+                partitions_def=days if logic.is_partitioned else None,
+            )
+            for table, logic in layout.tables.items()
+            for name in (*layout.built_in_checks(table), *layout.declared_checks(table))
+        ] + [
+            dg.AssetCheckSpec(name, asset=layout.release, description=of_release[name])
+            for name in layout.release_checks
+        ]
+
+
+def daily_partitions(layout: Layout) -> dg.DailyPartitionsDefinition:
+    settings = layout.settings
+    ends: list[date] = [settings.end + DAY] if settings.end else []
+    if os.environ.get("BACKFILL_TODAY"):
+        ends.append(max(todays_date(settings), settings.start + DAY))
+    return dg.DailyPartitionsDefinition(
+        str(settings.start), str(min(ends)) if ends else None, timezone=settings.timezone
+    )
+
+
+def _key(given: dg.AssetKey | str) -> dg.AssetKey:
+    return dg.AssetKey.from_user_string(given) if isinstance(given, str) else given
+
+
+def _group(layout: Layout) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "_", layout.settings.name) or "backfill"
+
+
+def _describe_table(layout: Layout, logic: Logic) -> str:
+    own = layout.project.table(logic).description
+    if logic.kind == "raw":
+        return f"Every admitted row of the source {logic.source}, as it was delivered."
+    if logic.reading:
+        usual = {
+            "changes": "The winning version of each key, with replays and duplicates dropped.",
+            "extracts": "The rows of the latest extract for each day.",
+            "dimension": "Each key's rows with the days they are in force, from `valid_from` to `valid_to`.",
+        }
+        return own or usual[logic.reading.kind]
+    windows = [
+        f"Each day reads `{read.table}` from {_extent(read.window.back, 'back')} "
+        f"to {_extent(read.window.ahead, 'ahead')}."
+        for read in logic.inputs.values()
+        if logic.kind == "daily" and read.window.is_wide
+    ]
+    code = _code(logic.text, "python" if logic.is_python else "sql")
+    return "\n\n".join([own or f"Built by {logic.file}.", *windows, code])
+
+
+def _extent(extent: Extent, way: str) -> str:
+    if isinstance(extent, int):
+        return f"{count(extent, 'day')} {way}" if extent else "that day"
+    return f"the {'start' if way == 'back' else 'end'} of {'history' if extent == 'all' else f'its {extent}'}"
+
+
+def _describe_metric(metric: Metric) -> str:
+    segments = f" and {', '.join(metric.by)}" if metric.by else ""
+    rule = (
+        f"`{metric.value}` of `{metric.model}`, by {metric.grain}{segments}. A settled figure that moves by more than "
+        f"{metric.tolerance} needs the approval of {metric.owner or 'anyone'}."
+    )
+    return f"{metric.description}\n\n{rule}" if metric.description else rule
+
+
+def _describe_check(check: Check) -> str:
+    terms = check.model_dump(exclude={"kind", "description"}, exclude_defaults=True)
+    listed = ", ".join(
+        f"{name} `{', '.join(term) if isinstance(term, tuple) else term}`" for name, term in terms.items()
+    )
+    return check.description or f"A {check.kind.replace('_', ' ')} check: {listed}."
+
+
+def _code(text: str, language: str = "sql") -> str:
+    return f"~~~~{language}\n{text.strip()}\n~~~~"

@@ -1,0 +1,88 @@
+"""How an outcome reads in Dagster."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from backfill_assets.days import describe
+from backfill_assets.defs.layout import Layout
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.release.outcome import Outcome
+
+
+def summary(layout: Layout, outcome: Outcome) -> str:
+    """The whole outcome in plain text, for a run's log."""
+    lines = [verdict(layout, step.backfill) for step in outcome.steps]
+    lines += [reason(each) for each in outcome.problems] + outcome.notes
+    live = f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet."
+    return "\n".join([*(lines or ["Nothing was pending."]), live])
+
+
+def verdict(layout: Layout, backfill: Backfill) -> str:
+    """What became of a backfill, why, and what to do next."""
+    return " ".join(filter(None, [headline(backfill), *map(reason, backfill.blocking[:3]), _next(layout, backfill)]))
+
+
+def headline(backfill: Backfill) -> str:
+    approval = f" for the approval of {' and '.join(backfill.waits_for)}" if backfill.waits_for else ""
+    said = {
+        "published": f"is published as release {backfill.release}.",
+        "unchanged": "changes nothing.",
+        "held": f"is held{approval}, and is not published.",
+        "failed": "failed, and is not published.",
+        "building": "is built and checked for these days. `release` publishes it.",
+        "preview": "is a preview, and is never published.",
+    }
+    return f"Backfill {backfill.id} {said.get(backfill.state, f'was {backfill.state}, and is not published.')}"
+
+
+def reason(finding: Finding) -> str:
+    about = f"{finding.table}: " if finding.table and not finding.metric else ""
+    cleared = f" Cleared by {finding.cleared_by}." if finding.cleared_by else ""
+    return f"{about}{finding.message}{cleared}"
+
+
+def report(layout: Layout, backfill: Backfill) -> str:
+    """Markdown: the verdict, the request, the findings that matter, and the days that change."""
+    request = backfill.request
+    asked = f"{backfill.kind.capitalize()} by {request.by}" + (
+        f", for {describe(request.days)}" if request.days else ""
+    )
+    parts = [f"**{_text(headline(backfill))}** {_text(_next(layout, backfill))}"]
+    parts.append(_text(f"{asked}: {request.reason}" if request.reason else f"{asked}."))
+    notable = [each for each in backfill.findings if each.status != "pass" or (each.metric and each.days)]
+    for finding in sorted(notable, key=lambda each: not each.blocks):
+        parts += [f"**{finding.status.capitalize()}** {_text(reason(finding))}", table(finding.samples)]
+    changed = backfill.change.changed if backfill.change else {}
+    heading = "days that changed" if backfill.state == "published" else "days that would change"
+    parts.append(table([{"table": name, heading: describe(days)} for name, days in changed.items() if days]))
+    return "\n\n".join(filter(None, parts))
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    if not rows:
+        return ""
+    columns = list(rows[0])
+    body = (_row(row.get(column) for column in columns) for row in rows)
+    return "\n".join([_row(columns), "|---" * len(columns) + "|", *body])
+
+
+def _next(layout: Layout, backfill: Backfill) -> str:
+    approve, reject, resume = map(layout.name, ["approve", "reject", "resume"])
+    if backfill.waits_for:
+        return f"Launch the job {approve} or {reject} with backfill: {backfill.id}."
+    if backfill.state == "held":
+        return f"It waits for: {'; '.join(each.lasts_until for each in backfill.blocking if each.lasts_until)}."
+    if backfill.state == "failed":
+        return f"Correct the cause, then launch the job {resume} or {reject} with backfill: {backfill.id}."
+    return backfill.note or ""
+
+
+def _row(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(_text('null' if cell is None else str(cell)) for cell in cells)} |"
+
+
+def _text(text: str) -> str:
+    """People's words and data, shown as they are and never as markup."""
+    return re.sub(r"[\\`*_\[\]<>|#~&$!]", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,293 @@
+"""The definitions, executed in this process against the project's real instance."""
+
+import subprocess
+import sys
+from datetime import date
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
+
+from backfill_assets import definitions
+from backfill_assets.defs.history import record
+from backfill_assets.defs.instance import open_instance
+from backfill_assets.defs.resources import Warehouse
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger.backfills import Request
+from backfill_assets.release import decisions, launches
+from backfill_assets.workspace import Workspace
+from backfill_assets_tests.defs.shop import Shop
+
+REVENUE, ORDERS, RELEASE = dg.AssetKey(["mart", "revenue"]), dg.AssetKey(["mart", "orders"]), dg.AssetKey("release")
+DAY_1, DAY_2, DAY_3 = DAYS = ["2025-01-01", "2025-01-02", "2025-01-03"]
+LATE_ORDER = f"late,{DAY_2},east,40,1"
+
+
+class Project(Shop):
+    """The shop, with its definitions loaded afresh for each run, as a run's own process loads them."""
+
+    def launch(self, first=DAY_1, last=DAY_3, only=None, defs=None, **config):
+        defs = defs or definitions(self.root)
+        tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
+        return defs.resolve_implicit_global_asset_job_def().execute_in_process(
+            {"ops": {"backfill": {"config": config}}} if config else None,
+            instance=self.instance,
+            tags=tags,
+            asset_selection=only,
+            raise_on_error=False,
+        )
+
+    def job(self, name, /, **config):
+        job = definitions(self.root).resolve_job_def(name)
+        run_config = {"ops": {name: {"config": config}}} if config else None
+        return job.execute_in_process(run_config, instance=self.instance, raise_on_error=False)
+
+    def versions(self, key):
+        records = self.instance.fetch_materializations(key, limit=999, ascending=True).records
+        return {each.partition_key: each.asset_materialization.tags["dagster/data_version"] for each in records}
+
+    def checks(self, key, name):
+        """Each partition's latest evaluation."""
+        history = self.instance.event_log_storage.get_asset_check_execution_history(dg.AssetCheckKey(key, name), 999)
+        return {each.partition: each.evaluation for each in reversed(history)}
+
+    def passed(self, key, name):
+        return {day: evaluation.passed for day, evaluation in self.checks(key, name).items()}
+
+    def sensor(self, name, cursor=None):
+        defs = definitions(self.root)
+        context = dg.build_sensor_context(self.instance, cursor=cursor, definitions=defs)
+        return defs.resolve_sensor_def(name).evaluate_tick(context)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    project = Project(tmp_path, days=3)
+    project.configure(end=date(2025, 1, 3))
+    with open_instance(tmp_path) as project.instance:
+        yield project
+
+
+def failure(result):
+    assert not result.success
+    return result.get_step_failure_events()[0].step_failure_data.user_failure_data.description
+
+
+def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_described(shop):
+    defs = definitions(shop.root)
+    dg.Definitions.validate_loadable(defs)
+
+    specs = defs.resolve_all_asset_specs()
+    assert {each.key.to_user_string(): sorted(d.asset_key.to_user_string() for d in each.deps) for each in specs} == {
+        "raw/orders": [],
+        "staging/orders": ["raw/orders"],
+        "mart/orders": ["staging/orders"],
+        "mart/revenue": ["mart/orders"],
+        "release": ["mart/revenue"],
+        "consumers/dashboard": ["mart/revenue", "release"],
+    }
+    checks = list(defs.assets[0].check_specs)
+    assert {each.name for each in checks if each.asset_key == RELEASE} == {"gate", "revenue", "positive", "books"}
+    assert all(each.description for each in [*specs, *checks, *defs.jobs, *defs.schedules, *defs.sensors])
+    assert defs.resolve_schedule_def("daily").default_status == dg.DefaultScheduleStatus.RUNNING
+
+
+def test_importing_the_package_does_not_import_dagster():
+    code = "import sys, backfill_assets, backfill_assets.defs.history; sys.exit('dagster' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_launch_publishes_and_records_each_day_once(shop):
+    assert shop.launch(by="ana", reason="First load").success
+
+    assert shop.revenue() == 300
+    assert (shop.backfills()[0].request.by, shop.backfills()[0].request.reason) == ("ana", "First load")
+    made = [each.asset_materialization for each in shop.instance.fetch_materializations(REVENUE, limit=99).records]
+    assert [(each.partition, each.metadata["dagster/partition_row_count"].value) for each in made] == [
+        (day, 2) for day in reversed(DAYS)
+    ]
+    assert [column.name for column in made[0].metadata["dagster/column_schema"].schema.columns] == [
+        "day",
+        "region",
+        "revenue",
+    ]
+    assert shop.passed(ORDERS, "key_unique") == shop.passed(ORDERS, "positive") == dict.fromkeys(DAYS, True)
+    assert shop.checks(RELEASE, "books")[None].metadata["delta"].value == 0
+    assert shop.versions(RELEASE) == {None: "release-1"}
+
+
+def test_dagster_calls_a_day_stale_only_when_its_code_has_changed(shop):
+    def status(key, day):
+        graph = definitions(shop.root).resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(shop.instance, graph, LoadingContextForTest(shop.instance))
+        return resolver.get_status(key, day).value
+
+    shop.launch()
+    assert status(REVENUE, DAY_2) == status(RELEASE, None) == "FRESH"
+    shop.model("revenue", "select day, region, 2 * sum(amount) as revenue from mart.orders group by all")
+    assert (status(ORDERS, DAY_2), status(REVENUE, DAY_2)) == ("FRESH", "STALE")
+
+
+def test_a_failed_check_shows_its_day_and_rows_and_publishes_nothing(shop):
+    shop.deliver(f"<b>x|y</b>,{DAY_2},,1,1")
+
+    assert "1 row with no region, on 2025-01-02" in failure(shop.launch())
+    assert shop.passed(ORDERS, "not_null") == {DAY_1: True, DAY_2: False, DAY_3: True}
+    assert r"\<b\>x\|y\</b\>" in shop.checks(ORDERS, "not_null")[DAY_2].metadata["samples"].value
+    assert set(shop.versions(ORDERS)) == set(shop.versions(REVENUE)) == {DAY_1, DAY_3}
+    assert (shop.versions(RELEASE), shop.passed(RELEASE, "gate"), shop.states()) == ({}, {None: False}, ["failed"])
+
+
+def test_a_hold_does_not_look_published_until_its_owner_approves(shop):
+    shop.launch()
+    shop.deliver(LATE_ORDER)
+
+    assert "b2 is held for the approval of finance" in failure(shop.launch())
+    assert (shop.revenue(), shop.versions(RELEASE)) == (300, {None: "release-1"})
+    assert shop.passed(RELEASE, "revenue") == shop.passed(RELEASE, "gate") == {None: False}
+    assert shop.checks(RELEASE, "revenue")[None].metadata["largest_move_percent"].value == 40
+
+    assert shop.job("approve", backfill="b2", by="intern").success
+    assert (shop.revenue(), shop.passed(RELEASE, "gate")) == (300, {None: False})
+    assert shop.job("approve", backfill="b2", by="finance").success
+    assert (shop.revenue(), shop.versions(RELEASE)) == (340, {None: "release-2"})
+    assert shop.passed(RELEASE, "revenue") == shop.passed(RELEASE, "gate") == {None: True}
+
+
+@pytest.mark.parametrize("decision", ["reject", "rollback"])
+def test_after_a_decision_dagster_shows_the_live_versions_again(shop, decision):
+    shop.launch(DAY_1, DAY_2)
+    live = shop.versions(REVENUE)
+    shop.deliver(LATE_ORDER)
+    shop.launch()
+    assert shop.versions(REVENUE)[DAY_2] != live[DAY_2]
+
+    if decision == "reject":
+        assert shop.job("reject", backfill="b2", by="ana").success
+    else:
+        shop.job("approve", backfill="b2", by="finance")
+        assert shop.job("rollback", by="ana", reason="Wrong file").success
+
+    assert shop.revenue() == 200
+    assert shop.versions(REVENUE) == live | {DAY_3: "absent"}
+    assert shop.passed(RELEASE, "gate") == {None: True}
+
+
+def test_a_declared_check_fails_its_day_and_can_be_waived(shop):
+    shop.deliver(f"refund,{DAY_3},east,-5,1")
+
+    assert "The query returns 1 row" in failure(shop.launch())
+    assert shop.passed(ORDERS, "positive") == {DAY_1: True, DAY_2: True, DAY_3: False}
+    assert shop.job("waive", backfill="b1", check="positive", by="ana", reason="A refund").success
+    assert shop.revenue() == 295
+    assert "Cleared by ana" in shop.checks(ORDERS, "positive")[DAY_3].description
+
+
+def test_a_launch_without_release_says_so_and_can_be_resumed(shop):
+    assert shop.launch(only=[ORDERS]).success
+
+    [backfill] = shop.backfills()
+    assert (backfill.state, backfill.note) == ("building", "It was launched without `release`.")
+    assert "b1: It was launched without" in shop.sensor("stopped_backfills").skip_message
+    assert shop.job("resume", backfill="b1").success
+    assert (shop.revenue(), set(shop.versions(REVENUE))) == (300, set(DAYS))
+
+
+def test_a_backfill_over_the_size_limit_builds_nothing_until_it_is_approved(shop):
+    shop.configure(backfills={"approve_over_days": 2})
+
+    assert "over 2 need approval" in failure(shop.launch())
+    assert shop.versions(REVENUE) == {}
+    shop.job("approve", backfill="b1", by="ana")
+    assert (shop.revenue(), set(shop.versions(REVENUE))) == (300, set(DAYS))
+
+
+def test_the_daily_run_publishes_the_new_day_and_reports_a_hold_once(shop):
+    shop.launch(DAY_1, DAY_2)
+    shop.deliver(LATE_ORDER)
+
+    assert shop.job("daily_run").success
+    assert (shop.revenue(), shop.versions(RELEASE)) == (300, {None: "release-2"})
+    assert "approval of finance" in shop.checks(RELEASE, "gate")[None].description
+    recorded = len(shop.instance.fetch_materializations(REVENUE, limit=99).records)
+    assert shop.job("daily_run").success
+    assert len(shop.instance.fetch_materializations(REVENUE, limit=99).records) == recorded
+
+
+def test_a_freeze_holds_what_would_change_the_metric(shop):
+    shop.launch(DAY_1, DAY_2)
+    assert shop.job("freeze", subject="revenue", by="ana", reason="Audit").success
+
+    assert "frozen" in failure(shop.launch(DAY_3, DAY_3))
+    assert shop.job("unfreeze", subject="revenue", by="ana").success
+    assert shop.job("resume", backfill="b2").success
+    assert shop.revenue() == 300
+
+
+def test_a_wrong_request_fails_with_the_next_step(shop):
+    assert "There is no backfill b9" in failure(shop.job("approve", backfill="b9", by="ana"))
+    assert "`by` is empty" in failure(shop.job("approve", backfill="b9", by=""))
+    assert "Write it as 2025-03-01" in failure(shop.launch(from_date="March"))
+    with pytest.raises(UsageError, match="Did you mean orders"):
+        definitions(shop.root, upstream={"order": ["export"]})
+
+
+def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):
+    first = shop.sensor("new_files")
+    assert not first.run_requests
+    assert len(shop.sensor("new_files", first.cursor).run_requests) == 1
+
+    shop.job("daily_run")
+    assert shop.sensor("new_files", first.cursor).skip_message == "No new files."
+
+
+def test_the_command_line_shows_in_the_same_history(shop):
+    with Workspace.open(shop.root) as ws:
+        run_id = record(ws, "run", launches.run(ws, Request(by="ana")))
+        assert record(ws, "run", launches.run(ws, Request(by="ana"))) is None
+        shop.deliver(LATE_ORDER)
+        held = record(ws, "run", launches.run(ws, Request(by="ana")))
+        assert shop.versions(RELEASE) == {None: "release-1"}
+        record(ws, "approve", decisions.approve(ws, "b2", "finance"))
+
+    assert shop.instance.get_run_by_id(run_id).is_success
+    assert shop.instance.get_run_by_id(held).is_failure
+    assert "held for the approval of finance" in shop.instance.all_logs(held)[-1].message
+    assert shop.passed(ORDERS, "not_null") == dict.fromkeys(DAYS, True)
+    assert shop.versions(RELEASE) == {None: "release-2"}
+
+
+def test_a_migration_adds_its_series_to_the_graph(shop):
+    shop.launch()
+    shop.model("revenue", "select day, 'all' as region, sum(amount) as revenue from mart.orders group by all")
+    assert "approval of finance" in failure(shop.launch(kind="migration"))
+    shop.job("approve", backfill="b2", by="finance")
+
+    series = dg.AssetKey(["mart", "revenue_v2"])
+    assert {REVENUE, series} <= definitions(shop.root).resolve_asset_graph().get(RELEASE).parent_keys
+    assert set(shop.versions(series)) == set(DAYS)
+
+
+def test_it_merges_into_another_project_whose_assets_read_only_what_is_published(shop):
+    seen = []
+
+    @dg.asset
+    def export() -> None: ...
+
+    @dg.asset(deps=[["shop", "release"], ["shop", "mart", "revenue"]])
+    def total(shop_warehouse: Warehouse) -> None:
+        with shop_warehouse.get_connection() as connection:
+            seen.append(connection.execute("select sum(revenue) from mart.revenue").fetchone()[0])
+
+    ours = definitions(shop.root, key_prefix="shop", upstream={"orders": ["export"]})
+    defs = dg.Definitions.merge(dg.Definitions([export, total]), ours, definitions(shop.root))
+    dg.Definitions.validate_loadable(defs)
+    graph = defs.resolve_asset_graph()
+    assert graph.get(dg.AssetKey(["shop", "raw", "orders"])).parent_keys == {export.key}
+    chosen = [export.key, total.key, *ours.assets[0].keys]
+
+    assert shop.launch(defs=defs, only=chosen).success
+    shop.deliver(LATE_ORDER)
+    assert not shop.launch(defs=defs, only=chosen).success
+    assert seen == [300]
