@@ -2,6 +2,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import SHARED, Sandbox, Shop
 
+pytest_plugins = ["backfill_assets_tests.services"]
+
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
