@@ -27,6 +27,7 @@ from backfill_assets.project.contracts import (
     SqlCheck,
     Unmatched,
 )
+from backfill_assets.project.periods import Period
 from backfill_assets.store import views
 
 
@@ -109,7 +110,7 @@ def _run(review: Review, check: Check) -> _Result:
 def _reconcile(review: Review, check: Reconcile) -> _Result:
     ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
     touched = set(figures.periods_of(ws, check.grain, review.scope[check.table] | review.scope[check.against]).values())
-    periods = {}
+    periods: dict[date, Period] = {}
     for period in touched:
         days = [WHOLE] if period.first == WHOLE else span(max(period.first, review.candidate.graph.first), period.last)
         if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):

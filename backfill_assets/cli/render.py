@@ -95,7 +95,7 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
 
 def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
     rows = [
-        [name, verb, "as a whole" if WHOLE in days else f"{count(len(set(days)), 'day')}: {describe(days)}"]
+        [name, verb, "as a whole" if WHOLE in days else f"{count(len(set(days)), 'day')}: {describe(days, 2)}"]
         for name, days in changed.items()
         if days
     ]
@@ -104,7 +104,7 @@ def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
 
 
 def finding(finding: Finding) -> None:
-    about = " ".join(filter(None, [finding.check, finding.metric or finding.table]))
+    about = " ".join(filter(None, [finding.check, None if finding.metric else finding.table]))
     cleared = (
         f" {'Approved' if finding.status == 'hold' else 'Waived'} by {finding.cleared_by}."
         if finding.cleared_by

@@ -70,7 +70,7 @@ def _range_options(command: Command) -> Command:
     help="Try edited logic against the live release, and print the diff as Markdown. Stores nothing.",
 )
 @pass_session
-def run(session: Session, scratch: bool, **options: Any) -> None:
+def run(session: Session, /, scratch: bool, **options: Any) -> None:
     """Backfill START to END (both included), or all that is pending.
 
     A range goes live whole or waits, and uses edited logic. With no range and no kind this is the daily run: it uses
@@ -84,7 +84,7 @@ def run(session: Session, scratch: bool, **options: Any) -> None:
     request = _request(**options)
     with session.open() as ws:
         if not scratch:
-            return session.report(ws, launches.run(ws, request))
+            session.report(ws, launches.run(ws, request))
         from backfill_assets.explain import pull_request
 
         with ws.scratch() as copy:
@@ -104,13 +104,13 @@ def run(session: Session, scratch: bool, **options: Any) -> None:
             )
         else:
             click.echo(text)
-        return click.get_current_context().exit(outcome.exit_code)
+        click.get_current_context().exit(outcome.exit_code)
 
 
 @click.command()
 @_range_options
 @pass_session
-def plan(session: Session, **options: Any) -> None:
+def plan(session: Session, /, **options: Any) -> None:
     """Show what a run would build, and why. Publishes nothing.
 
     \b

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from backfill_assets.workspace import Progress, Workspace
 
 
-class Day(click.ParamType):
+class Day(click.ParamType[date]):
     name = "date"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> date:
@@ -47,7 +47,7 @@ class Session:
             catch_up(ws)  # in case the last command died between the ledger and the readers
             yield ws
 
-    def report(self, ws: Workspace, outcome: Outcome, *, held_is_done: bool = False) -> None:
+    def report(self, ws: Workspace, outcome: Outcome, *, held_is_done: bool = False) -> NoReturn:
         """Record an outcome in Dagster, show it, and exit with its code. A decision is done once it is recorded."""
         from backfill_assets.cli import render
 

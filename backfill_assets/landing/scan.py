@@ -71,7 +71,9 @@ def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
     firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
     arrived = sorted(arrived, key=lambda each: (each.facts.date or date.min, each.path))
     stored = {batch.sha256: batch for batch in known.values()}
-    notes, added, written = [], [], {}
+    notes: list[str] = []
+    added: list[Batch] = []
+    written: dict[Path, str] = {}
     stamps: dict[str, tuple[str, int]] = {}
     next_id = batches.next_batch_id(ws.ledger)
     # Personal columns are removed through DuckDB's one connection, so those files go one at a time.

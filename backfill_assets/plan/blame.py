@@ -21,7 +21,8 @@ def blame(
     A change to a published day is the likelier cause, and costs less to hold back than a new day, so it goes first.
     """
     faults: dict[str, set[date]] = defaultdict(set)
-    tables, days = set(), set()
+    tables: set[str] = set()
+    days: set[date] = set()
     for finding in findings:
         if finding.table is None or not (finding.days or finding.table in edit.logic):
             return edit

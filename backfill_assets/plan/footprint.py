@@ -30,7 +30,7 @@ def stale_days(
     if stamp(graph.recipe.logic[table]) != stamp(base.recipe.logic.get(table, ())):
         found |= {day: "logic" for day, version in built.items() if version.logic != graph.logic(table, day).version}
     if logic.kind in {"whole", "unpartitioned"} and graph.recipe.days != base.recipe.days:
-        found = dict.fromkeys(days, "window") | found  # it may read `days`, which has grown
+        found = {day: found.get(day, "window") for day in days}  # it may read `days`, which has grown
     found |= dict.fromkeys(days - built.keys(), "new")
     return {day: found[day] for day in sorted(found.keys() & days)}
 
@@ -47,7 +47,7 @@ def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> S
         found[base.recipe.start] = "late data"  # its opening rows go to the new first day
     if found and graph.logic(table).is_dimension and graph.logic(table).kind == "staging":
         first = min(found)
-        return {day: "dimension" for day in graph.days(table) if day >= first} | found
+        return {day: found.get(day, "dimension") for day in graph.days(table) if day >= first}
     return found
 
 

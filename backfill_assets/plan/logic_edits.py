@@ -63,7 +63,7 @@ def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -
 
 def drop_orphans(recipe: Recipe, timelines: dict[str, Timeline]) -> list[str]:
     """Take out the changes that would leave a table without one of its inputs. Returns their tables."""
-    dropped = []
+    dropped: list[str] = []
     while True:
         after = {table: timeline for table, timeline in {**recipe.logic, **timelines}.items() if timeline}
         broken = [

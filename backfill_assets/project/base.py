@@ -40,7 +40,7 @@ def _amount(value: Any) -> str:
 
 def allowed(amount: str, of: Decimal | int) -> Decimal:
     """What an amount such as `2%` or `500` comes to, for a figure of the size `of`."""
-    return Decimal(amount[:-1]) * abs(of) / 100 if amount.endswith("%") else Decimal(amount)
+    return Decimal(amount[:-1]) * abs(Decimal(of)) / 100 if amount.endswith("%") else Decimal(amount)
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]

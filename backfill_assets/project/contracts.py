@@ -25,7 +25,7 @@ class Metric(Section):
     """The only way that a settled figure may move without approval."""
     owner: str | None = None
     """Who must approve a larger move. Anyone, unless set."""
-    settle_days: int | None = Field(None, ge=0)
+    settle_days: int | None = Field(default=None, ge=0)
     """Overrides `history.settle_days`."""
     description: str | None = None
     """Shown in Dagster and in reports."""

@@ -86,7 +86,7 @@ def _resolve(file: _File, sources: set[str], files: dict[str, _File]) -> _File:
 def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, document: Document) -> Logic:
     file, model = files[name], files[name].settings
     reads = set(file.code.reads)
-    views = []
+    views: list[str] = []
     for each in reversed(order):
         if each in reads and each in files and files[each].settings.build == "view":
             views.insert(0, each)

@@ -37,18 +37,18 @@ class Model(Section):
 
 
 class History(Section):
-    settle_days: int = Field(7, ge=0)
+    settle_days: int = Field(default=7, ge=0)
     """The newest days move freely. Older ones are settled."""
-    close_after_days: int | None = Field(None, ge=0)
+    close_after_days: int | None = Field(default=None, ge=0)
     """A month closes this many days after its end."""
     owner: str | None = None
     """Who approves the holds that belong to no metric. Anyone, unless set."""
 
 
 class Backfills(Section):
-    approve_over_days: int | None = Field(None, ge=1)
+    approve_over_days: int | None = Field(default=None, ge=1)
     """A backfill that reaches more days than this needs approval before it is built."""
-    hours: str | None = Field(None, pattern=r"^([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d$")
+    hours: str | None = Field(default=None, pattern=r"^([01]\d|2[0-3]):[0-5]\d-([01]\d|2[0-3]):[0-5]\d$")
     """When backfills may start, in the project's zone, such as `20:00-06:00`. The daily run is exempt."""
 
     def allows(self, now: time) -> bool:
@@ -85,9 +85,9 @@ class Webhook(Section):
 
 
 class Engine(Section):
-    chunk_days: int = Field(31, ge=1)
+    chunk_days: int = Field(default=31, ge=1)
     """Days built by one query, and by one run of a UI backfill."""
-    memory_limit: str = Field("1GB", pattern=r"^\d+(\.\d+)? ?[MG]i?B$")
+    memory_limit: str = Field(default="1GB", pattern=r"^\d+(\.\d+)? ?[MG]i?B$")
     """What DuckDB may hold in memory before it spills to disk."""
 
 

@@ -45,7 +45,7 @@ class Column(Section):
     optional: bool = False
     """A file without this column gives nulls, and is not refused."""
     format: str | None = None
-    """A strptime pattern for a date or timestamp, such as `%d/%m/%Y`."""
+    """A strptime pattern for a date or timestamp, such as `%d/%m/%Y`; or `epoch`, `epoch_ms` or `excel`."""
     from_path: str | None = None
     """Take the value from the file's path: `date`, or NAME for a `NAME=value` folder or `{NAME}` in `path`."""
     personal: Literal["hash", "drop"] | None = None
@@ -88,13 +88,13 @@ class Pull(Section):
     """SQL that takes `:start` and `:end` (the day after the window)."""
     function: str | None = None
     """`file.py:name`, a function of the window that yields rows."""
-    window_days: int = Field(7, ge=1)
+    window_days: int = Field(default=7, ge=1)
     """Days in one pull."""
-    refresh_days: int = Field(3, ge=0)
+    refresh_days: int = Field(default=3, ge=0)
     """The newest days that each day's run pulls again, for late changes."""
-    per_second: float | None = Field(None, gt=0)
+    per_second: float | None = Field(default=None, gt=0)
     """The most requests in a second."""
-    retries: int = Field(5, ge=0)
+    retries: int = Field(default=5, ge=0)
     """Further tries after a failed request."""
 
     @model_validator(mode="after")
@@ -213,7 +213,7 @@ class Source(Reading):
     """Columns that must have a value in staging."""
     row_tolerance: Amount | None = None
     """How far a settled day's row count may move without approval."""
-    files_per_day: int | None = Field(None, ge=1)
+    files_per_day: int | None = Field(default=None, ge=1)
     """A new day waits until this many files carry its date in their path."""
 
     @property
