@@ -1,23 +1,16 @@
 """Shows in Dagster what the command line did."""
 
+from backfill_assets.defs.instance import open_instance
+from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.mirror import Mirror, run_tags, went_well
+from backfill_assets.defs.private.runs import add_finished_run
+from backfill_assets.defs.wording import summary
 from backfill_assets.release.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 
-def record(ws: Workspace, command: str, outcome: Outcome, started: float | None = None) -> str | None:
-    """Add one finished run to the project's instance, and return its id. `started` is a Unix time.
-
-    A `run` that has nothing new to say leaves no trace, and does not pay for importing Dagster.
-    """
-    if command == "run" and not (outcome.problems or any(step.is_news for step in outcome.steps)):
-        return None
-
-    from backfill_assets.defs.instance import open_instance
-    from backfill_assets.defs.layout import Layout
-    from backfill_assets.defs.mirror import Mirror, run_tags, went_well
-    from backfill_assets.defs.private.runs import add_finished_run
-    from backfill_assets.defs.wording import summary
-
+def record(ws: Workspace, command: str, outcome: Outcome, started: float | None = None) -> str:
+    """Add one finished run to the project's instance, and return its id. `started` is a Unix time."""
     layout = Layout.of(ws)
     with open_instance(ws.project.root, ws.settings.dagster.postgres_url_env) as instance:
         return add_finished_run(

@@ -8,9 +8,8 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def own_environment(monkeypatch):
-    """The product sets variables for its child processes, and a developer's own DAGSTER_HOME must stay untouched."""
-    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+def own_environment(environment):
+    """The product sets variables for its child processes."""
     before = dict(os.environ)
     yield
     os.environ.clear()

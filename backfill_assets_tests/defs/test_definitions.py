@@ -94,7 +94,7 @@ def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_descri
 
 
 def test_importing_the_package_does_not_import_dagster():
-    code = "import sys, backfill_assets, backfill_assets.defs.history; sys.exit('dagster' in sys.modules)"
+    code = "import sys, backfill_assets; sys.exit('dagster' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -245,7 +245,6 @@ def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):
 def test_the_command_line_shows_in_the_same_history(shop):
     with Workspace.open(shop.root) as ws:
         run_id = record(ws, "run", launches.run(ws, Request(by="ana")))
-        assert record(ws, "run", launches.run(ws, Request(by="ana"))) is None
         shop.deliver(LATE_ORDER)
         held = record(ws, "run", launches.run(ws, Request(by="ana")))
         assert shop.versions(RELEASE) == {None: "release-1"}

@@ -197,7 +197,7 @@ def test_a_backfill_whose_server_dies_can_be_resumed(shop, page):
 
 def test_the_server_follows_edits_refuses_a_twin_and_stops_cleanly(shop, page):
     ui = shop.start(page)
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match="already in use.*--port"):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match=r"already in use.*--port"):
         serve(shop.root, taken.getsockname()[1])
     with pytest.raises(UsageError, match="already running"):
         serve(shop.root, 0)
