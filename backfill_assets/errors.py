@@ -24,6 +24,10 @@ class ConflictError(BackfillError):
     """The ledger changed between reading it and writing to it."""
 
 
+class UnavailableError(BackfillError):
+    """A server did not answer. The same call may work later."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else all of them."""
     known = sorted(choices)

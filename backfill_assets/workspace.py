@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -14,10 +14,14 @@ from zoneinfo import ZoneInfo
 
 from backfill_assets import sql
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger import postgres
+from backfill_assets.ledger.copying import copy_ledger, is_unused
+from backfill_assets.ledger.database import FILE, MOVED, Ledger
 from backfill_assets.project.loader import Project, load
 from backfill_assets.project.settings import Settings
+from backfill_assets.project.team import Team
 from backfill_assets.store.files import Store
+from backfill_assets.store.shared import SharedStore
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and of how much."""
@@ -41,7 +45,8 @@ class Workspace:
         project = load(Path(root))
         folder = project.root / ".backfill"
         folder.mkdir(exist_ok=True)
-        return cls(project, Ledger(folder), Store(folder / "store"), folder, today or todays_date(project.settings))
+        today, ledger = today or todays_date(project.settings), _ledger(folder, project.settings.team)
+        return cls(project, ledger, _store(folder, project.settings.team, ledger), folder, today)
 
     @property
     def settings(self) -> Settings:
@@ -81,8 +86,6 @@ class Workspace:
     @contextmanager
     def scratch(self) -> Iterator["Workspace"]:
         """A throw-away copy that reads this workspace's files and writes nothing to it."""
-        from backfill_assets.ledger.copying import copy_ledger
-
         folder = Path(tempfile.mkdtemp(prefix="backfill-scratch-"))
         try:
             store = Store(folder / "store", beneath=self.store)
@@ -100,6 +103,23 @@ class Workspace:
         if "db" in vars(self):
             vars(self).pop("db").close()
         self.ledger.close()
+
+
+def _ledger(folder: Path, team: Team) -> Ledger:
+    if not team.ledger_url_env:
+        return Ledger(folder)
+    if (folder / FILE).exists() and not (folder / MOVED).exists():
+        with closing(Ledger(folder)) as embedded:
+            if not is_unused(embedded):
+                raise UsageError(
+                    "This project has state in .backfill that the team's ledger would start without. "
+                    "Take it along: backfill team move"
+                )
+    return Ledger(folder, postgres.url_from(team.ledger_url_env))
+
+
+def _store(folder: Path, team: Team, ledger: Ledger) -> Store:
+    return SharedStore(folder / "store", team.store_url_env, ledger) if team.store_url_env else Store(folder / "store")
 
 
 def todays_date(settings: Settings) -> date:

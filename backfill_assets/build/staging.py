@@ -49,7 +49,7 @@ def judge(
     kept = reading.types | dict.fromkeys(twins.values(), "TIMESTAMP")
     files = source.files(ids)
     scan = (
-        f"(FROM {sql.parquet(map(ws.store.path, files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
+        f"(FROM {sql.parquet(ws.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
         if files
         else f"({views.nothing([*kept.items(), *views.TRACE, ('_slice', 'BIGINT'), ('_day', 'DATE')])})"
     )
@@ -79,7 +79,7 @@ def _latest_version(source: Catalog, landed: str, kept: Iterable[str], twins: Ma
     identity = [sql.name(twins.get(name, name)) for name in reading.identity]
     order = [f"{sql.name(twins.get(name, name))} DESC NULLS LAST" for name in reading.authority]
     first = {"_seen": "min((_batch::BIGINT << 32) | _row)", "_landed_at": "min(_landed_at)"}
-    if asserted := [id for id, batch in source.batches.items() if batch.reasserts]:
+    if asserted := [id for id, batch in source.batches.items() if batch.is_freshest]:
         among = f"FILTER (_batch IN ({', '.join(map(str, asserted))}))"
         first = {name: f"coalesce({least.replace('min', 'max')} {among}, {least})" for name, least in first.items()}
     # Rows with no key are no versions of one another. They all stay, for the key check to find.

@@ -32,12 +32,12 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     for contents in earlier:
         for each in contents.slices:
             if each.low is not None and each.high is not None and zones.overlap(each.low, each.high):
-                files[ws.store.path(str(contents.file))] = None
+                files[str(contents.file)] = None
                 slices.append(each.id)
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
     if files:
         sightings += f"""
-            UNION ALL SELECT {key}, _day, _batch, _row, _slice FROM {sql.parquet(files)}
+            UNION ALL SELECT {key}, _day, _batch, _row, _slice FROM {sql.parquet(ws.store.paths(files))}
             WHERE _slice IN ({sql.members(slices, "BIGINT")}) AND {key} IN (SELECT {key} FROM arriving)"""
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE wandering AS

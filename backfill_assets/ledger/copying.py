@@ -6,6 +6,11 @@ from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger
 
 
+def is_unused(ledger: Ledger) -> bool:
+    """Whether nothing has been landed, asked for or decided."""
+    return not any(ledger.read(sa.select(table.c.id).limit(1)) for table in (schema.batches, schema.events))
+
+
 def copy_ledger(source: Ledger, target: Ledger) -> None:
     """Copy one consistent moment of `source`, in one transaction on `target`."""
     with source.engine.connect() as reader, target.write() as writer:

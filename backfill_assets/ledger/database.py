@@ -1,5 +1,6 @@
 """Opening the ledger: transactions, locks, and the stored format."""
 
+import hashlib
 import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from backfill_assets.errors import BackfillError
-from backfill_assets.ledger import locks, schema
+from backfill_assets.ledger import locks, postgres, schema
 
 Transaction = sa.Connection
+FILE = "ledger.sqlite"
+MOVED = "moved-to-team"
+"""Beside an embedded ledger, this file says that it was copied to PostgreSQL and must change no more."""
 
 
 def now() -> str:
@@ -23,12 +27,14 @@ def now() -> str:
 class Ledger:
     def __init__(self, folder: Path, url: str | None = None) -> None:
         """The ledger at `url`, or else the SQLite one in `folder`."""
-        self._locks = folder / "locks"
+        self._locks, self._moved = folder / "locks", folder / MOVED
         if url:
-            self.engine = sa.create_engine(url, pool_pre_ping=True)
+            self.engine = postgres.engine(url, postgres.SCHEMA)
         else:
             self.engine = sa.create_engine("sqlite://", creator=lambda: _sqlite(folder), poolclass=sa.QueuePool)
         self.is_embedded = self.engine.dialect.name == "sqlite"
+        self._advisory = locks.AdvisoryLocks(self.engine)
+        self._check_allowed()
         if self._format() != schema.FORMAT:
             self._migrate()
 
@@ -45,12 +51,13 @@ class Ledger:
             else:
                 transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(0)))
             yield transaction
+            self._check_allowed()
 
     def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[bool]:
         """Hold a lock that every process on this ledger sees. Yields whether it was free, if told not to wait."""
         if self.is_embedded:
             return locks.file_lock(self._locks / name, shared=shared, wait=wait)
-        return locks.advisory_lock(self.engine, name, shared=shared, wait=wait)
+        return self._advisory.hold(name, shared=shared, wait=wait)
 
     def is_locked(self, name: str) -> bool:
         with self.lock(name, shared=True, wait=False) as free:
@@ -65,8 +72,21 @@ class Ledger:
         """This project's secret for hashing personal values."""
         return str(self.read(sa.select(schema.head))[0].salt)
 
+    def identity(self) -> str:
+        """Tells this ledger, and its copies, from every other. It is no secret."""
+        return hashlib.sha256(f"identity of {self.salt()}".encode()).hexdigest()[:16]
+
     def close(self) -> None:
         self.engine.dispose()
+
+    def _check_allowed(self) -> None:
+        """Raise if this is no longer the ledger to write to, or no longer this process's turn."""
+        self._advisory.check()
+        if self.is_embedded and self._moved.exists():
+            raise BackfillError(
+                "This project's state has moved to PostgreSQL. Set `team.ledger_url_env` in backfill.yaml, or delete "
+                f"{self._moved} to go back to the state at the time of the move."
+            )
 
     def _format(self) -> str | None:
         with self.engine.connect() as connection:
@@ -86,6 +106,8 @@ class Ledger:
         if self.is_embedded:
             self.read(sa.text("PRAGMA journal_mode = WAL"))
         with self.write() as transaction:
+            if not self.is_embedded:
+                transaction.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {postgres.SCHEMA}")
             schema.metadata.create_all(transaction)
             transaction.execute(schema.head.insert().values(id=1, release=0, rules=0, salt=secrets.token_hex(16)))
             # Alembic's stamp, written directly: importing Alembic would add half a second to every first run.
@@ -111,6 +133,6 @@ class Ledger:
 
 def _sqlite(folder: Path) -> sqlite3.Connection:
     # No implicit transactions: `Ledger.write` begins its own.
-    connection = sqlite3.connect(folder / "ledger.sqlite", timeout=300, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(folder / FILE, timeout=300, isolation_level=None, check_same_thread=False)
     connection.execute("PRAGMA synchronous = FULL")
     return connection

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from backfill_assets.project.base import Amount, Identifier, Names, Section, Zone
 from backfill_assets.project.contracts import Calendar, Check, Metric
 from backfill_assets.project.sources import ColumnType, Source
+from backfill_assets.project.team import Team
 from backfill_assets.project.windows import Extent, Window
 
 
@@ -142,9 +143,17 @@ class Settings(Section):
     """What readers get."""
     dagster: Dagster = Field(default_factory=Dagster)
     """Where Dagster keeps its history, and what it calls the tables."""
+    team: Team = Field(default_factory=Team)
+    """PostgreSQL, a bucket and workers, in place of files on one machine."""
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
         if self.end and self.end < self.start:
             raise ValueError(f"`end` ({self.end}) is before `start` ({self.start}). Swap them")
+        return self
+
+    @model_validator(mode="after")
+    def _workers_share_dagster(self) -> Self:
+        if self.team.broker_url_env and not self.dagster.postgres_url_env:
+            raise ValueError("workers need Dagster's history in PostgreSQL. Set `dagster.postgres_url_env` too")
         return self

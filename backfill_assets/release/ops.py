@@ -68,7 +68,7 @@ def create_quarantine(ws: Workspace, db: sql.Connection, recipe: Recipe) -> None
                 *((name, "VARCHAR") for name in ("column_name", "value", "reason")),
                 ("record", "JSON"),
             ]
-            query = f"FROM {sql.parquet(map(ws.store.path, sorted(files)))}" if files else views.nothing(empty)
+            query = f"FROM {sql.parquet(ws.store.paths(sorted(files)))}" if files else views.nothing(empty)
             views.define(db, f"quarantine.{logic.source}", query)
 
 

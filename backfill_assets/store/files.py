@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -43,9 +43,16 @@ class Store:
 
     def path(self, name: str) -> Path:
         """Where DuckDB can read a stored file."""
-        if self._beneath and not (self.root / name).exists():
-            return self._beneath.path(name)
-        return self.root / name
+        return self.paths([name])[0]
+
+    def paths(self, names: Iterable[str]) -> list[Path]:
+        """Ask for many at once: a store in a bucket then fetches them in parallel."""
+        if not self._beneath:
+            return [self.root / name for name in names]
+        names = list(names)
+        absent = [name for name in names if not (self.root / name).exists()]
+        beneath = dict(zip(absent, self._beneath.paths(absent), strict=True))
+        return [beneath.get(name, self.root / name) for name in names]
 
     def listing(self) -> Iterator[tuple[str, int]]:
         """Every file's name and size."""

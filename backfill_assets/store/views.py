@@ -30,7 +30,7 @@ def select(store: Store, table: Days, days: Iterable[date] | None = None, *, tra
 def files_of(store: Store, versions: Iterable[Version]) -> str | None:
     """A scan of the versions' files as they are stored, hidden columns included."""
     names = dict.fromkeys(name for version in versions for name in version.detail.get("files", ()))
-    return sql.parquet(map(store.path, names)) if names else None
+    return sql.parquet(store.paths(names)) if names else None
 
 
 def columns(table: Days) -> dict[str, str]:

@@ -1,0 +1,127 @@
+"""A folder in S3-compatible storage. The endpoint and credentials come from the usual AWS variables and files."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from backfill_assets.errors import BackfillError, UnavailableError, UsageError
+from backfill_assets.project.team import require
+
+T = TypeVar("T")
+R = TypeVar("R")
+_TRANSFERS = 8
+
+
+class Stat(NamedTuple):
+    size: int
+    etag: str
+
+
+class Bucket:
+    """Names are relative to the folder. Only list, head, get, put and delete are used: never a rename."""
+
+    def __init__(self, url: str) -> None:
+        require("s3fs", "s3")
+        import fsspec
+
+        self.url = url.rstrip("/")
+        self._root = self.url.partition("://")[2]
+        bucket = self._root.partition("/")[0]
+        if not bucket or set(self._root) & set("@?") or ":" in bucket:
+            raise UsageError(
+                "A bucket's URL is s3://BUCKET/FOLDER and no more. Give the server in AWS_ENDPOINT_URL, "
+                "and the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
+        # The client retries what may pass: lost connections, time-outs, throttling and server errors.
+        self._files = fsspec.filesystem(
+            "s3",
+            endpoint_url=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+            use_listings_cache=False,
+            skip_instance_cache=True,
+            config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 2 * _TRANSFERS},
+        )
+
+    def listing(self, prefix: str = "") -> dict[str, Stat]:
+        """The file of this name, or else all files in the folder of this name, however many pages they take."""
+        with self._errors("listed"):
+            found = self._files.find(self._key(prefix), detail=True)
+            if not found and not self._files.exists(self._root.partition("/")[0]):
+                raise BackfillError(f"The bucket of {self.url} was not found. Create it, or correct the URL.")
+        files = {key: each for key, each in found.items() if each["type"] == "file" and not key.endswith("/")}
+        return {key.removeprefix(f"{self._root}/"): _stat(each) for key, each in files.items()}
+
+    def stat(self, name: str) -> Stat | None:
+        with self._errors("read"):
+            try:
+                return _stat(self._files.info(self._key(name), refresh=True))
+            except FileNotFoundError:
+                return None
+
+    def download(self, name: str, to: Path) -> bool:
+        """Returns whether the file exists. `to` appears whole or not at all, as other processes may be reading it."""
+        to.parent.mkdir(parents=True, exist_ok=True)
+        partial = to.with_name(f".{secrets.token_hex(8)}.partial")
+        with self._errors("read"):
+            try:
+                self._files.get_file(self._key(name), str(partial))
+                with partial.open("rb") as written:
+                    os.fsync(written.fileno())
+                partial.replace(to)
+            except FileNotFoundError:
+                return False
+            finally:
+                partial.unlink(missing_ok=True)
+        return True
+
+    def upload(self, file: Path, name: str) -> None:
+        with self._errors("written to"):
+            self._files.put_file(str(file), self._key(name), chunksize=16 << 20)
+
+    def read(self, name: str) -> bytes | None:
+        with self._errors("read"):
+            try:
+                return bytes(self._files.cat_file(self._key(name)))
+            except FileNotFoundError:
+                return None
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._errors("written to"):
+            self._files.pipe_file(self._key(name), content)
+
+    def remove(self, name: str) -> None:
+        with self._errors("written to"):
+            self._files.rm_file(self._key(name))
+
+    def _key(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
+
+    @contextmanager
+    def _errors(self, action: str) -> Iterator[None]:
+        from aiohttp import ClientError
+        from botocore.exceptions import BotoCoreError, NoCredentialsError
+
+        try:
+            yield
+        except (PermissionError, FileNotFoundError, NoCredentialsError) as error:
+            raise BackfillError(
+                f"{self.url} cannot be {action}: {str(error).rstrip('.')}. Check the URL, the AWS credentials "
+                "and what they may do, and run again."
+            ) from None
+        except (OSError, BotoCoreError, ClientError) as error:
+            raise UnavailableError(
+                f"{self.url} cannot be {action}: {str(error).rstrip('.')}. Nothing was lost. Run again once it answers."
+            ) from None
+
+
+def in_parallel(transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """The first failure drops the transfers that have not begun."""
+    with ThreadPoolExecutor(_TRANSFERS) as pool:
+        return list(pool.map(transfer, items))
+
+
+def _stat(info: dict[str, Any]) -> Stat:
+    return Stat(info["size"], str(info.get("ETag", "")).strip('"'))
