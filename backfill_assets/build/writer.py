@@ -37,7 +37,7 @@ def new_version(logic: Logic, day: date, inputs: str, content: str, rows: int, s
 
 def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str], earlier: Days) -> dict[date, Version]:
     """Store the days in `keys`. A day with the same rows as its `earlier` version shares that one's file."""
-    shape, dialect = output.shape, fingerprints.dialect(ws.db)
+    shape, dialect = output.shape, _dialect(ws)
     measured = _measure(ws, logic, output)
     contents: dict[date, str] = {}
     details: dict[date, Detail] = {}
@@ -46,7 +46,7 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
         stored, total, _, detail = measured.get(day, (0, None, 0, Detail()))
         contents[day] = fingerprints.fingerprint(dialect, shape, stored, total)
         details[day] = detail | output.details.get(day, Detail())
-        if (old := earlier.get(day)) and _content_now(ws, old, dialect) == contents[day]:
+        if (old := earlier.get(day)) and content_now(ws, old) == contents[day]:
             contents[day] = old.content
             if old.detail.get("trace") == detail.get("trace"):
                 details[day]["files"] = old.detail.get("files", {})
@@ -89,15 +89,24 @@ def _measure(ws: Workspace, logic: Logic, output: Output) -> dict[date, tuple[in
     return found
 
 
-def _content_now(ws: Workspace, version: Version, dialect: str) -> str:
+def content_now(ws: Workspace, version: Version) -> str:
     """A version's fingerprint as this DuckDB would make it."""
-    if version.content.startswith(f"{dialect}-"):
-        return version.content
+    return version.content if version.content.startswith(f"{_dialect(ws)}-") else stored_content(ws, version)
+
+
+def stored_content(ws: Workspace, version: Version) -> str:
+    """The fingerprint of the rows that a version's files hold."""
     scan = views.files_of(ws.store, [version])
     query = f"SELECT count(*), sum({fingerprints.row_hash(version.shape)}) FROM {scan}"
     return fingerprints.fingerprint(
-        dialect, version.shape, *(ws.db.execute(query).fetchall()[0] if scan else (0, None))
+        _dialect(ws), version.shape, *(ws.db.execute(query).fetchall()[0] if scan else (0, None))
     )
+
+
+def _dialect(ws: Workspace) -> str:
+    if "dialect" not in ws.cache:
+        ws.cache["dialect"] = fingerprints.dialect(ws.db)
+    return str(ws.cache["dialect"])
 
 
 def _store(ws: Workspace, table: str, query: str, days: list[date]) -> dict[date, dict[str, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from backfill_assets.cli import deciding, reading, recovering, running, starting
+from backfill_assets.cli import deciding, reading, recovering, running, starting, upkeep
 from backfill_assets.cli.session import Day, Session
 from backfill_assets.errors import BackfillError
 
@@ -24,6 +24,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         recovering.readmit,
         recovering.reassert,
     ],
+    "Maintain": [upkeep.verify, upkeep.gc],
 }
 
 

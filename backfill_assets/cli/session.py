@@ -38,13 +38,14 @@ class Session:
     json: bool = False
 
     @contextmanager
-    def open(self) -> Iterator[Workspace]:
-        from backfill_assets.release.targets import catch_up
+    def open(self, *, catch_up: bool = True) -> Iterator[Workspace]:
+        from backfill_assets.release import targets
         from backfill_assets.workspace import Workspace
 
         with Workspace.open(self.project, self.today) as ws, _progress_bar() as progress:
             ws.progress = progress
-            catch_up(ws)  # in case the last command died between the ledger and the readers
+            if catch_up:
+                targets.catch_up(ws)  # in case the last command died between the ledger and the readers
             yield ws
 
     def report(self, ws: Workspace, outcome: Outcome, *, held_is_done: bool = False) -> NoReturn:

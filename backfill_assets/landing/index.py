@@ -35,6 +35,14 @@ def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch]) -> dict[in
         return contents
 
 
+def read_again(ws: Workspace, logic: Logic, ids: Sequence[int]) -> list[Contents]:
+    """Read batches that were read together into new files, which the ledger is not told of."""
+    known = batches.all_batches(ws.ledger, logic.source)
+    earlier = {id: each for id, each in batches.contents_of(ws.ledger, logic.version).items() if id < min(ids)}
+    sql.use_zone(ws.db, logic.timezone)
+    return _read_group(ws, logic, [known[id] for id in ids], known, earlier)
+
+
 def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
     group: list[Batch] = []
     for batch in unread:

@@ -33,6 +33,7 @@ Action = Literal[
     "named",
     "canary",
     "notified",
+    "repaired",
 ]
 BINDING: tuple[Action, ...] = (
     "rejected",

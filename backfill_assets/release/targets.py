@@ -55,6 +55,17 @@ class DuckDBFile:
         sync(self.path.parent)
         self._note.write_text(json.dumps([self._identity(), mark]))
 
+    def was_written_here(self) -> bool:
+        """False before the first release, and after the project has moved."""
+        try:
+            return bool(json.loads(self._note.read_text())[0][0] == str(self.ws.store.root))
+        except (FileNotFoundError, ValueError):
+            return False
+
+    def forget(self) -> None:
+        """Have the file written again, whatever it seems to show."""
+        self._note.unlink(missing_ok=True)
+
     def _identity(self) -> list[object]:
         """Views name their files by absolute path, so the file is stale once it or the store has moved."""
         status = self.path.stat()

@@ -1,0 +1,74 @@
+"""`verify` and `gc`."""
+
+from datetime import date
+
+import click
+
+from backfill_assets.cli.session import Day, Session, pass_session
+from backfill_assets.days import count, span
+from backfill_assets.errors import UsageError
+
+
+@click.command()
+@click.argument("start", type=Day(), required=False)
+@click.argument("end", type=Day(), required=False)
+@click.option("--repair", is_flag=True, help="Make damaged files again from raw.")
+@click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
+@pass_session
+def verify(session: Session, start: date | None, end: date | None, repair: bool, rebuild: bool) -> None:
+    """Check the stored files, the ledger and warehouse.duckdb. Exits 1 on damage.
+
+    \b
+    backfill verify --rebuild 2025-01-01 2025-01-31
+    """
+    from backfill_assets.cli import render
+    from backfill_assets.release.outcome import finding_to_json
+    from backfill_assets.upkeep import drill, verify
+    from backfill_assets.upkeep import repair as repairing
+
+    if start and not (rebuild and end and start <= end):
+        raise UsageError("A range is for --rebuild, first day first. Write it as --rebuild 2025-01-01 2025-01-31.")
+    with session.open(catch_up=False) as ws:
+        findings = repairing.repair(ws) if repair else verify.verify(ws)
+        if rebuild and not any(each.blocks for each in findings):
+            findings += drill.drill(ws, frozenset(span(start, end)) if start and end else None)
+        release = ws.ledger.head()[0]
+    problems = sum(each.blocks for each in findings)
+    if session.json:
+        listed = [finding_to_json(each) for each in findings]
+        session.emit({"status": "failed" if problems else "ok", "release": release or None, "findings": listed})
+    else:
+        for each in findings:
+            render.finding(each)
+        render.say(f"{count(problems, 'problem')} found." if problems else "All is sound.", bold=True)
+    click.get_current_context().exit(1 if problems else 0)
+
+
+@click.command()
+@click.option("--apply", is_flag=True, help="Remove the files. Without it, nothing changes.")
+@pass_session
+def gc(session: Session, apply: bool) -> None:
+    """Show, or free, the files that no release, batch or open backfill needs.
+
+    \b
+    backfill gc --apply
+    """
+    from rich.filesize import decimal
+
+    from backfill_assets.cli import render
+    from backfill_assets.release.targets import catch_up
+    from backfill_assets.upkeep.gc import collect
+
+    with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
+        garbage = collect(ws, apply=apply)
+        notes = catch_up(ws) if apply else []
+    if session.json:
+        return session.emit({"applied": apply, "bytes": garbage.size, "files": list(garbage.files), "notes": notes})
+    amount = f"{count(len(garbage.files), 'file')} ({decimal(garbage.size)})"
+    if not garbage.files:
+        render.say("Nothing to free.")
+    else:
+        render.say(f"Freed {amount}." if apply else f"{amount} can be freed. To do it: backfill gc --apply")
+    for note in notes:
+        render.say(note)
+    return None

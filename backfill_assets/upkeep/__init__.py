@@ -1,0 +1,1 @@
+"""Looking after what is stored: verify, repair, the replay drill, and clean-up."""

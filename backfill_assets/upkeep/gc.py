@@ -1,0 +1,68 @@
+"""Freeing what no release, batch or open backfill needs: dropped candidates, and the litter of crashes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from backfill_assets.errors import BackfillError
+from backfill_assets.ledger import backfills, inventory
+from backfill_assets.ledger.backfills import OPEN
+from backfill_assets.upkeep.verify import check_ledger
+from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Garbage:
+    versions: frozenset[str]
+    files: dict[str, int]
+    """Each file's name in the store, with its size."""
+
+    @property
+    def size(self) -> int:
+        return sum(self.files.values())
+
+
+def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
+    """Find the garbage once no build is running, and with `apply` remove it."""
+    with _alone(ws):
+        for problem in check_ledger(ws):
+            raise BackfillError(f"{problem.message} Nothing was removed.")
+        garbage = _find(ws)
+        if apply:
+            # The ledger first: a crash in between then leaves litter, and never a version without its file.
+            with ws.ledger.write() as transaction:
+                inventory.forget(transaction, garbage.versions)
+            for name in garbage.files:
+                ws.store.remove(name)
+        return garbage
+
+
+def _find(ws: Workspace) -> Garbage:
+    needed = inventory.published_in(ws.ledger).keys() | inventory.waiting_in(ws.ledger).keys()
+    # A backfill that has not reached the gate names no versions yet, so whatever was built since it began stays.
+    unfinished = [each.created_at for each in backfills.in_state(ws.ledger, *OPEN) if each.change is None]
+    spare = frozenset(
+        each.id
+        for each in inventory.all_versions(ws.ledger)
+        if each.id not in needed and not any(began <= each.built_at for began in unfinished)
+    )
+    kept = {
+        name
+        for name, file in inventory.stored_files(ws.ledger).items()
+        if file.batches or any(each.id not in spare for each in file.versions)
+    }
+    return Garbage(spare, {name: size for name, size in sorted(ws.store.listing()) if name not in kept})
+
+
+@contextmanager
+def _alone(ws: Workspace) -> Iterator[None]:
+    """Polls and does not queue: on PostgreSQL, a queued request would block a build that takes the lock twice."""
+    while True:
+        with ws.ledger.lock("store", wait=False) as is_ours:
+            if is_ours:
+                ws.progress("waiting for builds to end", 1, 1)
+                yield
+                return
+        ws.progress("waiting for builds to end", 0, 1)
+        time.sleep(0.1)

@@ -1,0 +1,136 @@
+"""Making damaged files again from what they were derived from.
+
+Parquet with the same rows need not have the same bytes. So a repair is a new file, proved by its fingerprint to hold
+the rows that were lost, which the ledger then names in place of the old one. Rows never change.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+
+import duckdb
+
+from backfill_assets.build.writer import content_now
+from backfill_assets.checks.review import finding
+from backfill_assets.days import label
+from backfill_assets.landing.index import read_again
+from backfill_assets.ledger import batches, events, inventory, releases
+from backfill_assets.ledger.batches import Contents
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.inventory import StoredFile
+from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.versions import Version
+from backfill_assets.release import targets
+from backfill_assets.store.files import sha256
+from backfill_assets.upkeep import verify
+from backfill_assets.upkeep.drill import replay
+from backfill_assets.workspace import Workspace
+
+
+def repair(ws: Workspace) -> list[Finding]:
+    """Mend what can be mended. Returns a warning for each thing done or tried, and then what `verify` finds."""
+    with ws.writing(), ws.ledger.lock("repair"):
+        if wrong := list(verify.check_ledger(ws)):
+            return wrong
+        files = inventory.stored_files(ws.ledger)
+        broken = {name: files[name] for name in verify.damaged(ws, files)}
+        done = [
+            *(each for file in _of(broken, "original") for each in _original(ws, file, broken)),
+            *(each for file in _of(broken, "landed") for each in _landed(ws, file, broken)),
+            *_tables(ws, broken, files),
+        ]
+        if all(each.kind == "original" for each in broken.values()):  # readers need none of those
+            warehouse = targets.DuckDBFile(ws, ws.warehouse)
+            if done or verify.warehouse_problem(ws):
+                warehouse.forget()
+                targets.catch_up(ws)
+                done += [f"{warehouse.name} was written again."] * warehouse.path.exists()
+    return [*(finding("repair", "warn", None, (), each) for each in done), *verify.verify(ws)]
+
+
+def _original(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> Iterator[str]:
+    """An original is derived from nothing, but its bytes may still be where they were delivered."""
+    known = batches.all_batches(ws.ledger)
+    for batch in (known[id] for id in file.batches):
+        if (delivered := ws.project.root / batch.path).is_file():
+            copy = ws.store.new(f"originals/{batch.source}")
+            shutil.copyfile(delivered, copy)
+            if sha256(copy) == file.sha256:
+                _substitute(ws, [file], ws.store.keep([copy]), broken)
+                yield f"{file.name} was copied again from {batch.path}."
+                return
+            copy.unlink()
+
+
+def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> Iterator[str]:
+    assert file.logic is not None
+    before = batches.contents_of(ws.ledger, file.logic)
+    rows_file = before[file.batches[0]].file
+    together = [id for id, each in before.items() if id in file.batches or (rows_file and each.file == rows_file)]
+    if any(set(each.batches).intersection(together) for each in _of(broken, "original")):
+        yield f"{file.name} cannot be read again until its originals are back."
+        return
+    again: Sequence[Contents] = ()
+    with suppress(duckdb.IOException, duckdb.InvalidInputException):  # an earlier file could not be repaired
+        again = read_again(ws, releases.load_logic(ws.ledger, [file.logic])[file.logic], together)
+    if not again or any(_substance(each) != _substance(before[each.batch]) for each in again):
+        yield f"{file.name} was not replaced: its originals do not give the same rows now. Restore it from a backup."
+        return
+    contents = again[together.index(file.batches[0])]
+    new = vars(contents) if file.name == rows_file else contents.quarantine
+    _substitute(ws, [file], {new["file"]: new["sha256"]}, broken)
+    yield f"{file.name} was read again from its originals."
+
+
+def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, StoredFile]) -> Iterator[str]:
+    """Each lost day is built from the recipe of a release or candidate that has it, in one build for each recipe."""
+    published, waiting = inventory.published_in(ws.ledger), inventory.waiting_in(ws.ledger)
+    by_owner: dict[int | str, dict[tuple[str, date], Version]] = defaultdict(dict)
+    for file in _of(broken, "table"):
+        if version := next((each for each in file.versions if each.id in published or each.id in waiting), None):
+            by_owner[published.get(version.id) or waiting[version.id].id][version.table, version.day] = version
+        else:
+            with ws.ledger.write() as transaction:
+                inventory.forget(transaction, [each.id for each in file.versions])
+            del broken[file.name]
+            yield f"{file.name} was dropped: no release or waiting backfill has it."
+    if _of(broken, "landed"):
+        return
+
+    for owner, lost in by_owner.items():
+        change = None if isinstance(owner, int) else waiting[next(iter(lost.values())).id].change
+        recipe = releases.snapshot_of(ws.ledger, change).recipe if change else Release(ws.ledger, int(owner)).recipe
+        wanted = {table: [day for name, day in lost if name == table] for table, _ in lost}
+        rebuilt = replay(ws, recipe, wanted).tables
+        for (table, day), version in lost.items():
+            new = rebuilt[table].get(day)
+            if new and _is_same(ws, version, new):
+                _substitute(ws, [files[name] for name in version.detail["files"]], new.detail["files"], broken)
+                yield f"{table} for {label(day)} was built again from raw."
+            else:
+                yield f"{table} for {label(day)} was not replaced: it does not build to the same rows. Restore its file from a backup."
+
+
+def _is_same(ws: Workspace, lost: Version, new: Version) -> bool:
+    with suppress(duckdb.Error):  # a fingerprint from another DuckDB can be compared only by reading its file
+        return content_now(ws, lost) == new.content
+    return False
+
+
+def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str], broken: dict[str, StoredFile]) -> None:
+    with ws.ledger.write() as transaction:
+        inventory.substitute(transaction, old, new)
+        events.record(transaction, "repaired", "verify", subject=old[0].name, note=f"Replaced by {', '.join(new)}.")
+    for each in old:
+        broken.pop(each.name, None)
+    ws.cache.clear()
+
+
+def _substance(contents: Contents) -> tuple[object, ...]:
+    return [(each.id, each.rows, each.digest) for each in contents.slices if each.rows], contents.quarantine.get("rows")
+
+
+def _of(files: Mapping[str, StoredFile], kind: str) -> list[StoredFile]:
+    return [each for each in files.values() if each.kind == kind]

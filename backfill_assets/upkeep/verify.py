@@ -1,0 +1,126 @@
+"""Checking the store against the ledger, and the ledger against itself and against what readers open."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import sqlalchemy as sa
+
+from backfill_assets import sql
+from backfill_assets.checks.review import finding
+from backfill_assets.days import count, label
+from backfill_assets.ledger import batches, inventory, schema
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.inventory import StoredFile
+from backfill_assets.ledger.releases import Release
+from backfill_assets.release import targets
+from backfill_assets.store import views
+from backfill_assets.store.files import sha256
+from backfill_assets.workspace import Workspace
+
+_REPAIR = "Run `backfill verify --repair`."
+_RESTORE = "Restore the project from a backup."
+
+
+def verify(ws: Workspace) -> list[Finding]:
+    """A failing finding for each damaged thing, or else a passing one, for the ledger, the files and the warehouse."""
+    with ws.writing():
+        if wrong := list(check_ledger(ws)):
+            return wrong
+        sound = finding("ledger", "pass", None, (), f"It is whole, with {count(ws.ledger.head()[0], 'release')}.")
+        files = inventory.stored_files(ws.ledger)
+        if damage := damaged(ws, files):
+            known = batches.all_batches(ws.ledger)
+            return [sound, *(_report(files[name], what, known) for name, what in damage.items())]
+        intact = finding("file", "pass", None, (), f"All hashes match, over {count(len(files), 'stored file')}.")
+        return [sound, intact, *_check_warehouse(ws)]
+
+
+def damaged(ws: Workspace, files: dict[str, StoredFile]) -> dict[str, str]:
+    """What is wrong with each file that is not as it was written."""
+
+    def problem(file: StoredFile) -> str | None:
+        try:
+            return None if sha256(ws.store.path(file.name)) == file.sha256 else "has changed"
+        except FileNotFoundError:
+            return "is missing"
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
+
+    found = {}
+    with ThreadPoolExecutor(4) as pool:
+        for n, (name, what) in enumerate(zip(files, pool.map(problem, files.values()), strict=True)):
+            ws.progress("hashing files", n + 1, len(files))
+            if what:
+                found[name] = what
+    return found
+
+
+def check_ledger(ws: Workspace) -> Iterator[Finding]:
+    for problem in _ledger_problems(ws):
+        yield finding("ledger", "fail", None, (), f"The ledger is damaged: {problem}. {_RESTORE}")
+
+
+def warehouse_problem(ws: Workspace) -> str | None:
+    """How the warehouse file differs from the release that it claims to be. One that is only behind is not damaged."""
+    if not targets.DuckDBFile(ws, ws.warehouse).was_written_here():
+        return None
+    if not ws.warehouse.exists():
+        return "is missing"
+    with ws.connect() as db:
+        try:
+            db.execute(f"ATTACH {sql.literal(ws.warehouse)} AS shown (READ_ONLY)")
+            number = sql.value(db, "SELECT max(release) FROM shown.ops.releases")
+            if not number or number > ws.ledger.head()[0]:
+                return f"shows release {number}, which the ledger does not have"
+            for table, versions in Release(ws.ledger, number).tables.items():
+                shown = f"FROM shown.{sql.table(table)}"
+                if versions and _digest(db, shown) != _digest(db, views.select(ws.store, versions, trace=True)):
+                    return f"has other rows in {table} than release {number} has"
+        except duckdb.Error as error:
+            return f"cannot be read ({sql.cause(error)})"
+    return None
+
+
+def _check_warehouse(ws: Workspace) -> Iterator[Finding]:
+    name = ws.warehouse.name
+    if problem := warehouse_problem(ws):
+        yield finding("warehouse", "fail", None, (), f"{name} {problem}. {_REPAIR}")
+        return
+    behind = targets.behind(ws)
+    for note in targets.catch_up(ws):
+        yield finding("warehouse", "fail", None, (), note)
+    if number := ws.ledger.head()[0]:
+        done = "was behind the ledger or had moved, and now shows" if name in behind else "shows"
+        yield finding("warehouse", "pass", None, (), f"{name} {done} release {number}.")
+
+
+def _digest(db: sql.Connection, query: str) -> object:
+    return db.execute(f"SELECT count(*), sum({sql.row_hash(['*COLUMNS(*)'])}) FROM ({query})").fetchall()
+
+
+def _ledger_problems(ws: Workspace) -> Iterator[str]:
+    ledger, placed = ws.ledger, schema.placements.c
+    if ledger.is_embedded and (verdict := ledger.read(sa.text("PRAGMA integrity_check(1)"))[0][0]) != "ok":
+        yield " ".join(verdict.split())
+        return
+    live = ledger.head()[0]
+    if lost := set(range(1, live + 1)).difference(row[0] for row in ledger.read(sa.select(schema.releases.c.number))):
+        yield f"release {min(lost)} is missing"
+    unknown = sa.select(placed.name, placed.key).where(placed.value.not_in(sa.select(schema.versions.c.id)))
+    for table, day in ledger.read(unknown.limit(5)):
+        yield f"a published version of {table} for {day} is missing"
+
+
+def _report(file: StoredFile, what: str, known: dict[int, batches.Batch]) -> Finding:
+    if file.kind == "table":
+        table, days = file.versions[0].table, [file.versions[0].day]
+        holds = f"{table} for {label(days[0])}"
+    else:
+        first = known[file.batches[0]]
+        table, days = f"raw.{first.source}", []
+        others = f" and {count(len(file.batches) - 1, 'other batch')}" if file.batches[1:] else ""
+        holds = f"{'the original of' if file.kind == 'original' else 'the rows read from'} {first.path}{others}"
+    step = "Put that delivery back at its path and run `backfill verify --repair`, or restore this file from a backup."
+    message = f"{file.name} {what}. It holds {holds}. {step if file.kind == 'original' else _REPAIR}"
+    return finding("file", "fail", table, days, message)
