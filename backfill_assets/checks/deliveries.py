@@ -1,11 +1,12 @@
-"""Findings about what was delivered: refused files, missing files, and suspect ones."""
+"""Findings about what was delivered: refused files, missing files, failed pulls, and suspect files."""
 
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
 
+from backfill_assets.checks.pulls import check_pulls, failed_pulls
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import count, describe
+from backfill_assets.days import count, describe, span
 from backfill_assets.landing.catalog import Catalog
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, batch_of
@@ -26,9 +27,15 @@ def refusals(ws: Workspace, source: Catalog, rules: Rules) -> dict[int, Finding]
     return {batch.id: _refusal(source, batch) for batch in refused if batch.id in present}
 
 
+def undelivered(ws: Workspace, source: Catalog, rules: Rules) -> list[Finding]:
+    """The refused files and failed pulls that still stand."""
+    return [*refusals(ws, source, rules).values(), *failed_pulls(ws, source.source)]
+
+
 def check_deliveries(review: Review) -> Iterator[Finding]:
     for source in review.candidate.sources.values():
         yield from _refused(review, source)
+        yield from check_pulls(review, source)
         yield from _incomplete(review, source)
         yield from _stretched(review, source)
         yield from _worth_knowing(review, source)
@@ -47,6 +54,8 @@ def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
     for id, found in refusals(review.ws, source, review.rules).items():
         batch = source.batches[id]
         touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}
+        if "first" in batch.facts:
+            touched.update(span(*(date.fromisoformat(batch.facts[end]) for end in ("first", "date"))))
         if not touched and "date" in batch.facts:
             touched = {date.fromisoformat(batch.facts["date"])}
         if source.reading.kind == "dimension":

@@ -6,7 +6,7 @@ from datetime import date
 
 from backfill_assets.build.builder import build
 from backfill_assets.build.candidate import Candidate
-from backfill_assets.checks.deliveries import refusals
+from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import describe
 from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills
@@ -57,7 +57,7 @@ def plan(ws: Workspace, request: Request) -> Plan:
         recipe = edits.apply(ws, base.recipe, edit, rules)
         candidate = build(ws, base, recipe, edit, only=previewed(request, recipe), dry=True)
     notes += drafted + [each.message for each in candidate.faults]
-    notes += [each.message for source in candidate.sources.values() for each in refusals(ws, source, rules).values()]
+    notes += [each.message for source in candidate.sources.values() for each in undelivered(ws, source, rules)]
     for waiting in backfills.in_state(ws.ledger, *OPEN):
         if shared := edits.remaining(waiting.edit, base.recipe, rules) & edit:
             doing = "in flight" if waiting.state == "building" else waiting.state

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 
-from backfill_assets.checks.deliveries import refusals
+from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import count, describe, span
 from backfill_assets.landing.catalog import Catalog, catalogs
 from backfill_assets.landing.scan import arrivals
@@ -136,7 +136,7 @@ def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, r
         decision = rules.declines(id)
         by_decision[decision.id if decision else 0].add(id)
     found.declined += [Declined(rows(ids), rules.declines(min(ids))) for _, ids in sorted(by_decision.items())]
-    found.refused += [each.message for each in refusals(ws, source, rules).values()]
+    found.refused += [each.message for each in undelivered(ws, source, rules)]
 
 
 def _unlanded(ws: Workspace, name: str) -> int:

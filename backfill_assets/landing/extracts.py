@@ -62,7 +62,7 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
 
 def _rank(batch: Batch) -> tuple[str, int]:
     """Files with the same date in their paths rank alike: they are parts of one extract."""
-    if "date" in batch.facts and not batch.reasserts:
+    if "date" in batch.facts and not batch.is_freshest:
         return batch.facts["date"], 0
     return max(batch.landed_on, batch.facts.get("date", "")), batch.id
 

@@ -3,24 +3,31 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from backfill_assets.days import WHOLE
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing import paths
 from backfill_assets.landing.paths import PathFacts
-from backfill_assets.ledger import batches
+from backfill_assets.landing.pulls import due
+from backfill_assets.ledger import batches, pulls
+from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.batches import Batch
 from backfill_assets.ledger.database import now
+from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.project.sources import Source
 from backfill_assets.store.files import sha256
 from backfill_assets.workspace import Workspace
 
 _CLOCK_TICK_NS = 20_000_000
+_OUTAGES = 3
+"""After this many windows in a row have used up their retries, the rest are left for the next run."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +38,42 @@ class Arrival:
     facts: PathFacts
     stamp: str
     """Changes whenever the bytes may have."""
+    is_pulled: bool = False
+    """A pull says what is true now, so it is never a replay of earlier bytes."""
 
 
-def land(ws: Workspace) -> list[str]:
-    """Keep every new delivery of every source. Returns what a person should know."""
+def land(ws: Workspace, request: Request | None = None) -> list[str]:
+    """Keep every new delivery of every source. Returns what a person should know.
+
+    Pulled sources are fetched only for a request. A pull that fails is noted in the ledger, for the gate to find.
+    """
     notes = []
     with ws.writing(), ws.ledger.lock("landing"):
         for name, source in ws.settings.sources.items():
             if source.path:
                 notes += _land_folder(ws, name, source.path)
+    for name in _pulled(ws) if request else ():
+        with ws.writing(), ws.ledger.lock(f"pull-{name}"):
+            state = pulls.of_source(ws.ledger, name)
+            if not (request and request.days):
+                _pull(ws, name, due.for_daily_run(ws, name, state))
+            elif ws.settings.start <= min(request.days) <= max(request.days) <= ws.last_day:  # else it is refused
+                days = due.for_range(ws, name, request.days, state)
+                with ws.ledger.write() as transaction:
+                    pulls.note(transaction, name, days, owed_to=due.range_name(request.days))
+                _pull(ws, name, days)
     return notes
+
+
+def pull_missing(ws: Workspace, days: Collection[date]) -> bool:
+    """Pull what these days need and no run has asked for. Returns whether there was any."""
+    found = False
+    for name in _pulled(ws):
+        with ws.writing(), ws.ledger.lock(f"pull-{name}"):
+            missing = due.needed(ws, name, days) - pulls.of_source(ws.ledger, name).keys()
+            _pull(ws, name, missing)
+            found |= bool(missing)
+    return found
 
 
 def arrivals(ws: Workspace, pattern: str) -> Iterator[Arrival]:
@@ -63,6 +96,52 @@ def _land_folder(ws: Workspace, name: str, pattern: str) -> list[str]:
     return keep(ws, name, fresh) if fresh else []
 
 
+def _pulled(ws: Workspace) -> list[str]:
+    return [name for name, source in ws.settings.sources.items() if source.pull]
+
+
+def _pull(ws: Workspace, name: str, days: Collection[date]) -> None:
+    """Each window is kept as soon as it is complete, so a failure or a crash loses only that one."""
+    if not days:
+        return
+    from backfill_assets.landing.pulls.fetch import PullFailed, Remote  # its clients are slow to import
+
+    windows, outages = due.windows(ws, name, days, pulls.of_source(ws.ledger, name)), 0
+    with Remote(ws.project, name) as remote, TemporaryDirectory(prefix="backfill-pull-") as folder:
+        file = Path(folder, "rows.csv")
+        for n, window in enumerate(windows, 1):
+            try:
+                _keep_window(ws, name, window, file, remote.fetch(*due.bounds(ws, name, window), file))
+                outages = 0
+            except BackfillError as error:
+                with ws.ledger.write() as transaction:
+                    pulls.note(transaction, name, window, error=str(error))
+                outages = outages + 1 if isinstance(error, PullFailed) and error.is_outage else 0
+                if outages == _OUTAGES:
+                    return
+            ws.progress(f"pulling {name}", n, len(windows))
+
+
+def _keep_window(ws: Workspace, name: str, window: list[date], file: Path, digest: str) -> None:
+    first, last = due.bounds(ws, name, window)
+    if window != [WHOLE]:
+        path, facts = f"pull/{name}/{first}_{last}.csv", PathFacts(last, first, {})
+    else:
+        taken = last if ws.settings.sources[name].snapshots else None
+        path, facts = f"pull/{name}/{taken or 'all'}.csv", PathFacts(taken, None, {})
+    state = pulls.of_source(ws.ledger, name)
+    if any(state.get(day, Pulled())[:2] != (path, digest) for day in window):
+        with ws.ledger.write() as transaction:
+            pulls.note(transaction, name, window, digest=None)  # or after a crash, the old rows would seem current
+        with ws.ledger.lock("landing"):
+            keep(ws, name, [Arrival(path, file, facts, digest, is_pulled=True)])
+    # A window that others have wholly replaced is like a file taken away: its refusal no longer stands.
+    gone = {state.pop(day, Pulled()).path for day in window} - {path, *(each.path for each in state.values())}
+    with ws.ledger.write() as transaction:
+        pulls.note(transaction, name, window, path=path, digest=digest, error=None, owed_to=None)
+        batches.note_files(transaction, name, {}, filter(None, gone))
+
+
 def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
     """Land files as batches, by path date and then path. The caller holds the landing lock."""
     source = ws.settings.sources[name]
@@ -77,7 +156,7 @@ def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
     stamps: dict[str, tuple[str, int]] = {}
     next_id = batches.next_batch_id(ws.ledger)
     # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
-    with ThreadPoolExecutor(1 if _is_personal(source) else 4) as pool:
+    with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
         copies = pool.map(lambda each: _copy(ws, name, each, newest.get(each.path)), arrived)
         for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
             ws.progress(f"landing {name}", n + 1, len(arrived))
@@ -93,10 +172,10 @@ def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
             else:
                 file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
-            facts = facts_to_json(arrival.facts)
+            facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
             first = firsts.get(_sameness(source, copy.sha256, facts))
             # An undated table is its file, so going back to earlier bytes is an edit and no replay.
-            if source.replaces and not source.dated_by and arrival.path in newest:
+            if arrival.is_pulled or (source.replaces and not source.dated_by and arrival.path in newest):
                 first = None
             batch = Batch(
                 next_id + len(added), name, arrival.path, copy.sha256, copy.size, file, file_sha256, facts,
@@ -161,9 +240,9 @@ def _copy(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) ->
         before = arrival.file.stat()
         # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
         time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
-        if previous and sha256(arrival.file) == previous.sha256:
+        if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
             copy = _Copy(arrival.stamp, previous.sha256)
-        elif _is_personal(source):
+        elif source.is_personal:
             from backfill_assets.landing.formats.reader import Delivery, redact
 
             redact(
@@ -194,10 +273,6 @@ def _sameness(source: Source, sha256: str, facts: dict[str, Any]) -> tuple[objec
     used = {column.from_path for column in source.columns.values() if column.from_path}
     dates = (facts.get("date"), facts.get("first")) if source.replaces or "date" in used else ()
     return sha256, *dates, *(facts["fields"].get(field) for field in sorted(used))
-
-
-def _is_personal(source: Source) -> bool:
-    return any(column.personal for column in source.columns.values())
 
 
 def _listing(root: Path, prefix: str) -> Iterator[str]:

@@ -21,13 +21,18 @@ class Batch(NamedTuple):
     """The copy in the store: the original bytes, unless personal columns were removed."""
     file_sha256: str
     facts: dict[str, Any]
-    """What its path said: `date`, `first` and `fields`."""
+    """What its path said: `date`, `first` and `fields`. A pull has `pulled` too."""
     landed_at: str
     landed_on: str
     repeats: int | None = None
     """The earlier batch with the same bytes. A repeat has no slices."""
     reasserts: int | None = None
     """The earlier batch whose rows a person has declared the freshest again."""
+
+    @property
+    def is_freshest(self) -> bool:
+        """Whether it outranks what landed before it, even with rows that were seen before."""
+        return bool(self.reasserts) or "pulled" in self.facts
 
 
 Cover = Literal["rows", "declared", "inferred", "withdrawn"]

@@ -46,6 +46,18 @@ seen = Table(
     comment="The files now in each source's folder, so that an unchanged one is not read again.",
 )
 
+pulls = Table(
+    "pulls",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("day", Text, primary_key=True),
+    Column("path", Text),
+    Column("digest", Text),
+    Column("error", Text),
+    Column("owed_to", Text),
+    comment="How each day of a pulled source was last fetched.",
+)
+
 readings = Table(
     "readings",
     metadata,

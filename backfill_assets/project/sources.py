@@ -1,6 +1,7 @@
 """The `sources` block: where deliveries come from, how they are read, and which row wins."""
 
 import re
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -85,11 +86,13 @@ class Pull(Section):
     url_env: str | None = None
     """The environment variable that holds a SQLAlchemy URL."""
     query: str | None = None
-    """SQL that takes `:start` and `:end` (the day after the window)."""
+    """SQL with the dates `:start` and `:end` (the day after the window), or the instants `:start_at` and `:end_at`."""
     function: str | None = None
     """`file.py:name`, a function of the window that yields rows."""
     window_days: int = Field(default=7, ge=1)
-    """Days in one pull."""
+    """The most days in one pull."""
+    since: date | None = None
+    """For a dimension or opening rows: how far back to go before `start`. Those days are one pull."""
     refresh_days: int = Field(default=3, ge=0)
     """The newest days that each day's run pulls again, for late changes."""
     per_second: float | None = Field(default=None, gt=0)
@@ -101,6 +104,10 @@ class Pull(Section):
     def _one_way(self) -> Self:
         if bool(self.function) == bool(self.query) or bool(self.query) != bool(self.url_env):
             raise ValueError("give either `function`, or `query` with `url_env`")
+        if self.function and not re.fullmatch(r".+\.py:\w+", self.function):
+            raise ValueError("`function` names a file and a function in it. Write it as pulls.py:orders")
+        if self.url_env and not self.url_env.isidentifier():
+            raise ValueError("`url_env` is the name of an environment variable, such as SHOP_URL. Put the URL in that")
         return self
 
 
@@ -147,6 +154,10 @@ class Reading(Section):
     def replaces(self) -> bool:
         """Whether a later file replaces an earlier one whole, and not key by key."""
         return self.kind == "extracts" or self.snapshots
+
+    @property
+    def is_personal(self) -> bool:
+        return any(column.personal for column in self.columns.values())
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -220,8 +231,24 @@ class Source(Reading):
     def reading(self) -> Reading:
         return Reading.model_construct(**{name: getattr(self, name) for name in Reading.model_fields})
 
+    @property
+    def is_pulled_whole(self) -> bool:
+        """Whether each pull is the whole table, so that there are no windows."""
+        return self.snapshots or (self.kind == "extracts" and not self.day)
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if bool(self.path) == bool(self.pull):
             raise ValueError("give either `path` or `pull`")
+        if self.pull:
+            self._check_pull(self.pull)
         return self
+
+    def _check_pull(self, pull: Pull) -> None:
+        for_files = self.model_fields_set & {"covers", "scope", "files_per_day"}
+        for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet"}
+        if for_files:
+            raise ValueError(f"`{min(for_files)}` describes files, and this source is pulled. Remove it")
+        opens_early = not self.is_pulled_whole and (self.kind == "dimension" or self.before_start == "opening")
+        if opens_early and not pull.since:
+            raise ValueError("rows from before `start` count in this source. Set `pull.since` to their earliest day")

@@ -6,7 +6,7 @@ What is set aside waits as at most one held and one failed backfill, so neither 
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from backfill_assets.checks.deliveries import refusals
+from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import count, describe
 from backfill_assets.errors import ConflictError
 from backfill_assets.landing.catalog import Catalog, catalogs
@@ -163,9 +163,7 @@ class _Daily:
     def _report_refusals(self, rules: Rules) -> None:
         told = {each.message for step in self.outcome.steps for each in step.backfill.blocking}
         for source in self.pending.sources.values():
-            self.outcome.problems += [
-                each for each in refusals(self.ws, source, rules).values() if each.message not in told
-            ]
+            self.outcome.problems += [each for each in undelivered(self.ws, source, rules) if each.message not in told]
 
     def _withheld(self) -> list[str]:
         waiting = (step.backfill.edit.days for step in self.outcome.steps)

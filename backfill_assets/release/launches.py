@@ -24,7 +24,7 @@ from backfill_assets.checks.review import Review
 from backfill_assets.checks.tables import check_tables
 from backfill_assets.days import WHOLE, describe
 from backfill_assets.errors import ConflictError, UsageError, suggest
-from backfill_assets.landing.scan import land
+from backfill_assets.landing.scan import land, pull_missing
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
 from backfill_assets.ledger.database import now
@@ -42,12 +42,11 @@ def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, gate and publish."""
     request = checked(ws, request)
     with command(ws) as outcome:
-        outcome.notes += land(ws)
+        outcome.notes += land(ws, request)
         if request.is_incremental and not (request.hold or request.canary or request.expect):
             run_daily(ws, request, outcome)
             return outcome
-        base, rules = current(ws)
-        edit, notes = edits.draft(ws, base.recipe, request, rules)
+        edit, notes = _draft(ws, request)
         outcome.notes += notes
         if not edit and request.days:
             outcome.notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
@@ -64,9 +63,9 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
             return found
         with command(ws) as outcome:
             request = checked(ws, request)
-            land(ws)
+            land(ws, request)
+            backfill = pin(ws, request, _draft(ws, request)[0], outcome, key)
             base, rules = current(ws)
-            backfill = pin(ws, request, edits.draft(ws, base.recipe, request, rules)[0], outcome, key)
             limits = gate.before_building(ws, base, backfill, rules)
             if gate.verdict(limits) != "pass":
                 return wait(ws, backfill, backfill.but(state="held", findings=limits, objected=backfill.edit)).backfill
@@ -166,6 +165,15 @@ def checked(ws: Workspace, request: Request) -> Request:
     _check_where(ws, request)
     days = request.days - {WHOLE}
     return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
+
+
+def _draft(ws: Workspace, request: Request) -> tuple[Edit, list[str]]:
+    """Only the draft knows which other days the request's windows read, and those may have to be pulled first."""
+    base, rules = current(ws)
+    edit, notes = edits.draft(ws, base.recipe, request, rules)
+    if pull_missing(ws, edit.days | base.recipe.days):
+        return edits.draft(ws, base.recipe, request, rules)
+    return edit, notes
 
 
 def _check_where(ws: Workspace, request: Request) -> None:

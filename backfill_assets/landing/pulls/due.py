@@ -1,0 +1,75 @@
+"""Which days of a source to pull, and in which windows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date
+from itertools import groupby
+
+from backfill_assets.days import DAY, WHOLE, runs, span
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.pulls import Pulled
+from backfill_assets.workspace import Workspace
+
+
+def needed(ws: Workspace, name: str, days: Collection[date]) -> set[date]:
+    """What must have been pulled for these days to be complete. The day before `start` stands for all since `since`."""
+    source, start = ws.settings.sources[name], ws.settings.start
+    assert source.pull
+    if source.is_pulled_whole:
+        return {WHOLE} if days else set()
+    found = set(span(start, max(days, default=WHOLE)) if source.kind == "dimension" else days)
+    return found | {start - DAY} if start in found and source.pull.since and source.pull.since < start else found
+
+
+def for_range(ws: Workspace, name: str, days: Collection[date], state: Mapping[date, Pulled]) -> set[date]:
+    """All its days again; but if the same range stopped part way, only those that it has not got."""
+    unfinished = {day for day, each in state.items() if each.owed_to == range_name(days)}
+    wanted = needed(ws, name, days)
+    again = unfinished or {day for day in wanted if day in days or day < ws.settings.start}
+    return again | _outstanding(ws, name, wanted, state)
+
+
+def for_daily_run(ws: Workspace, name: str, state: Mapping[date, Pulled]) -> set[date]:
+    """What is outstanding, and the newest days again."""
+    wanted = needed(ws, name, span(ws.settings.start, ws.last_day))
+    return _outstanding(ws, name, wanted, state) | (wanted & {WHOLE, *_newest(ws, name)})
+
+
+def range_name(days: Collection[date]) -> str:
+    return f"{min(days)}..{max(days)}"
+
+
+def windows(ws: Workspace, name: str, days: Iterable[date], state: Mapping[date, Pulled]) -> list[list[date]]:
+    """Days are always cut at the same places, so that a window can be compared with its last pull.
+
+    The newest go one by one, as tomorrow pulls them again. Those that failed go last, and so hold up no others.
+    """
+    pull, start, newest = ws.settings.sources[name].pull, ws.settings.start, _newest(ws, name)
+    assert pull
+    cuts = groupby(sorted(days), lambda day: day if day in newest else (day - start).days // pull.window_days)
+    found = [span(*run) for _, cut in cuts for run in runs(cut)]
+    return sorted(found, key=lambda window: any(state.get(day, Pulled()).error for day in window))
+
+
+def bounds(ws: Workspace, name: str, window: list[date]) -> tuple[date, date]:
+    """The first and last day to ask the source for."""
+    pull, start = ws.settings.sources[name].pull, ws.settings.start
+    assert pull
+    if window == [WHOLE]:
+        return pull.since or start, ws.last_day
+    return pull.since if pull.since and window[0] < start else window[0], window[-1]
+
+
+def _newest(ws: Workspace, name: str) -> set[date]:
+    pull = ws.settings.sources[name].pull
+    assert pull
+    return set(span(max(ws.today - pull.refresh_days * DAY, ws.settings.start), ws.last_day))
+
+
+def _outstanding(ws: Workspace, name: str, days: Iterable[date], state: Mapping[date, Pulled]) -> set[date]:
+    """The days never pulled, failed, still owed, or refused when read: the source may have been mended since."""
+    contents = batches.contents_of(ws.ledger, ws.project.logic[f"raw.{name}"].version)
+    refused = {
+        path for path, (_, id) in batches.seen_files(ws.ledger, name).items() if id in contents and contents[id].refusal
+    }
+    done = {day for day, each in state.items() if each.is_complete and not each.owed_to and each.path not in refused}
+    return set(days) - done
