@@ -7,6 +7,7 @@ import dagster as dg
 
 from backfill_assets.defs.assets import backfill_assets
 from backfill_assets.defs.automation import daily_run, daily_schedule, new_files_sensor, stopped_backfills_sensor
+from backfill_assets.defs.drills import drill_job, drill_schedule
 from backfill_assets.defs.jobs import decision_jobs
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.resources import Warehouse
@@ -25,11 +26,11 @@ def build_definitions(
         raise UsageError(
             f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"
         )
-    daily = daily_run(layout)
+    daily, drill = daily_run(layout), drill_job(layout)
     return dg.Definitions(
         assets=[backfill_assets(layout, upstream), *consumer_specs(layout)],
-        jobs=[daily, *decision_jobs(layout)],
-        schedules=[daily_schedule(layout, daily)],
+        jobs=[daily, drill, *decision_jobs(layout)],
+        schedules=[daily_schedule(layout, daily), drill_schedule(layout, drill)],
         sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout)],
         resources={layout.name("warehouse"): warehouse},
     )

@@ -63,23 +63,23 @@ class Mirror:
             passed=backfill.state not in {"held", "failed"} and not problems,
             severity=_severity(backfill.state == "failed" or bool(problems)),
             description=" ".join([wording.verdict(self.layout, backfill), *map(wording.reason, problems)]),
-            metadata={"backfill": backfill.id, "report": self._report(backfill)},
+            metadata={"backfill": backfill.id, "report": dg.MetadataValue.md(wording.report(self.layout, backfill))},
         )
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
         for step in outcome.steps:
             backfill = step.backfill
-            metadata = {"report": self._report(backfill), "backfill": backfill.id}
+            # As the description, the report shows without a click.
+            report, metadata = wording.report(self.layout, backfill), {"backfill": backfill.id}
             is_live = backfill.state == "published" or (backfill.state == "unchanged" and ends_launch)
             if is_live and (step.is_news or ends_launch):
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
                 tags = {"dagster/data_version": f"release-{number}"}
-                metadata |= {"release": number}
-                yield dg.AssetMaterialization(key, wording.headline(backfill), metadata, tags=tags)
+                yield dg.AssetMaterialization(key, report, {**metadata, "release": number}, tags=tags)
             elif step.is_news:
-                yield dg.AssetObservation(key, wording.headline(backfill), metadata)
+                yield dg.AssetObservation(key, report, metadata)
         # A run has one result for each check. It is that of the backfill that waits, if one does.
         if (judged := outcome.backfill) and judged.state != "preview":
             yield self.gate(judged, outcome.problems)
@@ -151,9 +151,6 @@ class Mirror:
         names = {partition(day): day for day in days}
         found = shown_versions(self.instance, self.layout.key(table), set(names)) if names else {}
         return {names[name]: version for name, version in found.items()}
-
-    def _report(self, backfill: Backfill) -> Any:
-        return dg.MetadataValue.md(wording.report(self.layout, backfill))
 
 
 def went_well(outcome: Outcome, command: str) -> bool:

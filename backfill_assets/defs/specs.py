@@ -38,7 +38,8 @@ def table_specs(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey | st
             description=_describe_table(layout, logic),
             metadata={"dagster/table_name": table},
             group_name=_group(layout),
-            kinds={"pandas" if logic.is_python else "parquet" if logic.kind == "raw" else "duckdb"},
+            # The graph labels an asset with the last part of its key, so the schema tells three `orders` apart.
+            kinds={table.partition(".")[0][:63], "pandas" if logic.is_python else "duckdb"},
             skippable=True,
         )
 
@@ -62,6 +63,7 @@ def consumer_specs(layout: Layout) -> Iterator[dg.AssetSpec]:
 def check_specs(layout: Layout) -> list[dg.AssetCheckSpec]:
     settings, days = layout.settings, daily_partitions(layout)
     declared = {name: _describe_check(check) for name, check in settings.checks.items()}
+    warns = {name for name, check in settings.checks.items() if check.severity == "warn"}
     of_release = {
         **{name: f"The canary query returns true:\n\n{_code(sql)}" for name, sql in settings.canary.queries.items()},
         **declared,
@@ -75,12 +77,13 @@ def check_specs(layout: Layout) -> list[dg.AssetCheckSpec]:
                 name,
                 asset=layout.key(table),
                 description=(DESCRIPTIONS | declared)[name],
+                blocking=name not in warns,
                 partitions_def=days if logic.is_partitioned else None,
             )
             for table, logic in layout.tables.items()
             for name in (*layout.built_in_checks(table), *layout.declared_checks(table))
         ] + [
-            dg.AssetCheckSpec(name, asset=layout.release, description=of_release[name])
+            dg.AssetCheckSpec(name, asset=layout.release, description=of_release[name], blocking=name not in warns)
             for name in layout.release_checks
         ]
 

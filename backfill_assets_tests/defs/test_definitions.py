@@ -16,6 +16,7 @@ from backfill_assets.defs.resources import Warehouse
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.release import decisions, launches
+from backfill_assets.release.advance import current
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop
 
@@ -91,6 +92,13 @@ def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_descri
     assert {each.name for each in checks if each.asset_key == RELEASE} == {"gate", "revenue", "positive", "books"}
     assert all(each.description for each in [*specs, *checks, *defs.jobs, *defs.schedules, *defs.sensors])
     assert defs.resolve_schedule_def("daily").default_status == dg.DefaultScheduleStatus.RUNNING
+
+
+def test_the_repository_root_offers_a_seeded_example(tmp_path):
+    code = "from backfill_assets.defs.location import defs; defs.resolve_assets_def(['mart', 'daily_revenue'])"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    assert [each.name for each in tmp_path.iterdir()] == ["backfill-demo"]
+    assert any((tmp_path / "backfill-demo/landing").rglob("*.csv"))
 
 
 def test_importing_the_package_does_not_import_dagster():
@@ -231,6 +239,31 @@ def test_a_wrong_request_fails_with_the_next_step(shop):
     assert "Write it as 2025-03-01" in failure(shop.launch(from_date="March"))
     with pytest.raises(UsageError, match="Did you mean orders"):
         definitions(shop.root, upstream={"order": ["export"]})
+
+
+def test_the_drill_passes_until_a_stored_file_is_damaged(shop):
+    assert shop.job("replay_drill").success  # Nothing is published yet.
+    shop.launch()
+    result = shop.job("replay_drill", period="2025-01")
+    logged = [entry.user_message for entry in shop.instance.all_logs(result.run_id)]
+    assert result.success
+    assert any(line.startswith("mart.revenue: 3 days built again from raw") for line in logged)
+
+    with Workspace.open(shop.root) as ws:
+        [file] = current(ws)[0].tables["mart.revenue"][date(2025, 1, 2)].detail["files"]
+        ws.store.path(file).unlink()
+    assert "It holds mart.revenue for 2025-01-0" in failure(shop.job("replay_drill"))
+
+
+def test_unpartitioned_tables_sit_between_daily_ones(shop):
+    shop.configure(models={"mart.total": {"build": "unpartitioned"}})
+    shop.model("total", "select sum(amount) as total from mart.orders")
+    shop.model("share", "select day, sum(amount) / any_value(total) as share from mart.orders, mart.total group by day")
+
+    assert shop.launch().success
+    assert set(shop.versions(dg.AssetKey(["mart", "total"]))) == {None}
+    assert set(shop.versions(dg.AssetKey(["mart", "share"]))) == set(DAYS)
+    assert shop.passed(dg.AssetKey(["mart", "total"]), "row_count") == {None: True}
 
 
 def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):

@@ -26,7 +26,15 @@ from dagster._utils.interrupts import capture_interrupts
 from filelock import FileLock, Timeout
 
 _WORKER_TAG = ".dagster/worker"  # The prefix hides it in the UI.
-_PRELOAD = [__name__, "backfill_assets.defs.private.storage", "backfill_assets.defs.definitions"]
+_PRELOAD = [
+    __name__,
+    "backfill_assets.defs.private.storage",
+    "backfill_assets.defs.definitions",
+    "dagster._core.storage.fs_io_manager",
+    "dagster._core.storage.sqlite_storage",
+    "dagster._utils.log",
+    "sqlglot.dialects.duckdb",
+]
 
 
 class ForkingLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):

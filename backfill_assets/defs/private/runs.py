@@ -1,8 +1,6 @@
 """Runs and backfills as the instance keeps them."""
 
-import logging
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -11,7 +9,9 @@ from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.partitions.subset import TimeWindowPartitionsSubset
+from dagster._core.execution.api import create_execution_plan
 from dagster._core.execution.backfill import BULK_ACTION_TERMINAL_STATUSES
+from dagster._core.execution.plan.objects import StepFailureData, StepSuccessData
 from dagster._core.execution.plan.outputs import StepOutputData, StepOutputHandle
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage import tags
@@ -37,19 +37,36 @@ def add_finished_run(
     run_tags: Mapping[str, str],
     started: float | None = None,
 ) -> str:
-    """Record work that was done outside Dagster as one run, without loading or executing a job. Returns its id."""
-    run_id, started = str(uuid.uuid4()), started or time.time()
+    """Record work that was done outside Dagster as one run of one step, and return its id. Nothing is executed."""
+    started, step = started or time.time(), "command_line"
+
+    @dg.job(name=job_name, executor_def=dg.in_process_executor)
+    def job() -> None:
+        """A command of `backfill`. The UI needs a job to draw its run."""
+        dg.op(name=step)(lambda: None)()
+
     # It is stored with its final status, so that a crash here leaves no run that holds a slot in the queue.
     status = dg.DagsterRunStatus.SUCCESS if succeeded else dg.DagsterRunStatus.FAILURE
-    run = dg.DagsterRun(job_name=job_name, run_id=run_id, tags=run_tags, status=status)
-    instance.run_storage.add_historical_run(run, datetime.fromtimestamp(started, UTC))
-    RunLog(instance, run_id, job_name).write(events)
+    run_id = instance.create_run_for_job(job, create_execution_plan(job), status=status, tags=run_tags).run_id
 
-    start = dg.DagsterEvent(dg.DagsterEventType.RUN_START.value, job_name, message="Started from the command line.")
-    kind = dg.DagsterEventType.RUN_SUCCESS if succeeded else dg.DagsterEventType.RUN_FAILURE
-    end = dg.DagsterEvent(kind.value, job_name, message=message)
-    instance.report_dagster_event(start, run_id, timestamp=started)
-    instance.report_dagster_event(end, run_id, logging.INFO if succeeded else logging.ERROR)
+    def report(kind: str, text: str, data: Any = None, at: float | None = None) -> None:
+        key = step if kind.startswith("STEP") else None
+        event = dg.DagsterEvent(
+            dg.DagsterEventType[kind].value, job_name, event_specific_data=data, message=text, step_key=key
+        )
+        instance.report_dagster_event(event, run_id, timestamp=at)
+
+    report("STEP_START", "Started from the command line.", at=started)
+    RunLog(instance, run_id, job_name, step).write(events)
+    if succeeded:
+        took = StepSuccessData((time.time() - started) * 1000)  # type: ignore[no-untyped-call]
+        report("STEP_SUCCESS", "Finished.", took)
+    else:
+        no_error = StepFailureData(None, None)  # type: ignore[no-untyped-call]
+        report("STEP_FAILURE", "Something is held or has failed.", no_error)
+    start = dg.DagsterEvent(dg.DagsterEventType.RUN_START.value, job_name)
+    instance.run_storage.handle_run_event(run_id, start, datetime.fromtimestamp(started, UTC))
+    report("RUN_SUCCESS" if succeeded else "RUN_FAILURE", message)
     return run_id
 
 
