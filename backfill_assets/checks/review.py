@@ -36,7 +36,14 @@ class Review:
 
     def changed(self, table: str) -> frozenset[date]:
         """The days whose rows differ from the published ones."""
-        days = self.candidate.change.changed.get(table, frozenset())
+        candidate = self.candidate
+        days = candidate.change.changed.get(table, frozenset())
+        if (
+            candidate.recipe.start < candidate.base.recipe.start
+            and table in candidate.tables
+            and candidate.graph.logic(table).is_dimension
+        ):
+            days -= {candidate.base.recipe.start}  # its opening rows have only gone to the new first day
         return days if self.only is None else days & self.scope.get(table, frozenset())
 
     def rows(self, table: str, days: Iterable[date] | None = None) -> str:

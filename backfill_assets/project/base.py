@@ -32,6 +32,12 @@ def _identifier(value: str) -> str:
     return value
 
 
+def _cron(value: str) -> str:
+    if not re.fullmatch(r"([\d*,/-]+ ){3}[\w*,/-]+ [\w*,/#-]+", value):
+        raise ValueError(f"{value!r} is not cron. Write five fields, such as 0 2 * * * for 02:00 each day")
+    return value
+
+
 def _amount(value: Any) -> str:
     if not re.fullmatch(r"\d+(\.\d+)? ?%?", str(value)):
         raise ValueError(f"{value!r} is not an amount. Write a share such as 2%, or a number such as 500")
@@ -45,5 +51,6 @@ def allowed(amount: str, of: Decimal | int) -> Decimal:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(_zone)]
+Cron = Annotated[str, AfterValidator(_cron)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 Amount = Annotated[str, BeforeValidator(_amount, json_schema_input_type=str | float)]

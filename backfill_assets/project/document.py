@@ -16,10 +16,17 @@ FILE = "backfill.yaml"
 Location = Sequence[str | int]
 
 
+class _Loader(yaml.SafeLoader):
+    """Leaves dates as text, so that a wrong one is reported with its line like any other value."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
 class Document:
     def __init__(self, root: Path) -> None:
         try:
-            loader = yaml.SafeLoader((root / FILE).read_bytes())
+            loader = _Loader((root / FILE).read_bytes())
             self._tree = loader.get_single_node()
             _refuse_repeats(self._tree)
             self._data = loader.construct_document(self._tree) if self._tree else {}

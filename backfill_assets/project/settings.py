@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from backfill_assets.project.base import Amount, Identifier, Names, Section, Zone
+from backfill_assets.project.base import Amount, Cron, Identifier, Names, Section, Zone
 from backfill_assets.project.contracts import Calendar, Check, Metric
 from backfill_assets.project.sources import ColumnType, Source
 from backfill_assets.project.team import Team
@@ -113,7 +113,7 @@ class Settings(Section):
     """The last day. Yesterday, unless set."""
     timezone: Zone = "UTC"
     """The zone in which a day begins and ends."""
-    schedule: str = "0 2 * * *"
+    schedule: Cron = "0 2 * * *"
     """When the daily run starts, as cron in the project's zone."""
     sources: dict[Identifier, Source] = Field(min_length=1)
     """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`."""

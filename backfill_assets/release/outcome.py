@@ -37,7 +37,7 @@ class Outcome:
     def backfill(self) -> Backfill | None:
         """The one that waits, if any does; else the last."""
         found = [step.backfill for step in reversed(self.steps)]
-        return min(found, key=lambda each: {"held": 0, "failed": 1}.get(each.state, 2), default=None)
+        return min(found, key=lambda each: {"failed": 0, "held": 1}.get(each.state, 2), default=None)
 
     @property
     def status(self) -> Status:

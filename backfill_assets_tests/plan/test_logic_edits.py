@@ -1,0 +1,119 @@
+"""A logic change restates history, applies from a date, or starts a new series. It is never silent."""
+
+import pytest
+
+from backfill_assets_tests.sandbox import findings, january
+
+NET = "SELECT day, region, count(*) AS orders, sum(usd) - 10 AS revenue FROM mart.orders GROUP BY ALL"
+
+
+@pytest.fixture
+def edited(stocked):
+    stocked.model("mart.daily", NET)
+    return stocked
+
+
+def test_the_daily_run_keeps_published_logic_and_says_that_an_edit_waits(edited):
+    edited.next_day()
+    edited.deliver(("x", 11, 100))
+    outcome = edited.run()
+    assert "An edit to mart.daily is waiting" in outcome["notes"][0]
+    assert edited.revenue(11) == 100
+    assert edited.do("status")["edits"] == ["mart.daily"]
+
+
+def test_checks_written_for_a_waiting_edit_do_not_stop_the_daily_run(stocked):
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) AS net FROM mart.orders GROUP BY ALL")
+    stocked.configure(models={"mart.daily": {"not_null": ["net"]}}, metrics={"revenue": {"value": "sum(net)"}})
+    stocked.deliver(("big", 2, 500))
+    assert findings(stocked.run(code=3), "hold") == {"tolerance"}  # judged by the published formula
+
+
+def test_a_launched_backfill_restates_all_history_whatever_its_range(edited):
+    plan = edited.do("plan", january(10), january(10))
+    assert plan["logic"] == {"mart.daily": "uses its edited logic for all history (a correction)"}
+    assert len(plan["tables"]["mart.daily"]["reasons"]["logic"]) == 10
+    held = edited.run(january(10), january(10), code=3)
+    assert edited.revenue() == 2000
+    edited.do("approve", held["backfill"], "--by", "finance")
+    assert edited.revenue() == 1800
+    assert edited.do("status")["edits"] == []
+
+
+def test_logic_from_a_date_needs_the_owner_and_earlier_days_keep_the_old_logic_when_rebuilt(edited):
+    held = edited.run("--from", january(9), "--reason", "net of fees", code=3)
+    assert (findings(held, "hold"), held["waits_for"]) == ({"definition"}, ["finance"])
+    edited.do("approve", held["backfill"], "--by", "finance")
+    edited.deliver(("a", 8, 5), ("b", 9, 5))
+    assert edited.run()["notes"] == []
+    assert (edited.revenue(8), edited.revenue(9)) == (205, 185)
+    assert edited.rows("SELECT metric, from_date::TEXT, reason, approved_by FROM ops.definitions") == [
+        ("revenue", january(9), "net of fees", ["finance"])
+    ]
+
+
+def test_a_migration_publishes_a_new_series_beside_the_old_and_keeps_both_up_to_date(stocked):
+    stocked.model("mart.orders", "SELECT day, id, region, (amount / 2)::DECIMAL(12, 2) AS usd FROM staging.orders")
+    held = stocked.run("--kind", "migration", "--series", "net", code=3)
+    assert (findings(held, "hold"), held["waits_for"]) == ({"definition"}, ["finance"])
+    changed = stocked.do("approve", held["backfill"], "--by", "finance")["changed"]
+    assert set(changed) == {"mart.orders_net", "mart.daily_net"}
+
+    stocked.next_day()
+    stocked.deliver(("x", 11, 100))
+    assert stocked.run()["notes"] == []
+    assert (stocked.revenue(), stocked.value("SELECT sum(revenue) FROM mart.daily_net")) == (2100, 1050)
+    reported = "SELECT metric, sum(value) FROM ops.metric_history WHERE is_live GROUP BY 1 ORDER BY 1"
+    assert stocked.rows(reported) == [("revenue", 2100), ("revenue_net", 1050)]
+
+    stocked.model("mart.daily", NET)  # the project's files now describe the new series
+    assert set(stocked.run_and_approve("--kind", "correction")["changed"]) == {"mart.daily_net"}
+
+
+@pytest.mark.parametrize("options", [("--kind", "migration"), ("--from", "2025-01-05")])
+def test_a_definition_change_needs_an_edit(stocked, options):
+    result = stocked.cli("run", *options)
+    assert (result.code, "needs an edited model" in result.err) == (2, True)
+
+
+def test_a_new_table_just_starts(stocked):
+    stocked.model("mart.total", "SELECT day, sum(revenue) AS revenue FROM mart.daily GROUP BY day")
+    assert list(stocked.run()["changed"]) == ["mart.total"]
+
+
+def test_a_new_table_that_fails_does_not_stop_the_new_day(stocked):
+    stocked.configure(models={"mart.copy": {"key": ["region"]}})
+    stocked.model("mart.copy", "FROM mart.daily")
+    stocked.next_day()
+    stocked.deliver(("x", 11, 100))
+    assert findings(stocked.run(code=1), "fail") == {"key_unique"}
+    assert stocked.revenue(11) == 100
+    stocked.configure(models={"mart.copy": {"key": ["day", "region"]}})
+    assert list(stocked.run()["changed"]) == ["mart.copy"]
+    assert stocked.do("status")["waiting"] == []
+
+
+def test_rejected_logic_stays_out_until_it_is_readmitted(edited):
+    held = edited.run("--kind", "correction", code=3)["backfill"]
+    edited.do("reject", held, "--by", "finance")
+    again = edited.run(january(1), january(10))
+    assert (again["status"], "was declined" in again["notes"][0]) == ("unchanged", True)
+    edited.do("readmit", held, "--by", "finance")
+    edited.run_and_approve("--kind", "correction")
+    assert edited.revenue() == 1800
+
+
+def test_a_newer_edit_supersedes_a_held_one(edited):
+    first = edited.run("--kind", "correction", code=3)["backfill"]
+    edited.model("mart.daily", NET.replace("10", "20"))
+    second = edited.run("--kind", "correction", code=3)["backfill"]
+    assert [each["backfill"] for each in edited.do("status")["waiting"]] == [second]
+    result = edited.cli("approve", first, "--by", "finance")
+    assert (result.code, f"Superseded by {second}" in result.err) == (2, True)
+
+
+def test_an_approval_publishes_the_logic_that_was_shown_not_the_file_as_it_is_now(edited):
+    held = edited.run("--kind", "correction", code=3)["backfill"]
+    edited.model("mart.daily", NET.replace("10", "99"))
+    edited.do("approve", held, "--by", "finance")
+    assert edited.revenue() == 1800

@@ -1,0 +1,70 @@
+"""Webhook notices, against a server on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from backfill_assets_tests.sandbox import january
+
+
+@pytest.fixture
+def hook(stocked, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            code = server.answers.pop(0) if server.answers else 200
+            if code == 200:
+                server.received.append(body)
+            self.send_response(code)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.answers = [], []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/s3cret")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        stocked.configure(webhooks=[{"url_env": "HOOK"}])
+        yield server
+        server.shutdown()
+
+
+def test_holds_restatements_failures_and_missing_days_are_each_told_once(stocked, hook):
+    stocked.deliver(("big", 2, 500))
+    held = stocked.run(code=3)["backfill"]
+    stocked.run(code=3)
+    stocked.do("approve", held, "--by", "finance")
+    stocked.next_day()
+    stocked.run()
+    stocked.deliver(("bad", 10, ""))
+    stocked.run(code=1)
+    assert [each["event"] for each in hook.received] == ["held", "restated", "missing", "failed"]
+    assert f"backfill {held} is held for finance" in hook.received[0]["text"]
+    assert "200.00 to 700.00" in hook.received[1]["text"]
+    assert january(11) in hook.received[2]["text"]
+
+
+def test_a_busy_server_is_tried_again(stocked, hook):
+    hook.answers += [503, 429]
+    stocked.deliver(("big", 2, 500))
+    assert (stocked.run(code=3)["notes"], len(hook.received)) == ([], 1)
+
+
+def test_a_notice_that_cannot_be_sent_fails_no_run_leaks_no_url_and_goes_later(stocked, hook):
+    hook.answers += [404]
+    stocked.next_day()
+    result = stocked.cli("run")
+    assert (result.code, "answered 404" in result.out, "s3cret" in result.text, hook.received) == (0, True, False, [])
+    stocked.run()
+    assert [each["event"] for each in hook.received] == ["missing"]
+
+
+def test_users_text_is_not_slack_markup(stocked, hook):
+    stocked.deliver(("x", 10, 1))
+    stocked.run()
+    stocked.do("rollback", "--by", "ana", "--reason", "<!channel> & co")
+    assert "&lt;!channel&gt; &amp; co" in hook.received[0]["text"]

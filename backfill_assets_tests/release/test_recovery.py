@@ -1,0 +1,101 @@
+"""Recovering from a bad release or delivery erases nothing."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from backfill_assets_tests.sandbox import findings, january
+
+TOTAL = "SELECT sum(revenue) AS n FROM mart.daily"
+WHO = "--by", "ana", "--reason", "it was wrong"
+
+
+def test_a_rollback_is_a_new_release_and_every_earlier_one_can_still_be_queried(stocked):
+    before = datetime.now(UTC).isoformat()
+    for amount in (1, 2):
+        stocked.deliver((f"x{amount}", 10, amount))
+        stocked.run()
+    undone = stocked.do("rollback", "--to", 1, *WHO)
+    assert (undone["release"], undone["changed"]["mart.daily"], stocked.revenue()) == (4, [january(10)], 2000)
+    assert [stocked.do("query", TOTAL, "--release", n)[0]["n"] for n in (1, 2, 3, 4)] == [2000, 2001, 2003, 2000]
+    assert stocked.do("query", TOTAL, "--as-of", before) == [{"n": 2000}]
+    assert stocked.value("SELECT value FROM ops.metric_history WHERE is_live AND period = '2025-01-10'") == 200
+
+    stocked.do("rollback", *WHO)  # and a rollback can be rolled back
+    assert (stocked.revenue(), stocked.do("status")["declined"]) == (2003, [])
+
+
+def test_rolled_back_logic_does_not_return_with_the_next_backfill(stocked):
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) + 1 AS revenue FROM mart.orders GROUP BY ALL")
+    stocked.run("--kind", "correction")
+    stocked.do("rollback", *WHO)
+    stocked.deliver(("x", 10, 5))
+    stocked.run(january(1), january(10))
+    assert stocked.revenue() == 2005
+
+
+@pytest.mark.parametrize("arguments", [(), ("--to", 1), ("--to", 7), ("--to", "nope")])
+def test_a_rollback_needs_an_earlier_release(stocked, arguments):
+    assert stocked.cli("rollback", *arguments, *WHO).code == 2
+
+
+def test_a_retracted_delivery_goes_through_the_gate_keeps_its_bytes_and_can_be_readmitted(stocked):
+    path = stocked.deliver(("eu2", 2, 900, "eu", 2))
+    stocked.run_and_approve()
+    held = stocked.do("retract", path, *WHO, code=3)
+    assert stocked.revenue(2) == 1000
+    stocked.do("approve", held["backfill"], "--by", "finance")
+    assert (stocked.revenue(2), stocked.run()["status"]) == (200, "unchanged")
+    assert stocked.do("query", "SELECT max(amount) AS n FROM raw.orders", "--release", 2) == [{"n": 900}]
+
+    (stocked.root / path).unlink()
+    stocked.do("readmit", path, "--by", "ana")
+    stocked.run_and_approve()
+    assert stocked.revenue(2) == 1000
+
+
+def test_rejecting_a_retraction_leaves_the_delivery_in(stocked):
+    held = stocked.do("retract", "001.csv", *WHO, code=3)
+    stocked.do("reject", held["backfill"], "--by", "finance")
+    assert (stocked.revenue(), stocked.do("status")["declined"]) == (2000, [])
+
+
+@pytest.mark.parametrize(
+    "again", ["currency,valid_from,rate\nEUR,2025-01-10,1.08\n", "rate,currency,valid_from\n1.08,EUR,2025-01-10\n"]
+)
+def test_delivering_an_old_value_again_is_reported_and_a_person_can_reassert_it(stocked, again):
+    for name, rate in (("a", "1.08"), ("b", "1.80")):
+        stocked.write(f"landing/rates/{name}.csv", f"currency,valid_from,rate\nEUR,2025-01-10,{rate}\n")
+        stocked.run()
+    stocked.write("landing/rates/c.csv", again)
+    assert "backfill reassert" in stocked.cli("run").out
+    assert stocked.revenue(10) == 360
+    stocked.do("reassert", "c.csv", *WHO)
+    stocked.run()
+    assert stocked.revenue(10) == 216
+
+    stocked.write("landing/rates/d.csv", "currency,valid_from,rate\nEUR,2025-01-10,1.5\n")
+    stocked.run()
+    assert stocked.revenue(10) == 300
+
+
+@pytest.mark.parametrize("subject", ["revenue", "mart.daily"])
+def test_a_freeze_is_visible_to_readers_and_no_approval_lifts_it(stocked, subject):
+    stocked.do("freeze", subject, *WHO)
+    assert stocked.rows("SELECT subject, frozen_by, reason FROM ops.freezes") == [(subject, "ana", "it was wrong")]
+    stocked.next_day()
+    stocked.deliver(("x", 11, 5), ("eu9", 9, 100, "eu", 2))
+    held = stocked.run(code=3)
+    assert (findings(held), held["changed"]["staging.orders"]) == ({"frozen"}, [january(9)])
+    assert stocked.do("approve", held["backfill"], "--by", "finance")["status"] == "held"
+    stocked.do("unfreeze", subject, "--by", "ana")
+    assert (stocked.run()["status"], stocked.revenue(), stocked.rows("FROM ops.freezes")) == ("published", 2005, [])
+
+
+def test_a_release_name_never_moves(stocked):
+    stocked.do("name", 1, "close-2025-01", "--by", "finance")
+    stocked.deliver(("x", 10, 1))
+    stocked.run()
+    assert stocked.cli("name", 2, "close-2025-01", "--by", "finance").code == 2
+    stocked.do("rollback", "--to", "close-2025-01", *WHO)
+    assert stocked.revenue() == 2000
