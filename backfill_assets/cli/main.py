@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from backfill_assets.cli import deciding, reading, recovering, running, starting, upkeep
+from backfill_assets.cli import deciding, explaining, reading, recovering, running, starting, upkeep
 from backfill_assets.cli.session import Day, Session
 from backfill_assets.errors import BackfillError
 
@@ -15,6 +15,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Start": [starting.demo, starting.init, starting.validate, starting.ui],
     "Run": [running.plan, running.run, running.resume],
     "Look": [reading.status, reading.show, reading.releases, reading.query],
+    "Explain": [explaining.diff, explaining.why, explaining.report, explaining.note, explaining.manifest],
     "Decide": [deciding.approve, deciding.reject, deciding.waive, deciding.canary, deciding.close, deciding.name],
     "Recover": [
         recovering.rollback,

@@ -30,8 +30,8 @@ def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> Non
     click.secho(_plain(text), fg=_COLOURS.get(colour or "", colour), bold=bold or None)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
-    """Aligned columns, numbers to the right. Nothing is cut or wrapped, so that it can be piped."""
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0, right: Sequence[int] = ()) -> None:
+    """Aligned columns, numbers and `right` to the right. Nothing is cut or wrapped, so that it can be piped."""
     from rich.cells import cell_len
 
     listed = [list(row) for row in rows]
@@ -41,11 +41,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int =
         if row
     ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(isinstance(row[n], int | float | Decimal) for row in listed) for n in range(len(widths))]
+    numeric = [
+        n in right or any(isinstance(row[n], int | float | Decimal) for row in listed) for n in range(len(widths))
+    ]
     for n, row in enumerate(cells):
         pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         line = "  ".join(
-            pad + cell if right else cell + pad for cell, pad, right in zip(row, pads, numeric, strict=True)
+            pad + cell if flush else cell + pad for cell, pad, flush in zip(row, pads, numeric, strict=True)
         )
         click.secho(" " * indent + line.rstrip(), dim=bool(header and not n) or None)
 

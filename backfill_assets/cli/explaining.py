@@ -1,0 +1,228 @@
+"""Commands that explain a change: to engineers, to approvers and to finance."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from backfill_assets.explain.document import Block
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[ID | RELEASE")
+@click.argument("other", required=False, metavar="[RELEASE]]")
+@click.option("--table", "tables", multiple=True, metavar="NAME", help="Only this table and its metrics. Repeatable.")
+@click.option(
+    "--samples", type=click.IntRange(0, 1000), default=2, help="Sample rows of each kind from each end of the range."
+)
+@click.option("--all", "every", is_flag=True, help="List every figure that moves, not only the largest moves.")
+@pass_session
+def diff(
+    session: Session, subject: str | None, other: str | None, tables: tuple[str, ...], samples: int, every: bool
+) -> None:
+    """Compare figures and rows: of a backfill, or of two releases.
+
+    With no argument: the newest backfill that waits, or else the live release.
+
+    \b
+    backfill diff b7
+    backfill diff 3 5 --table mart.orders
+    """
+    from backfill_assets.explain import diff
+    from backfill_assets.explain.comparison import Comparison, find
+    from backfill_assets.explain.document import Heading
+    from backfill_assets.release.decisions import release_number
+
+    with session.open() as ws:
+        if subject and other:
+            comparison = Comparison.between(ws, release_number(ws, subject), release_number(ws, other))
+        else:
+            comparison = Comparison.of(ws, find(ws, subject))
+        for table in set(tables).difference(comparison.tables):
+            raise UsageError(f"Neither side has a table {table}. {suggest(table, comparison.tables)}")
+        if session.json:
+            return session.emit(diff.to_json(comparison, samples=samples, only=tables))
+        blocks = diff.blocks(comparison, most=sys.maxsize if every else 12, samples=samples, only=tables)
+        return _show([Heading(diff.title(comparison)), *blocks])
+
+
+@click.command()
+@click.argument("metric")
+@click.argument("period", required=False)
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Only this segment. Repeatable.")
+@click.option("--release", metavar="N", help="Explain this release's revision in detail; with --key, judge as it did.")
+@click.option("--all", "every", is_flag=True, help="List and explain every revision.")
+@click.option(
+    "--key",
+    multiple=True,
+    metavar="VALUE",
+    help="Name a source, not a metric, and trace this key. Once for each key column.",
+)
+@pass_session
+def why(
+    session: Session,
+    metric: str,
+    period: str | None,
+    where: tuple[str, ...],
+    release: str | None,
+    every: bool,
+    key: tuple[str, ...],
+) -> None:
+    """Explain each revision of a figure: how much was data, and how much logic.
+
+    PERIOD is a day, week, month, quarter, year, FIRST..LAST, or one of your calendars' periods. Default: all days.
+
+    \b
+    backfill why revenue 2025-01
+    backfill why orders --key o1234
+    """
+    from backfill_assets.explain import keys, why
+    from backfill_assets.release.decisions import release_number
+
+    if key and (period or where or every):
+        raise UsageError("--key shows every version of one key. Leave out the period, --where and --all.")
+    if not all("=" in each for each in where):
+        raise UsageError("--where takes COLUMN=VALUE, such as region=emea.")
+    with session.open() as ws:
+        number = None if release is None else release_number(ws, release)
+        if key:
+            found = keys.history(ws, metric, key, number)
+            return session.emit(keys.to_json(found)) if session.json else _show(keys.blocks(metric, key, found))
+        narrowed = tuple((column, value) for column, _, value in (each.partition("=") for each in where))
+        story = why.story(ws, metric, period, where=narrowed, release=number, every=every)
+        return session.emit(why.to_json(story)) if session.json else _show(why.blocks(ws, story))
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[ID | RELEASE]")
+@click.option("--output", "-o", type=_FILE, help="An .html file. Default: report-ID.html in the project.")
+@pass_session
+def report(session: Session, subject: str | None, output: Path | None) -> None:
+    """Write the HTML page from which an approver decides.
+
+    \b
+    backfill report b7 -o b7.html
+    """
+    from backfill_assets.cli.render import say
+    from backfill_assets.explain import report
+    from backfill_assets.explain.comparison import find
+
+    _require_suffix(output, ".html", ".htm")
+    with session.open() as ws:
+        backfill = find(ws, subject)
+        path = report.write(ws, backfill, output or ws.project.root / f"report-{backfill.id}.html")
+    if session.json:
+        return session.emit({"backfill": backfill.id, "path": path})
+    return say(f"Wrote the report on {backfill.id}. Open {path.resolve().as_uri()}")
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[ID | RELEASE]")
+@click.option("--output", "-o", type=_FILE, help="Write a .md or .html file.")
+@pass_session
+def note(session: Session, subject: str | None, output: Path | None) -> None:
+    """Write the restatement note for finance.
+
+    \b
+    backfill note 4 -o restatement.html
+    """
+    from backfill_assets.cli.render import say
+    from backfill_assets.explain import document, note, page
+    from backfill_assets.explain.comparison import Comparison, find
+    from backfill_assets.explain.movement import movements
+
+    _require_suffix(output, ".md", ".html", ".htm")
+    with session.open() as ws:
+        backfill = find(ws, subject)
+        if not backfill.change:
+            raise UsageError(
+                f"{backfill.id} has no candidate, so there is nothing to tell. See `backfill show {backfill.id}`."
+            )
+        comparison = Comparison.of(ws, backfill)
+        moving = movements(comparison)
+        title, blocks = note.title(comparison, moving), list(note.blocks(comparison, moving))
+        text = document.markdown([document.Heading(title), *blocks]) + "\n"
+        if output:
+            page.save(
+                ws, output, text if output.suffix.lower() == ".md" else page.html(title, ws.settings.name, blocks)
+            )
+        if session.json:
+            about = {"backfill": backfill.id, "release": backfill.release, "kind": note.kind(comparison, moving)}
+            return session.emit(about | {"title": title, "markdown": text, "path": output})
+    return say(f"Wrote {output}.") if output else _show([document.Heading(title), *blocks])
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[RELEASE | ID]")
+@pass_session
+def manifest(session: Session, subject: str | None) -> None:
+    """Print a release's manifest: its files, SQL, findings and approvals.
+
+    \b
+    backfill manifest 4 > release-4.json
+    """
+    from backfill_assets.explain.comparison import find
+    from backfill_assets.explain.manifest import manifest
+
+    with session.open() as ws:
+        if not (live := ws.ledger.head()[0]):
+            raise UsageError("Nothing is published yet. Start with `backfill run`.")
+        backfill = find(ws, subject or str(live))
+        if not backfill.release:
+            raise UsageError(
+                f"Only a release has a manifest, and {backfill.id} is not published. See `backfill show {backfill.id}`."
+            )
+        click.echo(json.dumps(manifest(ws.ledger, backfill.release), indent=2))
+
+
+def _require_suffix(path: Path | None, *suffixes: str) -> None:
+    """Also keeps a slip of the hand from writing over a model or the warehouse."""
+    if path and path.suffix.lower() not in suffixes:
+        raise UsageError(
+            f"{path.name} must end in {' or '.join(each for each in suffixes if each != '.htm')}. Rename it."
+        )
+
+
+def _show(blocks: Iterable[Block], indent: int = 0) -> None:
+    """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
+    from backfill_assets.cli import render
+    from backfill_assets.explain import document as d
+
+    margin, is_joined = " " * indent, True
+    for block in blocks:
+        if isinstance(block, d.Table) and not block.rows:
+            continue
+        if not is_joined and not isinstance(block, d.Aside | d.Code):
+            render.say()
+        is_joined = isinstance(block, d.Heading)
+        match block:
+            case d.Heading(text):
+                render.say(margin + text, bold=True)
+            case d.Text(text) | d.Aside(text):
+                render.say(margin + text)
+            case d.Facts(pairs):
+                render.table([], pairs, indent + 2)
+            case d.Table(header, rows):
+                render.table(header, rows, indent + 2, right=block.numeric)
+            case d.Code(text, language):
+                for line in text.splitlines():
+                    render.say(
+                        f"{margin}  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None
+                    )
+            case d.Callout(tone, title, text, inner):
+                render.say(f"{margin}{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
+                _show(inner, indent)
+            case d.Fold(title, inner):
+                render.say(margin + title, "cyan")
+                _show(inner, indent)

@@ -1,0 +1,204 @@
+"""What lies behind a change: the delivered files, the edits to the logic, and the people who signed for it."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from backfill_assets import sql
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.explain.movement import Movement
+from backfill_assets.landing.catalog import Catalog
+from backfill_assets.ledger import batches, events
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.batches import Batch, batch_of, is_moved
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger.versions import Version
+from backfill_assets.project.logic import Logic
+from backfill_assets.store import views
+
+Scope = Literal["all history", "from a date", "migration", "new table", "removed"]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The part of a batch that one side has and the other lacks."""
+
+    batch: Batch
+    is_withdrawn: bool
+    rows: int
+    days: frozenset[date]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A change to one table's logic."""
+
+    table: str
+    scope: Scope
+    since: date | None
+    old: Logic | None
+    new: Logic | None
+
+    def __str__(self) -> str:
+        return {
+            "all history": f"{self.table} has new logic, which restates all history.",
+            "from a date": f"{self.table} has new logic from {self.since} on; earlier days keep the old.",
+            "migration": f"{self.table} is a migration: a new series beside {self.old and self.old.table}, which stays.",
+            "new table": f"{self.table} is a new table.",
+            "removed": f"{self.table} is removed.",
+        }[self.scope]
+
+    @property
+    def patch(self) -> str:
+        """The edit, as a unified diff."""
+        lines = difflib.unified_diff(_text(self.old).splitlines(), _text(self.new).splitlines(), lineterm="", n=2)
+        return "\n".join(list(lines)[2:])
+
+
+@dataclass(frozen=True)
+class Signature:
+    action: str
+    by: str
+    at: str
+    owners: list[str]
+    """On whose behalf."""
+    check: str | None
+    """For a waiver: what was waived."""
+    note: str | None
+
+
+def deliveries(comparison: Comparison) -> list[Delivery]:
+    """Every delivery that comes in or goes out."""
+    return [each for source, ids in _differing(comparison) for each in _by_batch(comparison, source, ids)]
+
+
+def deliveries_behind(movement: Movement) -> list[Delivery]:
+    """Those of them that changed rows from which the moved days are built. A replay that lost everywhere is not one."""
+    comparison, model = movement.comparison, movement.metric.model
+    moved = {each.period.first for each in movement.daily} or set(movement.changed)
+    needs, start = comparison.new.graph.needs({model: moved}), comparison.new.graph.first
+    found = []
+    for source, ids in _differing(comparison) if moved else ():
+        staging = f"staging.{source.source}"
+        days = comparison.changed(staging) & (needs.get(staging, set()) | (moved if needs.get(staging) else set()))
+        if source.reading.kind == "dimension" and max(moved) >= start:
+            days = frozenset(day for day in days if day <= max(moved))
+        direct = {id for id in ids if source.day(id, start) in days}
+        # A row that takes its key to another day changes the day that it left.
+        away = {
+            id
+            for id in ids
+            if is_moved(id) and any(source.day(other, start) in days for other in source.links.get(id, ()))
+        }
+        found += _by_batch(comparison, source, (away - direct) | _effective(comparison, source, direct))
+    return found
+
+
+def rewrites(comparison: Comparison, among: Collection[str] | None = None) -> list[Rewrite]:
+    """How each table's logic changes. A source's two tables share their settings, so staging speaks for both."""
+    old, new = comparison.old.graph.recipe, comparison.new.graph.recipe
+    found = []
+    for table in comparison.rewritten if old.logic else ():
+        if table.startswith("raw.") or (among is not None and table not in among):
+            continue
+        before = old.logic[table][-1].logic if table in old.logic else None
+        if table not in new.logic:
+            found.append(Rewrite(table, "removed", None, before, None))
+            continue
+        since, after = new.logic[table][-1]
+        follows = old.series.get(after.declared_as, after.declared_as)
+        if before is None and follows in old.logic:
+            found.append(Rewrite(table, "migration", None, old.logic[follows][-1].logic, after))
+        elif before is None:
+            found.append(Rewrite(table, "new table", None, None, after))
+        else:
+            # Taking a dated entry away again also changes the days from its date on, and no others.
+            kept = {(day, logic.version) for day, logic in old.logic[table]}
+            since = min(day for day, _ in kept ^ {(day, logic.version) for day, logic in new.logic[table]})
+            is_dated = since > date.min
+            found.append(
+                Rewrite(table, "from a date" if is_dated else "all history", since if is_dated else None, before, after)
+            )
+    return found
+
+
+def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
+    """The approvals and waivers that cleared something."""
+    found = []
+    for event in events.log(ledger, ["approved", "waived"], backfill.number):
+        cleared = [each for each in backfill.findings if each.cleared_by and each.key in event.data["signs"]]
+        if cleared:
+            owners = sorted({each.owner for each in cleared if each.owner})
+            found.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))
+    return found
+
+
+def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
+    """Each source that has slices on one side only, with those slices. Nothing is read anew to find them."""
+    ledger, ids = comparison.ws.ledger, frozenset().union(*comparison.slices)
+    for table in comparison.tables if ids else ():
+        logic = comparison.side_with(table).graph.logic(table)
+        if logic.kind == "raw" and logic.reading:
+            key = f"landed {logic.version} {batches.next_batch_id(ledger)}"
+            if key not in comparison.ws.cache:
+                known, contents = batches.all_batches(ledger, logic.source), batches.contents_of(ledger, logic.version)
+                comparison.ws.cache[key] = Catalog(logic.source, logic.reading, known, contents)
+            source: Catalog = comparison.ws.cache[key]
+            if own := source.slices.keys() & ids:
+                yield source, own
+
+
+def _by_batch(comparison: Comparison, source: Catalog, ids: Iterable[int]) -> list[Delivery]:
+    grouped = defaultdict(list)
+    for id in ids:
+        grouped[batch_of(id), id in comparison.slices[1]].append(source.slices[id])
+    return [
+        Delivery(
+            source.batches[batch], is_withdrawn, sum(each.rows for each in own), frozenset(each.day for each in own)
+        )
+        for (batch, is_withdrawn), own in sorted(grouped.items())
+    ]
+
+
+def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[int]:
+    """The slices of which a row wins on the side that admits them, or may be a tombstone that does."""
+    if source.reading.replaces or not ids:
+        return ids
+    ws, table, start = comparison.ws, f"staging.{source.source}", comparison.new.graph.first
+    old, new = comparison.old.versions(table), comparison.new.versions(table)
+    found = set()
+    for versions, own in zip((new, old), (ids & each for each in comparison.slices), strict=True):
+        if scan := views.files_of(
+            ws.store, (versions[day] for day in {source.day(id, start) for id in own} & versions.keys())
+        ):
+            winning = {row["_batch"] for row in sql.rows(ws.db, f"SELECT DISTINCT _batch FROM {scan}")}
+            found |= {id for id in own if batch_of(id) in winning}
+    deleting = {
+        day for day in {source.day(id, start) for id in ids} if _deleted(old.get(day)) != _deleted(new.get(day))
+    }
+    return found | {id for id in ids if source.day(id, start) in deleting}
+
+
+def _deleted(version: Version | None) -> int:
+    return version.detail.get("account", {}).get("deleted", 0) if version else 0
+
+
+def _text(logic: Logic | None) -> str:
+    """All that decides a table's rows, as lines to compare."""
+    if logic is None:
+        return ""
+    if logic.reading:
+        import yaml
+
+        settings = logic.reading.model_dump(mode="json", exclude_defaults=True)
+        return yaml.safe_dump({"project timezone": logic.timezone, **settings}, sort_keys=False, allow_unicode=True)
+    views = [f"-- view {name}\n{text.strip()}" for name, text in logic.views.items()]
+    windows = [
+        f"-- reads {name} back {read.window.back}, ahead {read.window.ahead}"
+        for name, read in logic.inputs.items()
+        if read.window.is_wide
+    ]
+    return "\n".join([f"-- built {logic.kind}, in {logic.timezone}", *windows, *views, logic.text.strip()])

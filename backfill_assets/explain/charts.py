@@ -1,0 +1,158 @@
+"""A metric's charts, as SVG that needs no script, font or network."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import pygal
+from pygal.style import Style
+
+from backfill_assets.checks import figures
+from backfill_assets.days import WHOLE
+from backfill_assets.explain.document import Chart, printable
+from backfill_assets.explain.movement import Movement, Shift
+from backfill_assets.project.base import allowed
+from backfill_assets.project.periods import Period
+
+CONTEXT = 7
+"""The unchanged periods shown on each side of a change."""
+MOST_DOTS, MOST_SEGMENTS = 62, 5
+BEFORE, AFTER, BAND = "#8a94a3", "#1d5fd1", "#cdebd6"
+SEGMENTS = ("#1d5fd1", "#d9730d", "#8a3fc7", "#0f8b8d", "#c2255c")
+Band = Sequence[tuple[float, float, float]]
+"""Each point's x, and the least and the greatest value allowed there."""
+
+
+class _Banded(pygal.XY):  # type: ignore[misc]
+    """Lines over a shaded band, which pygal has no chart for."""
+
+    band: Band = ()
+
+    def _plot(self) -> None:
+        for x, low, high in self.band:
+            (left, top), (right, bottom) = self.view((x - 0.5, high)), self.view((x + 0.5, low))
+            size = {"width": right - left, "height": max(bottom - top, 1)}
+            self.svg.node(
+                self.nodes["plot"], "rect", x=left, y=top, fill=BAND, **size, **{"shape-rendering": "crispEdges"}
+            )
+        super()._plot()
+
+
+def series(movement: Movement) -> list[Shift]:
+    """The figures to plot: those of the changed periods, those between them, and a few around."""
+    ws = movement.comparison.ws
+    periods = figures.periods_of(ws, movement.metric.grain, movement.old.keys() | movement.new.keys())
+    every = sorted(set(periods.values()))
+    touched = [periods[day] for day in movement.changed if day in periods]
+    if not touched or WHOLE in periods:
+        return []
+    shown = set(every[max(every.index(touched[0]) - CONTEXT, 0) : every.index(touched[-1]) + CONTEXT + 1])
+    rest = {day: period for day, period in periods.items() if period in shown.difference(touched)}
+    return sorted([*movement.shifts, *movement.compare(rest, split=False)], key=lambda each: each.period)
+
+
+def levels(movement: Movement, shifts: Sequence[Shift]) -> Chart | None:
+    """The total before and after, with the tolerance around the figure before."""
+    totals, tolerance = [each for each in shifts if not each.segment], movement.metric.tolerance
+    lines = {"after": [each.new for each in totals], "before": [each.old for each in totals]}
+    band = [
+        (n, float(each.old - allowed(tolerance, each.old)), float(each.old + allowed(tolerance, each.old)))
+        for n, each in enumerate(totals)
+        if each.old is not None
+    ]
+    title = f"{movement.name} by {movement.metric.grain}, before and after"
+    return _draw(
+        title, [each.period for each in totals], dict(reversed(lines.items())), (BEFORE, AFTER), band, tolerance, ""
+    )
+
+
+def changes(movement: Movement, shifts: Sequence[Shift]) -> Chart | None:
+    """Each segment's change, in the tolerance's own unit, so that a breach is a point outside the band."""
+    tolerance = movement.metric.tolerance
+    is_share = tolerance.endswith("%") or not Decimal(tolerance)
+    periods = sorted({each.period for each in shifts})
+    values: dict[str, dict[Period, Decimal]] = {}
+    is_segmented = any(each.segment for each in shifts)
+    for each in shifts:
+        value = (each.share and each.share * 100) if is_share else each.change
+        if each.old is not None and value is not None and bool(each.segment) == is_segmented:
+            values.setdefault(", ".join(part or "(null)" for part in each.segment) or "change", {})[each.period] = value
+    if not any(any(line.values()) for line in values.values()):
+        return None
+    largest = sorted(values, key=lambda name: -max(map(abs, values[name].values())))[:MOST_SEGMENTS]
+    lines = {name: [values[name].get(period) for period in periods] for name in sorted(largest)}
+    limit, direction = float(tolerance.removesuffix("%")), movement.metric.direction
+    band = [(n, -limit * (direction != "up"), limit * (direction != "down")) for n in range(len(periods))]
+    which = f", the {MOST_SEGMENTS} segments that move most" if len(values) > MOST_SEGMENTS else ""
+    return _draw(f"Change in {movement.name}{which}", periods, lines, SEGMENTS, band, tolerance, "%" * is_share)
+
+
+def _draw(
+    title: str,
+    periods: Sequence[Period],
+    lines: dict[str, list[Decimal | None]],
+    colours: Sequence[str],
+    band: Band,
+    tolerance: str,
+    unit: str,
+) -> Chart | None:
+    drawn = [
+        (name, line, colour) for (name, line), colour in zip(lines.items(), colours, strict=False) if set(line) - {None}
+    ]
+    values = [float(value) for _, line, _ in drawn for value in line if value is not None]
+    if not values:
+        return None
+    values += [value for _, *limits in band for value in limits]
+    margin = (max(values) - min(values)) * 0.06 or abs(values[0]) * 0.1 or 1
+    step = math.ceil(len(periods) / 6)
+    chart = _Banded(
+        title=printable(title),
+        width=640,
+        height=280,
+        margin=10,
+        margin_right=28,
+        js=[],
+        explicit_size=True,
+        style=_style([*(colour for *_, colour in drawn), BAND]),
+        legend_at_bottom=True,
+        legend_at_bottom_columns=len(drawn) + bool(band),
+        truncate_legend=18,
+        truncate_label=-1,
+        show_dots=len(periods) <= MOST_DOTS,
+        dots_size=3,
+        xrange=(-0.5, len(periods) - 0.5),
+        range=(min(values) - margin, max(values) + margin),
+        max_scale=7,
+        min_scale=3,
+        allow_interruptions=True,
+        value_formatter=lambda value: f"{value:,.10g}{unit}",
+        x_labels=[{"value": n, "label": printable(periods[n].name)} for n in range(0, len(periods), step)],
+    )
+    chart.band = band
+    for name, line, _ in drawn:
+        points = [(n, None if value is None else float(value)) for n, value in enumerate(line)]
+        chart.add(printable(name), points, stroke_style={"width": 2 if len(periods) <= MOST_DOTS else 1})
+    if band:
+        chart.add(f"tolerance {tolerance}", [])
+    return Chart(title, chart.render())
+
+
+def _style(colours: Sequence[str]) -> Any:
+    return Style(
+        background="#fff",
+        plot_background="#fff",
+        foreground="#4a5361",
+        foreground_strong="#1c2330",
+        foreground_subtle="#d5d9e0",
+        guide_stroke_color="#e3e6eb",
+        major_guide_stroke_color="#e3e6eb",
+        opacity="1",
+        stroke_opacity="1",
+        colors=colours,
+        font_family="system-ui, sans-serif",
+        title_font_size=14,
+        legend_font_size=13,
+        label_font_size=12,
+        major_label_font_size=12,
+    )

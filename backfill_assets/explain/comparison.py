@@ -1,0 +1,188 @@
+"""Two sides to compare: a release, and a later release or a candidate. Each loads only what is asked of it."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from backfill_assets.build.candidate import changed_days
+from backfill_assets.checks import figures
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger import backfills, schema, versions
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.recipes import Recipe, stamp
+from backfill_assets.ledger.releases import Change, Outline, Release
+from backfill_assets.ledger.versions import Days, Version
+from backfill_assets.plan.graph import Graph
+from backfill_assets.project.contracts import Metric
+from backfill_assets.release.decisions import release_number
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Side:
+    ws: Workspace
+    release: Release
+    change: Change | None = None
+    """Set for a candidate: its difference from `release`."""
+    _tables: dict[str, Days] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, ws: Workspace, number: int) -> "Side":
+        return cls(ws, Release(ws.ledger, number))
+
+    @property
+    def outline(self) -> Outline:
+        return self.change.outline if self.change else self.release.summary.outline
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The tables and their logic. Its recipe lacks the slices, which are slow to load."""
+        return Graph(self.outline.recipe(self.ws.ledger, frozenset()))
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        admitted = self.release.recipe.admitted
+        if self.change:
+            admitted = (admitted | self.change.admitted) - self.change.dropped
+        return replace(self.graph.recipe, admitted=admitted)
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """A release's contracts as they were. A candidate's are the project's, where its tables can give them."""
+        published = self.release.summary.metrics
+        if not self.change:
+            return published
+        found = {}
+        for name, metric in figures.series(self.ws, self.graph.recipe, published).items():
+            choices = [metric, figures.redefined(metric, published.get(name, metric))]
+            if usable := next(filter(self.can_compute, choices), None):
+                found[name] = usable
+        return found
+
+    def can_compute(self, metric: Metric) -> bool:
+        table = self.versions(metric.model)
+        return bool(table) and not figures.problem(self.ws, metric, table)
+
+    def versions(self, table: str) -> Days:
+        if table not in self._tables:
+            self._tables[table] = self._load(table) if table in self.outline.logic else {}
+        return self._tables[table]
+
+    def upstream(self, table: str) -> list[str]:
+        """A table and all that it is built from, sources first."""
+        found = {table}
+        for each in reversed(self.graph.order):
+            if each in found:
+                found.update(self.graph.upstream(each))
+        return [each for each in self.graph.order if each in found]
+
+    def _load(self, table: str) -> dict[date, Version]:
+        ledger, placed, number = self.ws.ledger, schema.placements, self.release.number
+        query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id)
+        query = query.where(placed.c.name == table, placed.c.since <= number, placed.c.until > number)
+        found = {each.day: each for each in map(versions.from_row, ledger.read(query))}
+        edits = self.change.versions.get(table, {}) if self.change else {}
+        known = versions.by_id(ledger, filter(None, edits.values()))
+        for day, id in edits.items():
+            if id in known:
+                found[day] = known[id]
+            elif id:
+                raise UsageError(
+                    "This candidate's files were freed by `backfill gc`. Run the backfill again to see it."
+                )
+            elif day not in self.graph.days(table):  # a day that failed to build has not lost its rows
+                found.pop(day, None)
+        return found
+
+
+@dataclass
+class Comparison:
+    old: Side
+    new: Side
+    backfill: Backfill | None = None
+    """The one backfill that leads from the old side to the new, if one does."""
+    where: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, ws: Workspace, backfill: Backfill) -> "Comparison":
+        """A backfill that has no candidate yet is compared as changing nothing."""
+        old = Side.of(ws, backfill.change.base if backfill.change else ws.ledger.head()[0])
+        new = Side.of(ws, backfill.release) if backfill.release else Side(ws, old.release, backfill.change)
+        return cls(old, new, backfill, backfill.request.where)
+
+    @classmethod
+    def between(cls, ws: Workspace, old: int, new: int) -> "Comparison":
+        if new == old + 1:
+            return cls.of(ws, backfill_of(ws, new))
+        return cls(Side.of(ws, old), Side.of(ws, new))
+
+    @property
+    def ws(self) -> Workspace:
+        return self.old.ws
+
+    @property
+    def tables(self) -> list[str]:
+        """The tables of either side, each after those it reads."""
+        layers = {"raw": 0, "staging": 1}
+        names = dict.fromkeys([*self.new.graph.order, *self.old.graph.order])
+        return sorted(names, key=lambda table: layers.get(table.partition(".")[0], 2))
+
+    def side_with(self, table: str) -> Side:
+        return self.new if table in self.new.outline.logic else self.old
+
+    def changed(self, table: str) -> frozenset[date]:
+        """The days on which a table's rows differ."""
+        if self.backfill:
+            return self.backfill.change.changed.get(table, frozenset()) if self.backfill.change else frozenset()
+        return changed_days({table: self.old.versions(table)}, {table: self.new.versions(table)}).get(
+            table, frozenset()
+        )
+
+    @cached_property
+    def slices(self) -> tuple[frozenset[int], frozenset[int]]:
+        """The slices that only the new side admits, and those that only the old side does."""
+        if self.backfill and self.backfill.change:
+            return self.backfill.change.admitted, self.backfill.change.dropped
+        old, new = self.old.recipe.admitted, self.new.recipe.admitted
+        return new - old, old - new
+
+    @cached_property
+    def rewritten(self) -> list[str]:
+        """The tables whose logic differs, or that only one side has."""
+        old, new = self.old.graph.recipe.logic, self.new.graph.recipe.logic
+        return [table for table in self.tables if stamp(old.get(table, ())) != stamp(new.get(table, ()))]
+
+    @property
+    def new_days(self) -> frozenset[date]:
+        return self.new.outline.days - self.old.outline.days
+
+    @property
+    def lost_days(self) -> frozenset[date]:
+        return self.old.outline.days - self.new.outline.days
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of the new side was built, so that what did not change in it would not change."""
+        if not (backfill := self.backfill):
+            return True
+        is_broken = any(each.check in {"build", "compile", "rebase"} for each in backfill.blocking)
+        return bool(backfill.change) and not (backfill.request.is_preview or is_broken)
+
+
+def backfill_of(ws: Workspace, release: int) -> Backfill:
+    return backfills.get(ws.ledger, Release(ws.ledger, release).summary.backfill)
+
+
+def find(ws: Workspace, subject: str | None) -> Backfill:
+    """A backfill by its id (`b7`), or by its release's number or name. By default, the newest that has a candidate."""
+    if subject is None:
+        waiting = [each for each in backfills.in_state(ws.ledger, "held", "failed") if each.change]
+        if not (waiting or ws.ledger.head()[0]):
+            raise UsageError("Nothing is published yet, and nothing waits. Start with `backfill run`.")
+        return waiting[-1] if waiting else backfill_of(ws, ws.ledger.head()[0])
+    if re.fullmatch(r"[bB]\d+", subject):
+        return backfills.get(ws.ledger, subject)
+    return backfill_of(ws, release_number(ws, subject))

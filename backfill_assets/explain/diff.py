@@ -1,0 +1,202 @@
+"""The diff of two sides, for people and as JSON: figures per period and segment, then rows by key."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from backfill_assets.days import WHOLE, describe
+from backfill_assets.explain import causes, sections, words
+from backfill_assets.explain.causes import Delivery, Rewrite
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, Table, Text
+from backfill_assets.explain.movement import Movement, Shift, movements
+from backfill_assets.explain.rows import KINDS, Profile, Sample, TableDiff, diff_tables
+from backfill_assets.explain.sections import cell
+from backfill_assets.explain.words import figure, signed
+from backfill_assets.release.outcome import days_to_json
+
+
+def blocks(comparison: Comparison, *, most: int = 12, samples: int = 2, only: Collection[str] = ()) -> Iterator[Block]:
+    yield from sections.scope(comparison)
+    moving = [each for each in movements(comparison) if not only or each.metric.model in only]
+    if moving:
+        yield Heading("Figures")
+        yield from sections.overview(comparison, moving)
+    for each in moving:
+        if each.is_restated:
+            yield Fold(f"{each.name} by {each.metric.grain}", list(sections.figures(each, most)))
+    yield Heading("Rows")
+    yield from tables(comparison, diff_tables(comparison, samples, only), raw=bool(only))
+
+
+def title(comparison: Comparison) -> str:
+    old, new, backfill = comparison.old.release.number, comparison.new.release.number, comparison.backfill
+    before = f"release {old}" if old else "nothing"
+    if backfill and not backfill.release:
+        return f"From {before} to the candidate of {backfill.id} ({backfill.state})"
+    return f"From {before} to release {new}" + (f" ({backfill.id})" if backfill else "")
+
+
+def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = False) -> Iterator[Block]:
+    """A line for each table, then its detail. Raw tables only grow as files land, so their detail is left out."""
+    if not diffs:
+        yield Text("No row differs." if comparison.is_whole else "No row differs in what was built.")
+        return
+    rows = [
+        [
+            each.table,
+            "whole" if WHOLE in each.days else figure(len(each.days)),
+            _pair(each.old.rows, each.new.rows),
+            _pair(each.old.keys, each.new.keys) if each.key else Number("no key"),
+            *(
+                Number(figure(each.counts[kind]) if each.counts[kind] else "")
+                for kind in ("added", "removed", "changed", "moved", "duplicated")
+            ),
+        ]
+        for each in diffs
+    ]
+    header = ["table", "days", "rows", "distinct keys", "added", "removed", "changed", "moved", "duplicated keys"]
+    yield Table(header, rows).trimmed()
+    yield Aside("Counts are over the days that differ. A moved row is on another day than it was.")
+    for each in diffs:
+        yield from _warnings(each)
+    for each in diffs:
+        if raw or not each.table.startswith("raw."):
+            by = f"by {', '.join(each.key)}" if each.key else "no key, so compared as whole rows"
+            yield Fold(f"{each.table} ({by}): {describe(each.days, 2)}", list(_detail(each)))
+
+
+def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] = ()) -> dict[str, Any]:
+    backfill = comparison.backfill
+    return {
+        "from": comparison.old.release.number or None,
+        "to": None if backfill and not backfill.release else comparison.new.release.number,
+        "backfill": backfill and backfill.id,
+        "status": backfill and backfill.state,
+        "where": dict(comparison.where),
+        "complete": comparison.is_whole,
+        "logic": [rewrite_to_json(each) for each in causes.rewrites(comparison)],
+        "files": [delivery_to_json(each) for each in causes.deliveries(comparison)],
+        "metrics": {
+            each.name: {
+                "grain": each.metric.grain,
+                "overall": each.total and shift_to_json(each, each.total),
+                "figures": [shift_to_json(each, shift) for shift in each.shifts],
+                "days": days_to_json({shift.period.first for shift in each.daily}),
+            }
+            for each in movements(comparison)
+            if each.changed and (not only or each.metric.model in only)
+        },
+        "tables": {each.table: _table_to_json(each) for each in diff_tables(comparison, samples, only)},
+    }
+
+
+def shift_to_json(movement: Movement, shift: Shift) -> dict[str, Any]:
+    return {
+        "period": shift.period.name,
+        "segment": dict(zip(movement.metric.by, shift.segment, strict=False)),
+        "before": shift.old,
+        "after": shift.new,
+        "change": shift.change,
+        "data": shift.data,
+        "logic": shift.logic,
+    }
+
+
+def delivery_to_json(delivery: Delivery) -> dict[str, Any]:
+    batch = delivery.batch
+    return {
+        "batch": batch.id,
+        "source": batch.source,
+        "path": batch.path,
+        "sha256": batch.sha256,
+        "landed_at": batch.landed_at,
+        "withdrawn": delivery.is_withdrawn,
+        "rows": delivery.rows,
+        "days": days_to_json(delivery.days),
+    }
+
+
+def rewrite_to_json(rewrite: Rewrite) -> dict[str, Any]:
+    return {"table": rewrite.table, "scope": rewrite.scope, "from_date": rewrite.since, "patch": rewrite.patch}
+
+
+def _table_to_json(diff: TableDiff) -> dict[str, Any]:
+    return {
+        "days": days_to_json(diff.days),
+        "key": diff.key,
+        **{kind: diff.counts[kind] for kind in KINDS},
+        "before": asdict(diff.old),
+        "after": asdict(diff.new),
+        "schema": {name: {"before": old, "after": new} for name, (old, new) in diff.schema_changes.items()},
+        "columns": {
+            each.name: {"rows": each.rows, "up": each.up, "down": each.down, "offsets": each.offsets}
+            for each in diff.columns
+        },
+        "samples": [{"kind": each.kind, "before": each.old, "after": each.new} for each in diff.samples],
+    }
+
+
+def _warnings(diff: TableDiff) -> Iterator[Block]:
+    if n := diff.counts["duplicated"]:
+        text = f"{diff.table} has {n:,} {'key' if n == 1 else 'keys'} with several rows. Such rows cannot be paired, so none counts as a match."
+        yield Callout("fail", "Duplicate keys.", text)
+    for each in diff.columns:
+        if each.offsets and each.up and each.down:
+            text = f"In {diff.table}, {each.name} rises by {figure(each.up)} in some rows and falls by {figure(-each.down)} in others."
+            yield Callout("warn", "Offsetting changes.", text)
+    if changes := diff.schema_changes:
+        said = (
+            f"{name} is added"
+            if old is None
+            else f"{name} is dropped"
+            if new is None
+            else f"{name} goes from {old} to {new}"
+            for name, (old, new) in changes.items()
+        )
+        yield Callout(
+            "info",
+            "Columns.",
+            f"In {diff.table}, {words.listed(said, 12)}. Rows are compared on the columns that both sides have.",
+        )
+
+
+def _detail(diff: TableDiff) -> Iterator[Block]:
+    changes = {each.name: each for each in diff.columns}
+    rows = []
+    for name in diff.new.types | diff.old.types:
+        change, nulls = changes.get(name), [_null_rate(side, name) for side in (diff.old, diff.new)]
+        has_nulls = diff.old.nulls.get(name) or diff.new.nulls.get(name)
+        if change or has_nulls or name in diff.schema_changes:
+            counts = (
+                [figure(change.rows) if change.rows else "", signed(change.up), signed(change.down)]
+                if change
+                else [""] * 3
+            )
+            rows.append([name, *counts, Number(" → ".join(dict.fromkeys(nulls)))])
+    if rows:
+        yield Table(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
+    names = list(diff.new.types | diff.old.types)
+    if diff.samples:
+        yield Table(["sample", *names], [row for each in diff.samples for row in _sample(each, names)])
+
+
+def _sample(sample: Sample, names: Sequence[str]) -> Iterator[list[str]]:
+    if sample.kind in {"changed", "moved"}:
+        [old], [new] = sample.old, sample.new
+        values = ([cell(row[name]) for row in (old, new) if name in row] for name in names)
+        yield [sample.kind, *(each[0] if len(set(each)) == 1 else " → ".join(each) for each in values)]
+        return
+    for side, rows in (("before", sample.old), ("after", sample.new)):
+        label = f"duplicated, {side}" if sample.kind == "duplicated" else sample.kind
+        yield from ([label, *(cell(row.get(name, "")) for name in names)] for row in rows)
+
+
+def _null_rate(side: Profile, name: str) -> str:
+    if name not in side.nulls or not side.rows:
+        return "none"
+    return f"{100 * side.nulls[name] / side.rows:.3g}%"
+
+
+def _pair(old: int | None, new: int | None) -> Number:
+    return figure(new) if old == new else Number(f"{figure(old)} → {figure(new)}")

@@ -1,0 +1,152 @@
+"""What an explanation is made of. One list of blocks is shown on a terminal, as Markdown or as HTML.
+
+Blocks hold plain text, never markup, so each renderer escapes all of it and users' text stays text.
+"""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+Tone = Literal["pass", "warn", "hold", "fail", "info"]
+
+
+class Number(str):
+    """A formatted figure. Its column is aligned to the right."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    has_commands: bool = False
+    """Whether backticks mark commands. Never set for users' text."""
+
+
+@dataclass(frozen=True)
+class Aside:
+    """A caption, or a remark that can be skipped."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+    as_tiles: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @property
+    def numeric(self) -> list[int]:
+        return [n for n in range(len(self.header)) if any(isinstance(row[n], Number) for row in self.rows)]
+
+    def trimmed(self) -> "Table":
+        """Without the columns that are empty in every row."""
+        kept = [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]
+        return Table([self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    description: str
+    svg: bytes
+
+    @property
+    def uri(self) -> str:
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
+
+
+@dataclass(frozen=True)
+class Callout:
+    tone: Tone
+    title: str
+    text: str = ""
+    blocks: Sequence["Block"] = ()
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that a page keeps shut until it is asked for."""
+
+    title: str
+    blocks: Sequence["Block"]
+    is_open: bool = False
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Only a page can show it."""
+
+    days: dict[date, tuple[str, str]]
+    """Each day's state, and what to say of it."""
+    legend: dict[str, str]
+
+
+Block = Heading | Text | Aside | Facts | Table | Code | Chart | Callout | Fold | Calendar
+
+
+def markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(_markdown(blocks))
+
+
+def printable(text: str) -> str:
+    """Control characters spelt out: XML forbids them, and terminals obey them."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def _markdown(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Heading(text, level):
+                yield f"{'#' * level} {_escaped(text)}"
+            case Text(text, True):
+                parts = " ".join(text.split()).split("`")
+                yield "".join(f"`{part}`" if n % 2 else _inline(part) for n, part in enumerate(parts))
+            case Text(text) | Aside(text):
+                yield _escaped(text)
+            case Facts(pairs):
+                yield "\n".join(f"- **{_escaped(label)}:** {_escaped(value)}" for label, value in pairs)
+            case Table(header, rows) if rows:
+                rule = ["---:" if n in block.numeric else "---" for n in range(len(header))]
+                lines = [[*map(_escaped, header)], rule, *([*map(_escaped, row)] for row in rows)]
+                yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+            case Code(text, language):
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                yield f"{fence}{language}\n{printable(text)}\n{fence}"
+            case Chart(description):
+                yield f"![{_escaped(description)}]({block.uri})"
+            case Callout(_, title, text, inner):
+                yield f"**{_escaped(title)}** {_escaped(text)}".rstrip()
+                yield from _markdown(inner)
+            case Fold(title, inner):
+                yield f"#### {_escaped(title)}"
+                yield from _markdown(inner)
+
+
+def _inline(text: str) -> str:
+    # An underscore inside a word is not emphasis, and names such as daily_revenue read better without a backslash.
+    return re.sub(r"[\\`*\[\]<>|#~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
+
+
+def _escaped(text: str) -> str:
+    """One line that Markdown shows as it is, even at the start of a paragraph."""
+    line = _inline(" ".join(text.split()))
+    return re.sub(r"^(\d*)([.)](?= |$)|(?<!\d)[-+](?=[ -]|$))", r"\1\\\2", line)

@@ -1,0 +1,186 @@
+"""One key of a source: every version of it that was delivered, and why the winner won."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import duckdb
+import sqlalchemy as sa
+
+from backfill_assets import sql
+from backfill_assets.build import staging
+from backfill_assets.errors import UsageError, suggest
+from backfill_assets.explain import words
+from backfill_assets.explain.comparison import Side
+from backfill_assets.explain.document import Block, Callout, Number, Table
+from backfill_assets.explain.sections import cell
+from backfill_assets.landing.catalog import Catalog, catalog
+from backfill_assets.ledger import events, schema
+from backfill_assets.ledger.batches import Batch
+from backfill_assets.project.sources import Reading
+from backfill_assets.workspace import Workspace
+
+Fate = Literal["wins", "loses", "repeat", "pending", "declined"]
+
+
+@dataclass(frozen=True)
+class Delivered:
+    batch: Batch
+    row: int
+    values: sql.Row
+    fate: Fate
+    why: str
+    release: int | None
+    """The first release that admitted it."""
+
+
+def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = None) -> list[Delivered]:
+    """In the order of delivery, as a release (by default the live one) judged them."""
+    side, name = Side.of(ws, release or ws.ledger.head()[0]), name.removeprefix("staging.").removeprefix("raw.")
+    if f"raw.{name}" not in side.outline.logic:
+        sources = [table.removeprefix("raw.") for table in side.outline.logic if table.startswith("raw.")]
+        raise UsageError(f"No source {name} is published. {suggest(name, sources) if sources else 'Run first.'}")
+    source = catalog(ws, side.graph.logic(f"raw.{name}"))
+    with ws.writing():
+        condition = _condition(ws, source, key)
+        rows = _landed(ws, source, condition)
+        judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
+    rules, since = events.rules(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
+    found = []
+    for row in rows:
+        fate: Fate
+        if row["_slice"] in side.recipe.admitted:
+            fate, why = _fate(source, row, rows, judged)
+        elif decision := rules.declines(row["_slice"]):
+            fate, why = "declined", f"{decision.action} by {decision.by}"
+        else:
+            fate, why = "pending", f"not admitted in release {side.release.number}"
+        values = {column: row[column] for column in source.reading.types}
+        found.append(Delivered(source.batches[row["_batch"]], row["_row"], values, fate, why, since.get(row["_slice"])))
+    return found
+
+
+def blocks(name: str, key: Sequence[str], found: Sequence[Delivered]) -> Iterator[Block]:
+    subject = f"{', '.join(key)} of {name}"
+    if not found:
+        yield Callout("info", f"No delivery has a row for {subject}.")
+        return
+    winners = [each for each in found if each.fate == "wins"]
+    said = f"The row from {winners[0].batch.path} wins: {winners[0].why}." if len(winners) == 1 else ""
+    yield Callout(
+        "info",
+        f"{subject} was delivered {'once' if len(found) == 1 else f'{len(found)} times'}.",
+        said if winners else "None of them is published.",
+    )
+    # Values that every version shares would only make the table wider.
+    names = [
+        column for column in found[0].values if len(found) == 1 or len({each.values[column] for each in found}) > 1
+    ]
+    rows = [
+        [
+            each.fate,
+            *(cell(each.values[column]) for column in names),
+            each.batch.path,
+            Number(each.release or ""),
+            each.why,
+        ]
+        for each in found
+    ]
+    yield Table(["", *names, "delivered in", "release", "why"], rows)
+    if same := [f"{column} = {cell(value)}" for column, value in found[0].values.items() if column not in names]:
+        yield Callout("info", "In all of them:", ", ".join(same))
+
+
+def to_json(found: Sequence[Delivered]) -> list[dict[str, Any]]:
+    return [
+        vars(each) | {"batch": each.batch.id, "path": each.batch.path, "landed_at": each.batch.landed_at}
+        for each in found
+    ]
+
+
+def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
+    reading = source.reading
+    if not reading.key:
+        raise UsageError(f"{source.source} has no key. Find its rows with: backfill query 'FROM raw.{source.source}'")
+    if len(key) != len(reading.key):
+        raise UsageError(
+            f"The key of {source.source} is {', '.join(reading.key)}. Give --key once for each, in that order."
+        )
+    terms = []
+    for column, value in zip(reading.key, key, strict=True):
+        typed = f"{sql.literal(value)}::{reading.types[column]}"
+        try:
+            sql.value(ws.db, f"SELECT {typed}::VARCHAR")
+        except duckdb.ConversionException:
+            raise UsageError(
+                f"{column} is a {reading.columns[column].type}, and {value!r} is not one. Correct it."
+            ) from None
+        terms.append(f"{sql.name(column)} = {typed}")
+    return " AND ".join(terms)
+
+
+def _landed(ws: Workspace, source: Catalog, condition: str) -> list[sql.Row]:
+    files = source.files(source.slices)
+    columns = ", ".join(f"{sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in source.reading.types)
+    query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(map(ws.store.path, files))} WHERE {condition}"
+    return sql.rows(ws.db, f"{query} ORDER BY _batch, _row") if files else []
+
+
+def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[tuple[int, int], tuple[bool, bool]]:
+    """Whether each distinct version wins, and is a tombstone. The build's own judge decides, on just the key's days."""
+    if not ids:
+        return {}
+    ws, admitted, start = side.ws, side.recipe.admitted, side.graph.first
+    slices = source.by_day(admitted, start, {source.day(id, start) for id in ids})
+    linked = source.linked((each.id for found in slices.values() for each in found), admitted)
+    staging.judge(ws, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
+    rows = ws.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
+    return {(batch, row): (wins, deleted) for batch, row, wins, deleted in rows}
+
+
+def _fate(
+    source: Catalog, row: sql.Row, rows: Sequence[sql.Row], judged: dict[tuple[int, int], tuple[bool, bool]]
+) -> tuple[Fate, str]:
+    reading = source.reading
+    if _place(row) not in judged:
+        return "repeat", "the same row again, which makes it no fresher"
+    wins, is_deleted = judged[_place(row)]
+    if reading.replaces:
+        return ("wins", "it is in the latest file for its day") if wins else ("loses", "a later file replaced its day")
+    rivals = [
+        each for each in rows if _place(each) in judged and each is not row and _same(reading.identity, each, row)
+    ]
+    authority = words.listed(reading.authority)
+    if wins:
+        is_tied = any(_same(reading.authority, each, row) for each in rivals)
+        why = (
+            "it is the only version"
+            if not rivals
+            else _tie(reading, source.batches[row["_batch"]])
+            if is_tied
+            else f"it has the highest {authority}"
+        )
+        return "wins", why + ", and it deletes the key" * is_deleted
+    is_tied = any(judged[_place(each)][0] and _same(reading.authority, each, row) for each in rivals)
+    same = f"the same {authority}, but " * bool(authority)
+    return "loses", f"{same}first seen before the winner" if is_tied else f"a lower {authority}"
+
+
+def _tie(reading: Reading, batch: Batch) -> str:
+    among = f" among those with the highest {words.listed(reading.authority)}" if reading.authority else ""
+    return f"it was {'reasserted' if batch.reasserts else 'first seen last'}{among}"
+
+
+def _place(row: sql.Row) -> tuple[int, int]:
+    return row["_batch"], row["_row"]
+
+
+def _same(columns: Sequence[str], one: sql.Row, other: sql.Row) -> bool:
+    return all(one[name] == other[name] for name in columns)
+
+
+def _first_admitted(ws: Workspace, batches: set[int]) -> dict[int, int]:
+    admitted = schema.admissions.c
+    query = sa.select(admitted.since, admitted.value).where(admitted.key.in_(map(str, batches)))
+    return {id: since for since, ids in ws.ledger.read(query.order_by(admitted.since.desc())) for id in json.loads(ids)}

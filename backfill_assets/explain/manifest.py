@@ -1,0 +1,95 @@
+"""A release's manifest: all that went into it, and who let it through.
+
+The ledger is its archive. It is made only of rows that were written by the time of the release and never change, so it
+is the same whenever it is asked for, whatever has become of the project's files, and its digest can be filed elsewhere.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from datetime import date
+from typing import Any
+
+from backfill_assets.days import runs
+from backfill_assets.explain.causes import signatures
+from backfill_assets.ledger import backfills, batches, events
+from backfill_assets.ledger.batches import batch_of
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger.recipes import Entry
+from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.versions import Days
+from backfill_assets.project.logic import digest
+
+FORMAT = 1
+
+
+def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
+    release = Release(ledger, number)
+    summary, recipe = release.summary, release.recipe
+    backfill = backfills.get(ledger, summary.backfill)
+    assert backfill.change is not None
+    log = events.log(ledger, backfill=backfill.number)
+    published = next(each.id for each in log if each.release == number)
+    slices = [
+        Counter(map(batch_of, each)) for each in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
+    ]
+    body = {
+        "format": FORMAT,
+        "release": number,
+        "published_at": summary.published_at,
+        "today": summary.today,
+        "backfill": backfill.id,
+        "kind": backfill.kind,
+        "restores": summary.restores,
+        "git_revision": summary.revision,
+        "dagster_launch": backfill.launch,
+        "parameters": backfill.request.model_dump(mode="json", exclude_defaults=True) | {"by": backfill.request.by},
+        "days": runs(recipe.days),
+        "batches": [
+            {
+                "batch": id,
+                **{name: getattr(batch, name) for name in ("source", "path", "sha256", "size", "landed_at")},
+                **dict(zip(("slices", "slices_added", "slices_removed"), (each[id] for each in slices), strict=True)),
+            }
+            for id, batch in batches.all_batches(ledger).items()
+            if any(id in each for each in slices)
+        ],
+        "tables": {
+            table: {
+                **_contents(release.tables[table]),
+                "changed_days": runs(summary.changed.get(table, ())),
+                "logic": [_logic(entry) for entry in timeline],
+            }
+            for table, timeline in sorted(recipe.logic.items())
+        },
+        "metrics": {
+            name: each.model_dump(mode="json", exclude_defaults=True) for name, each in summary.metrics.items()
+        },
+        "findings": [each.model_dump(mode="json", exclude_defaults=True) for each in backfill.findings],
+        "approvals": [vars(each) for each in signatures(ledger, backfill) if each.at <= summary.published_at],
+        "log": [
+            {"at": each.at, "action": each.action, "by": each.by, "note": each.note}
+            for each in log
+            if each.id <= published and each.action != "notified"
+        ],
+        "rollback": rollback_command(number),
+    }
+    text = json.dumps(body, default=str, sort_keys=True, separators=(",", ":"))
+    return {**json.loads(json.dumps(body, default=str)), "sha256": hashlib.sha256(text.encode()).hexdigest()}
+
+
+def rollback_command(release: int) -> str | None:
+    """The first release has nothing to go back to."""
+    return f'backfill rollback --to {release - 1} --by NAME --reason "undo release {release}"' if release > 1 else None
+
+
+def _contents(versions: Days) -> dict[str, Any]:
+    return {
+        "rows": sum(each.rows for each in versions.values()),
+        "fingerprint": digest([(day, each.content) for day, each in sorted(versions.items())]),
+    }
+
+
+def _logic(entry: Entry) -> dict[str, Any]:
+    since = None if entry.since == date.min else entry.since
+    return {"from_date": since, **entry.logic.model_dump(mode="json", exclude_defaults=True, exclude={"table"})}

@@ -1,0 +1,227 @@
+"""How a metric moves between two sides, and how much of that is due to data and how much to logic.
+
+The split has a third point, halfway: the new side's deliveries under the old side's logic. From the old figure to it is
+data, and from it to the new figure is logic, so the two amounts sum to the change whatever the metric's formula.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+from backfill_assets import sql
+from backfill_assets.build.builder import build
+from backfill_assets.checks import figures
+from backfill_assets.checks.figures import Figures, Move
+from backfill_assets.days import describe
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.recipes import Edit
+from backfill_assets.ledger.versions import Days
+from backfill_assets.plan import edits
+from backfill_assets.project.base import allowed
+from backfill_assets.project.contracts import Metric
+from backfill_assets.project.periods import Period
+
+Cause = Literal["data", "logic", "both"]
+ZERO = Decimal(0)
+
+
+@dataclass(frozen=True)
+class Shift(Move):
+    """One figure on both sides."""
+
+    data: Decimal | None = None
+    """The part of the change that is due to data. None if the change was not split."""
+
+    @property
+    def logic(self) -> Decimal | None:
+        return None if self.data is None else self.change - self.data
+
+    @property
+    def moved(self) -> bool:
+        return self.old != self.new or bool(self.data)
+
+    @property
+    def share(self) -> Decimal | None:
+        return self.change / abs(self.old) if self.old and self.new is not None else None
+
+    def exceeds(self, tolerance: str) -> bool:
+        return self.old is not None and (self.new is None or abs(self.change) > allowed(tolerance, self.old))
+
+
+@dataclass
+class Movement:
+    comparison: Comparison
+    name: str
+    metric: Metric
+    before: Metric | None
+    """What the old side is read with: the metric as it was, or the series that this one follows."""
+    period: Period | None = None
+    """Look at this period alone. By default, at each of the metric's own periods in which rows change."""
+    rebuild: bool = True
+    """Whether to build the halfway point when data and logic both change. If not, such a change is left unsplit."""
+
+    @property
+    def old(self) -> Days:
+        return self.comparison.old.versions(self.before.model) if self.before else {}
+
+    @property
+    def new(self) -> Days:
+        return self.comparison.new.versions(self.metric.model)
+
+    @property
+    def is_redefined(self) -> bool:
+        """Whether the formula was edited, or now reads another table."""
+        return self.before is not None and _formula(self.before) != _formula(self.metric)
+
+    @cached_property
+    def changed(self) -> list[date]:
+        """The days on which the figure may differ."""
+        every = self.is_redefined or not self.before
+        days = self.old.keys() | self.new.keys() if every else self.comparison.changed(self.metric.model)
+        return sorted(day for day in days if not self.period or self.period.first <= day <= self.period.last)
+
+    @cached_property
+    def cause(self) -> Cause:
+        comparison = self.comparison
+        if self.before is None:
+            return "logic" if comparison.old.release.number and self._is_rewritten else "data"
+        if not (self._is_rewritten or self.is_redefined):
+            return "data"
+        return "both" if any(comparison.slices) or comparison.new_days or comparison.lost_days else "logic"
+
+    @cached_property
+    def shifts(self) -> list[Shift]:
+        """The total and every segment of each period looked at, moved or not."""
+        return self.at(self.metric.grain) if self.period is None else self._together(self._scope, self.period)
+
+    @cached_property
+    def daily(self) -> list[Shift]:
+        """The figures that move, day by day."""
+        periods = figures.periods_of(self.comparison.ws, "day", self.changed)
+        is_same = self.period is None and self.metric.grain == "day"
+        return [each for each in (self.shifts if is_same else self.compare(periods, split=False)) if each.moved]
+
+    @cached_property
+    def overall(self) -> list[Shift]:
+        """The total and the segments over all the restated periods as one; if none is restated, over the new ones."""
+        moved = [each for each in self.shifts if each.moved] or self.shifts
+        restated = {each.period for each in self.shifts if each.old is not None} & {each.period for each in moved}
+        chosen = restated or {each.period for each in moved}
+        if len(chosen) < 2:
+            return [each for each in self.shifts if each.period in chosen]
+        days = [day for day, period in self.periods(self.metric.grain).items() if period in chosen]
+        name = describe(days, 2) if self.metric.grain == "day" else f"{min(chosen).name} to {max(chosen).name}"
+        return self._together(days, Period(min(days), max(days), name))
+
+    @property
+    def total(self) -> Shift | None:
+        return next((each for each in self.overall if not each.segment), None)
+
+    @property
+    def moved(self) -> bool:
+        return any(each.moved for each in self.shifts) or bool(self.daily)
+
+    @property
+    def is_restated(self) -> bool:
+        """Whether a figure moves on a day that was reported before."""
+        days = {each.period.first for each in self.daily} or self.changed
+        return self.moved and any(day in self.old for day in days)
+
+    def at(self, grain: str) -> list[Shift]:
+        """The figures of each period of a grain in which rows change."""
+        return self.compare(self.periods(grain))
+
+    def periods(self, grain: str) -> dict[date, Period]:
+        periods = figures.periods_of(self.comparison.ws, grain, self.old.keys() | self.new.keys())
+        touched = {periods[day] for day in self.changed if day in periods}
+        return {day: period for day, period in periods.items() if period in touched}
+
+    def compare(self, periods: Mapping[date, Period], *, split: bool = True) -> list[Shift]:
+        """The figures of both sides, with each day counted in its given period."""
+        before, after = self._metrics
+        with self.comparison.ws.writing():
+            old, new = self._compute(before, self.old, periods), self._compute(after, self.new, periods)
+            halfway = None if not split else {"data": new, "logic": old}.get(self.cause)
+            if split and halfway is None and (versions := self._halfway(periods)) is not None:
+                halfway = self._compute(before, versions, periods)
+        found = []
+        for period in sorted(old):
+            between = {} if halfway is None else halfway[period]
+            for segment in sorted(old[period] | new[period] | between, key=lambda each: [v or "" for v in each]):
+                was = old[period].get(segment)
+                data = None if halfway is None else (between.get(segment) or ZERO) - (was or ZERO)
+                found.append(Shift(period, segment, was, new[period].get(segment), data))
+        return found
+
+    @property
+    def _scope(self) -> list[date]:
+        assert self.period is not None
+        return [day for day in self.old.keys() | self.new.keys() if self.period.first <= day <= self.period.last]
+
+    @cached_property
+    def _is_rewritten(self) -> bool:
+        comparison = self.comparison
+        tables = {
+            *comparison.new.upstream(self.metric.model),
+            *comparison.old.upstream((self.before or self.metric).model),
+        }
+        return not tables.isdisjoint(comparison.rewritten)
+
+    @cached_property
+    def _metrics(self) -> tuple[Metric, Metric]:
+        """Both sides' formulas, cut by the same segments: today's, or none if the old table lacks their columns."""
+        before = (self.before or self.metric).model_copy(update={"by": self.metric.by})
+        if self.before and self.before.by != self.metric.by and not self.comparison.old.can_compute(before):
+            return before.model_copy(update={"by": ()}), self.metric.model_copy(update={"by": ()})
+        return before, self.metric
+
+    def _together(self, days: Iterable[date], period: Period) -> list[Shift]:
+        return self.compare(dict.fromkeys(days, period))
+
+    def _compute(self, metric: Metric, versions: Days, periods: Mapping[date, Period]) -> Figures:
+        return figures.compute(self.comparison.ws, metric, versions, periods, self.comparison.where)
+
+    def _halfway(self, days: Iterable[date]) -> Days | None:
+        """The model's rows from the new deliveries and the old logic, unless that logic fails on them."""
+        assert self.before is not None
+        if not self._is_rewritten:
+            return self.new
+        if not self.rebuild:
+            return None
+        ws, old, new, model = self.comparison.ws, self.comparison.old, self.comparison.new, self.before.model
+        back = {table: old.recipe.logic.get(table, ()) for table in self.comparison.rewritten}
+        recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Rules())
+        candidate = build(ws, old.release, recipe, only={model: days})
+        sql.use_zone(ws.db, ws.settings.timezone)
+        return None if candidate.missing[model] else candidate.tables[model]
+
+
+def movements(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:
+    """Every metric of the new side: first those that the gate objected to, then the restated, then the rest."""
+    found = [
+        Movement(comparison, name, metric, _before(comparison, name, metric), rebuild=rebuild)
+        for name, metric in comparison.new.metrics.items()
+    ]
+    findings = comparison.backfill.findings if comparison.backfill else []
+    objected = {each.metric for each in findings if each.status in {"hold", "fail"}}
+    return sorted(found, key=lambda each: (each.name not in objected, not each.is_restated, not each.moved))
+
+
+def _before(comparison: Comparison, name: str, metric: Metric) -> Metric | None:
+    old = comparison.old
+    if name in old.metrics:
+        return old.metrics[name]
+    # A migration's new series is set against the one that it follows; a new metric, against the old rows.
+    origin = comparison.new.graph.logic(metric.model).declared_as
+    table = old.outline.series.get(origin, origin)
+    stem = name.removesuffix(metric.model.removeprefix(origin))
+    earlier = old.metrics.get(stem + table.removeprefix(origin), metric.model_copy(update={"model": table}))
+    return earlier if old.can_compute(earlier) else None
+
+
+def _formula(metric: Metric) -> tuple[object, ...]:
+    return metric.model, metric.value, metric.filter

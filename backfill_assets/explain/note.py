@@ -1,0 +1,241 @@
+"""The restatement note: a release in the words of finance, for a reader who has never seen this tool."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from typing import Literal
+
+from backfill_assets.days import WHOLE, count, month_end, runs
+from backfill_assets.explain import causes, words
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.explain.document import Aside, Block, Callout, Code, Heading, Table, Text
+from backfill_assets.explain.movement import Movement, Shift
+from backfill_assets.explain.words import figure, percent, sentence, signed
+from backfill_assets.ledger import events
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.project.periods import Period
+
+Kind = Literal["coverage", "correction", "definition", "reversal", "no effect"]
+MOST_ROWS = 14
+
+
+def kind(comparison: Comparison, moving: Sequence[Movement]) -> Kind:
+    """Judged by what the release does, whatever its request called it."""
+    if comparison.backfill and comparison.backfill.kind == "rollback":
+        return "reversal"
+    scopes = {each.scope for each in causes.rewrites(comparison)}
+    if scopes & {"from a date", "migration"} or any(each.is_redefined for each in moving):
+        return "definition"
+    if any(each.is_restated for each in moving) or (not moving and _restated_days(comparison)):
+        return "correction"
+    return "coverage" if comparison.new_days or any(each.moved for each in moving) else "no effect"
+
+
+def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
+    which = kind(comparison, moving)
+    names = words.listed([_name(each) for each in _concerned(which, moving)], 4) or "records"
+    return {
+        "coverage": f"Newly reported: {names}",
+        "correction": f"Restatement of {names}",
+        "definition": f"New definition of {names}",
+        "reversal": f"Reversal of changes to {names}",
+        "no effect": "No reported figure changes",
+    }[which]
+
+
+def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block]:
+    """The note, without its title."""
+    backfill, which = comparison.backfill, kind(comparison, moving)
+    assert backfill is not None
+    if not backfill.release:
+        state = "is waiting for a decision" if backfill.state == "held" else "was not published"
+        yield Callout("warn", "Draft.", f"This change {state}. The figures in use are still the earlier ones.")
+    if comparison.where:
+        yield Text(
+            f"It covers only records where {words.listed(f'{name} is {value}' for name, value in comparison.where)}."
+        )
+    yield Text(" ".join(_lead(comparison, which, moving)))
+
+    if moved := [each for each in moving if each.moved]:
+        yield Heading("What changed", 3)
+        for each in moved:
+            yield from _figures(each)
+        if comparison.is_whole and (still := [_name(each) for each in moving if not each.moved]):
+            yield Text(f"Not affected: {words.listed(still, 12)}.")
+
+    yield Heading("Why", 3)
+    yield Text(" ".join(_why(comparison, backfill, which, moving)))
+    if backfill.request.note:
+        yield Text(f"{backfill.request.by} adds: {backfill.request.note}")
+
+    yield Heading("Who approved it", 3)
+    yield from map(Text, _approvals(comparison, backfill))
+
+    if earlier := comparison.old.release.number:
+        names = [name for name, number in events.release_names(comparison.ws.ledger).items() if number == earlier]
+        called = f" ({words.listed(names)})" if names else ""
+        published = words.moment(comparison.ws, comparison.old.release.summary.published_at)
+        yield Heading("Where the earlier figures are", 3)
+        yield Text(
+            f"Nothing was erased. The earlier figures are kept as release {earlier}{called}, published {published}. "
+            "Anyone who can query the warehouse can list them:"
+        )
+        yield Code(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")
+
+
+def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> Iterator[str]:
+    concerned = _concerned(which, moving)
+    names = words.listed(map(_name, concerned)) or "the records"
+    days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
+    when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {WHOLE}) else ""
+    if which == "coverage":
+        added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
+        yield f"We now report {names}{added}, for the first time. No day that was reported before has changed."
+    elif which == "correction":
+        yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
+    elif which == "reversal":
+        restores = comparison.new.release.summary.restores
+        yield f"We have withdrawn the changes made since release {restores}, and {names}{when} went back to what that release reported."
+    elif which == "no effect":
+        yield "The underlying records were updated, and every reported figure stays as it was."
+    else:
+        yield from _definition(comparison, names)
+    if which != "coverage" and comparison.new_days:
+        yield f"The figures also include {dates(comparison.new_days)} for the first time."
+    if comparison.lost_days:
+        yield f"There are no longer figures for {dates(comparison.lost_days)}."
+
+
+def _definition(comparison: Comparison, names: str) -> Iterator[str]:
+    rewrites = causes.rewrites(comparison)
+    yield f"We have changed how we define {names}. This is a change of method, and does not mean that the earlier figures were wrong."
+    if since := min((each.since for each in rewrites if each.since), default=None):
+        yield f"It applies from {dates([since])}. Earlier days keep the old definition, so figures before and after that date are not comparable."
+    elif any(each.scope == "migration" for each in rewrites):
+        yield "The new definition is a separate series, calculated for all periods. The old series continues beside it; do not mix the two."
+    else:
+        yield "All periods are calculated the new way, so they are comparable with each other, but not with earlier reports."
+
+
+def _figures(movement: Movement) -> Iterator[Block]:
+    """By month, or by the metric's own periods if they are longer; and by those too, if they are shorter and few."""
+    grain = movement.metric.grain
+    own = [each for each in movement.shifts if not each.segment and each.moved]
+    shown = own
+    if grain in {"day", "week"}:
+        months = [each for each in movement.at("month") if not each.segment]
+        shown = months + own * (len(own) + len(months) <= MOST_ROWS and movement.is_restated)
+    elif not own:
+        shown = [each for each in movement.shifts if not each.segment]
+    is_split = movement.cause == "both"
+    is_series = movement.before is not None and movement.before.model != movement.metric.model
+    rows = [
+        [
+            period_name(each.period),
+            *(
+                [figure(each.old), figure(each.new), signed(each.change), percent(each.share)]
+                if each.old is not None
+                else ["", figure(each.new), "", ""]
+            ),
+            *(signed(part if is_split else None) for part in (each.data, each.logic)),
+        ]
+        for each in shown
+    ]
+    sides = ["Old series", "New series"] if is_series else ["Reported before", "Reported now"]
+    yield Text(" ".join([_headline(movement, shown), movement.metric.description or ""]).strip())
+    yield Table(["Period", *sides, "Change", "%", "From changed records", "From the calculation"], rows).trimmed()
+    segments = sorted(
+        (each for each in movement.overall if each.segment and each.moved), key=lambda each: -abs(each.change)
+    )
+    if segments and movement.is_restated:
+        said = (f"{words.segment(each.segment)} {signed(each.change)}" for each in segments)
+        yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")
+
+
+def _headline(movement: Movement, shown: Sequence[Shift]) -> str:
+    name, total = _name(movement).capitalize(), movement.total
+    if total is None or total.old is None:
+        return f"{name}:"
+    over = "" if total.period.first == WHOLE else " over the periods affected"
+    if not total.change:
+        return f"{name} is the same in total{over}, but is spread differently over days or segments."
+    share = f" ({percent(total.share)})" if total.share else ""
+    return f"{name} is {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{over}{share}."
+
+
+def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequence[Movement]) -> Iterator[str]:
+    if backfill.request.reason:
+        yield f"The reason given: {sentence(backfill.request.reason)}"
+    files = causes.deliveries(comparison)
+    for is_withdrawn, verb in ((False, "took in"), (True, "took out")):
+        if own := [each for each in files if each.is_withdrawn == is_withdrawn]:
+            sources = words.listed(sorted({each.batch.source.replace("_", " ") for each in own}))
+            yield f"We {verb} {count(sum(each.rows for each in own), 'record')} of {sources}, from {count(len(own), 'delivered file')}."
+    is_rewritten = any(each.scope not in {"new table", "removed"} for each in causes.rewrites(comparison))
+    if is_rewritten or any(each.is_redefined for each in moving):
+        yield {
+            "correction": "The calculation was corrected, for all periods.",
+            "reversal": "The earlier calculation applies again.",
+        }.get(which, "The calculation changed.")
+        if not files:
+            yield "The underlying records are the same."
+    elif comparison.old.release.number:
+        yield "The way the figures are calculated has not changed."
+
+
+def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
+    ws, by = comparison.ws, backfill.request.by
+    yield f"{'Made by the daily run' if by == 'schedule' else f'Requested by {by}'}, {words.moment(ws, backfill.created_at)}."
+    signatures = causes.signatures(ws.ledger, backfill)
+    for each in signatures:
+        did = "Approved" if each.action == "approved" else f"The check {each.check} failed, and was waived"
+        yield f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{f': {sentence(each.note)}' if each.note else '.'}"
+    if backfill.waits_for:
+        yield f"Still to approve: {words.listed(backfill.waits_for)}."
+    if backfill.release:
+        published = words.moment(ws, comparison.new.release.summary.published_at)
+        free = (
+            "A reversal needs no approval. "
+            if backfill.kind == "rollback"
+            else "The agreed limits required no approval. "
+        )
+        yield f"{'' if words.approvers(signatures) else free}Published as release {backfill.release}, {published}."
+
+
+def dates(days: Iterable[date]) -> str:
+    """`14 to 15 January 2025`, or `March 2025`."""
+    found = runs(days)
+    if len(found) > 3:
+        return f"{count(sum((last - first).days + 1 for first, last in found), 'day')} from {_run(found[0][0], found[-1][1])}"
+    return words.listed(_run(first, last) for first, last in found)
+
+
+def period_name(period: Period) -> str:
+    if period.first == WHOLE:
+        return "All"
+    is_plain = period.name in {f"{period.first}", f"{period.first:%Y-%m}", f"{period.first:%G-W%V}"}
+    return _run(period.first, period.last) if is_plain else period.name
+
+
+def _run(first: date, last: date) -> str:
+    if (first.day, last) == (1, month_end(first)):
+        return f"{first:%B %Y}"
+    end = f"{last.day} {last:%B %Y}"
+    rest = f" {first:%B %Y}" if first.year != last.year else f" {first:%B}" if first.month != last.month else ""
+    return end if first == last else f"{first.day}{rest} to {end}"
+
+
+def _concerned(which: Kind, moving: Sequence[Movement]) -> list[Movement]:
+    if which == "definition":
+        return [each for each in moving if each.cause != "data"]
+    return [each for each in moving if (each.is_restated if which == "correction" else each.moved)]
+
+
+def _restated_days(comparison: Comparison) -> frozenset[date]:
+    tables = (
+        table for table in comparison.tables if table in comparison.old.outline.logic and not table.startswith("raw.")
+    )
+    return frozenset[date]().union(*map(comparison.changed, tables)) - comparison.new_days
+
+
+def _name(movement: Movement) -> str:
+    return movement.name.replace("_", " ")

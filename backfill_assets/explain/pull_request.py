@@ -1,0 +1,31 @@
+"""The diff of a scratch run, as a comment for a pull request."""
+
+from backfill_assets.explain import diff, document, sections
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.explain.document import Aside, Block, Callout, Heading
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.workspace import Workspace
+
+LIMIT = 60_000
+"""GitHub refuses a comment of more than 65,536 characters."""
+
+
+def markdown(ws: Workspace, backfill: Backfill) -> str:
+    """A scratch backfill's id and release number mean nothing afterwards, so neither is named."""
+    comparison = Comparison.of(ws, backfill)
+    base = comparison.old.release.number
+    against = f"against release {base}" if base else "as a first release"
+    outlook = "change nothing" if backfill.state == "unchanged" else sections.outlook(backfill)
+    blocks: list[Block] = [
+        Heading("What this change does to the data"),
+        Callout("info", f"It would {outlook}.", f"It was built {against}; nothing was published."),
+        *sections.findings(backfill.findings),
+        *(Heading(each.text, 3) if isinstance(each, Heading) else each for each in diff.blocks(comparison)),
+    ]
+    kept, size = [], 0
+    for block in blocks:
+        size += len(document.markdown([block])) + 2
+        if size > LIMIT:
+            return document.markdown([*kept, Aside("The rest is too long for a comment.")])
+        kept.append(block)
+    return document.markdown(kept)

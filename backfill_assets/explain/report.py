@@ -1,0 +1,138 @@
+"""The report: one page from which an approver can decide. It loads nothing, and runs no script."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from pathlib import Path
+
+from backfill_assets.days import WHOLE, count, month_end, span
+from backfill_assets.explain import causes, charts, diff, note, page, sections, words
+from backfill_assets.explain.comparison import Comparison
+from backfill_assets.explain.document import Aside, Block, Calendar, Callout, Code, Facts, Fold, Heading, Table, Text
+from backfill_assets.explain.hints import hints
+from backfill_assets.explain.manifest import rollback_command
+from backfill_assets.explain.movement import Movement, movements
+from backfill_assets.explain.rows import diff_tables
+from backfill_assets.explain.words import figure, percent, signed
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.workspace import Workspace
+
+LEGEND = {
+    "objected": "named by a hold or a failure",
+    "moved": "a figure moves",
+    "rows": "rows change, but no figure",
+    "new": "new day",
+    "lost": "taken out",
+    "same": "unchanged",
+}
+
+
+def write(ws: Workspace, backfill: Backfill, path: Path) -> Path:
+    comparison = Comparison.of(ws, backfill)
+    title = f"{ws.settings.name}: backfill {backfill.id}"
+    return page.save(ws, path, page.html(title, diff.title(comparison), list(_blocks(comparison, backfill))))
+
+
+def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
+    ws, moving = comparison.ws, movements(comparison)
+    yield sections.verdict(ws, backfill)
+    yield sections.request(ws, backfill)
+
+    yield Heading("What moves")
+    yield from sections.scope(comparison)
+    yield from sections.overview(comparison, moving)
+    if not moving:
+        yield Text("No metric is computed from these tables.")
+    # Metrics of one model would each give the same hints.
+    for hint in dict.fromkeys(
+        hint for each in {each.metric.model: each for each in moving[::-1]}.values() for hint in hints(each)
+    ):
+        yield Callout("warn", "Hint.", str(hint))
+
+    yield Heading("Findings")
+    yield from sections.findings(backfill.findings)
+    passed = [each for each in backfill.findings if each.status == "pass"]
+    if len(passed) == len(backfill.findings):
+        yield Text(
+            "A rollback restores tables that were checked before."
+            if backfill.kind == "rollback"
+            else "No check objects."
+        )
+    if passed:
+        rows = [[each.check, each.metric or each.table or "", each.message] for each in passed]
+        yield Fold(f"{count(len(passed), 'check')} passed", [Table(["check", "of", "result"], rows)])
+
+    for each in moving:
+        if each.moved:
+            yield from _metric(each)
+    yield from _calendar(comparison, backfill, moving)
+    yield from _causes(comparison)
+    if backfill.change:
+        yield Heading("Rows")
+        yield from diff.tables(comparison, diff_tables(comparison))
+    if backfill.release or (backfill.state == "held" and backfill.change):
+        yield Heading("For the record")
+        yield Fold("The note for finance", [each for each in note.blocks(comparison, moving)])
+    if backfill.release and (command := rollback_command(backfill.release)):
+        yield Text("To undo this release, and any that followed it:")
+        yield Code(command)
+
+
+def _metric(movement: Movement) -> Iterator[Block]:
+    metric, total = movement.metric, movement.total
+    yield Heading(movement.name)
+    by = f" and {words.listed(metric.by)}" if metric.by else ""
+    where = f" where {metric.filter}" if metric.filter else ""
+    owner = f"; owned by {metric.owner}" if metric.owner else ""
+    contract = f"{metric.value} of {metric.model}{where}, by {metric.grain}{by}; tolerance {metric.tolerance}{owner}."
+    yield Aside(f"{metric.description or ''} {contract}".strip())
+    if movement.before and movement.is_redefined:
+        yield Text(f"Before is {movement.before.value} of {movement.before.model}.")
+    if total and total.old is not None:
+        parts = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
+        after = f"after ({percent(total.share)})" if total.share else "after"
+        tiles = [
+            (f"before, {total.period.name}", figure(total.old)),
+            *parts * (total.data is not None),
+            (after, figure(total.new)),
+        ]
+        yield Facts(tiles, as_tiles=True)
+    series = charts.series(movement)
+    yield from filter(None, [charts.levels(movement, series), charts.changes(movement, series)])
+    moves = list(sections.figures(movement, 40))
+    n = sum(each.moved for each in movement.shifts)
+    yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
+
+
+def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movement]) -> Iterator[Block]:
+    said: dict[date, list[str]] = {}
+    for movement in moving:
+        for each in movement.daily:
+            if not each.segment:
+                said.setdefault(each.period.first, []).append(f"{movement.name} {signed(each.change)}")
+    tables = [table for table in comparison.tables if not table.startswith("raw.")]
+    states = {
+        "objected": {day for each in backfill.findings if each.status in {"hold", "fail"} for day in each.days},
+        "new": comparison.new_days,
+        "lost": comparison.lost_days,
+        "moved": {each.period.first for movement in moving for each in movement.daily},
+        "rows": set().union(*map(comparison.changed, tables)),
+    }
+    touched = set().union(*states.values()) - {WHOLE}
+    if not touched:
+        return
+    states["same"] = comparison.new.outline.days
+    days = {}
+    for day in span(min(touched).replace(day=1), month_end(max(touched))):
+        state = next((state for state, among in states.items() if day in among), "none")
+        days[day] = state, "; ".join([f"{day}: {LEGEND.get(state, 'not covered')}", *said.get(day, ())])
+    yield Heading("Days")
+    used = {state for state, _ in days.values()}
+    yield Calendar(days, {state: text for state, text in LEGEND.items() if state in used})
+
+
+def _causes(comparison: Comparison) -> Iterator[Block]:
+    files, rewrites = causes.deliveries(comparison), causes.rewrites(comparison)
+    if files or rewrites:
+        yield Heading("Causes")
+        yield from sections.patches(rewrites)
+        yield from sections.deliveries(comparison.ws, files, 10)

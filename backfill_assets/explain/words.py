@@ -1,0 +1,55 @@
+"""Figures, times and people, as they are written in every explanation."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from backfill_assets.checks.figures import Segment, number
+from backfill_assets.explain.causes import Signature
+from backfill_assets.explain.document import Number
+from backfill_assets.workspace import Workspace
+
+
+def figure(value: Decimal | int | None) -> Number:
+    return Number("none" if value is None else number(Decimal(value)))
+
+
+def signed(value: Decimal | int | None) -> Number:
+    return Number("" if value is None else f"+{figure(value)}" if value > 0 else figure(value) if value else "0")
+
+
+def percent(share: Decimal | None) -> Number:
+    """A share, with as many decimals as it takes to tell it from nothing."""
+    if not share:
+        return Number("" if share is None else "0%")
+    return Number(f"{share:+,.2%}" if abs(share) >= Decimal("0.00005") else f"{float(share) * 100:+.1g}%")
+
+
+def segment(values: Segment) -> str:
+    return ", ".join(value or "(null)" for value in values)
+
+
+def moment(ws: Workspace, iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M %Z")
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    """`a, b and c`."""
+    found = list(items)
+    *first, last = [*found[: most - 1], f"{len(found) - most + 1} more"] if len(found) > most else found or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def signer(signature: Signature) -> str:
+    owners = [each for each in signature.owners if each.casefold() != signature.by.casefold()]
+    return signature.by + (f" for {listed(owners)}" if owners else "")
+
+
+def approvers(signatures: Sequence[Signature]) -> list[str]:
+    return list(dict.fromkeys(signer(each) for each in signatures if each.action == "approved"))
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) else f"{text}."
