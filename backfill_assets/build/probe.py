@@ -19,7 +19,7 @@ ENOUGH_DAYS = 45
 
 def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
     """What is wrong with the logic and how to fix it, if anything is."""
-    if logic.kind != "daily" or versions.is_proved(ws.ledger, logic.version):
+    if logic.kind != "daily" or (proved := versions.proved_days(ws.ledger, logic.version)) >= ENOUGH_DAYS:
         return None
     graph, tables = candidate.graph, candidate.tables
     feeds = [tables[read.table] for read in logic.inputs.values() if graph.logic(read.table).is_partitioned]
@@ -28,7 +28,7 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
         day for day in own if tables[logic.table][day].rows or any(day in feed and feed[day].rows for feed in feeds)
     ]
     days = days[-ENOUGH_DAYS:]
-    if len(days) < 2:
+    if len(days) <= max(proved, 1):
         return None
     together = _digests(ws, candidate, logic, days)
     alone = [[day] for day in sorted({days[0], days[len(days) // 2], days[-1]})]
@@ -41,8 +41,7 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
             yield from (day for day in trial if apart.get(day) != together.get(day))
 
     if not (wrong := set(differing(logic))):
-        if len(days) == ENOUGH_DAYS:
-            versions.add_proof(ws.ledger, logic.version)
+        versions.add_proof(ws.ledger, logic.version, len(days))
         return None
     problem = f"{logic.file}: its rows for {describe(wrong, 2)} differ when other days are built with them"
     for names, side in _remedies(logic, candidate):

@@ -82,7 +82,8 @@ proofs = Table(
     "proofs",
     metadata,
     Column("logic", Text, primary_key=True),
-    comment="Logic that was seen to give the same rows however its days are chunked.",
+    Column("days", Integer, nullable=False),
+    comment="Over how many days some logic was seen to give the same rows, however they were chunked.",
 )
 
 versions = Table(

@@ -101,11 +101,12 @@ def _where_in(ledger: Ledger, column: sa.Column[str], values: Iterable[str]) -> 
     return [from_row(row) for query in queries for row in ledger.read(query)]
 
 
-def is_proved(ledger: Ledger, logic: str) -> bool:
-    return bool(ledger.read(sa.select(schema.proofs).where(schema.proofs.c.logic == logic)))
+def proved_days(ledger: Ledger, logic: str) -> int:
+    rows = ledger.read(sa.select(schema.proofs.c.days).where(schema.proofs.c.logic == logic))
+    return int(rows[0].days) if rows else 0
 
 
-def add_proof(ledger: Ledger, logic: str) -> None:
+def add_proof(ledger: Ledger, logic: str, days: int) -> None:
     with ledger.write() as transaction:
         transaction.execute(schema.proofs.delete().where(schema.proofs.c.logic == logic))
-        transaction.execute(schema.proofs.insert().values(logic=logic))
+        transaction.execute(schema.proofs.insert().values(logic=logic, days=days))
