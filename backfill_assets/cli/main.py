@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from backfill_assets.cli import deciding, explaining, reading, recovering, running, starting, upkeep
+from backfill_assets.cli import deciding, explaining, reading, recovering, running, starting, team, upkeep
 from backfill_assets.cli.session import Day, Session
 from backfill_assets.errors import BackfillError
 
@@ -25,7 +25,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         recovering.readmit,
         recovering.reassert,
     ],
-    "Maintain": [upkeep.verify, upkeep.gc],
+    "Maintain": [upkeep.verify, upkeep.gc, team.team],
 }
 
 
@@ -75,6 +75,8 @@ click.version_option(package_name="backfill-assets")(cli)
 for _command in (each for commands in SECTIONS.values() for each in commands):
     _command.params += _global_options(on_group=False)
     cli.add_command(_command)
+for _command in team.team.commands.values():
+    _command.params += _global_options(on_group=False)
 
 
 def invoke(arguments: Sequence[str]) -> int:

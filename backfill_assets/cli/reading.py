@@ -200,7 +200,7 @@ def _show_status(ws: Workspace, found: Status) -> None:
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
     lines = [
-        *(["Behind", f"{name} does not show this release yet. Any command tries again."] for name in found.behind),
+        *(["Behind", f"{name} lacks this release. `backfill team sync` says why."] for name in found.behind),
         *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in found.frozen.items()),
         *[["Closed", describe(found.closed)]] * bool(found.closed),
         *[["Not covered", describe(found.uncovered)]] * bool(found.uncovered),

@@ -17,6 +17,7 @@ from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.mirror import Mirror, run_tags
 from backfill_assets.defs.private.runs import BACKFILL_TAG, step_log, ui_backfill, unblock_downstream
 from backfill_assets.defs.steps import conclude, working
+from backfill_assets.defs.team import retried_in_outages
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.backfills import Backfill, Request
 from backfill_assets.release import launches
@@ -58,7 +59,7 @@ def backfill_assets(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey 
         can_subset=True,
     )
     def backfill(context: dg.AssetExecutionContext, config: RequestConfig) -> Iterator[Any]:
-        with working(context, layout) as ws:
+        with retried_in_outages(layout), working(context, layout) as ws:
             _materialize(context, ws, layout, config)
         yield from unblock_downstream(context, context.selected_asset_keys)
         # The results are recorded day by day. These only tell Dagster that the checks were not forgotten.

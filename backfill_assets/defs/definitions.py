@@ -12,6 +12,7 @@ from backfill_assets.defs.jobs import decision_jobs
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.resources import Warehouse
 from backfill_assets.defs.specs import consumer_specs
+from backfill_assets.defs.team import catch_up_definitions
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.workspace import Workspace
 
@@ -21,16 +22,19 @@ def build_definitions(
 ) -> dg.Definitions:
     with Workspace.open(project_dir) as ws:
         layout = Layout.of(ws, key_prefix)
-        warehouse = Warehouse(database=str(ws.warehouse), timezone=ws.settings.timezone)
+        warehouse = Warehouse(
+            database=str(ws.warehouse), timezone=ws.settings.timezone, is_shared=not ws.ledger.is_embedded
+        )
     for source in upstream.keys() - layout.settings.sources.keys():
         raise UsageError(
             f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"
         )
     daily, drill = daily_run(layout), drill_job(layout)
-    return dg.Definitions(
+    own = dg.Definitions(
         assets=[backfill_assets(layout, upstream), *consumer_specs(layout)],
         jobs=[daily, drill, *decision_jobs(layout)],
         schedules=[daily_schedule(layout, daily), drill_schedule(layout, drill)],
         sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout)],
         resources={layout.name("warehouse"): warehouse},
     )
+    return dg.Definitions.merge(own, catch_up_definitions(layout))

@@ -12,7 +12,7 @@ from backfill_assets.workspace import Workspace
 def record(ws: Workspace, command: str, outcome: Outcome, started: float | None = None) -> str:
     """Add one finished run to the project's instance, and return its id. `started` is a Unix time."""
     layout = Layout.of(ws)
-    with open_instance(ws.project.root, ws.settings.dagster.postgres_url_env) as instance:
+    with open_instance(ws.project.root, ws.settings.dagster.postgres_url_env, ws.settings) as instance:
         return add_finished_run(
             instance,
             layout.name(f"cli_{command.replace('-', '_')}"),

@@ -12,6 +12,8 @@ from filelock import FileLock
 
 from backfill_assets.defs.private.runs import BACKFILL_TAG, instance_at
 from backfill_assets.errors import UsageError
+from backfill_assets.project.settings import Settings
+from backfill_assets.project.team import require
 
 _HEADER = "# Written by backfill, which replaces it. To choose these settings yourself, set DAGSTER_HOME.\n"
 _QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
@@ -19,10 +21,13 @@ _POSTGRES_URL = "BACKFILL_DAGSTER_POSTGRES_URL"
 _PRIVATE = "backfill_assets.defs.private"
 
 
-def open_instance(project_dir: Path, postgres_url_env: str | None = None) -> dg.DagsterInstance:
+def open_instance(
+    project_dir: Path, postgres_url_env: str | None = None, project: Settings | None = None
+) -> dg.DagsterInstance:
     """The instance in `DAGSTER_HOME` if that is set, or else the project's own, which is made on first use.
 
     The project's own keeps its history in SQLite, or in PostgreSQL at the URL in the variable `postgres_url_env`.
+    Its runs go to Celery workers if the `project`'s settings name a broker.
     """
     home = project_dir.resolve() / ".backfill" / "dagster"
     chosen = Path(os.environ.get("DAGSTER_HOME") or home).expanduser().resolve()
@@ -32,7 +37,7 @@ def open_instance(project_dir: Path, postgres_url_env: str | None = None) -> dg.
         return instance_at(chosen, _QUIET)
 
     file = home / "dagster.yaml"
-    settings = _settings(home, postgres_url_env)
+    settings = _settings(home, postgres_url_env) | (_workers(project) if project else {})
     text = _HEADER + yaml.safe_dump(settings, sort_keys=False)
     if file.is_file() and file.read_text() == text:
         return instance_at(home, {})
@@ -65,6 +70,27 @@ def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:
         return settings | _postgres_storage(postgres_url_env)
     events = _class(f"{_PRIVATE}.storage", "SqliteEventLog", base_dir=str(home / "history" / "runs"))
     return settings | {"event_log_storage": events}
+
+
+def queue_name(project: Settings, queue: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', project.name)}.{queue}"
+
+
+def _workers(project: Settings) -> dict[str, Any]:
+    if not (variable := project.team.broker_url_env):
+        return {}
+    require("dagster_celery", "team")
+    chunks, broker = project.team.backfill_runs, {"env": variable}
+    queues = {"default_queue": queue_name(project, "daily"), "backfill_queue": queue_name(project, "backfills")}
+    limits = {"max_concurrent_runs": chunks + 2, "tag_concurrency_limits": [{"key": BACKFILL_TAG, "limit": chunks}]}
+    timeouts = {"start_timeout_seconds": 600, "cancel_timeout_seconds": 60}
+    return {
+        "run_launcher": _class(f"{_PRIVATE}.celery", "TwoQueueLauncher", broker=broker, backend=dict(broker), **queues),
+        "concurrency": {"runs": limits},
+        "run_monitoring": {"enabled": True, "poll_interval_seconds": 10, "max_resume_run_attempts": 0, **timeouts},
+        # A run whose worker died is started again. One that the gate failed is not.
+        "run_retries": {"enabled": True, "max_retries": 3, "retry_on_asset_or_op_failure": False},
+    }
 
 
 def _postgres_storage(url_env: str) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from backfill_assets.workspace import Workspace
 
 URGENT = {PRIORITY_TAG: "10"}
 """Run tags that go ahead of any backfill in the queue."""
+_ONCE = {"dagster/max_retries": "0"}
+"""A decision whose run died may have been recorded, and a second rollback would undo the first."""
 
 _BACKFILL = "The backfill's id, such as b7. The `gate` check of `release` names the one that waits."
 _DELIVERY = "The batch's number, or the path that the file was delivered at."
@@ -169,7 +171,7 @@ def _job(layout: Layout, form: type[Decision]) -> dg.JobDefinition:
                     raise UsageError(f"`{field}` is empty. Fill it in, and launch the job again.")
             conclude(context, ws, layout, form(**context.op_config).take(ws), command)
 
-    @dg.job(name=name, description=form.__doc__, run_tags=URGENT, executor_def=dg.in_process_executor)
+    @dg.job(name=name, description=form.__doc__, run_tags=URGENT | _ONCE, executor_def=dg.in_process_executor)
     def job() -> None:
         decide.alias(command)()
 

@@ -9,15 +9,24 @@ from dagster_duckdb import DuckDBResource
 from pydantic import Field
 
 from backfill_assets import sql
+from backfill_assets.release import targets
+from backfill_assets.workspace import Workspace
 
 
 class Warehouse(DuckDBResource):
     """The live release, read-only. A connection sees one whole release, and never blocks the next."""
 
     timezone: str = Field("UTC", description="The zone in which days begin and end.")
+    is_shared: bool = Field(False, description="Whether the project has a team's ledger.")
 
     @contextmanager
     def get_connection(self) -> Iterator[sql.Connection]:
+        if self.is_shared:  # Another machine may have published.
+            with Workspace.open(Path(self.database).parent) as ws:
+                targets.keep_warehouse_here(ws)
+                targets.catch_up(ws)
+                if ws.warehouse.name in targets.behind(ws):
+                    raise dg.Failure(f"{self.database} is behind the ledger. `backfill team sync` says why.")
         if not Path(self.database).exists():
             raise dg.Failure(f"Nothing is published at {self.database} yet. Materialize `release` first.")
         # The stock resource opens the file for writing, which locks other readers out. And only a fresh ATTACH sees a

@@ -17,6 +17,7 @@ from backfill_assets.defs.private.hosting import hosted
 from backfill_assets.defs.private.storage import BATCH_SETTING
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.project.loader import load
+from backfill_assets.project.team import url_in
 
 HOST = "127.0.0.1"
 LOCATION = "backfill"
@@ -26,12 +27,14 @@ def serve(project_dir: Path, port: int = 3000, on_ready: Callable[[str], None] =
     """Serve until SIGINT or SIGTERM. `on_ready` gets the address once it answers; port 0 takes any free port."""
     project_dir = project_dir.resolve()
     settings = load(project_dir).settings
+    if settings.team.broker_url_env:
+        url_in(settings.team.broker_url_env, "redis", "rediss")  # Say now what is wrong, and not at the first run.
     os.environ.update(BATCH_SETTING, BACKFILL_PROJECT=str(project_dir))
     with (
         _stop_on_signal() as stop,
         _listen(port) as listener,
         _only_server(project_dir),
-        open_instance(project_dir, settings.dagster.postgres_url_env) as instance,
+        open_instance(project_dir, settings.dagster.postgres_url_env, settings) as instance,
         hosted(instance, "backfill_assets.defs.location", LOCATION) as host,
         _web(host.app, listener),
     ):

@@ -1,8 +1,9 @@
 """Reading batches into Parquet, and noting which days each one touches."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from backfill_assets import sql
 from backfill_assets.days import WHOLE
@@ -10,6 +11,7 @@ from backfill_assets.landing import extracts
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.moves import can_move, find_moves
 from backfill_assets.landing.scan import facts_of
+from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, Contents, Slice, batch_of, slice_id_sql
 from backfill_assets.project.logic import Logic
@@ -21,26 +23,35 @@ _GROUP_BYTES = 64 << 20
 
 def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch]) -> dict[int, Contents]:
     """Read the batches that this logic has not read yet, in landing order. Returns the contents of all."""
-    with ws.writing(), ws.ledger.lock("landing"):
-        contents = batches.contents_of(ws.ledger, logic.version)
-        unread = [batch for batch in known.values() if batch.id not in contents and not batch.repeats]
-        sql.use_zone(ws.db, logic.timezone)
-        done = 0
-        for group in _groups(unread):
-            found = _read_group(ws, logic, group, known, contents)
+    contents: dict[int, Contents] = {}
+
+    def waiting() -> list[list[Batch]]:
+        contents.update(batches.contents_of(ws.ledger, logic.version, after=max(contents, default=0)))
+        return list(_groups([batch for batch in known.values() if batch.id not in contents and not batch.repeats]))
+
+    def prepare(group: list[Batch]) -> Callable[[], None]:
+        parsed = _parse(ws, logic, group)
+
+        def record() -> None:
+            found = _index(ws, logic, group, parsed, known, contents)
             batches.add_contents(ws.ledger, logic.version, found)
-            contents |= {each.batch: each for each in found}
-            done += len(group)
-            ws.progress(f"reading {logic.source}", done, len(unread))
-        return contents
+            contents.update({each.batch: each for each in found})
+            ws.progress(f"reading {logic.source}", sum(id in contents for id in wanted), len(wanted))
+
+        return record
+
+    with ws.writing():
+        wanted = [batch.id for group in waiting() for batch in group]
+        take_turns(ws.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
+    return contents
 
 
 def read_again(ws: Workspace, logic: Logic, ids: Sequence[int]) -> list[Contents]:
     """Read batches that were read together into new files, which the ledger is not told of."""
     known = batches.all_batches(ws.ledger, logic.source)
     earlier = {id: each for id, each in batches.contents_of(ws.ledger, logic.version).items() if id < min(ids)}
-    sql.use_zone(ws.db, logic.timezone)
-    return _read_group(ws, logic, [known[id] for id in ids], known, earlier)
+    group = [known[id] for id in ids]
+    return _index(ws, logic, group, _parse(ws, logic, group), known, earlier)
 
 
 def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
@@ -54,13 +65,30 @@ def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
         yield group
 
 
-def _read_group(
-    ws: Workspace, logic: Logic, group: Sequence[Batch], known: Mapping[int, Batch], earlier: Mapping[int, Contents]
+class _Parsed(NamedTuple):
+    deliveries: dict[int, Delivery]
+    refused: dict[int, str]
+
+
+def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
+    """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
+    assert logic.reading is not None
+    files = zip(group, ws.store.paths(each.file for each in group), strict=True)
+    deliveries = {each.id: Delivery(each.id, file, each.path, facts_of(each)) for each, file in files}
+    sql.use_zone(ws.db, logic.timezone)
+    return _Parsed(deliveries, read(ws.db, list(deliveries.values()), logic.reading, logic.timezone))
+
+
+def _index(
+    ws: Workspace,
+    logic: Logic,
+    group: Sequence[Batch],
+    parsed: _Parsed,
+    known: Mapping[int, Batch],
+    earlier: Mapping[int, Contents],
 ) -> list[Contents]:
-    db, reading = ws.db, logic.reading
+    db, reading, (deliveries, refused) = ws.db, logic.reading, parsed
     assert reading is not None
-    deliveries = {each.id: Delivery(each.id, ws.store.path(each.file), each.path, facts_of(each)) for each in group}
-    refused = read(db, list(deliveries.values()), reading, logic.timezone)
     day = f"{sql.name(reading.dated_by)}::DATE" if reading.dated_by else sql.literal(WHOLE)
     db.execute(f"""
         CREATE OR REPLACE TEMP VIEW arriving AS SELECT {day} AS _day, * FROM incoming;

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -16,6 +17,7 @@ from backfill_assets.errors import BackfillError
 from backfill_assets.landing import paths
 from backfill_assets.landing.paths import PathFacts
 from backfill_assets.landing.pulls import due
+from backfill_assets.landing.remote import Inbox
 from backfill_assets.ledger import batches, pulls
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.batches import Batch
@@ -35,6 +37,7 @@ class Arrival:
     path: str
     """The name it was delivered under."""
     file: Path
+    """Where to read it. One in a bucket has no file until it is fetched."""
     facts: PathFacts
     stamp: str
     """Changes whenever the bytes may have."""
@@ -48,10 +51,12 @@ def land(ws: Workspace, request: Request | None = None) -> list[str]:
     Pulled sources are fetched only for a request. A pull that fails is noted in the ledger, for the gate to find.
     """
     notes = []
-    with ws.writing(), ws.ledger.lock("landing"):
+    with ws.writing():
         for name, source in ws.settings.sources.items():
             if source.path:
-                notes += _land_folder(ws, name, source.path)
+                inbox = Inbox.of(ws, source.path)
+                with nullcontext() if inbox else ws.ledger.lock("landing"):  # A bucket's files are landed in turns.
+                    notes += _land_folder(ws, name, source.path, inbox)
     for name in _pulled(ws) if request else ():
         with ws.writing(), ws.ledger.lock(f"pull-{name}"):
             state = pulls.of_source(ws.ledger, name)
@@ -78,13 +83,16 @@ def pull_missing(ws: Workspace, days: Collection[date]) -> bool:
 
 def arrivals(ws: Workspace, pattern: str) -> Iterator[Arrival]:
     """The finished files that a source's `path` matches now."""
+    if inbox := Inbox.of(ws, pattern):
+        yield from (Arrival(path, Path(), paths.facts(path, pattern), stamp) for path, stamp in inbox.stamps().items())
+        return
     for path in paths.deliverable(_listing(ws.project.root, paths.prefix(pattern)), pattern):
         file = ws.project.root / path
         if stamp := _stamp(file):
             yield Arrival(path, file, paths.facts(path, pattern), stamp)
 
 
-def _land_folder(ws: Workspace, name: str, pattern: str) -> list[str]:
+def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) -> list[str]:
     seen = batches.seen_files(ws.ledger, name)
     present = {each.path: each for each in arrivals(ws, pattern)}
     fresh = [each for path, each in present.items() if path not in seen or seen[path][0] != each.stamp]
@@ -93,6 +101,10 @@ def _land_folder(ws: Workspace, name: str, pattern: str) -> list[str]:
             batches.note_files(transaction, name, {}, gone)
     if not present and not seen:
         return [f"Source {name} has no files at {pattern}."]
+    if inbox and fresh:
+        from backfill_assets.landing.sharing import land_shared
+
+        return land_shared(ws, name, inbox, fresh, seen)
     return keep(ws, name, fresh) if fresh else []
 
 
@@ -142,8 +154,13 @@ def _keep_window(ws: Workspace, name: str, window: list[date], file: Path, diges
         batches.note_files(transaction, name, {}, filter(None, gone))
 
 
-def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
-    """Land files as batches, by path date and then path. The caller holds the landing lock."""
+def keep(
+    ws: Workspace, name: str, arrived: Sequence[Arrival], copied: Mapping[str, "Copy | None"] | None = None
+) -> list[str]:
+    """Land files as batches, by path date and then path. The caller holds the landing lock.
+
+    `copied` has what `copy_in` returned for each path, if that was done ahead.
+    """
     source = ws.settings.sources[name]
     known = batches.all_batches(ws.ledger, name)
     newest = {batch.path: batch for batch in known.values()}
@@ -157,7 +174,9 @@ def keep(ws: Workspace, name: str, arrived: Sequence[Arrival]) -> list[str]:
     next_id = batches.next_batch_id(ws.ledger)
     # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
     with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
-        copies = pool.map(lambda each: _copy(ws, name, each, newest.get(each.path)), arrived)
+        copies = pool.map(
+            lambda each: copied[each.path] if copied else copy_in(ws, name, each, newest.get(each.path)), arrived
+        )
         for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
             ws.progress(f"landing {name}", n + 1, len(arrived))
             if copy is None:
@@ -223,7 +242,7 @@ def facts_of(batch: Batch) -> PathFacts:
 
 
 @dataclass(frozen=True)
-class _Copy:
+class Copy:
     stamp: str
     sha256: str
     size: int = 0
@@ -232,7 +251,7 @@ class _Copy:
     file_sha256: str = ""
 
 
-def _copy(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) -> _Copy | None:
+def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) -> Copy | None:
     """Copy a file into the store. None if it changed meanwhile."""
     source = ws.settings.sources[name]
     target = ws.store.new(f"originals/{name}")
@@ -241,21 +260,21 @@ def _copy(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) ->
         # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
         time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
         if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
-            copy = _Copy(arrival.stamp, previous.sha256)
+            copy = Copy(arrival.stamp, previous.sha256)
         elif source.is_personal:
             from backfill_assets.landing.formats.reader import Delivery, redact
 
             redact(
                 ws.db, Delivery(0, arrival.file, arrival.path, arrival.facts), source.reading, ws.ledger.salt(), target
             )
-            copy = _Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
+            copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
         else:
             digest = hashlib.sha256()
             with arrival.file.open("rb") as original, target.open("wb") as kept:
                 while block := original.read(1 << 20):
                     digest.update(block)
                     kept.write(block)
-            copy = _Copy(arrival.stamp, digest.hexdigest(), before.st_size, target, digest.hexdigest())
+            copy = Copy(arrival.stamp, digest.hexdigest(), before.st_size, target, digest.hexdigest())
         if _stamp(arrival.file) == _stamp_of(before):
             return copy
     except FileNotFoundError:

@@ -127,8 +127,10 @@ def note_files(transaction: Transaction, source: str, files: dict[str, tuple[str
         transaction.execute(seen.insert(), rows)
 
 
-def contents_of(ledger: Ledger, logic: str) -> dict[int, Contents]:
-    rows = ledger.read(sa.select(schema.readings).where(schema.readings.c.logic == logic).order_by("batch"))
+def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Contents]:
+    """Batches are read in order, so those `after` the last that a caller has are all that it lacks."""
+    readings = schema.readings
+    rows = ledger.read(sa.select(readings).where(readings.c.logic == logic, readings.c.batch > after).order_by("batch"))
     return {
         batch: Contents(batch, file, sha256, [Slice(*each) for each in slices], quarantine, refusal)
         for _, batch, file, sha256, slices, quarantine, refusal in rows

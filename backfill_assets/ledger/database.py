@@ -32,11 +32,12 @@ class Ledger:
             self.engine = postgres.engine(url, postgres.SCHEMA)
         else:
             self.engine = sa.create_engine("sqlite://", creator=lambda: _sqlite(folder), poolclass=sa.QueuePool)
+            sa.event.listen(self.engine, "handle_error", _explain_damage)
         self.is_embedded = self.engine.dialect.name == "sqlite"
         self._advisory = locks.AdvisoryLocks(self.engine)
         self._check_allowed()
         if self._format() != schema.FORMAT:
-            self._migrate()
+            self._migrate(folder)
 
     def read(self, query: sa.Executable) -> Sequence[Any]:
         with self.engine.connect() as connection:
@@ -94,9 +95,15 @@ class Ledger:
                 return None
             return connection.exec_driver_sql("SELECT version_num FROM ledger_format").scalar()
 
-    def _migrate(self) -> None:
+    def _migrate(self, folder: Path) -> None:
         with self.lock("format"):
             found = self._format()
+            if found is None and self.is_embedded and any(folder.glob("store/originals/*/*")):
+                # An empty ledger would take every stored file for litter.
+                raise BackfillError(
+                    f"{folder / FILE} is missing or empty, but the store beside it has deliveries. Restore it from a "
+                    f"backup, or move {folder} away to start again from the files that are in the landing folders."
+                )
             if found is None:
                 self._create()
             elif found != schema.FORMAT:
@@ -129,6 +136,12 @@ class Ledger:
         with self.write() as transaction:
             config.attributes["connection"] = transaction
             command.upgrade(config, "head")
+
+
+def _explain_damage(context: sa.engine.ExceptionContext) -> None:
+    error = context.original_exception
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        raise BackfillError(f".backfill/{FILE} is damaged ({error}). Restore it from a backup.")
 
 
 def _sqlite(folder: Path) -> sqlite3.Connection:

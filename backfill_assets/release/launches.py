@@ -24,6 +24,7 @@ from backfill_assets.checks.review import Review
 from backfill_assets.checks.tables import check_tables
 from backfill_assets.days import WHOLE, describe
 from backfill_assets.errors import ConflictError, UsageError, suggest
+from backfill_assets.landing.catalog import catalog
 from backfill_assets.landing.scan import land, pull_missing
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
@@ -58,6 +59,8 @@ def run(ws: Workspace, request: Request) -> Outcome:
 
 def launch(ws: Workspace, request: Request, key: str) -> Backfill:
     """The backfill that a Dagster launch feeds. If the project's limits stop it, it is held before it is built."""
+    if ws.settings.team.store_url_env and not backfills.of_launch(ws.ledger, key):
+        _help_to_land(ws, request)
     with ws.ledger.lock(f"launch-{re.sub(r'[^A-Za-z0-9]', '', key)}"):
         if found := backfills.of_launch(ws.ledger, key):
             return found
@@ -70,6 +73,15 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
             if gate.verdict(limits) != "pass":
                 return wait(ws, backfill, backfill.but(state="held", findings=limits, objected=backfill.edit)).backfill
             return backfill
+
+
+def _help_to_land(ws: Workspace, request: Request) -> None:
+    """The first runs of a backfill each take a share of the files, instead of waiting for the one that pins it."""
+    checked(ws, request)
+    land(ws)
+    for logic in ws.project.logic.values():
+        if logic.kind == "raw":
+            catalog(ws, logic)
 
 
 def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[date]]) -> Outcome:

@@ -25,6 +25,7 @@ COLUMNS = {
         reason TEXT, requested_by TEXT, approved_by TEXT[], restores INTEGER, git_revision TEXT""",
     "partitions": """table_name TEXT, day DATE, rows BIGINT, data_version TEXT, code_version TEXT, batches INTEGER[],
         built_at TIMESTAMPTZ, release INTEGER, backfill TEXT""",
+    "logic": "code_version TEXT, table_name TEXT, file TEXT, text TEXT",
     "figures": """metric TEXT, period TEXT, first_day DATE, last_day DATE, segment TEXT, value DECIMAL(38,10),
         since_release INTEGER, until_release INTEGER""",
     "definitions": "metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[]",
@@ -38,8 +39,11 @@ METRIC_HISTORY = """
     FROM ops.figures f JOIN ops.releases r ON f.since_release <= r.release AND r.release < coalesce(f.until_release, r.release + 1)"""
 
 
-def create(ws: Workspace, db: sql.Connection, release: Release) -> None:
-    """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger."""
+def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool = False) -> None:
+    """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger.
+
+    With `as_live`, a release that is published meanwhile stays out of `ops.releases`, as its tables are not there.
+    """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
         for table, rows in _rows(ws.ledger, release).items():
@@ -50,6 +54,9 @@ def create(ws: Workspace, db: sql.Connection, release: Release) -> None:
             db.execute(
                 f"CREATE TABLE ops.{table} AS FROM read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
             )
+    if as_live:
+        db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")
+        db.execute(f"UPDATE ops.releases SET is_live = (release = {release.number})")
     db.execute(f"CREATE VIEW ops.metric_history AS {METRIC_HISTORY}")
 
 
@@ -79,6 +86,7 @@ def _rows(ledger: Ledger, release: Release) -> dict[str, Iterable[dict[str, Any]
         "backfill_runs": runs,
         "releases": _releases(ledger, published),
         "partitions": _partitions(ledger, release, published),
+        "logic": _logic(ledger),
         "figures": _figures(ledger),
         "definitions": ({**run, "metric": metric} for run in published.values() for metric in run["redefines"]),
         "audit_log": (
@@ -137,6 +145,18 @@ def _partitions(ledger: Ledger, release: Release, published: dict[int, dict[str,
                 "release": since[version.id],
                 "backfill": published[since[version.id]]["backfill"],
             }
+
+
+def _logic(ledger: Ledger) -> Iterator[dict[str, Any]]:
+    """What each code version is: a model's code, or a source's settings as JSON."""
+    for version, body in ledger.read(sa.select(schema.logic)):
+        logic = json.loads(body)
+        yield {
+            "code_version": version,
+            "table_name": logic["table"],
+            "file": logic.get("file", "backfill.yaml"),
+            "text": logic.get("text") or json.dumps(logic.get("reading")),
+        }
 
 
 def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:

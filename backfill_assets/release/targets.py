@@ -2,19 +2,28 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from backfill_assets.ledger import backfills, events, releases
+from backfill_assets.errors import BackfillError
+from backfill_assets.ledger import backfills, events, locks, releases
 from backfill_assets.ledger.releases import Release, Snapshot
 from backfill_assets.release import ops
 from backfill_assets.store import views
 from backfill_assets.store.files import sync
 from backfill_assets.workspace import Workspace
 
+_KEEP = "keep-warehouse"
+
 
 class Target(Protocol):
+    """One that cannot be reached raises BackfillError. It is then behind, which fails no run."""
+
     name: str
+
+    def locked(self) -> AbstractContextManager[object]:
+        """Keeps other publishers away, so that an older release never replaces a newer one."""
 
     def shows(self) -> str | None:
         """The mark of what readers see now, if anything."""
@@ -31,6 +40,9 @@ class DuckDBFile:
         self._note = ws.folder / f"{path.name}.json"
         self._log = path.with_name(f"{path.name}.wal")
 
+    def locked(self) -> AbstractContextManager[object]:
+        return locks.file_lock(self.ws.folder / "locks" / "targets", shared=False, wait=True)
+
     def shows(self) -> str | None:
         try:
             identity, mark = json.loads(self._note.read_text())
@@ -45,7 +57,7 @@ class DuckDBFile:
         with self.ws.connect(aside) as db:
             db.execute("BEGIN")
             views.create(db, self.ws.store, snapshot.tables, self.ws.settings.publish.native)
-            ops.create(self.ws, db, release)
+            ops.create(self.ws, db, release, as_live=True)
             ops.create_quarantine(self.ws, db, snapshot.recipe)
             db.execute("COMMIT; CHECKPOINT")
         aside.chmod(0o444)
@@ -74,30 +86,52 @@ class DuckDBFile:
 
 def catch_up(ws: Workspace) -> list[str]:
     """Bring every target up to the ledger. Returns a note for each that could not be reached."""
-    if ws.is_scratch or not behind(ws):
-        return []
-    with ws.ledger.lock("targets"):
-        mark, live = _mark(ws), releases.live(ws.ledger)
-        for target, snapshot in _targets(ws):
-            if target.shows() != mark:
-                target.show(snapshot(live), live, mark)
-    return []
+    notes = []
+    for target, snapshot in () if ws.is_scratch else _targets(ws):
+        try:
+            if target.shows() != _mark(ws):
+                with target.locked():
+                    mark, live = _mark(ws), releases.live(ws.ledger)
+                    if target.shows() != mark:
+                        target.show(snapshot(live), live, mark)
+        except BackfillError as error:
+            notes.append(f"{target.name} is behind: {error} Any command tries again.")
+    return notes
 
 
 def behind(ws: Workspace) -> list[str]:
-    """The names of the targets that do not show the ledger's present state."""
-    mark = _mark(ws)
-    return [target.name for target, _ in _targets(ws) if target.shows() != mark]
+    """The names of the targets that do not show the ledger's present state, or cannot say."""
+    mark, names = _mark(ws), []
+    for target, _ in _targets(ws):
+        with suppress(BackfillError):
+            if target.shows() == mark:
+                continue
+        names.append(target.name)
+    return names
+
+
+def keep_warehouse_here(ws: Workspace) -> None:
+    """Have this machine keep `warehouse.duckdb` up to date from now on, though the store is in a bucket."""
+    (ws.folder / _KEEP).touch()
 
 
 def _targets(ws: Workspace) -> list[tuple[Target, Callable[[Release], Snapshot]]]:
     if not ws.ledger.head()[0]:
         return []
+    team = ws.settings.team
+    pairs: list[tuple[Target, Target]] = []  # one for the live release, and one for the canary
+    if team.publish_url_env:
+        from backfill_assets.release.postgres import PostgresTarget
+
+        pairs.append((PostgresTarget(ws, team.publish_url_env), PostgresTarget(ws, team.publish_url_env, "canary_")))
+    # The file needs a copy of the whole release, which a worker or a laptop should not fetch unasked.
+    if not team.store_url_env or ws.warehouse.exists() or (ws.folder / _KEEP).exists():
+        pairs.insert(0, (DuckDBFile(ws, ws.warehouse), DuckDBFile(ws, ws.warehouse.with_name("canary.duckdb"))))
     found: list[tuple[Target, Callable[[Release], Snapshot]]] = [
-        (DuckDBFile(ws, ws.warehouse), lambda live: live.snapshot)
+        (target, lambda live: live.snapshot) for target, _ in pairs
     ]
     if any(each.canary for each in ws.settings.consumers.values()) or events.log(ws.ledger, ["canary"]):
-        found.append((DuckDBFile(ws, ws.warehouse.with_name("canary.duckdb")), lambda live: _canary(ws, live)))
+        found += [(target, lambda live: _canary(ws, live)) for _, target in pairs]
     return found
 
 

@@ -54,6 +54,10 @@ class Store:
         beneath = dict(zip(absent, self._beneath.paths(absent), strict=True))
         return [beneath.get(name, self.root / name) for name in names]
 
+    def is_intact(self, name: str, expected: str) -> bool:
+        """Whether a file still has its SHA-256. Raises FileNotFoundError if it is gone."""
+        return sha256(self.path(name)) == expected
+
     def listing(self) -> Iterator[tuple[str, int]]:
         """Every file's name and size."""
         for path in self.root.rglob("*"):

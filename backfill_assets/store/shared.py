@@ -3,16 +3,17 @@
 Files are written once under random names, so a cached copy is never stale.
 """
 
+import secrets
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from backfill_assets.errors import UsageError
+from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.project.team import url_in
 from backfill_assets.store.bucket import Bucket, in_parallel
-from backfill_assets.store.files import Store
+from backfill_assets.store.files import Store, sha256
 
 _OWNER = "_ledger"
 """The file that says whose store a folder is. `gc` deletes what its ledger does not name, so none is ever shared."""
@@ -57,15 +58,34 @@ class SharedStore(Store):
         self.bucket.remove(name)
         (self.root / name).unlink(missing_ok=True)
 
-    def upload_all(self) -> int:
-        """Put this machine's files in the bucket. Returns how many it lacked."""
+    def is_intact(self, name: str, expected: str) -> bool:
+        """Judges the bucket's copy. A cached one that differs from a sound one is replaced."""
+        cached = self.root / name
+        fetched = cached.with_name(f".{secrets.token_hex(8)}.checking")
+        try:
+            if not self.bucket.download(name, fetched):
+                raise FileNotFoundError(name)
+            is_sound = sha256(fetched) == expected
+            if is_sound and cached.exists() and sha256(cached) != expected:
+                fetched.replace(cached)
+            return is_sound
+        finally:
+            fetched.unlink(missing_ok=True)
+
+    def upload_missing(self, names: Iterable[str]) -> int:
+        """Put files from this machine in the bucket. Returns how many it lacked."""
         bucket = Bucket(url_in(self._url_env, "s3"))
-        if not self._owns(bucket):
+        is_claimed = self._owns(bucket)
+        missing = set(names) - (bucket.listing().keys() if is_claimed else set())
+        if lost := sorted(name for name in missing if not (self.root / name).exists()):
+            raise BackfillError(
+                f"{lost[0]} is neither here nor in {bucket.url}. Run this on the machine that has the project's files, "
+                "or take `team` out of backfill.yaml and run `backfill verify --repair` first."
+            )
+        if not is_claimed:
             self._claim(bucket)
-        there = {(name, each.size) for name, each in bucket.listing().items()}
-        names = {name for name, _ in set(super().listing()) - there if not name.endswith(".partial")}
-        self._upload(bucket, names)
-        return len(names)
+        self._upload(bucket, missing)
+        return len(missing)
 
     def _upload(self, bucket: Bucket, names: set[str]) -> None:
         in_parallel(lambda name: bucket.upload(self.root / name, name), names)

@@ -1,7 +1,10 @@
 """Checking the store against the ledger, and the ledger against itself and against what readers open."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import sqlalchemy as sa
@@ -15,7 +18,6 @@ from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import Release
 from backfill_assets.release import targets
 from backfill_assets.store import views
-from backfill_assets.store.files import sha256
 from backfill_assets.workspace import Workspace
 
 _REPAIR = "Run `backfill verify --repair`."
@@ -41,7 +43,7 @@ def damaged(ws: Workspace, files: dict[str, StoredFile]) -> dict[str, str]:
 
     def problem(file: StoredFile) -> str | None:
         try:
-            return None if sha256(ws.store.path(file.name)) == file.sha256 else "has changed"
+            return None if ws.store.is_intact(file.name, file.sha256) else "has changed"
         except FileNotFoundError:
             return "is missing"
         except OSError as error:
@@ -67,9 +69,10 @@ def warehouse_problem(ws: Workspace) -> str | None:
         return None
     if not ws.warehouse.exists():
         return "is missing"
-    with ws.connect() as db:
+    with tempfile.TemporaryDirectory(prefix="backfill-verify-") as folder, ws.connect() as db:
+        copy = shutil.copyfile(ws.warehouse, Path(folder, ws.warehouse.name))  # a reader may have locked the file
         try:
-            db.execute(f"ATTACH {sql.literal(ws.warehouse)} AS shown (READ_ONLY)")
+            db.execute(f"ATTACH {sql.literal(copy)} AS shown (READ_ONLY)")
             number = sql.value(db, "SELECT max(release) FROM shown.ops.releases")
             if not number or number > ws.ledger.head()[0]:
                 return f"shows release {number}, which the ledger does not have"
@@ -90,7 +93,7 @@ def _check_warehouse(ws: Workspace) -> Iterator[Finding]:
     behind = targets.behind(ws)
     for note in targets.catch_up(ws):
         yield finding("warehouse", "fail", None, (), note)
-    if number := ws.ledger.head()[0]:
+    if (number := ws.ledger.head()[0]) and ws.warehouse.exists():
         done = "was behind the ledger or had moved, and now shows" if name in behind else "shows"
         yield finding("warehouse", "pass", None, (), f"{name} {done} release {number}.")
 

@@ -1,0 +1,85 @@
+"""`team move`, `team sync` and `team worker`."""
+
+import os
+
+import click
+
+from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.days import count
+from backfill_assets.errors import BackfillError
+
+
+@click.group()
+def team() -> None:
+    """Run on PostgreSQL, a bucket and workers: move there, sync targets, start a worker."""
+
+
+@team.command()
+@pass_session
+def move(session: Session) -> None:
+    """Copy this project's ledger, files and Dagster history to the servers that backfill.yaml names.
+
+    Nothing is deleted. If it stops, run it again.
+    """
+    from backfill_assets.project.loader import load
+    from backfill_assets.release.targets import catch_up
+    from backfill_assets.upkeep.move import move
+    from backfill_assets.workspace import Workspace
+
+    project, runs = load(session.project), 0
+    moved = move(project)
+    if project.settings.dagster.postgres_url_env:
+        from backfill_assets.defs.team import move_history
+
+        runs = move_history(project)
+    with Workspace.open(project.root, session.today) as ws:
+        notes, release = catch_up(ws), ws.ledger.head()[0]
+    if session.json:
+        found = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
+        return session.emit({"status": "moved", "release": release, **found, "notes": notes})
+    parts = [*["the ledger"] * moved.has_ledger, count(moved.files, "file"), count(runs, "Dagster run")]
+    return click.echo("\n".join([f"Copied {', '.join(parts)}. Release {release} is live.", *notes]))
+
+
+@team.command()
+@click.option("--warehouse", is_flag=True, help="Also keep warehouse.duckdb on this machine, from now on.")
+@pass_session
+def sync(session: Session, warehouse: bool) -> None:
+    """Bring what readers see up to the ledger, or say why it is behind."""
+    from backfill_assets.release import targets
+    from backfill_assets.workspace import Workspace
+
+    with Workspace.open(session.project, session.today) as ws:
+        if warehouse:
+            targets.keep_warehouse_here(ws)
+        if notes := targets.catch_up(ws):
+            raise BackfillError("\n".join(notes))
+        release = ws.ledger.head()[0]
+    if session.json:
+        return session.emit({"status": "current", "release": release})
+    return click.echo(f"Readers see release {release}." if release else "Nothing is published yet.")
+
+
+@team.command()
+@click.option(
+    "--queue",
+    type=click.Choice(["backfills", "daily"]),
+    required=True,
+    help="The chunks of backfills, or else the daily run and decisions.",
+)
+@click.option("--slots", default=1, type=click.IntRange(1), help="How many runs it takes at once. Default: 1.")
+@click.option(
+    "--name", metavar="NAME", help="Shown on its runs, and unique among workers. Default: queue and process id."
+)
+@pass_session
+def worker(session: Session, queue: str, slots: int, name: str | None) -> None:
+    """Take Dagster's runs from one queue. SIGTERM stops it once its runs have ended."""
+    from backfill_assets.workspace import Workspace
+
+    with Workspace.open(session.project, session.today) as ws:
+        project = ws.project
+    from backfill_assets.defs.team import work
+
+    if session.today:
+        os.environ["BACKFILL_TODAY"] = session.today.isoformat()  # for its runs
+    work(project, queue, slots, name or f"{queue}-{os.getpid()}")

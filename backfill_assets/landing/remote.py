@@ -1,0 +1,56 @@
+"""Deliveries in a bucket: which are there, and fetching one whole."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from backfill_assets.landing import paths
+from backfill_assets.project.team import url_in
+from backfill_assets.store.bucket import Bucket, Stat
+from backfill_assets.workspace import Workspace
+
+_SCHEME = "s3://"
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """Where a source's `path` leads, if that is a bucket."""
+
+    url: str
+    pattern: str
+    base: str
+    """What a delivery's path has before its name in the bucket.
+
+    Nothing, under `team.landing_url_env`: a file keeps the path that it had on disk, and so is not delivered anew.
+    """
+
+    @classmethod
+    def of(cls, ws: Workspace, pattern: str) -> Self | None:
+        variable = ws.settings.team.landing_url_env
+        if pattern.startswith(_SCHEME):
+            url = _SCHEME + pattern.removeprefix(_SCHEME).partition("/")[0]
+            return cls(url, pattern, f"{url}/")
+        if variable and not pattern.startswith("/"):
+            return cls(url_in(variable, "s3"), pattern, "./" if pattern.startswith("./") else "")
+        return None
+
+    @cached_property
+    def bucket(self) -> Bucket:
+        return Bucket(self.url)
+
+    def stamps(self) -> dict[str, str]:
+        """The finished files, from a listing alone. A stamp changes whenever the bytes do."""
+        listing = self.bucket.listing(f"{paths.prefix(self.pattern)}/".removeprefix(self.base).strip("/"))
+        found = {self.base + name: _stamp(each) for name, each in listing.items()}
+        return {path: found[path] for path in paths.deliverable(found, self.pattern)}
+
+    def fetch(self, path: str, stamp: str, to: Path) -> bool:
+        """False if the file was replaced or removed since it was listed: a download in parts could mix the two."""
+        name = path.removeprefix(self.base)
+        now = self.bucket.download(name, to) and self.bucket.stat(name)
+        return isinstance(now, Stat) and _stamp(now) == stamp
+
+
+def _stamp(stat: Stat) -> str:
+    return f"{stat.size}:{stat.etag}"

@@ -1,0 +1,71 @@
+"""Landing a bucket's files. Every process that lands at the same time takes a share of them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from backfill_assets.landing import scan
+from backfill_assets.landing.remote import Inbox
+from backfill_assets.landing.scan import Arrival
+from backfill_assets.landing.turns import take_turns
+from backfill_assets.ledger import batches
+from backfill_assets.store.bucket import in_parallel
+from backfill_assets.workspace import Workspace
+
+_GROUP_FILES = 16
+
+
+def land_shared(
+    ws: Workspace, name: str, inbox: Inbox, fresh: Sequence[Arrival], seen: Mapping[str, tuple[str, int]]
+) -> list[str]:
+    """Land the `fresh` files, but for those that another process lands first. `seen` was read before the listing."""
+    notes: list[str] = []
+    left = {each.path: each for each in fresh}
+
+    def waiting() -> list[list[Arrival]]:
+        now = batches.seen_files(ws.ledger, name)
+        return _groups(each for path, each in left.items() if now.get(path) == seen.get(path))
+
+    def prepare(group: list[Arrival]) -> Callable[[], None]:
+        copies = _copy(ws, name, inbox, group)
+
+        def record() -> None:
+            notes.extend(scan.keep(ws, name, group, copies))
+            for each in group:
+                del left[each.path]
+
+        return record
+
+    take_turns(ws.ledger, waiting, lambda group: f"landing {name} {group[0].path}", prepare)
+    return notes
+
+
+def _groups(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
+    """In landing order. Files of one date may be parts of one extract, so they are never seen apart."""
+    groups: list[list[Arrival]] = []
+    ordered = sorted(arrivals, key=lambda each: (each.facts.date or date.min, each.path))
+    for _, parts in groupby(ordered, key=lambda each: each.facts.date):
+        if not groups or len(groups[-1]) >= _GROUP_FILES:
+            groups.append([])
+        groups[-1] += parts
+    return groups
+
+
+def _copy(ws: Workspace, name: str, inbox: Inbox, group: Sequence[Arrival]) -> dict[str, scan.Copy | None]:
+    """Bring files from the inbox into the store. One that changed meanwhile has no copy."""
+    known = batches.all_batches(ws.ledger, name).values()
+    newest = {batch.path: batch for batch in known}
+    copies: dict[str, scan.Copy | None] = {}
+    for start in range(0, len(group), _GROUP_FILES):
+        with TemporaryDirectory(prefix="backfill-landing-") as folder:
+            local = [replace(each, file=Path(folder, str(n))) for n, each in enumerate(group[start:][:_GROUP_FILES])]
+            fetched = in_parallel(lambda each: inbox.fetch(each.path, each.stamp, each.file), local)
+            for each, is_whole in zip(local, fetched, strict=True):
+                copies[each.path] = scan.copy_in(ws, name, each, newest.get(each.path)) if is_whole else None
+    stored = {batch.sha256 for batch in known}
+    new = {each.file: each.file_sha256 for each in copies.values() if each and each.file and each.sha256 not in stored}
+    ws.store.keep(list(new), list(new.values()))
+    return copies
