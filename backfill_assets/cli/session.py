@@ -6,9 +6,10 @@ import json
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -36,6 +37,7 @@ class Session:
     project: Path = Path()
     today: date | None = None
     json: bool = False
+    started: float = field(default_factory=time.time)
 
     @contextmanager
     def open(self, *, catch_up: bool = True) -> Iterator[Workspace]:
@@ -53,14 +55,16 @@ class Session:
         from backfill_assets.cli import render
 
         context = click.get_current_context()
-        mirror(ws, str(context.info_name), outcome)
+        decided = time.time()
+        if not self.json:
+            render.outcome(ws, outcome)  # first, since readers have it already
+        mirror(ws, str(context.info_name), outcome, self.started)
         if self.json:
-            self.emit(outcome.to_json())
+            seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
+            self.emit(outcome.to_json() | {"seconds": seconds})
             for finding in [*outcome.problems, *(each for step in outcome.steps for each in step.backfill.blocking)]:
                 if finding.status == "fail" and outcome.status == "failed":
                     click.echo(finding.message, err=True)
-        else:
-            render.outcome(ws, outcome)
         context.exit(0 if held_is_done and outcome.status == "held" else outcome.exit_code)
 
     def emit(self, value: object) -> None:
@@ -70,12 +74,12 @@ class Session:
 pass_session = click.make_pass_decorator(Session, ensure=True)
 
 
-def mirror(ws: Workspace, command: str, outcome: Outcome) -> None:
+def mirror(ws: Workspace, command: str, outcome: Outcome, started: float | None = None) -> None:
     """Show in Dagster what a command did. Dagster takes a second to import, so not when it did nothing."""
     if any(step.is_news for step in outcome.steps) and os.environ.get("BACKFILL_DAGSTER_HISTORY") != "off":
         from backfill_assets.defs.history import record
 
-        record(ws, command, outcome)
+        record(ws, command, outcome, started)
 
 
 def to_json(value: object) -> str:

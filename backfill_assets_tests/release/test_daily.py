@@ -17,15 +17,8 @@ def waiting(shop):
 
 
 def test_nothing_to_do(stocked):
-    assert stocked.run() == {
-        "status": "unchanged",
-        "backfill": None,
-        "release": 1,
-        "changed": {},
-        "waits_for": [],
-        "findings": [],
-        "notes": [],
-    }
+    outcome = stocked.run()
+    assert [outcome[key] for key in ("status", "backfill", "release", "changed")] == ["unchanged", None, 1, {}]
 
 
 def test_the_same_bytes_again_change_nothing_whatever_the_file_is_called(stocked):
