@@ -46,7 +46,7 @@ class Rewrite:
         return {
             "all history": f"{self.table} has new logic, which restates all history.",
             "from a date": f"{self.table} has new logic from {self.since} on; earlier days keep the old.",
-            "migration": f"{self.table} is a migration: a new series beside {self.old and self.old.table}, which stays.",
+            "migration": f"{self.table} is a migration: a new series beside {self.old and self.old.table}.",
             "new table": f"{self.table} is a new table.",
             "removed": f"{self.table} is removed.",
         }[self.scope]

@@ -1,7 +1,7 @@
 """A metric's charts, as SVG that needs no script, font or network."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -30,44 +30,55 @@ class _Banded(pygal.XY):  # type: ignore[misc]
     band: Band = ()
 
     def _plot(self) -> None:
-        for x, low, high in self.band:
-            (left, top), (right, bottom) = self.view((x - 0.5, high)), self.view((x + 0.5, low))
-            size = {"width": right - left, "height": max(bottom - top, 1)}
-            self.svg.node(
-                self.nodes["plot"], "rect", x=left, y=top, fill=BAND, **size, **{"shape-rendering": "crispEdges"}
-            )
+        if self.band:
+            # It reaches a little past both ends, so that a single period has a band too.
+            (first, *start), (last, *end) = self.band[0], self.band[-1]
+            points = [(first - 0.3, *start), *self.band, (last + 0.3, *end)]
+            outline = [*((x, high) for x, _, high in points), *((x, low) for x, low, _ in reversed(points))]
+            corners = " ".join(f"{x:.1f},{y:.1f}" for x, y in map(self.view, outline))
+            self.svg.node(self.nodes["plot"], "polygon", points=corners, fill=BAND, stroke=BAND, opacity=0.8)
         super()._plot()
 
 
-def series(movement: Movement) -> list[Shift]:
+def charts(movement: Movement) -> Iterator[Chart]:
+    """Before and after, then the change. A metric that has a single period is also drawn day by day."""
+    grain = movement.metric.grain
+    own = _series(movement, grain)
+    if len({each.period for each in own}) == 1 and grain != "day":
+        yield from _levels(movement, _series(movement, "day"), "day")
+    else:
+        yield from _levels(movement, own, grain)
+    yield from _changes(movement, own)
+
+
+def _series(movement: Movement, grain: str) -> list[Shift]:
     """The figures to plot: those of the changed periods, those between them, and a few around."""
-    ws = movement.comparison.ws
-    periods = figures.periods_of(ws, movement.metric.grain, movement.old.keys() | movement.new.keys())
+    periods = figures.periods_of(movement.comparison.ws, grain, movement.old.keys() | movement.new.keys())
     every = sorted(set(periods.values()))
     touched = [periods[day] for day in movement.changed if day in periods]
     if not touched or WHOLE in periods:
         return []
     shown = set(every[max(every.index(touched[0]) - CONTEXT, 0) : every.index(touched[-1]) + CONTEXT + 1])
-    rest = {day: period for day, period in periods.items() if period in shown.difference(touched)}
-    return sorted([*movement.shifts, *movement.compare(rest, split=False)], key=lambda each: each.period)
+    known = movement.shifts if grain == movement.metric.grain else []
+    shown -= {each.period for each in known}
+    rest = movement.compare({day: period for day, period in periods.items() if period in shown}, split=False)
+    return sorted([*known, *rest], key=lambda each: each.period)
 
 
-def levels(movement: Movement, shifts: Sequence[Shift]) -> Chart | None:
+def _levels(movement: Movement, shifts: Sequence[Shift], grain: str) -> Iterator[Chart]:
     """The total before and after, with the tolerance around the figure before."""
     totals, tolerance = [each for each in shifts if not each.segment], movement.metric.tolerance
-    lines = {"after": [each.new for each in totals], "before": [each.old for each in totals]}
+    lines = {"before": [each.old for each in totals], "after": [each.new for each in totals]}
     band = [
         (n, float(each.old - allowed(tolerance, each.old)), float(each.old + allowed(tolerance, each.old)))
-        for n, each in enumerate(totals)
-        if each.old is not None
+        for n, each in enumerate(totals, 1)
+        if each.old is not None and grain == movement.metric.grain
     ]
-    title = f"{movement.name} by {movement.metric.grain}, before and after"
-    return _draw(
-        title, [each.period for each in totals], dict(reversed(lines.items())), (BEFORE, AFTER), band, tolerance, ""
-    )
+    title = f"{movement.name} by {grain}, before and after"
+    return _draw(title, [each.period for each in totals], lines, (BEFORE, AFTER), band, tolerance, "")
 
 
-def changes(movement: Movement, shifts: Sequence[Shift]) -> Chart | None:
+def _changes(movement: Movement, shifts: Sequence[Shift]) -> Iterator[Chart]:
     """Each segment's change, in the tolerance's own unit, so that a breach is a point outside the band."""
     tolerance = movement.metric.tolerance
     is_share = tolerance.endswith("%") or not Decimal(tolerance)
@@ -79,13 +90,14 @@ def changes(movement: Movement, shifts: Sequence[Shift]) -> Chart | None:
         if each.old is not None and value is not None and bool(each.segment) == is_segmented:
             values.setdefault(", ".join(part or "(null)" for part in each.segment) or "change", {})[each.period] = value
     if not any(any(line.values()) for line in values.values()):
-        return None
+        return
     largest = sorted(values, key=lambda name: -max(map(abs, values[name].values())))[:MOST_SEGMENTS]
     lines = {name: [values[name].get(period) for period in periods] for name in sorted(largest)}
     limit, direction = float(tolerance.removesuffix("%")), movement.metric.direction
-    band = [(n, -limit * (direction != "up"), limit * (direction != "down")) for n in range(len(periods))]
+    band = [(n, -limit * (direction != "up"), limit * (direction != "down")) for n in range(1, len(periods) + 1)]
     which = f", the {MOST_SEGMENTS} segments that move most" if len(values) > MOST_SEGMENTS else ""
-    return _draw(f"Change in {movement.name}{which}", periods, lines, SEGMENTS, band, tolerance, "%" * is_share)
+    title = f"Change in {movement.name} by {movement.metric.grain}{which}"
+    yield from _draw(title, periods, lines, SEGMENTS, band, tolerance, "%" * is_share)
 
 
 def _draw(
@@ -96,15 +108,15 @@ def _draw(
     band: Band,
     tolerance: str,
     unit: str,
-) -> Chart | None:
+) -> Iterator[Chart]:
     drawn = [
         (name, line, colour) for (name, line), colour in zip(lines.items(), colours, strict=False) if set(line) - {None}
     ]
     values = [float(value) for _, line, _ in drawn for value in line if value is not None]
     if not values:
-        return None
+        return
     values += [value for _, *limits in band for value in limits]
-    margin = (max(values) - min(values)) * 0.06 or abs(values[0]) * 0.1 or 1
+    margin = (max(values) - min(values)) * 0.1 or abs(values[0]) * 0.1 or 1
     step = math.ceil(len(periods) / 6)
     chart = _Banded(
         title=printable(title),
@@ -114,31 +126,31 @@ def _draw(
         margin_right=28,
         js=[],
         explicit_size=True,
-        style=_style([*(colour for *_, colour in drawn), BAND]),
+        style=_style([*(colour for *_, colour in drawn), BAND], 2 if len(periods) <= MOST_DOTS else 1.2),
         legend_at_bottom=True,
         legend_at_bottom_columns=len(drawn) + bool(band),
         truncate_legend=18,
         truncate_label=-1,
         show_dots=len(periods) <= MOST_DOTS,
         dots_size=3,
-        xrange=(-0.5, len(periods) - 0.5),
+        xrange=(0.6, len(periods) + 0.4),  # pygal would draw an axis at 0
         range=(min(values) - margin, max(values) + margin),
         max_scale=7,
         min_scale=3,
         allow_interruptions=True,
         value_formatter=lambda value: f"{value:,.10g}{unit}",
-        x_labels=[{"value": n, "label": printable(periods[n].name)} for n in range(0, len(periods), step)],
+        x_labels=[{"value": n + 1, "label": printable(periods[n].name)} for n in range(0, len(periods), step)],
     )
     chart.band = band
     for name, line, _ in drawn:
-        points = [(n, None if value is None else float(value)) for n, value in enumerate(line)]
-        chart.add(printable(name), points, stroke_style={"width": 2 if len(periods) <= MOST_DOTS else 1})
+        points = [(n, None if value is None else float(value)) for n, value in enumerate(line, 1)]
+        chart.add(printable(name), points)
     if band:
         chart.add(f"tolerance {tolerance}", [])
-    return Chart(title, chart.render())
+    yield Chart(title, chart.render())
 
 
-def _style(colours: Sequence[str]) -> Any:
+def _style(colours: Sequence[str], stroke_width: float) -> Any:
     return Style(
         background="#fff",
         plot_background="#fff",
@@ -149,6 +161,7 @@ def _style(colours: Sequence[str]) -> Any:
         major_guide_stroke_color="#e3e6eb",
         opacity="1",
         stroke_opacity="1",
+        stroke_width=stroke_width,
         colors=colours,
         font_family="system-ui, sans-serif",
         title_font_size=14,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.causes import Delivery, Rewrite
 from backfill_assets.explain.comparison import Comparison
@@ -22,6 +22,7 @@ def blocks(comparison: Comparison, *, most: int = 12, samples: int = 2, only: Co
     if moving:
         yield Heading("Figures")
         yield from sections.overview(comparison, moving)
+        yield from sections.hints([each for each in moving if each.moved])
     for each in moving:
         if each.is_restated:
             yield Fold(f"{each.name} by {each.metric.grain}", list(sections.figures(each, most)))
@@ -139,26 +140,19 @@ def _table_to_json(diff: TableDiff) -> dict[str, Any]:
 
 def _warnings(diff: TableDiff) -> Iterator[Block]:
     if n := diff.counts["duplicated"]:
-        text = f"{diff.table} has {n:,} {'key' if n == 1 else 'keys'} with several rows. Such rows cannot be paired, so none counts as a match."
+        text = f"{diff.table} has {count(n, 'key')} with several rows. They cannot be paired, so none is a match."
         yield Callout("fail", "Duplicate keys.", text)
     for each in diff.columns:
         if each.offsets and each.up and each.down:
-            text = f"In {diff.table}, {each.name} rises by {figure(each.up)} in some rows and falls by {figure(-each.down)} in others."
-            yield Callout("warn", "Offsetting changes.", text)
-    if changes := diff.schema_changes:
-        said = (
-            f"{name} is added"
-            if old is None
-            else f"{name} is dropped"
-            if new is None
-            else f"{name} goes from {old} to {new}"
-            for name, (old, new) in changes.items()
-        )
-        yield Callout(
-            "info",
-            "Columns.",
-            f"In {diff.table}, {words.listed(said, 12)}. Rows are compared on the columns that both sides have.",
-        )
+            moves = f"rises by {figure(each.up)} in some rows and falls by {figure(-each.down)} in others"
+            yield Callout("warn", "Offsetting changes.", f"In {diff.table}, {each.name} {moves}.")
+    said = [
+        f"{name} {'is added' if old is None else 'is dropped' if new is None else f'goes from {old} to {new}'}"
+        for name, (old, new) in diff.schema_changes.items()
+    ]
+    if said:
+        text = f"In {diff.table}, {words.listed(said, 12)}. Rows are compared on the columns that both sides have."
+        yield Callout("info", "Columns.", text)
 
 
 def _detail(diff: TableDiff) -> Iterator[Block]:

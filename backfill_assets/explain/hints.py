@@ -24,7 +24,7 @@ class Hint:
         return f"This looks like {'a ' * (self.kind == 'time-zone shift')}{self.kind}: {self.evidence}"
 
 
-def hints(movement: Movement) -> list[Hint]:
+def hints_for(movement: Movement) -> list[Hint]:
     """At most one of each kind, from the table nearest to the source that shows it."""
     restated = sorted({each.period.first for each in movement.daily} & movement.old.keys())
     found: dict[str, Hint] = {}

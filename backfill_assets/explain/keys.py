@@ -16,6 +16,7 @@ from backfill_assets.explain.comparison import Side
 from backfill_assets.explain.document import Block, Callout, Number, Table
 from backfill_assets.explain.sections import cell
 from backfill_assets.landing.catalog import Catalog, catalog
+from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
 from backfill_assets.ledger.batches import Batch
 from backfill_assets.project.sources import Reading
@@ -109,6 +110,10 @@ def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
         )
     terms = []
     for column, value in zip(reading.key, key, strict=True):
+        if reading.columns[column].personal:  # it is stored as a hash, which can be given too
+            either = (value, pseudonym(ws.ledger.salt(), value))
+            terms.append(f"{sql.name(column)} IN ({', '.join(map(sql.literal, either))})")
+            continue
         typed = f"{sql.literal(value)}::{reading.types[column]}"
         try:
             sql.value(ws.db, f"SELECT {typed}::VARCHAR")

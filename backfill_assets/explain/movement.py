@@ -15,7 +15,7 @@ from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Figures, Move
-from backfill_assets.days import describe
+from backfill_assets.days import runs
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit
@@ -106,16 +106,25 @@ class Movement:
         return [each for each in (self.shifts if is_same else self.compare(periods, split=False)) if each.moved]
 
     @cached_property
+    def restated_days(self) -> list[date]:
+        """The days of the periods that were reported before and move. If none was, those of the new periods."""
+        moved = {each.period for each in self.shifts if each.moved} or {each.period for each in self.shifts}
+        chosen = moved.intersection(each.period for each in self.shifts if each.old is not None) or moved
+        return sorted(day for day, period in self.periods(self.metric.grain).items() if period in chosen)
+
+    @cached_property
     def overall(self) -> list[Shift]:
-        """The total and the segments over all the restated periods as one; if none is restated, over the new ones."""
-        moved = [each for each in self.shifts if each.moved] or self.shifts
-        restated = {each.period for each in self.shifts if each.old is not None} & {each.period for each in moved}
-        chosen = restated or {each.period for each in moved}
+        """The total and the segments over those days as one."""
+        if self.period:
+            return self.shifts
+        days, grain = self.restated_days, self.metric.grain
+        chosen = set(figures.periods_of(self.comparison.ws, grain, days).values())
         if len(chosen) < 2:
             return [each for each in self.shifts if each.period in chosen]
-        days = [day for day, period in self.periods(self.metric.grain).items() if period in chosen]
-        name = describe(days, 2) if self.metric.grain == "day" else f"{min(chosen).name} to {max(chosen).name}"
-        return self._together(days, Period(min(days), max(days), name))
+        name = f"{min(chosen).name}..{max(chosen).name}"
+        if grain == "day" and len(runs(days)) > 1:
+            name = f"{len(days)} days in {name}"
+        return self._together(days, Period(days[0], days[-1], name))
 
     @property
     def total(self) -> Shift | None:

@@ -94,7 +94,8 @@ def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> It
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
     elif which == "reversal":
         restores = comparison.new.release.summary.restores
-        yield f"We have withdrawn the changes made since release {restores}, and {names}{when} went back to what that release reported."
+        yield f"We have withdrawn the changes made since release {restores}."
+        yield f"The figures of {names}{when} are again as that release reported them."
     elif which == "no effect":
         yield "The underlying records were updated, and every reported figure stays as it was."
     else:
@@ -107,59 +108,63 @@ def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> It
 
 def _definition(comparison: Comparison, names: str) -> Iterator[str]:
     rewrites = causes.rewrites(comparison)
-    yield f"We have changed how we define {names}. This is a change of method, and does not mean that the earlier figures were wrong."
+    yield f"We have changed how we define {names}."
+    yield "This is a change of method, and does not mean that the earlier figures were wrong."
     if since := min((each.since for each in rewrites if each.since), default=None):
-        yield f"It applies from {dates([since])}. Earlier days keep the old definition, so figures before and after that date are not comparable."
+        yield f"It applies from {dates([since])}."
+        yield "Earlier days keep the old definition, so figures before and after that date are not comparable."
     elif any(each.scope == "migration" for each in rewrites):
-        yield "The new definition is a separate series, calculated for all periods. The old series continues beside it; do not mix the two."
+        yield "The new definition is a separate series, calculated for all periods."
+        yield "The old series continues beside it; do not mix the two."
     else:
-        yield "All periods are calculated the new way, so they are comparable with each other, but not with earlier reports."
+        yield "All periods are calculated the new way: they compare with each other, but not with earlier reports."
 
 
 def _figures(movement: Movement) -> Iterator[Block]:
     """By month, or by the metric's own periods if they are longer; and by those too, if they are shorter and few."""
-    grain = movement.metric.grain
-    own = [each for each in movement.shifts if not each.segment and each.moved]
-    shown = own
-    if grain in {"day", "week"}:
+    totals = [each for each in movement.shifts if not each.segment]
+    own = [each for each in totals if each.moved]
+    if movement.metric.grain in {"day", "week"}:
         months = [each for each in movement.at("month") if not each.segment]
-        shown = months + own * (len(own) + len(months) <= MOST_ROWS and movement.is_restated)
-    elif not own:
-        shown = [each for each in movement.shifts if not each.segment]
-    is_split = movement.cause == "both"
+        is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
+        shown = months + [each for each in own if is_few and each.period.first != WHOLE]
+    else:
+        shown = own or totals
     is_series = movement.before is not None and movement.before.model != movement.metric.model
-    rows = [
-        [
-            period_name(each.period),
-            *(
-                [figure(each.old), figure(each.new), signed(each.change), percent(each.share)]
-                if each.old is not None
-                else ["", figure(each.new), "", ""]
-            ),
-            *(signed(part if is_split else None) for part in (each.data, each.logic)),
-        ]
-        for each in shown
-    ]
     sides = ["Old series", "New series"] if is_series else ["Reported before", "Reported now"]
-    yield Text(" ".join([_headline(movement, shown), movement.metric.description or ""]).strip())
-    yield Table(["Period", *sides, "Change", "%", "From changed records", "From the calculation"], rows).trimmed()
-    segments = sorted(
-        (each for each in movement.overall if each.segment and each.moved), key=lambda each: -abs(each.change)
-    )
+    header = ["Period", *sides, "Change", "%", "From changed records", "From the calculation"]
+    yield Text(_headline(movement))
+    if movement.metric.description:
+        yield Aside(movement.metric.description)
+    yield Table(header, [_row(each, is_split=movement.cause == "both") for each in shown]).trimmed()
+    segments = [each for each in movement.overall if each.segment and each.moved]
     if segments and movement.is_restated:
-        said = (f"{words.segment(each.segment)} {signed(each.change)}" for each in segments)
+        largest = sorted(segments, key=lambda each: -abs(each.change))
+        said = (f"{words.segment(each.segment)} {signed(each.change)}" for each in largest)
         yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")
 
 
-def _headline(movement: Movement, shown: Sequence[Shift]) -> str:
+def _row(shift: Shift, *, is_split: bool) -> list[str]:
+    if shift.old is None:
+        return [period_name(shift.period), "", figure(shift.new), "", "", "", ""]
+    amounts = [figure(shift.old), figure(shift.new), signed(shift.change), percent(shift.share)]
+    return [
+        period_name(shift.period),
+        *amounts,
+        *(signed(each if is_split else None) for each in (shift.data, shift.logic)),
+    ]
+
+
+def _headline(movement: Movement) -> str:
     name, total = _name(movement).capitalize(), movement.total
     if total is None or total.old is None:
         return f"{name}:"
-    over = "" if total.period.first == WHOLE else " over the periods affected"
+    days = [day for day in movement.restated_days if day != WHOLE]
+    when = f" for {dates(days)}" if days else ""
     if not total.change:
-        return f"{name} is the same in total{over}, but is spread differently over days or segments."
+        return f"{name}{when}: the same in total, but spread differently over days or segments."
     share = f" ({percent(total.share)})" if total.share else ""
-    return f"{name} is {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{over}{share}."
+    return f"{name}{when}: {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{share}."
 
 
 def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequence[Movement]) -> Iterator[str]:
@@ -169,13 +174,12 @@ def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequen
     for is_withdrawn, verb in ((False, "took in"), (True, "took out")):
         if own := [each for each in files if each.is_withdrawn == is_withdrawn]:
             sources = words.listed(sorted({each.batch.source.replace("_", " ") for each in own}))
-            yield f"We {verb} {count(sum(each.rows for each in own), 'record')} of {sources}, from {count(len(own), 'delivered file')}."
+            records = count(sum(each.rows for each in own), "record")
+            yield f"We {verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
     is_rewritten = any(each.scope not in {"new table", "removed"} for each in causes.rewrites(comparison))
     if is_rewritten or any(each.is_redefined for each in moving):
-        yield {
-            "correction": "The calculation was corrected, for all periods.",
-            "reversal": "The earlier calculation applies again.",
-        }.get(which, "The calculation changed.")
+        how = {"correction": "was corrected, for all periods", "reversal": "is again the earlier one"}
+        yield f"The calculation {how.get(which, 'changed')}."
         if not files:
             yield "The underlying records are the same."
     elif comparison.old.release.number:
@@ -184,28 +188,29 @@ def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequen
 
 def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
     ws, by = comparison.ws, backfill.request.by
-    yield f"{'Made by the daily run' if by == 'schedule' else f'Requested by {by}'}, {words.moment(ws, backfill.created_at)}."
+    origin = "Made by the daily run" if by == "schedule" else f"Requested by {by}"
+    yield f"{origin}, {words.moment(ws, backfill.created_at)}."
     signatures = causes.signatures(ws.ledger, backfill)
     for each in signatures:
         did = "Approved" if each.action == "approved" else f"The check {each.check} failed, and was waived"
-        yield f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{f': {sentence(each.note)}' if each.note else '.'}"
+        said = f": {each.note}" if each.note else ""
+        yield sentence(f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{said}")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
+        if not words.approvers(signatures):
+            is_reversal = backfill.kind == "rollback"
+            yield "A reversal needs no approval." if is_reversal else "The agreed limits required no approval."
         published = words.moment(ws, comparison.new.release.summary.published_at)
-        free = (
-            "A reversal needs no approval. "
-            if backfill.kind == "rollback"
-            else "The agreed limits required no approval. "
-        )
-        yield f"{'' if words.approvers(signatures) else free}Published as release {backfill.release}, {published}."
+        yield f"Published as release {backfill.release}, {published}."
 
 
 def dates(days: Iterable[date]) -> str:
     """`14 to 15 January 2025`, or `March 2025`."""
     found = runs(days)
     if len(found) > 3:
-        return f"{count(sum((last - first).days + 1 for first, last in found), 'day')} from {_run(found[0][0], found[-1][1])}"
+        n = sum((last - first).days + 1 for first, last in found)
+        return f"{count(n, 'day')} in {_run(found[0][0], found[-1][1])}"
     return words.listed(_run(first, last) for first, last in found)
 
 
@@ -217,8 +222,9 @@ def period_name(period: Period) -> str:
 
 
 def _run(first: date, last: date) -> str:
-    if (first.day, last) == (1, month_end(first)):
-        return f"{first:%B %Y}"
+    if first.day == 1 and last == month_end(last):
+        year = f" {first.year}" * (first.year != last.year)
+        return f"{first:%B %Y}" if last == month_end(first) else f"{first:%B}{year} to {last:%B %Y}"
     end = f"{last.day} {last:%B %Y}"
     rest = f" {first:%B %Y}" if first.year != last.year else f" {first:%B}" if first.month != last.month else ""
     return end if first == last else f"{first.day}{rest} to {end}"

@@ -1,23 +1,24 @@
 """The report: one page from which an approver can decide. It loads nothing, and runs no script."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from backfill_assets.days import WHOLE, count, month_end, span
-from backfill_assets.explain import causes, charts, diff, note, page, sections, words
+from backfill_assets.explain import causes, diff, note, page, sections, words
+from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Calendar, Callout, Code, Facts, Fold, Heading, Table, Text
-from backfill_assets.explain.hints import hints
+from backfill_assets.explain.document import Aside, Block, Calendar, Code, Facts, Fold, Heading, Table, Text
 from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements
 from backfill_assets.explain.rows import diff_tables
 from backfill_assets.explain.words import figure, percent, signed
-from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.workspace import Workspace
 
 LEGEND = {
-    "objected": "named by a hold or a failure",
+    "objected": "a check objected",
     "moved": "a figure moves",
     "rows": "rows change, but no figure",
     "new": "new day",
@@ -34,7 +35,9 @@ def write(ws: Workspace, backfill: Backfill, path: Path) -> Path:
 
 def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     ws, moving = comparison.ws, movements(comparison)
-    yield sections.verdict(ws, backfill)
+    verdict = sections.verdict(ws, backfill)
+    reasons = [Text(each.message) for each in backfill.blocking[:3] if backfill.state in OPEN]
+    yield replace(verdict, blocks=[*reasons, *verdict.blocks])
     yield sections.request(ws, backfill)
 
     yield Heading("What moves")
@@ -42,36 +45,26 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     yield from sections.overview(comparison, moving)
     if not moving:
         yield Text("No metric is computed from these tables.")
-    # Metrics of one model would each give the same hints.
-    for hint in dict.fromkeys(
-        hint for each in {each.metric.model: each for each in moving[::-1]}.values() for hint in hints(each)
-    ):
-        yield Callout("warn", "Hint.", str(hint))
-
-    yield Heading("Findings")
-    yield from sections.findings(backfill.findings)
-    passed = [each for each in backfill.findings if each.status == "pass"]
-    if len(passed) == len(backfill.findings):
-        yield Text(
-            "A rollback restores tables that were checked before."
-            if backfill.kind == "rollback"
-            else "No check objects."
-        )
-    if passed:
-        rows = [[each.check, each.metric or each.table or "", each.message] for each in passed]
-        yield Fold(f"{count(len(passed), 'check')} passed", [Table(["check", "of", "result"], rows)])
-
-    for each in moving:
-        if each.moved:
-            yield from _metric(each)
+    moved = [each for each in moving if each.moved]
+    yield from sections.hints(moved)
+    # The metrics that someone must decide on are shown in full; if there are none, the first is.
+    objected = {each.metric for each in backfill.findings if each.status in {"hold", "fail"}}
+    shown = max(sum(each.name in objected for each in moved), 1)
+    for each in moved[:shown]:
+        yield Heading(each.name)
+        yield from _metric(each)
+    if moved[shown:]:
+        yield Heading("Other metrics that move")
+        yield from (Fold(each.name, list(_metric(each))) for each in moved[shown:])
     yield from _calendar(comparison, backfill, moving)
+    yield from _findings(backfill)
     yield from _causes(comparison)
     if backfill.change:
         yield Heading("Rows")
         yield from diff.tables(comparison, diff_tables(comparison))
     if backfill.release or (backfill.state == "held" and backfill.change):
         yield Heading("For the record")
-        yield Fold("The note for finance", [each for each in note.blocks(comparison, moving)])
+        yield Fold("The note for finance", list(note.blocks(comparison, moving)))
     if backfill.release and (command := rollback_command(backfill.release)):
         yield Text("To undo this release, and any that followed it:")
         yield Code(command)
@@ -79,7 +72,6 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
 
 def _metric(movement: Movement) -> Iterator[Block]:
     metric, total = movement.metric, movement.total
-    yield Heading(movement.name)
     by = f" and {words.listed(metric.by)}" if metric.by else ""
     where = f" where {metric.filter}" if metric.filter else ""
     owner = f"; owned by {metric.owner}" if metric.owner else ""
@@ -96,8 +88,7 @@ def _metric(movement: Movement) -> Iterator[Block]:
             (after, figure(total.new)),
         ]
         yield Facts(tiles, as_tiles=True)
-    series = charts.series(movement)
-    yield from filter(None, [charts.levels(movement, series), charts.changes(movement, series)])
+    yield from charts(movement)
     moves = list(sections.figures(movement, 40))
     n = sum(each.moved for each in movement.shifts)
     yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
@@ -128,6 +119,18 @@ def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movem
     yield Heading("Days")
     used = {state for state, _ in days.values()}
     yield Calendar(days, {state: text for state, text in LEGEND.items() if state in used})
+
+
+def _findings(backfill: Backfill) -> Iterator[Block]:
+    yield Heading("Findings")
+    yield from sections.findings(backfill.findings)
+    passed = [each for each in backfill.findings if each.status == "pass"]
+    if len(passed) == len(backfill.findings):
+        is_rollback = backfill.kind == "rollback"
+        yield Text("A rollback restores tables that were checked before." if is_rollback else "No check objects.")
+    if passed:
+        rows = [[each.check, each.metric or each.table or "", each.message] for each in passed]
+        yield Fold(f"{count(len(passed), 'check')} passed", [Table(["check", "of", "result"], rows)])
 
 
 def _causes(comparison: Comparison) -> Iterator[Block]:

@@ -132,7 +132,7 @@ class _Differ:
         ).fetchall()
         old, new = (self._profile(n, days) for n in (0, 1))
         found = TableDiff(
-            self.table, days, self.key, old, new, counts, dict(steps), self._columns(), self._samples(samples)
+            self.table, days, self.key, old, new, counts, dict(steps), self._columns(), self._samples(days, samples)
         )
         self.db.execute("DROP TABLE differing")
         return found
@@ -150,8 +150,8 @@ class _Differ:
         key = sql.row_hash([self._alike(name) for name in self.key or self.shared] or ["0"])
         values = "".join(f", {self._alike(name)} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
-        return f"""SELECT *, {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key {values} {amounts}
-                   FROM ({rows})"""
+        return f"""SELECT *, {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key
+                   {values} {amounts} FROM ({rows})"""
 
     def _alike(self, name: str) -> str:
         """A column in a form that is equal on both sides whenever its value is, whatever its two types."""
@@ -190,7 +190,6 @@ class _Differ:
                        min(_on) FILTER (NOT _is_new) AS _from, max(_on) FILTER (_is_new) AS _to, {", ".join(measures)}
                 FROM ({both}) GROUP BY _key)
             WHERE _kind IS NOT NULL""")
-        self.days = days
 
     def _profile(self, side: int, days: Collection[date]) -> Profile:
         types = self.types[side]
@@ -215,18 +214,19 @@ class _Differ:
         )
         return [each for each in columns if each.rows or each.up or each.down]
 
-    def _samples(self, most: int) -> list[Sample]:
+    def _samples(self, among: Collection[date], most: int) -> list[Sample]:
         """The first and the last few of each kind: a range's edges are where backfills go wrong."""
         if not most:
             return []
         chosen = self.db.execute(f"""
             WITH dated AS (SELECT _kind, [coalesce(_to, _from), _from] AS _days, _key FROM differing)
-            SELECT _kind, unnest(list_distinct(min_by(dated, (_days[1], _key), {most}) || max_by(dated, (_days[1], _key), {most})))
+            SELECT _kind, unnest(list_distinct(
+                min_by(dated, (_days[1], _key), {most}) || max_by(dated, (_days[1], _key), {most})))
             FROM dated GROUP BY _kind""").fetchall()
         if not chosen:
             return []
         is_scattered = any(kind == "duplicated" for kind, _ in chosen)
-        days = self.days if is_scattered else {day for _, each in chosen for day in each["_days"] if day}
+        days = among if is_scattered else {day for _, each in chosen for day in each["_days"] if day}
         keys = sql.members((each["_key"] for _, each in chosen), "UBIGINT")
         rows: dict[tuple[int, int], list[sql.Row]] = {}
         for side, types in enumerate(self.types):

@@ -8,6 +8,7 @@ from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import Delivery, Rewrite
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Code, Facts, Number, Table, Text, Tone
+from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.status import next_step
 from backfill_assets.explain.words import figure, percent, signed
@@ -137,6 +138,13 @@ def offsetting(movement: Movement) -> Iterator[Block]:
         yield Callout("warn", "Offsetting changes.", text)
 
 
+def hints(movements: Sequence[Movement]) -> Iterator[Block]:
+    """Metrics of one model would each give the same hints, so the first speaks for all."""
+    firsts = {each.metric.model: each for each in reversed(movements)}
+    for hint in dict.fromkeys(hint for each in firsts.values() for hint in hints_for(each)):
+        yield Callout("warn", "Hint.", str(hint))
+
+
 def figures(movement: Movement, most: int) -> Iterator[Block]:
     """The figures that move, old beside new. If there are too many, the largest moves."""
     moved = [each for each in movement.shifts if each.moved] or movement.daily
@@ -176,7 +184,7 @@ def shifts(movement: Movement, shown: Sequence[Shift]) -> Table:
     return Table(header, rows).trimmed()
 
 
-def findings(found: Sequence[Finding], *, samples: bool = True) -> Iterator[Block]:
+def findings(found: Sequence[Finding]) -> Iterator[Block]:
     """The findings that did not pass, the gravest first."""
     order = ["fail", "hold", "warn"]
     notable = [each for each in found if each.status != "pass"]
@@ -187,7 +195,7 @@ def findings(found: Sequence[Finding], *, samples: bool = True) -> Iterator[Bloc
         if each.cleared_by:
             state = f"{'Approved' if each.status == 'hold' else 'Waived'} by {each.cleared_by}"
         about = ", ".join(filter(None, [each.check, each.metric or each.table]))
-        rows = [sample_table(each.samples)] if samples and each.samples else []
+        rows = [sample_table(each.samples)] if each.samples else []
         yield Callout("pass" if each.cleared_by else each.status, f"{state} ({about}).", each.message, rows)
 
 
@@ -220,9 +228,8 @@ def deliveries(ws: Workspace, found: Sequence[Delivery], most: int) -> Iterator[
     if rows:
         yield Table(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
     if len(found) > len(rows):
-        yield Aside(
-            f"The {len(rows)} largest of {len(found):,} files, which have {sum(each.rows for each in found):,} rows in all."
-        )
+        total = count(sum(each.rows for each in found), "row")
+        yield Aside(f"The {len(rows)} largest of {len(found):,} files, which have {total} in all.")
 
 
 def patches(found: Sequence[Rewrite]) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 """The short form of the report, which the `release` asset shows. Every daily run makes one, so it rebuilds nothing."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from backfill_assets.explain import document, sections
 from backfill_assets.explain.comparison import Comparison
@@ -29,7 +30,6 @@ def markdown(ws: Workspace, backfill: Backfill, *, chart: bool = True) -> str:
 
 
 def _chart(movement: Movement) -> Iterator[Block]:
-    from backfill_assets.explain import charts
+    from backfill_assets.explain.charts import charts
 
-    if drawn := charts.levels(movement, charts.series(movement)):
-        yield drawn
+    return islice(charts(movement), 1)

@@ -13,7 +13,7 @@ from backfill_assets.explain import causes, diff, sections, words
 from backfill_assets.explain.causes import Rewrite
 from backfill_assets.explain.comparison import Comparison, Side
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, Table, Text
-from backfill_assets.explain.hints import hints
+from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
@@ -238,7 +238,7 @@ def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
     if total.data is None:
         yield Aside(sections.UNSPLIT)
     yield from sections.offsetting(movement)
-    yield from (Callout("warn", "Hint.", str(each)) for each in hints(movement))
+    yield from sections.hints([movement])
     segments = sorted(
         (each for each in movement.shifts if each.segment and each.moved), key=lambda each: -abs(each.change)
     )
@@ -275,5 +275,5 @@ def _to_json(revision: Revision) -> dict[str, Any]:
         "segments": [diff.shift_to_json(movement, each) for each in movement.shifts if each.segment and each.moved],
         "files": [diff.delivery_to_json(each) for each in causes.deliveries_behind(movement)],
         "logic_changes": [diff.rewrite_to_json(each) for each in revision.rewrites],
-        "hints": [vars(each) for each in hints(movement)] if revision.is_detailed else None,
+        "hints": [vars(each) for each in hints_for(movement)] if revision.is_detailed else None,
     }

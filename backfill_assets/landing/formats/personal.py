@@ -9,6 +9,10 @@ from backfill_assets.landing.formats.table import BadValue, Cells, Record, Table
 from backfill_assets.project.sources import Reading
 
 
+def pseudonym(salt: str, value: str) -> str:
+    return hashlib.sha256((salt + value).encode(errors="surrogatepass")).hexdigest()
+
+
 def redact(opened: Opened, reading: Reading, salt: str) -> Table:
     """The table with only the declared columns that are kept, and hashes in place of personal values."""
     positions = dict(opened.layout.declared)
@@ -24,7 +28,7 @@ def redact(opened: Opened, reading: Reading, salt: str) -> Table:
             plain = spellers[name](text)  # So that 17850 and 17850.0 in a bigint column are one person.
         except BadValue:
             plain = text
-        return None if plain is None else hashlib.sha256((salt + plain).encode(errors="surrogatepass")).hexdigest()
+        return None if plain is None else pseudonym(salt, plain)
 
     def records() -> Iterator[Record]:
         for line, cells, fault in opened.table.records():
