@@ -6,7 +6,8 @@ from datetime import date
 
 from backfill_assets.checks.pulls import check_pulls, failed_pulls
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import count, describe, span
+from backfill_assets.days import count, describe
+from backfill_assets.landing import extracts
 from backfill_assets.landing.catalog import Catalog
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, batch_of
@@ -54,16 +55,15 @@ def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
     for id, found in refusals(review.ws, source, review.rules).items():
         batch = source.batches[id]
         touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}
-        if "first" in batch.facts:
-            touched.update(span(*(date.fromisoformat(batch.facts[end]) for end in ("first", "date"))))
+        touched.update(extracts.claimed(source.reading, batch, candidate.graph.first))
         if not touched and "date" in batch.facts:
             touched = {date.fromisoformat(batch.facts["date"])}
         if source.reading.kind == "dimension":
             touched = {day for day in days if day >= min(touched, default=day)}
         elif not touched:
             touched = {day for day in days if str(day) <= batch.landed_on or not source.reading.day}
-        if touched & days:
-            yield found.but(days=frozenset(touched & days))
+        if blocked := (touched & days) | _other_parts(review, source, batch):
+            yield found.but(days=frozenset(blocked))
     if f"raw.{source.source}" in candidate.edit.logic:
         # New settings must still read every file that readers have rows from.
         published = set(map(batch_of, candidate.recipe.admitted))
@@ -72,6 +72,15 @@ def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
             for id, each in source.contents.items()
             if each.refusal and id in published
         )
+
+
+def _other_parts(review: Review, source: Catalog, refused: Batch) -> set[date]:
+    """The days on which the rest of a refused file's extract would replace a whole one."""
+    if not (source.reading.replaces and extracts.is_part(refused)):
+        return set()
+    parts = {id for id, each in source.batches.items() if each.facts.get("date") == refused.facts["date"]}
+    arriving = (id for id in review.candidate.edit.admit if batch_of(id) in parts)
+    return set(source.by_day(arriving, review.candidate.graph.first))
 
 
 def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from backfill_assets.days import count, describe
 from backfill_assets.errors import suggest
 from backfill_assets.landing.zones import Zones
 from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.versions import Days
 from backfill_assets.project.base import allowed
 from backfill_assets.project.loader import Project
 from backfill_assets.project.logic import Logic
@@ -150,25 +151,41 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     new, old = review.candidate.tables[table], review.candidate.published(table)
     tolerance = review.ws.project.table(review.candidate.graph.logic(table)).row_tolerance
     faults: dict[str, list[date]] = {}
-    for day in sorted(review.changed(table) & old.keys() & new.keys()):
-        before, after = old[day].rows, new[day].rows
+    changed = sorted(review.changed(table) & old.keys() & new.keys())
+    was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
+    for day in changed:
+        before, after = was[day], becomes[day]
         if before and not after:
             faults.setdefault("Every row would vanish", []).append(day)
         elif before:
             had, has = old[day].detail.get("nulls", {}), new[day].detail.get("nulls", {})
             for name, _ in old[day].shape.columns:
-                if has.get(name) == after and had.get(name, 0) < before:
+                if has.get(name) == new[day].rows and had.get(name, 0) < old[day].rows:
                     faults.setdefault(f"Every value of {name} would vanish", []).append(day)
             moves = abs(after - before) > allowed(tolerance, before) if tolerance else after * 2 < before
             if moves and review.is_settled(table, day):
                 what = f"The row count would move by more than {tolerance}" if tolerance else "Most rows would vanish"
                 faults.setdefault(what, []).append(day)
     for what, on in faults.items():
-        samples = [
-            {"day": str(day), "published rows": old[day].rows, "candidate rows": new[day].rows} for day in on[:5]
-        ]
+        samples = [{"day": str(day), "published rows": was[day], "candidate rows": becomes[day]} for day in on[:5]]
         owner = review.ws.settings.history.owner
         yield finding("row_count", "hold", table, on, f"{what} on {describe(on)}.", owner=owner, samples=samples)
+
+
+def _sizes(review: Review, table: str, versions: Days, days: list[date]) -> dict[date, int]:
+    """Where a dimension's rows can move or merge, those that begin on a day say little: count those in force."""
+    reading = review.candidate.graph.logic(table).reading
+    if (
+        not (days and reading and (reading.row_id or reading.snapshots))
+        or versions[days[0]].shape.layout != "dimension"
+    ):
+        return {day: versions[day].rows for day in days}
+    query = f"""
+        SELECT d._day, count(valid_from) FROM ({sql.members(days, "DATE")}) d(_day)
+        LEFT JOIN ({views.select(review.ws.store, versions)})
+            ON valid_from < d._day + 1 AND (valid_to IS NULL OR valid_to > d._day)
+        GROUP BY 1"""
+    return dict(review.ws.db.execute(query).fetchall())
 
 
 def _account(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:

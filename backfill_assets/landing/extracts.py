@@ -47,6 +47,20 @@ def cover(
     return sorted(each._replace(scopes=scopes) for each in (*slices, *blanks))
 
 
+def claimed(reading: Reading, batch: Batch, start: date) -> list[date]:
+    """The days that a batch's path and its source's settings say it covers, whatever rows it has."""
+    try:
+        declared = _declared(reading, batch)
+    except OutOfRange:
+        return []
+    return span(max(declared[0], start), declared[1]) if declared else []
+
+
+def is_part(batch: Batch) -> bool:
+    """Files with the same date in their paths are parts of one extract."""
+    return "date" in batch.facts and not batch.is_freshest
+
+
 def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple[int, str]]:
     """Of one day's admitted slices, the (slice, scope) pairs that are the truth."""
     parts: dict[object, Slice] = {}
@@ -61,8 +75,7 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
 
 
 def _rank(batch: Batch) -> tuple[str, int]:
-    """Files with the same date in their paths rank alike: they are parts of one extract."""
-    if "date" in batch.facts and not batch.is_freshest:
+    if is_part(batch):
         return batch.facts["date"], 0
     return max(batch.landed_on, batch.facts.get("date", "")), batch.id
 

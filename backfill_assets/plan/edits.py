@@ -1,6 +1,6 @@
 """Drafting a request as an edit, and applying an edit to a recipe."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -69,7 +69,9 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     new = days - recipe.days - (recipe.withheld - asked)
     admit: set[int] = set()
     declined = 0
+    notes = []
     for source in catalogs(ws, after).values():
+        notes += _rowless(source, ws.today)
         waiting = backlog(ws, source, after, rules)
         wanted = set(asked) | new | {WHOLE}
         if source.reading.kind == "dimension":
@@ -78,7 +80,6 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
         admit |= {id for id in waiting.pending if source.day(id, start) in wanted}
         declined += sum(source.day(id, start) in asked for id in waiting.declined)
 
-    notes = []
     if logic.waiting:
         notes.append(
             f"An edit to {', '.join(logic.waiting)} is waiting: this run keeps the published logic. "
@@ -129,6 +130,23 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
         logic=logic,
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
     )
+
+
+def whole_batches(ws: Workspace, recipe: Recipe, slices: Set[int]) -> set[int]:
+    """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
+    contents = (each for source in catalogs(ws, recipe).values() for each in source.contents.values())
+    return {each.batch for each in contents if each.slices and all(one.id in slices for one in each.slices)}
+
+
+def _rowless(source: Catalog, today: date) -> Iterable[str]:
+    """Today's deliveries that have nothing to admit, and so reach no check, though they were meant to."""
+    for id, contents in source.contents.items():
+        batch = source.batches[id]
+        if not (contents.slices or contents.refusal) and batch.landed_on == today.isoformat():
+            if rows := contents.quarantine.get("rows"):
+                yield f"{count(rows, 'bad row')} of {batch.path} set aside in quarantine.{source.source}, leaving none."
+            elif source.reading.snapshots:
+                yield f"{batch.path} has no rows, so it is not taken as a snapshot: it would end every key."
 
 
 def _carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:

@@ -58,9 +58,10 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         backfill = _open(backfills.get(ws.ledger, id))
         base, rules = current(ws)
         edit = edits.remaining(backfill.edit, base.recipe, rules)
+        refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
         decline = {
             "slices": sorted(edit.admit),
-            "batches": [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples],
+            "batches": sorted(edits.whole_batches(ws, base.recipe, edit.admit).union(refused)),
             # Tables that were only starting are not what anyone objects to.
             "logic": [logic_key(table, line) for table, line in edit.logic.items() if base.number],
         }

@@ -15,6 +15,7 @@ from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe, logic_key, stamp
 from backfill_assets.ledger.releases import Change, Release, Summary
+from backfill_assets.plan.edits import whole_batches
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
 from backfill_assets.release.outcome import Outcome, Step
@@ -36,6 +37,9 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
                 if live.number > 1
                 else "There is no earlier release to restore. To take out a delivery, use `backfill retract`."
             )
+        if to is not None and live.summary.restores == to:  # as when a script tries again after a crash
+            outcome.notes.append(f"Already done: release {live.number} restores release {to}.")
+            return outcome
         undone, then = live.recipe, target.recipe
         differing = [
             table
@@ -63,6 +67,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             changed=changed,
         )
         request = Request(kind="rollback", by=by, reason=reason)
+        retracted = edit.retract - _reread(ws, undone, then, differing)
         backfill = commit(
             ws,
             Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now(), change=change),
@@ -71,7 +76,8 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             rules.count,
             "rolled back",
             decline={
-                "slices": sorted(edit.retract - _reread(ws, undone, then, differing)),
+                "slices": sorted(retracted),
+                "batches": sorted(whole_batches(ws, then, retracted)),
                 "logic": [logic_key(table, undone.logic.get(table, ())) for table in differing],
             },
             readmit={
