@@ -1,5 +1,6 @@
 """Querying any release, or a candidate, as its readers would. A query can change nothing."""
 
+import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
@@ -10,6 +11,7 @@ import duckdb
 
 from backfill_assets import sql
 from backfill_assets.errors import UsageError
+from backfill_assets.explain import reading_only
 from backfill_assets.ledger import backfills, releases
 from backfill_assets.ledger.releases import Release, Snapshot
 from backfill_assets.release import ops
@@ -70,14 +72,11 @@ def _reader(
         ops.create(ws, db, release)
         ops.create_quarantine(ws, db, snapshot.recipe)
         db.execute(f"""
-            SET allowed_directories = [{sql.literal(ws.store.root)}];
+            SET allowed_directories = [{sql.literal(ws.store.root)}, {sql.literal(glob.escape(str(ws.store.root)))}];
             SET allowed_paths = [{sql.literal(output) if output else ""}];
             SET enable_external_access = false; SET lock_configuration = true""")
         try:
-            # PIVOT arrives as a CREATE of its values' type, and then a SELECT.
-            *before, last = [each.type.name for each in db.extract_statements(text)] or [""]
-            if last != "SELECT" or set(before) - {"CREATE"}:
-                raise UsageError("`query` only reads. Give it one SELECT; to save the rows, add --output FILE.")
+            reading_only.require(db, text)
             yield db
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
             empty = "" if snapshot.tables else " Nothing is published yet: start with `backfill run`."

@@ -1,6 +1,8 @@
 """Publish targets: what readers open. The ledger is the truth, and targets catch up with it."""
 
 import json
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -52,14 +54,16 @@ class DuckDBFile:
 
     def show(self, snapshot: Snapshot, release: Release, mark: str) -> None:
         aside = self.path.with_name(f"{self.path.name}.new")
-        for litter in (aside, aside.with_name(f"{aside.name}.wal")):
-            litter.unlink(missing_ok=True)
-        with self.ws.connect(aside) as db:
-            db.execute("BEGIN")
-            views.create(db, self.ws.store, snapshot.tables, self.ws.settings.publish.native)
-            ops.create(self.ws, db, release, as_live=True)
-            ops.create_quarantine(self.ws, db, snapshot.recipe)
-            db.execute("COMMIT; CHECKPOINT")
+        aside.unlink(missing_ok=True)
+        # Made elsewhere, as DuckDB cannot write a database below a folder with `?` in its name.
+        with tempfile.TemporaryDirectory(prefix="backfill-target-") as folder:
+            with self.ws.connect(Path(folder, self.name)) as db:
+                db.execute("BEGIN")
+                views.create(db, self.ws.store, snapshot.tables, self.ws.settings.publish.native)
+                ops.create(self.ws, db, release, as_live=True)
+                ops.create_quarantine(self.ws, db, snapshot.recipe)
+                db.execute("COMMIT; CHECKPOINT")
+            shutil.copyfile(Path(folder, self.name), aside)
         aside.chmod(0o444)
         sync(aside)
         self._log.unlink(missing_ok=True)  # left by a reader who opened it for writing; it would lock everyone out

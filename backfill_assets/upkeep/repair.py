@@ -110,7 +110,7 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
                 _substitute(ws, [files[name] for name in version.detail["files"]], new.detail["files"], broken)
                 yield f"{table} for {label(day)} was built again from raw."
             else:
-                yield f"{table} for {label(day)} was not replaced: it does not build to the same rows. Restore its file from a backup."
+                yield f"{table} for {label(day)} does not build to the same rows. Restore its file from a backup."
 
 
 def _is_same(ws: Workspace, lost: Version, new: Version) -> bool:

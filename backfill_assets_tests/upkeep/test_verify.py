@@ -88,18 +88,20 @@ def test_a_lost_original_is_reported_and_never_made_up(published):
     assert [message.split()[0] for message in failures(report)] == [name(published, original), name(published, landed)]
 
 
-def test_a_model_that_cannot_be_replayed_fails_the_drill_and_is_not_repaired_with_other_rows(shop):
+def test_a_model_that_cannot_be_replayed_fails_the_drill_and_is_not_repaired_with_other_rows(shop, monkeypatch):
+    monkeypatch.setenv("LUCK", "good")
     shop.configure(end="2025-01-01", models={"mart.lucky": {"columns": {"day": "date", "luck": "text"}}})
     shop.write(
         "models/mart/lucky.py",
         """
-        import uuid
+        import os
 
         def model(mart_daily):
-            return mart_daily[["day"]].assign(luck=uuid.uuid4().hex)
+            return mart_daily[["day"]].assign(luck=os.environ["LUCK"])
         """,
     )
     shop.stock(1)
+    monkeypatch.setenv("LUCK", "bad")
 
     report = shop.do("verify", "--rebuild", code=1)
     assert [(each["table"], each["days"]) for each in report["findings"] if each["status"] == "fail"] == [

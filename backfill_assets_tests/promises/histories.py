@@ -1,0 +1,430 @@
+"""Random histories of one small project, each step of which is checked against `reference.py`.
+
+The long mode: python -m backfill_assets_tests.promises.histories 2000
+"""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from datetime import date
+from itertools import count
+
+from hypothesis import HealthCheck, Phase, note, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+
+from backfill_assets.days import span
+from backfill_assets.errors import UsageError
+from backfill_assets.ledger import backfills, batches, events, versions
+from backfill_assets.ledger.backfills import OPEN, Request
+from backfill_assets.ledger.releases import Release
+from backfill_assets.project.loader import load
+from backfill_assets.release import decisions, launches, recovery, targets
+from backfill_assets.store import views
+from backfill_assets.store.files import sha256
+from backfill_assets.upkeep import gc
+from backfill_assets_tests.promises.reference import Delivery, Entry, Order, Rate, Recipe, Reference, Slice
+from backfill_assets_tests.sandbox import Sandbox, january
+
+SETTLE_DAYS, TOLERANCE = 2, 0.02
+PROJECT = f"""
+    name: histories
+    start: 2025-01-01
+    sources:
+      orders:
+        kind: changes
+        path: landing/orders
+        key: [id]
+        day: ordered_on
+        authority: [version]
+        deleted_when: deleted
+        columns: {{ordered_on: date, id: text, amount: integer, version: integer, deleted: boolean}}
+      rates:
+        kind: dimension
+        path: landing/rates
+        key: [currency]
+        valid_from: valid_from
+        columns: {{valid_from: date, rate: integer, currency: text}}
+      books: {{kind: extracts, path: landing/books, day: booked_on, columns: {{booked_on: date, amount: integer}}}}
+    models:
+      mart.orders: {{key: [id], not_null: [usd]}}
+      mart.daily: {{lookback: 1}}
+    history: {{settle_days: {SETTLE_DAYS}}}
+    metrics:
+      revenue: {{model: mart.daily, value: sum(revenue), grain: day, tolerance: {TOLERANCE:.0%}, owner: finance}}
+"""
+ORDERS_SQL = """
+    SELECT o.day, o.id, o.amount * r.rate + {fee} AS usd
+    FROM staging.orders o ASOF LEFT JOIN staging.rates r ON o.day >= r.valid_from"""
+DAILY_SQL = """
+    SELECT d.day, coalesce(sum(usd) FILTER (o.day = d.day), 0) AS revenue, coalesce(sum(usd), 0) AS two_days
+    FROM days d LEFT JOIN mart.orders o ON o.day IN (d.day, d.day - 1) GROUP BY d.day"""
+HEADERS = {
+    "orders": "ordered_on,id,amount,version,deleted",
+    "rates": "valid_from,rate,currency",
+    "books": "booked_on,amount",
+}
+COLUMNS = {
+    "raw.orders": "id, amount, version, deleted",
+    "staging.orders": "id, amount, version, deleted",
+    "staging.books": "amount",
+    "mart.orders": "id, usd",
+    "mart.daily": "revenue, two_days",
+}
+
+# Few keys, days and values, so that ties, repeats, moves and emptied days are the rule. Days 6 and 7 lie ahead.
+days = st.integers(1, 7)
+past_days = st.integers(1, 5)
+ranges = st.tuples(past_days, past_days).map(sorted)
+orders = st.builds(
+    Order,
+    days,
+    st.sampled_from("abcd"),
+    st.sampled_from([100, 102, 104, 150, 101, 300, None]),
+    st.sampled_from([1, 1, 2, 3]),
+    st.sampled_from([False, False, False, True]),
+)
+rates = st.builds(Rate, st.integers(0, 7), st.sampled_from([100, 101, 120]))
+entries = st.builds(Entry, past_days, st.integers(1, 2))
+picks = st.integers(0, 7)
+next_steps = st.sampled_from(["run", "wait", "approve", "reject", "run"])
+"""What follows a delivery or an edit: nothing yet, a run, or a run and a decision on what it holds."""
+
+tally = Counter()
+"""What has really happened in this process, so that a run in which nothing did cannot pass."""
+
+
+class History(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.box = Sandbox(tempfile.mkdtemp(prefix="backfill-history-"), today="2025-01-06")
+        self.box.write("backfill.yaml", PROJECT)
+        self.box.model("mart.orders", ORDERS_SQL.format(fee=0))
+        self.box.model("mart.daily", DAILY_SQL)
+        self.ws = self.box.open()
+        # Two fixed costs, each tested elsewhere, are left out: the window probe, and warehouse.duckdb until the end.
+        self.ws.is_scratch = True
+        self.ws.db.execute("SET threads = 1")
+        self._trust_windows()
+        self.reference, self.files, self.fee, self.launches = Reference(), [], 0, count()
+        self.recipes = {0: Recipe(frozenset(), frozenset(), ())}
+        self.read, self.stored = {}, {}
+        self.baselines = {0: {}}
+        self.unwanted = set()
+        """Slices that someone rejected, rolled back or retracted, and no one has asked for since."""
+
+    @initialize(first=st.none() | ranges, more=st.lists(orders, max_size=2))
+    def start(self, first, more):
+        self._deliver("rates", [Rate(0, 100)])
+        self._deliver("orders", [Order(1, "a", 100, 1), Order(2, "b", 100, 1), Order(4, "c", 100, 1), *more])
+        self._run(days=_days(first))
+
+    @rule(rows=st.lists(orders, min_size=1, max_size=3), then=next_steps)
+    def deliver_orders(self, rows, then):
+        self._deliver("orders", rows, then=then)
+
+    @rule(pick=picks, change=st.sampled_from(["amount", "day", "deleted"]), other=orders, then=next_steps)
+    def deliver_a_tie(self, pick, change, other, then):
+        order = _pick([row for _, row in self.reference.slices("orders")], pick)
+        self._deliver("orders", [order._replace(**{change: getattr(other, change)})], then=then)
+
+    @rule(pick=picks, whole=st.booleans(), then=next_steps)
+    def deliver_again(self, pick, whole, then):
+        source, rows, dated = _pick(list(self.reference.deliveries.values()), pick)
+        self._deliver(source, rows if whole or source == "books" else [*rows[::-1], rows[0]], dated, then)
+
+    @rule(rows=st.lists(rates, min_size=1, max_size=2), then=next_steps)
+    def deliver_rates(self, rows, then):
+        self._deliver("rates", rows, then=then)
+
+    @rule(rows=st.lists(entries, min_size=1, max_size=3), dated=st.integers(5, 6), then=next_steps)
+    def deliver_an_extract(self, rows, dated, then):
+        self._deliver("books", rows, dated, then)
+
+    @rule(fee=st.sampled_from([1, 900, 0]), since=st.none() | st.integers(2, 5), then=next_steps)
+    def edit_the_model(self, fee, since, then):
+        self.fee = fee
+        self.box.model("mart.orders", ORDERS_SQL.format(fee=fee))
+        self.ws.project = load(self.box.root)
+        self._trust_windows()
+        self._follow(then, kind="correction", from_date=since and _date(since))
+
+    @rule(overnight=st.booleans())
+    def run_daily(self, overnight):
+        self.box.next_day(overnight)
+        self.ws.today = self.box.today
+        self._run()
+
+    @rule(over=ranges, hold=st.booleans())
+    def run_a_range(self, over, hold):
+        self._run(days=_days(over), hold=hold)
+
+    @rule(over=ranges)
+    def launch_and_walk_away(self, over):
+        """As from the Dagster UI: pinned and partly built now, and finished when other things have happened."""
+        backfill = launches.launch(self.ws, Request(days=_days(over), by="ana"), f"launch{next(self.launches)}")
+        launches.build_part(self.ws, backfill, {"mart.orders": [_date(over[0])]})
+
+    @precondition(lambda self: self._waiting("building", "failed"))
+    @rule(pick=picks)
+    def resume(self, pick):
+        self._do(decisions.resume, _pick(self._waiting("building", "failed"), pick).id)
+
+    @precondition(lambda self: self._waiting("held"))
+    @rule(pick=picks)
+    def approve(self, pick):
+        self._approve(_pick(self._waiting("held"), pick))
+
+    @precondition(lambda self: self._waiting(*OPEN))
+    @rule(pick=picks)
+    def reject(self, pick):
+        backfill = _pick(self._waiting(*OPEN), pick)
+        self._do(decisions.reject, backfill.id, "ana")
+        self.unwanted |= self._slices(backfill.edit.admit) - self.recipes[self.live].admitted
+        self.unwanted -= self._whole_files(self._slices(backfill.edit.retract))
+
+    @precondition(lambda self: self.live > 1)
+    @rule(pick=picks)
+    def roll_back(self, pick):
+        before, target = self.recipes[self.live], _pick(range(1, self.live), pick)
+        wanted_again = self._whole_files(self.recipes[target].admitted - before.admitted)
+        self.unwanted = (self.unwanted - wanted_again) | (before.admitted - self.recipes[target].admitted)
+        self._do(recovery.rollback, "ana", "undo", target)
+        assert self.recipes[self.live] == self.recipes[target], "a rollback restored another recipe"
+
+    @precondition(lambda self: len(self.files) > 2)
+    @rule(pick=picks)
+    def retract(self, pick):
+        path = _pick([each.path for each in batches.all_batches(self.ws.ledger).values() if not each.repeats], pick)
+        self.unwanted |= self._whole_files([Slice(path, 0)])
+        outcome = self._do(recovery.retract, path, "ana", "a bad file")
+        if outcome.status == "published":
+            assert path not in {each.path for each in self.recipes[self.live].admitted}
+
+    @precondition(lambda self: self.unwanted)
+    @rule()
+    def readmit_all(self):
+        self.unwanted.clear()
+        rules = events.rules(self.ws.ledger)
+        for batch in {*rules.batches, *map(batches.batch_of, rules.slices)}:
+            recovery.readmit(self.ws, str(batch), "ana")
+        for number in {event.backfill for event in rules.logic.values()}:
+            recovery.readmit(self.ws, f"b{number}", "ana")
+
+    @precondition(lambda self: len(self.files) > 2)
+    @rule()
+    def collect_garbage(self):
+        tally["freed files"] += len(gc.collect(self.ws, apply=True).files)
+        self._check_old_releases()
+
+    def teardown(self):
+        try:
+            if self.files and sys.exc_info()[0] is None:
+                self._settle()
+                tally["histories"] += 1
+        finally:
+            self.ws.__exit__()
+            shutil.rmtree(self.box.root)
+
+    def _settle(self):
+        """Say yes to everything. The tables must then be what the files alone give, whatever came before."""
+        note("settling")
+        for backfill in self._waiting(*OPEN):
+            if backfill.kind == "retraction" or backfill.request.hold:
+                self._do(decisions.reject, backfill.id, "ana")
+        self.readmit_all()
+        last = (self.box.today - _date(1)).days
+        fixes = [each for each in self.reference.orders(self.reference.everything(last, ())) if each.amount is None]
+        if fixes:
+            self._deliver("orders", [each._replace(amount=100, version=9) for each in fixes])
+        for _ in range(6):
+            is_edited = self.live and self.recipes[self.live].fees[-1][1] != self.fee
+            outcome = self._run(kind="correction" if is_edited else None)
+            if outcome.status in {"unchanged", "published"} and not is_edited:
+                break
+            for backfill in self._waiting("held"):
+                if backfills.get(self.ws.ledger, backfill.id).state == "held":
+                    self._approve(backfill)
+        else:
+            raise AssertionError(f"approving everything does not bring it to rest: {outcome.to_json()}")
+
+        fees = self.recipes[self.live].fees
+        assert fees[-1][1] == self.fee
+        self.ws.is_scratch = False
+        targets.catch_up(self.ws)
+        self.ws.db.execute(f"ATTACH '{self.ws.warehouse}' AS published (READ_ONLY)")
+        published = self._rows({table: f"FROM published.{table}" for table in COLUMNS})
+        assert published == _counted(self.reference.tables(self.reference.everything(last, fees)))
+
+    @property
+    def live(self):
+        return max(self.recipes)
+
+    def _deliver(self, source, rows, dated=None, then="wait"):
+        path = f"landing/{source}/{f'{january(dated)}/' if dated else ''}{len(self.files):03}.csv"
+        lines = [[january(day), *("" if each is None else each for each in rest)] for day, *rest in rows]
+        lines = [",".join(map(str, line)) + ",EUR" * (source == "rates") for line in lines]
+        self.files.append(self.box.write(path, "\n".join([HEADERS[source], *lines, ""])))
+        self.reference.deliver(path, Delivery(source, tuple(rows), dated))
+        self._follow(then)
+
+    def _follow(self, then, **terms):
+        if then != "wait":
+            self._run(**terms)
+        if then == "approve" and self._waiting("held"):
+            self.approve(0)
+        if then == "reject" and self._waiting(*OPEN):
+            self.reject(0)
+
+    def _run(self, **terms):
+        request, before = Request(by="ana", **terms), self.recipes[self.live]
+        with suppress(*[UsageError] if request.from_date else []):  # a from-date needs an edit that is not declined
+            outcome = self._do(launches.run, request)
+            after = self.recipes[self.live]
+            if request.is_incremental and before.fees:
+                assert after.fees == before.fees, "the daily run changed the logic"
+            assert after.admitted >= before.admitted and after.days >= before.days, "a run lost an update"
+            return outcome
+
+    def _approve(self, backfill):
+        shown = self._slices(backfill.edit.admit)
+        before = self.recipes[self.live].admitted
+        tally["approved"] += 1
+        self._do(decisions.approve, backfill.id, "finance")
+        after = self.recipes[self.live].admitted
+        assert after - before <= shown, "an approval published what was not shown"
+        assert before - after <= self._slices(backfill.edit.retract), "an approval undid newer work"
+
+    def _do(self, action, *arguments):
+        """Run a command, and check what it published and all that was published before."""
+        outcome = action(self.ws, *arguments)
+        note(f"  {action.__name__}: {[(s.backfill.id, s.backfill.state) for s in outcome.steps]} {outcome.status}")
+        tally.update(
+            step.backfill.kind if step.backfill.kind in {"rollback", "retraction"} else step.backfill.state
+            for step in outcome.steps
+            if step.is_news
+        )
+        self._check_old_releases()
+        for number in range(self.live + 1, outcome.release + 1):
+            self._check_release(Release(self.ws.ledger, number))
+        return outcome
+
+    def _check_release(self, release):
+        before, recipe = self.recipes[self.live], self._recipe(release)
+        queries = self._queries(release)
+        rows = self._rows(queries)
+        assert rows == _counted(self.reference.tables(recipe)), f"release {release.number} is not its recipe"
+        assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
+        self._check_contract(release, {day: revenue for day, revenue, _ in rows["mart.daily"]})
+        self.recipes[release.number], self.read[release.number] = recipe, queries
+        for version in (each for table in release.tables.values() for each in table.values()):
+            self.stored |= version.detail.get("files", {})
+
+    def _check_old_releases(self):
+        """The same SQL over the same bytes reads the same, and costs far less than running every query again."""
+        for number, queries in self.read.items():
+            assert self._queries(Release(self.ws.ledger, number)) == queries, f"release {number} has changed"
+        for name, digest in self.stored.items():
+            assert sha256(self.ws.store.path(name)) == digest
+
+    def _check_contract(self, release, revenue):
+        """Unless finance signed, a settled day stays near a figure that was approved, or that it settled with."""
+        if release.summary.restores:
+            self.baselines[release.number] = self.baselines[release.summary.restores]
+            return
+        approvals = events.log(self.ws.ledger, ["approved"], release.summary.backfill)
+        old, new = self.baselines[release.number - 1], {}
+        for day, figure in revenue.items():
+            is_settled = (self.box.today - _date(day)).days > SETTLE_DAYS
+            if day not in old or not is_settled:
+                new[day] = {figure}
+            elif approvals:
+                new[day] = old[day] | {figure}
+            else:
+                assert any(abs(figure - each) <= each * TOLERANCE for each in old[day]), f"day {day} moved unapproved"
+                new[day] = old[day]
+        self.baselines[release.number] = new
+
+    def _recipe(self, release):
+        recipe = release.recipe
+        fees = tuple(
+            (_number(max(since, recipe.start)), int(re.search(r"\+ (\d+)", logic.text)[1]))
+            for since, logic in recipe.logic["mart.orders"]
+        )
+        covered, withheld = (frozenset(map(_number, each)) for each in (recipe.days, recipe.withheld))
+        return Recipe(covered, self._slices(recipe.admitted), fees, withheld)
+
+    def _slices(self, ids):
+        known = batches.all_batches(self.ws.ledger)
+        return frozenset(
+            Slice(known[batches.batch_of(id)].path, _number(batches.day_of(id)), batches.is_moved(id)) for id in ids
+        )
+
+    def _whole_files(self, slices):
+        paths = {each.path for each in slices}
+        return {each for source in HEADERS for each, _ in self.reference.slices(source) if each.path in paths}
+
+    def _queries(self, release):
+        tables = {table: dict(sorted(release.tables[table].items())) for table in COLUMNS}
+        return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
+
+    def _rows(self, queries):
+        found = {table: [] for table in COLUMNS}
+        for table, query in queries.items():
+            found[table] = self.ws.db.execute(f"SELECT day(day), {COLUMNS[table]} FROM ({query})").fetchall()
+        return _counted(found)
+
+    def _waiting(self, *states):
+        return backfills.in_state(self.ws.ledger, *states)
+
+    def _trust_windows(self):
+        for table in ("mart.orders", "mart.daily"):
+            versions.add_proof(self.ws.ledger, self.ws.project.logic[table].version, days=45)
+
+
+def explore(histories, *, random_seed=0, steps=8, shrink=True):
+    """Run random histories. Returns what happened in them; raises with the steps of the first that goes wrong."""
+    before = tally.copy()
+    limits = settings(
+        max_examples=histories,
+        stateful_step_count=steps,
+        deadline=None,
+        database=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate, *[Phase.shrink] * shrink],
+    )
+    run_state_machine_as_test(seed(random_seed)(lambda: History()), settings=limits)
+    return tally - before
+
+
+def _pick(choices, pick):
+    """One of the choices, counting back from the newest."""
+    return choices[-1 - pick % len(choices)]
+
+
+def _date(day):
+    return date.fromisoformat(january(day))
+
+
+def _number(day):
+    return (day - _date(0)).days
+
+
+def _days(over):
+    return frozenset(span(*map(_date, over)) if over else ())
+
+
+def _counted(tables):
+    return {table: Counter(map(tuple, rows)) for table, rows in tables.items()}
+
+
+if __name__ == "__main__":
+    wanted, batch = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
+    while tally["histories"] < wanted:
+        explore(min(100, wanted - tally["histories"]), random_seed=batch, shrink=False)
+        print(f"after seed {batch}: {dict(tally)}", flush=True)
+        batch += 1
