@@ -1,7 +1,9 @@
 """pandas models. The code that runs is the text in the ledger, so old releases keep their logic."""
 
 import inspect
+import sys
 import traceback
+from contextlib import redirect_stdout
 from decimal import Decimal
 from typing import Any
 
@@ -17,16 +19,18 @@ def run_pandas(db: sql.Connection, logic: Logic) -> None:
     tables = {name.replace(".", "_"): sql.table(name) for name in logic.inputs} | {"days": "days"}
     namespace: dict[str, Any] = {"__name__": logic.table}
     try:
-        exec(compile(logic.text, logic.file, "exec"), namespace)
+        with redirect_stdout(sys.stderr):  # Standard output may be a command's JSON.
+            exec(compile(logic.text, logic.file, "exec"), namespace)
     except Exception as error:
         raise ModelError(_explain(error, logic)) from error
     model = namespace["model"]
     frames = {name: _frame(db, tables[name]) for name in inspect.signature(model).parameters}
     try:
-        result = model(**frames)
+        with redirect_stdout(sys.stderr):
+            result = model(**frames)
     except Exception as error:
         raise DataError(_explain(error, logic)) from error
-    if not isinstance(result, pd.DataFrame) or set(result.columns) != set(logic.columns):
+    if not isinstance(result, pd.DataFrame) or sorted(map(str, result.columns)) != sorted(logic.columns):
         got = ", ".join(map(str, result.columns)) if isinstance(result, pd.DataFrame) else type(result).__name__
         raise ModelError(
             f"{logic.file}:1: the model must return a DataFrame with the columns {', '.join(logic.columns)}, "
@@ -39,9 +43,17 @@ def run_pandas(db: sql.Connection, logic: Logic) -> None:
         if result[name].dtype == object
     }
     db.register("frame", result.assign(**{str(name): column for name, column in as_text.items()}))
-    casts = ", ".join(f"{sql.name(name)}::{kind} AS {sql.name(name)}" for name, kind in logic.columns.items())
+    casts = ", ".join(f"{_cast(name, kind)} AS {sql.name(name)}" for name, kind in logic.columns.items())
     db.execute(f"CREATE OR REPLACE TEMP TABLE output AS SELECT {casts} FROM frame")
     db.unregister("frame")
+
+
+def _cast(name: str, kind: str) -> str:
+    column = sql.name(name)
+    if kind not in {"INTEGER", "BIGINT"}:
+        return f"{column}::{kind}"
+    problem = sql.literal(f"column {name} is declared as a whole number, and has a fraction")
+    return f"CASE WHEN {column}::DOUBLE % 1 <> 0 THEN error({problem}) ELSE {column}::{kind} END"
 
 
 def _frame(db: sql.Connection, table: str) -> pd.DataFrame:

@@ -4,7 +4,7 @@ A running total, `lag`, or a join to later payments gives other rows for a day a
 its window is declared. So logic is run both ways until it has agreed with itself over enough days.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
 from backfill_assets.build import fingerprints, models
@@ -12,6 +12,8 @@ from backfill_assets.build.candidate import Candidate
 from backfill_assets.days import describe
 from backfill_assets.ledger import versions
 from backfill_assets.project.logic import Input, Logic
+from backfill_assets.project.windows import Extent
+from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 ENOUGH_DAYS = 45
@@ -31,44 +33,73 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
     if len(days) <= max(proved, 1):
         return None
     together = _digests(ws, candidate, logic, days)
-    alone = [[day] for day in sorted({days[0], days[len(days) // 2], days[-1]})]
-    # Every other day tests them all at once, where no window brings the days between back in.
-    trials = alone if any(read.window.is_wide for read in logic.inputs.values()) else [*alone, days[1::2]]
+    stored = _stored_digests(ws, candidate, logic, days)
+    suspects = [day for day in days if stored.get(day) != together.get(day)]  # they were built in other chunks
+    trials = [[day] for day in sorted({*_spread(days), *_spread(together), *suspects[:2]})]
+    if not any(read.window.is_wide for read in logic.inputs.values()):
+        trials.append(days[1::2])  # tests them all at once, where no window brings the days between back in
 
-    def differing(variant: Logic) -> Iterator[date]:
-        for trial in trials:
-            apart = _digests(ws, candidate, variant, trial)
-            yield from (day for day in trial if apart.get(day) != together.get(day))
-
-    if not (wrong := set(differing(logic))):
+    if not (wrong := set(_differing(ws, candidate, logic, together, trials))):
         versions.add_proof(ws.ledger, logic.version, len(days))
         return None
     problem = f"{logic.file}: its rows for {describe(wrong, 2)} differ when other days are built with them"
-    for names, side in _remedies(logic, candidate):
-        reach = {name: _widened(logic.inputs[name], side) for name in names}
+    trials = [[day] for day in _spread(wrong)] + trials
+    firsts = {day.replace(day=1) for day in days}
+    is_monthly = len(together) <= len(firsts) < len(days) and together.keys() <= {*firsts, days[0]}
+    for reach in _remedies(logic, candidate, is_monthly):
         widened = logic.model_copy(update={"inputs": logic.inputs | reach})
-        together = _digests(ws, candidate, widened, days)
-        if next(differing(widened), None) is None:
-            setting = ", ".join(f"{name}: {{{side}: all}}" for name in names)
+        if not any(_differing(ws, candidate, widened, _digests(ws, candidate, widened, days), trials)):
+            setting = ", ".join(f"{name}: {_as_setting(read)}" for name, read in reach.items())
+            less = ", with a number of days, `week` or `month` instead of `all` if that is enough"
             return (
-                f"{problem}, so it reads days outside its window. Declare that for {logic.declared_as} in backfill.yaml: "
-                f"`inputs: {{{setting}}}`, with a number of days, `week` or `month` instead of `all` if that is enough."
+                f"{problem}, so it reads days outside its window. Declare that for {logic.declared_as} in "
+                f"backfill.yaml: `inputs: {{{setting}}}`{less * (': all' in setting)}."
             )
     return (
-        f"{problem}. Set `build: whole` for {logic.declared_as} in backfill.yaml; and if it picks rows in no fixed order "
-        "(first, list or row_number without a full ORDER BY), give it one."
+        f"{problem}. Set `build: whole` for {logic.declared_as} in backfill.yaml; and if it picks rows in no fixed "
+        "order (first, list or row_number without a full ORDER BY), give it one."
     )
 
 
-def _remedies(logic: Logic, candidate: Candidate) -> Iterator[tuple[Sequence[str], str]]:
+def _spread(days: Iterable[date]) -> list[date]:
+    """The first, the middle and the last."""
+    ordered = sorted(days)
+    return sorted({*ordered[:1], *ordered[len(ordered) // 2 :][:1], *ordered[-1:]})
+
+
+def _differing(
+    ws: Workspace, candidate: Candidate, logic: Logic, together: Mapping[date, int], trials: Iterable[Sequence[date]]
+) -> Iterator[date]:
+    for trial in trials:
+        apart = _digests(ws, candidate, logic, trial)
+        yield from (day for day in trial if apart.get(day) != together.get(day))
+
+
+def _remedies(logic: Logic, candidate: Candidate, is_monthly: bool) -> Iterator[dict[str, Input]]:
+    """Wider windows to try. Only a table with a row a month is offered less than `all`: a sample can't prove less."""
+
+    def widened(names: Iterable[str], **sides: Extent) -> dict[str, Input]:
+        reads = {name: logic.inputs[name] for name in names}
+        return {
+            name: Input(table=read.table, window=read.window.model_copy(update=sides)) for name, read in reads.items()
+        }
+
     dated = [name for name, read in logic.inputs.items() if candidate.graph.logic(read.table).is_partitioned]
+    if is_monthly and dated:
+        yield widened(dated, back="month", ahead="month")
     for names in [[name] for name in dated] + ([dated] if len(dated) > 1 else []):
-        yield names, "back"
-        yield names, "ahead"
+        yield widened(names, back="all")
+        yield widened(names, ahead="all")
 
 
-def _widened(read: Input, side: str) -> Input:
-    return Input(table=read.table, window=read.window.model_copy(update={side: "all"}))
+def _as_setting(read: Input) -> str:
+    return "{" + ", ".join(f"{side}: {extent}" for side, extent in read.window if extent) + "}"
+
+
+def _stored_digests(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
+    own = {day: candidate.tables[logic.table][day] for day in days}
+    total = f"sum({fingerprints.row_hash(own[days[-1]].shape, digits=7)})"
+    return dict(ws.db.execute(f"SELECT day, {total} FROM ({views.select(ws.store, own)}) GROUP BY day").fetchall())
 
 
 def _digests(ws: Workspace, candidate: Candidate, logic: Logic, days: Collection[date]) -> dict[date, int]:

@@ -2,7 +2,9 @@
 
 import ast
 import re
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from backfill_assets.errors import ProjectError
 
@@ -76,13 +78,18 @@ def read_sql(text: str, file: str) -> Code:
     return Code(dict(sorted(reads.items())), " ".join(words))
 
 
-def read_python(text: str, file: str) -> Code:
+def read_python(text: str, file: str, root: Path) -> Code:
     """A pandas model is `def model(staging_orders, days)`: each parameter is a table, with `_` for its dot."""
     try:
         tree = ast.parse(text)
     except SyntaxError as error:
         raise ProjectError(f"{file}:{error.lineno}: {error.msg}. Correct it there.") from None
     for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom) and _imports_from_project(node, root):
+            raise ProjectError(
+                f"{file}:{node.lineno}: it imports a file of this project, whose edits would change rows unseen. "
+                "Move that code into the model's own file."
+            )
         if isinstance(node, ast.Call):
             called = ast.unparse(node.func)
             unseeded = called.endswith(".sample") and not any(each.arg == "random_state" for each in node.keywords)
@@ -99,6 +106,14 @@ def read_python(text: str, file: str) -> Code:
         if isinstance(node, ast.FunctionDef) and node.name == "model":
             return Code({each.arg: node.lineno for each in node.args.args if each.arg != "days"}, ast.unparse(tree))
     raise ProjectError(f"{file}:1: no function named model. Define `def model(staging_orders, days)` there.")
+
+
+def _imports_from_project(node: ast.Import | ast.ImportFrom, root: Path) -> bool:
+    if isinstance(node, ast.ImportFrom) and node.level:
+        return True
+    modules = [each.name for each in node.names] if isinstance(node, ast.Import) else [str(node.module)]
+    packages = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+    return any((root / f"{name}.py").is_file() or any((root / name).rglob("*.py")) for name in packages)
 
 
 def _refuse(clock: bool, random: bool, files: bool, what: str, where: str) -> None:

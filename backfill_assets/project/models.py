@@ -66,7 +66,7 @@ def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, 
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ProjectError(f"{shown}: the file is not UTF-8. Save it as UTF-8.") from None
-        code = read_python(text, shown) if path.suffix == ".py" else read_sql(text, shown)
+        code = read_python(text, shown, root) if path.suffix == ".py" else read_sql(text, shown)
         files[name] = _File(shown, text, code, settings.models.get(name, Model()))
         if path.suffix == ".py" and files[name].settings.build == "view":
             raise ProjectError(f"{shown}: only SQL can be a view. Remove `build: view`.")

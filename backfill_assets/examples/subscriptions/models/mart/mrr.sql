@@ -1,0 +1,3 @@
+SELECT day, tier, count(*) AS subscriptions, sum(mrr) AS mrr
+FROM shared.active
+GROUP BY ALL

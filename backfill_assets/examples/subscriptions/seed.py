@@ -1,0 +1,84 @@
+"""Sample data for the subscriptions example: ten weeks of deliveries, the same every time."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from backfill_assets.days import DAY, span
+from backfill_assets.examples.orders.seed import write
+
+FOUNDED, FIRST, LAST = date(2024, 11, 1), date(2025, 1, 1), date(2025, 3, 15)
+CUSTOMERS = 150
+PLANS = {
+    "starter": ("self-serve", Decimal("9.90"), Decimal("8.25")),
+    "team": ("self-serve", Decimal("24.00"), Decimal("19.99")),
+    "business": ("sales-led", Decimal("59.00"), Decimal("49.50")),
+}
+HEADERS = {
+    "subscriptions": "lsn op change_id subscription_id customer_id plan billing seats effective_at",
+    "invoices": "invoice_id customer_id issued_on amount",
+    "invoice_lines": "invoice_id line product amount",
+    "payments": "payment_id invoice_id paid_on amount",
+    "customers": "customer_id country email",
+}
+
+
+class Delivery(NamedTuple):
+    source: str
+    day: date
+    row: tuple[object, ...]
+
+
+def seed(directory: Path) -> None:
+    """Write the landing files. All that happened before the first day is delivered on the day before it."""
+    files, dice, log = defaultdict(list), random.Random(1), count(1)
+    for n in range(CUSTOMERS):
+        joined = dice.choice(span(FOUNDED, LAST))
+        for source, day, row in (*_listings(dice, n, joined), *_subscription(dice, n, joined, log)):
+            if day <= LAST:
+                files[source, max(day, FIRST - DAY)].append(row)
+    for (source, day), rows in files.items():
+        write(directory / f"landing/{source}/{day}.csv", HEADERS[source].split(), rows)
+    plans = [(plan, *terms) for plan, terms in PLANS.items()]
+    write(directory / "landing/plans.csv", ["plan", "tier", "monthly", "annual"], plans)
+
+
+def _listings(dice: random.Random, n: int, joined: date) -> Iterator[Delivery]:
+    country = dice.choice(["DE", "GB", "US"])
+    for day in span(FIRST - DAY, LAST)[::14]:
+        country = "CA" if dice.random() < 0.02 else country
+        if joined <= day:
+            yield Delivery("customers", day, (f"c{n}", country, f"billing@c{n}.example"))
+
+
+def _subscription(dice: random.Random, n: int, joined: date, log: Iterator[int]) -> Iterator[Delivery]:
+    """Every 30 days a subscription is billed, and now and then it grows or is cancelled."""
+    plan, billing, seats = dice.choice(list(PLANS)), dice.choice(["monthly", "annual"]), dice.randint(1, 12)
+    for period, day in enumerate(span(joined, LAST)[::30]):
+        fate = dice.random()
+        op = "insert" if not period else "delete" if fate < 0.1 else "update" if fate < 0.3 else None
+        if op:
+            seats += 2 * (op == "update")
+            at = datetime.combine(day, time()) + timedelta(minutes=dice.randrange(1440))
+            change = f"s{n}-{period}", f"s{n}", f"c{n}", plan, billing, seats
+            yield Delivery("subscriptions", day, (next(log), op, *change, at))
+            if dice.random() < 0.05:  # its date is corrected two days later
+                yield Delivery("subscriptions", day + 2 * DAY, (next(log), op, *change, at - DAY))
+        if op == "delete":
+            return
+        lines = {"seats": seats * PLANS[plan][1 if billing == "monthly" else 2]}
+        yield from _invoice(dice, f"i{n}-{period}", f"c{n}", day, lines | ({} if period else {"set-up": Decimal(50)}))
+
+
+def _invoice(dice: random.Random, id: str, customer: str, day: date, lines: dict[str, Decimal]) -> Iterator[Delivery]:
+    amount = sum(lines.values())
+    yield Delivery("invoices", day, (id, customer, day, amount))
+    yield from (Delivery("invoice_lines", day, (id, n, *line)) for n, line in enumerate(lines.items(), 1))
+    if dice.random() < 0.95:
+        paid_on = day + dice.choice([0, 2, 7, 14, 21, 21, 28]) * DAY
+        yield Delivery("payments", paid_on, (f"p-{id}", id, paid_on, amount))
