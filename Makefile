@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo ui test test-slow lint benchmarks docs
+.PHONY: install demo ui test test-slow team-demo lint benchmarks docs
 
 install: $(INSTALLED)
 
@@ -25,6 +25,10 @@ test: install
 # Chromium, crashes, races, real data and the team's servers. What a machine lacks is skipped, with the reason.
 test-slow: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+
+# PostgreSQL, Redis, SeaweedFS and workers on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
+team-demo: install
+	$(BIN)/python -m backfill_assets_tests.team.demo $(if $(FAULTS),--faults)
 
 lint: install
 	$(BIN)/ruff check .

@@ -115,7 +115,17 @@ def _ledger(folder: Path, team: Team) -> Ledger:
                     "This project has state in .backfill that the team's ledger would start without. "
                     "Take it along: backfill team move"
                 )
-    return Ledger(folder, postgres.url_from(team.ledger_url_env))
+    ledger, note = Ledger(folder, postgres.url_from(team.ledger_url_env)), folder / "team-ledger"
+    # With the wrong database, a run would start from nothing, and `gc` would take every file here for litter.
+    if note.exists() and note.read_text() not in {"", ledger.identity()}:
+        ledger.close()
+        raise UsageError(
+            f"{team.ledger_url_env} leads to another ledger than the one that this folder has worked with. "
+            f"Correct it, or move {folder} away to work with that one."
+        )
+    if not note.exists() and not is_unused(ledger):
+        note.write_text(ledger.identity())
+    return ledger
 
 
 def _store(folder: Path, team: Team, ledger: Ledger) -> Store:

@@ -38,13 +38,13 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
-def until(condition, what, seconds=120):
+def until(condition, what, seconds=120, pause=0.05):
     """Wait for something that another process does, and return what the condition found."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds} s for {what}.")
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 

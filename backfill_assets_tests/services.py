@@ -20,7 +20,7 @@ def postgres_url(postgres):
     return postgres.new_database()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def redis():
     yield from _running(Redis(), library="dagster_celery")
 

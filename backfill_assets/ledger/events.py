@@ -89,6 +89,7 @@ def record(
     """Log an event. `decline` and `readmit` in its data each map `slices`, `batches` or `logic` to a list."""
     if not by.strip():
         raise UsageError("A decision needs a name. Give yours with --by.")
+    note = note and note.replace("\0", "\ufffd")  # It may quote data, and PostgreSQL's text cannot hold a NUL.
     transaction.execute(
         schema.events.insert().values(
             at=now(), action=action, actor=by, backfill=backfill, release=release, subject=subject, note=note, data=data

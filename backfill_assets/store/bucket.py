@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,8 +27,6 @@ class Bucket:
 
     def __init__(self, url: str) -> None:
         require("s3fs", "s3")
-        import fsspec
-
         self.url = url.rstrip("/")
         self._root = self.url.partition("://")[2]
         bucket = self._root.partition("/")[0]
@@ -36,14 +35,7 @@ class Bucket:
                 "A bucket's URL is s3://BUCKET/FOLDER and no more. Give the server in AWS_ENDPOINT_URL, "
                 "and the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        # The client retries what may pass: lost connections, time-outs, throttling and server errors.
-        self._files = fsspec.filesystem(
-            "s3",
-            endpoint_url=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
-            use_listings_cache=False,
-            skip_instance_cache=True,
-            config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 2 * _TRANSFERS},
-        )
+        self._files = _client(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
 
     def listing(self, prefix: str = "") -> dict[str, Stat]:
         """The file of this name, or else all files in the folder of this name, however many pages they take."""
@@ -121,6 +113,23 @@ def in_parallel(transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The first failure drops the transfers that have not begun."""
     with ThreadPoolExecutor(_TRANSFERS) as pool:
         return list(pool.map(transfer, items))
+
+
+@lru_cache(maxsize=1)
+def _client(pid: int, variables: frozenset[tuple[str, str]]) -> Any:
+    """A client is slow to make, so one is kept for as long as the process and its AWS variables stay the same.
+
+    It retries what may pass: lost connections, time-outs, throttling and server errors.
+    """
+    import fsspec
+
+    return fsspec.filesystem(
+        "s3",
+        endpoint_url=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+        use_listings_cache=False,
+        skip_instance_cache=True,
+        config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 2 * _TRANSFERS},
+    )
 
 
 def _stat(info: dict[str, Any]) -> Stat:

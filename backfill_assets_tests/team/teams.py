@@ -53,7 +53,7 @@ class Reader:
     def columns(self, table):
         return dict(
             self.rows(f"""SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-                          WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped""")
+                          WHERE attrelid = to_regclass('{table}') AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
         )
 
     def differences(self, warehouse):
@@ -75,9 +75,9 @@ class Reader:
             cursor.execute(f"BEGIN; {statement}")
             yield cursor
 
-    def wait_for_blocked_publisher(self, seconds=120):
-        blocked = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'"
-        until(lambda: self.rows(blocked), "a publisher to reach the locked table", seconds)
+    def wait_for_blocked_writer(self, table, seconds=120):
+        blocked = f"SELECT 1 FROM pg_locks WHERE relation = '{table}'::regclass AND NOT granted"
+        until(lambda: self.rows(blocked), f"a writer to reach {table}", seconds, pause=0.3)
 
     @contextmanager
     def polling(self, query, pause=0.005):

@@ -191,7 +191,7 @@ def test_halfway_through_a_publish_readers_see_the_old_release_and_a_crash_keeps
     shop.deliver(("new", 10, 50))
     with ThreadPoolExecutor(1) as pool, bi.holding("LOCK mart.daily IN SHARE MODE"):  # It lets readers in, not writers.
         run = pool.submit(shop.run)
-        bi.wait_for_blocked_publisher()
+        bi.wait_for_blocked_writer("mart.daily")
         written = "SELECT 1 FROM pg_locks WHERE relation = 'mart.orders'::regclass AND mode = 'RowExclusiveLock'"
         assert bi.rows(written)
         assert bi.rows(TOGETHER) == [(1, 2000, 2000, 2000)]

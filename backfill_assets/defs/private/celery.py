@@ -20,6 +20,8 @@ from dagster_celery.tasks import create_execute_job_task
 from backfill_assets.defs.private.runs import BACKFILL_TAG
 
 WORKER_TAG = "backfill/worker"
+_PRELOAD = ["backfill_assets.defs.definitions", "backfill_assets.defs.private.postgres", "s3fs"]
+"""Imported once by the worker, and not again by each run that it forks."""
 _ANSWER_SECONDS = 10
 """A worker that is silent for this long counts as dead. If it was only slow, its chunk is built twice, harmlessly."""
 
@@ -72,6 +74,7 @@ def run_worker(broker: str, queue: str, slots: int, name: str) -> None:
         worker_disable_prefetch=True,  # A busy worker must not sit on a chunk that an idle one could take.
         worker_max_tasks_per_child=1,  # Each run loads the project as it is now, and gives its memory back.
         worker_redirect_stdouts=False,  # Dagster captures a run's output itself.
+        imports=_PRELOAD,
         broker_connection_max_retries=None,
     )
     signals.task_prerun.connect(_note_worker)

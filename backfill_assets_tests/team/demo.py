@@ -1,0 +1,100 @@
+"""`make team-demo`: a backfill across two workers, on real servers that it starts on loopback and stops again.
+
+With `--faults`, a worker is killed in the middle of a chunk, and PostgreSQL crashes in the middle of the publish.
+"""
+
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from backfill_assets_tests.sandbox import SHARED
+from backfill_assets_tests.servers import NotInstalled, Postgres, Redis, Seaweed
+from backfill_assets_tests.team.cluster import EARLY, FIRST, LAST, PATIENCE, TOGETHER, Cluster
+
+WORKERS = ["worker-1", "worker-2"]
+
+
+def tell(cluster, faults, say=print):
+    moved = cluster.begin_embedded_and_move()
+    assert moved["ledger"] and moved["files"] and moved["runs"] == 1 and not moved["notes"], moved
+    say(f"Published {FIRST} to {EARLY} on one machine, and moved it to the team with its {moved['files']} files.")
+
+    cluster.deliver_everything()
+    cluster.start_dagster()
+    for name in WORKERS:
+        cluster.start_worker(name, "backfills")
+    cluster.start_worker("daily", "daily")
+    say(f"Dagster is at {cluster.url}, with two workers for backfills and one for the daily queue.")
+
+    with cluster.bi.polling(TOGETHER, pause=0.2) as seen:
+        backfill = _launch_with_faults(cluster, say) if faults else cluster.launch_backfill()
+        status = cluster.wait_for_backfill(backfill)
+        assert status == "COMPLETED_SUCCESS", (status, cluster.runs())
+        cluster.wait(lambda: cluster.bi.rows(TOGETHER)[0][0] == 2, "PostgreSQL to show release 2")
+    done = Counter(worker for _, status, worker in cluster.runs(backfill) if status == "SUCCESS")
+    assert sorted(done) == WORKERS, cluster.runs()
+    say(f"Backfilled to {LAST}: " + ", ".join(f"{name} finished {done[name]} of the runs" for name in WORKERS) + ".")
+
+    assert sorted(release for release, *_ in seen) == [1, 2] and all(len(set(row[1:])) == 1 for row in seen), seen
+    say("A reader who polled PostgreSQL throughout saw release 1 and release 2, and never a mix.")
+
+    differences = cluster.differences_from_embedded()
+    assert "mart.daily_revenue" in differences and not any(differences.values()), differences
+    say(f"All {len(differences)} staging and mart tables in PostgreSQL equal those of an embedded build.")
+
+
+def check_against_oracle(cluster, say=print):
+    differences = cluster.differences_from_oracle(SHARED / "workload")
+    assert set(differences.values()) == {(0, 0)}, differences
+    say(f"The {len(differences)} tables that the reference workload's oracle recomputes match it too.")
+
+
+def _launch_with_faults(cluster, say):
+    """Table locks stop the work at the wanted moments, so nothing depends on timing."""
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    with cluster.bi.holding("LOCK mart.daily_revenue IN SHARE MODE"):
+        with cluster.ledger.holding("LOCK backfill_ledger.versions IN SHARE MODE"):
+            backfill = cluster.launch_backfill()
+            cluster.ledger.wait_for_blocked_writer("backfill_ledger.versions", PATIENCE)
+            cluster.wait(lambda: cluster.ledger.value(waiting) == 2, "both workers to be in a chunk")
+            assert cluster.wait_for_run(cluster.launch_job("sync"))[1:] == ("SUCCESS", "daily")
+            say("With both workers stuck in a chunk, a run on the daily queue still went through.")
+            cluster.machines[WORKERS[0]].stop()
+            say(f"Killed {WORKERS[0]} in the middle of its chunk, and started it again with an empty disk.")
+            cluster.start_worker(WORKERS[0], "backfills")
+        cluster.bi.wait_for_blocked_writer("mart.daily_revenue", PATIENCE)
+        cluster.postgres.stop()
+        cluster.postgres.start()
+    say("Crashed PostgreSQL in the middle of the publish, and started it again.")
+    assert ("FAILURE", WORKERS[0]) in [run[1:] for run in cluster.runs(backfill)], cluster.runs()
+    return backfill
+
+
+def main():
+    began = time.monotonic()
+
+    def say(text):
+        print(f"[{time.monotonic() - began:4.0f} s] {text}", flush=True)
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))
+    os.environ["BACKFILL_DAGSTER_HISTORY"] = "off"  # for the embedded build that is only compared with
+    with ExitStack() as stack:
+        try:
+            servers = [stack.enter_context(server()) for server in (Postgres, Redis, Seaweed)]
+        except NotInstalled as missing:
+            sys.exit(f"The demo {missing}")
+        say("PostgreSQL, Redis and SeaweedFS are running on loopback.")
+        cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack, *servers)
+        tell(cluster, "--faults" in sys.argv, say)
+        if SHARED.is_dir():
+            check_against_oracle(cluster, say)
+    say("Stopped everything that was started.")
+
+
+if __name__ == "__main__":
+    main()
