@@ -194,35 +194,33 @@ def _require_suffix(path: Path | None, *suffixes: str) -> None:
         )
 
 
-def _show(blocks: Iterable[Block], indent: int = 0) -> None:
+def _show(blocks: Iterable[Block]) -> None:
     """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
     from backfill_assets.cli import render
     from backfill_assets.explain import document as d
 
-    margin, is_joined = " " * indent, True
+    is_begun = is_joined = False
     for block in blocks:
         if isinstance(block, d.Table) and not block.rows:
             continue
-        if not is_joined and not isinstance(block, d.Aside | d.Code):
+        if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.Code))):
             render.say()
-        is_joined = isinstance(block, d.Heading)
+        is_begun, is_joined = True, isinstance(block, d.Heading)
         match block:
             case d.Heading(text):
-                render.say(margin + text, bold=True)
+                render.say(text, bold=True)
             case d.Text(text) | d.Aside(text):
-                render.say(margin + text)
+                render.say(text)
             case d.Facts(pairs):
-                render.table([], pairs, indent + 2)
+                render.table([], pairs, 2)
             case d.Table(header, rows):
-                render.table(header, rows, indent + 2, right=block.numeric)
+                render.table(header, rows, 2, right=block.numeric)
             case d.Code(text, language):
                 for line in text.splitlines():
-                    render.say(
-                        f"{margin}  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None
-                    )
+                    render.say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None)
             case d.Callout(tone, title, text, inner):
-                render.say(f"{margin}{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
-                _show(inner, indent)
+                render.say(f"{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
+                _show(inner)
             case d.Fold(title, inner):
-                render.say(margin + title, "cyan")
-                _show(inner, indent)
+                render.say(title, "cyan")
+                _show(inner)

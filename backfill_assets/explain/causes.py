@@ -83,7 +83,7 @@ def deliveries_behind(movement: Movement) -> list[Delivery]:
     found = []
     for source, ids in _differing(comparison) if moved else ():
         staging = f"staging.{source.source}"
-        days = comparison.changed(staging) & (needs.get(staging, set()) | (moved if needs.get(staging) else set()))
+        days = comparison.changed(staging) & needs.get(staging, set())
         if source.reading.kind == "dimension" and max(moved) >= start:
             days = frozenset(day for day in days if day <= max(moved))
         direct = {id for id in ids if source.day(id, start) in days}

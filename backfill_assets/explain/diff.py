@@ -24,7 +24,7 @@ def blocks(comparison: Comparison, *, most: int = 12, samples: int = 2, only: Co
         yield from sections.overview(comparison, moving)
         yield from sections.hints([each for each in moving if each.moved])
     for each in moving:
-        if each.is_restated:
+        if each.is_restated and each.shifts != [each.total]:  # a single figure is in the overview already
             yield Fold(f"{each.name} by {each.metric.grain}", list(sections.figures(each, most)))
     yield Heading("Rows")
     yield from tables(comparison, diff_tables(comparison, samples, only), raw=bool(only))
@@ -58,7 +58,7 @@ def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = Fa
     ]
     header = ["table", "days", "rows", "distinct keys", "added", "removed", "changed", "moved", "duplicated keys"]
     yield Table(header, rows).trimmed()
-    yield Aside("Counts are over the days that differ. A moved row is on another day than it was.")
+    yield Aside("Counts are over the days that differ, or all of a dimension. A moved row is on another day.")
     for each in diffs:
         yield from _warnings(each)
     for each in diffs:

@@ -43,10 +43,9 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
         sources = [table.removeprefix("raw.") for table in side.outline.logic if table.startswith("raw.")]
         raise UsageError(f"No source {name} is published. {suggest(name, sources) if sources else 'Run first.'}")
     source = catalog(ws, side.graph.logic(f"raw.{name}"))
-    with ws.writing():
-        condition = _condition(ws, source, key)
-        rows = _landed(ws, source, condition)
-        judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
+    condition = _condition(ws, source, key)
+    rows = _landed(ws, source, condition)
+    judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
     rules, since = events.rules(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
     found = []
     for row in rows:

@@ -152,11 +152,10 @@ class Movement:
     def compare(self, periods: Mapping[date, Period], *, split: bool = True) -> list[Shift]:
         """The figures of both sides, with each day counted in its given period."""
         before, after = self._metrics
-        with self.comparison.ws.writing():
-            old, new = self._compute(before, self.old, periods), self._compute(after, self.new, periods)
-            halfway = None if not split else {"data": new, "logic": old}.get(self.cause)
-            if split and halfway is None and (versions := self._halfway(periods)) is not None:
-                halfway = self._compute(before, versions, periods)
+        old, new = self._compute(before, self.old, periods), self._compute(after, self.new, periods)
+        halfway = None
+        if split:
+            halfway = self._halfway(periods) if self.cause == "both" else new if self.cause == "data" else old
         found = []
         for period in sorted(old):
             between = {} if halfway is None else halfway[period]
@@ -194,19 +193,20 @@ class Movement:
     def _compute(self, metric: Metric, versions: Days, periods: Mapping[date, Period]) -> Figures:
         return figures.compute(self.comparison.ws, metric, versions, periods, self.comparison.where)
 
-    def _halfway(self, days: Iterable[date]) -> Days | None:
-        """The model's rows from the new deliveries and the old logic, unless that logic fails on them."""
-        assert self.before is not None
+    def _halfway(self, periods: Mapping[date, Period]) -> Figures | None:
+        """The figures from the new deliveries and the old logic, unless that logic fails on them."""
+        before = self._metrics[0]
         if not self._is_rewritten:
-            return self.new
+            return self._compute(before, self.new, periods)  # only the formula differs
         if not self.rebuild:
             return None
-        ws, old, new, model = self.comparison.ws, self.comparison.old, self.comparison.new, self.before.model
+        ws, old, new = self.comparison.ws, self.comparison.old, self.comparison.new
         back = {table: old.recipe.logic.get(table, ()) for table in self.comparison.rewritten}
-        recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Rules())
-        candidate = build(ws, old.release, recipe, only={model: days})
-        sql.use_zone(ws.db, ws.settings.timezone)
-        return None if candidate.missing[model] else candidate.tables[model]
+        with ws.writing():
+            recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Rules())
+            built = build(ws, old.release, recipe, only={before.model: periods})
+            sql.use_zone(ws.db, ws.settings.timezone)
+            return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 
 
 def movements(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:

@@ -22,7 +22,8 @@ def markdown(ws: Workspace, backfill: Backfill) -> str:
         *sections.findings(backfill.findings),
         *(Heading(each.text, 3) if isinstance(each, Heading) else each for each in diff.blocks(comparison)),
     ]
-    kept, size = [], 0
+    kept: list[Block] = []
+    size = 0
     for block in blocks:
         size += len(document.markdown([block])) + 2
         if size > LIMIT:

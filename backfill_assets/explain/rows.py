@@ -101,8 +101,7 @@ def diff_table(
     comparison: Comparison, table: str, days: Collection[date], key: Sequence[str], samples: int = 0
 ) -> TableDiff:
     """Compare some days of a table, pairing rows by `key` if both sides have its columns."""
-    with comparison.ws.writing():
-        return _Differ(comparison, table, key).run(frozenset(days), samples)
+    return _Differ(comparison, table, key).run(frozenset(days), samples)
 
 
 class _Differ:
@@ -138,7 +137,7 @@ class _Differ:
         return found
 
     def _rows(self, side: int, days: Collection[date]) -> str:
-        """One side's own columns, and what it is compared by: `_on`, `_key`, and `_0`, `_1`, ... for the values."""
+        """One side's rows. Every column is renamed by its position, so that no name of the user's can clash."""
         versions, types = self.sides[side], self.types[side]
         if not versions:
             rows = views.nothing(self.types[1 - side].items())
@@ -150,8 +149,9 @@ class _Differ:
         key = sql.row_hash([self._alike(name) for name in self.key or self.shared] or ["0"])
         values = "".join(f", {self._alike(name)} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
-        return f"""SELECT *, {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key
-                   {values} {amounts} FROM ({rows})"""
+        own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
+        return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key
+                   {values} {amounts} {own} FROM ({rows})"""
 
     def _alike(self, name: str) -> str:
         """A column in a form that is equal on both sides whenever its value is, whatever its two types."""
@@ -193,7 +193,7 @@ class _Differ:
 
     def _profile(self, side: int, days: Collection[date]) -> Profile:
         types = self.types[side]
-        filled = "".join(f", count({sql.name(name)})" for name in types)
+        filled = "".join(f", count(_own_{n})" for n in range(len(types)))
         [(rows, *counts)] = self.db.execute(f"SELECT count(*) {filled} FROM ({self._rows(side, days)})").fetchall()
         surplus = sql.value(
             self.db, f"SELECT coalesce(sum(greatest({('_old', '_new')[side]} - 1, 0)), 0) FROM differing"
@@ -230,11 +230,11 @@ class _Differ:
         keys = sql.members((each["_key"] for _, each in chosen), "UBIGINT")
         rows: dict[tuple[int, int], list[sql.Row]] = {}
         for side, types in enumerate(self.types):
-            shown = "".join(f", {sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in types)
+            shown = "".join(f", _own_{n}::VARCHAR" for n in range(len(types)))
             query = f"""SELECT _key {shown} FROM ({self._rows(side, days)}) WHERE _key IN ({keys})
                         QUALIFY row_number() OVER (PARTITION BY _key) <= {3 if self.key else 1} ORDER BY ALL"""
-            for row in sql.rows(self.db, query):
-                rows.setdefault((side, row.pop("_key")), []).append(row)
+            for key, *values in self.db.execute(query).fetchall():
+                rows.setdefault((side, key), []).append(dict(zip(types, values, strict=True)))
         found = [
             Sample(
                 kind,

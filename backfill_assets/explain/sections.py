@@ -49,7 +49,8 @@ def verdict(ws: Workspace, backfill: Backfill) -> Callout:
     elif backfill.state == "unchanged":
         detail = readers
     else:
-        detail = f"It is not published. {readers} {backfill.note or '' if backfill.state not in OPEN else ''}".strip()
+        why = backfill.note if backfill.state not in OPEN else None
+        detail = " ".join(filter(None, [why and words.sentence(why), "It is not published.", readers]))
     steps = [Text(next_step(ws, backfill), has_commands=True)] if backfill.state in OPEN else []
     return Callout(tone, f"Backfill {backfill.id} {text}.", detail, steps)
 

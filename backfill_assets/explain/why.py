@@ -183,8 +183,10 @@ def _touches(old: Summary, new: Summary, name: str, period: Period) -> bool:
 
 
 def _movement(comparison: Comparison, name: str, period: Period, where: tuple[tuple[str, str], ...]) -> Movement | None:
-    metric = comparison.new.metrics.get(name)
-    return metric and Movement(replace(comparison, where=where), name, metric, comparison.old.metrics.get(name), period)
+    if name not in comparison.new.metrics:
+        return None
+    new, old = comparison.new.metrics[name], comparison.old.metrics.get(name)
+    return Movement(replace(comparison, where=where), name, new, old, period)
 
 
 def _to_detail(revisions: Sequence[Revision], release: int | None, every: bool) -> Sequence[Revision]:

@@ -18,9 +18,9 @@ from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 COLUMNS = {
-    "backfill_runs": """backfill TEXT, state TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE, reason TEXT,
-        requested_by TEXT, requested_at TIMESTAMPTZ, changed_days INTEGER, changed_tables TEXT[], waits_for TEXT[],
-        approved_by TEXT[], redefines TEXT[], release INTEGER, seconds DOUBLE, launch TEXT""",
+    "backfill_runs": """backfill TEXT, state TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE,
+        reason TEXT, requested_by TEXT, requested_at TIMESTAMPTZ, changed_days INTEGER, changed_tables TEXT[],
+        waits_for TEXT[], approved_by TEXT[], redefines TEXT[], release INTEGER, seconds DOUBLE, launch TEXT""",
     "releases": """release INTEGER, published_at TIMESTAMPTZ, is_live BOOLEAN, names TEXT[], backfill TEXT, kind TEXT,
         reason TEXT, requested_by TEXT, approved_by TEXT[], restores INTEGER, git_revision TEXT""",
     "partitions": """table_name TEXT, day DATE, rows BIGINT, data_version TEXT, code_version TEXT, batches INTEGER[],
@@ -29,14 +29,17 @@ COLUMNS = {
     "figures": """metric TEXT, period TEXT, first_day DATE, last_day DATE, segment TEXT, value DECIMAL(38,10),
         since_release INTEGER, until_release INTEGER""",
     "definitions": "metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[]",
-    "audit_log": "id INTEGER, logged_at TIMESTAMPTZ, action TEXT, actor TEXT, backfill TEXT, release INTEGER, subject TEXT, note TEXT",
+    "audit_log": """id INTEGER, logged_at TIMESTAMPTZ, action TEXT, actor TEXT, backfill TEXT, release INTEGER,
+        subject TEXT, note TEXT""",
     "freezes": "subject TEXT, frozen_at TIMESTAMPTZ, frozen_by TEXT, reason TEXT, release INTEGER",
-    "batches": """batch INTEGER, source TEXT, path TEXT, sha256 TEXT, size BIGINT, landed_at TIMESTAMPTZ, repeats INTEGER,
-        reasserts INTEGER""",
+    "batches": """batch INTEGER, source TEXT, path TEXT, sha256 TEXT, size BIGINT, landed_at TIMESTAMPTZ,
+        repeats INTEGER, reasserts INTEGER""",
 }
 METRIC_HISTORY = """
-    SELECT r.release, r.published_at, r.is_live, f.metric, f.period, f.first_day, f.last_day, f.segment, f.value, f.since_release
-    FROM ops.figures f JOIN ops.releases r ON f.since_release <= r.release AND r.release < coalesce(f.until_release, r.release + 1)"""
+    SELECT r.release, r.published_at, r.is_live, f.metric, f.period, f.first_day, f.last_day, f.segment, f.value,
+           f.since_release
+    FROM ops.figures f JOIN ops.releases r
+      ON f.since_release <= r.release AND r.release < coalesce(f.until_release, r.release + 1)"""
 
 
 def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool = False) -> None:
@@ -51,9 +54,8 @@ def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool
             file.write_text(json.dumps(list(rows), default=str))
             types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
             columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
-            db.execute(
-                f"CREATE TABLE ops.{table} AS FROM read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
-            )
+            scan = f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
+            db.execute(f"CREATE TABLE ops.{table} AS FROM {scan}")
     if as_live:
         db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")
         db.execute(f"UPDATE ops.releases SET is_live = (release = {release.number})")

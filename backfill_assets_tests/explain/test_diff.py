@@ -69,7 +69,7 @@ def test_keyless_unpartitioned_and_dimension_tables(shop):
         metrics={"top": {"model": "mart.regions", "value": "max(n)", "tolerance": "100%"}},
     )
     shop.model("mart.regions", "SELECT region, count(*) AS n FROM staging.orders GROUP BY ALL")
-    shop.model("mart.lines", "SELECT day, region FROM staging.orders")
+    shop.model("mart.lines", "SELECT day, region, 1 AS _key FROM staging.orders")
     shop.stock()
     shop.deliver(("a", 9, 1), ("b", 9, 2))
     shop.write("landing/rates/later.csv", "currency,valid_from,rate\nEUR,2025-01-09,2\n")
@@ -77,6 +77,7 @@ def test_keyless_unpartitioned_and_dimension_tables(shop):
     found = shop.do("diff")
     lines, regions, rates = (found["tables"][name] for name in ("mart.lines", "mart.regions", "staging.rates"))
     assert (lines["key"], counts(lines)) == ([], {"added": 2})
+    assert lines["samples"][0]["after"] == [{"day": january(9), "region": "eu", "_key": "1"}]
     assert (regions["days"], counts(regions)) == (["all"], {"changed": 1})
     assert (rates["key"], counts(rates)) == (["currency", "valid_from"], {"added": 1, "changed": 1})
     assert rates["columns"].keys() == {"valid_to"}

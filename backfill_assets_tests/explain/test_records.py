@@ -36,7 +36,7 @@ def test_the_note_on_new_coverage_restates_nothing(restated):
 
 def test_a_definition_from_a_date_is_a_draft_until_it_is_approved_and_can_be_reversed(stocked):
     stocked.model("mart.orders", DOUBLED)
-    held = stocked.run("--from-date", january(6), code=3)["backfill"]
+    held = stocked.run("--from", january(6), code=3)["backfill"]
     note = stocked.do("note", held)
     assert note["kind"] == "definition"
     for said in ("**Draft.**", "It applies from 6 January 2025.", "Still to approve: finance."):
@@ -80,11 +80,11 @@ def test_nothing_that_happens_later_changes_a_manifest(stocked):
 
     stocked.model("mart.orders", DOUBLED)
     stocked.configure(metrics={"revenue": {"tolerance": "50%", "owner": "sales"}})
-    stocked.write("landing/orders/002.csv", "id,ordered_on,amount,region,version\n")
+    stocked.deliver(("later", 3, 5), name="002.csv")
     stocked.run_and_approve("--kind", "correction")
     stocked.do("name", 2, "audited", "--by", "ana")
     stocked.do(*shlex.split(json.loads(archived)["rollback"])[1:])
-    stocked.do("gc")
+    stocked.do("gc", "--apply")
     assert stocked.revenue() == 2000
     assert stocked.cli("manifest", "audited").out == archived
 
@@ -103,7 +103,8 @@ def test_ops_tables_tell_each_release_each_day_and_each_figure(restated):
         "SELECT day, backfill, len(batches) FROM ops.partitions WHERE table_name = 'staging.orders' ORDER BY 1 LIMIT 2"
     )
     assert restated.rows(days) == [(date(2025, 1, 1), "b1", 1), (date(2025, 1, 2), "b2", 2)]
-    code = "SELECT DISTINCT text FROM ops.partitions JOIN ops.logic USING (table_name, code_version) WHERE table_name = 'mart.orders'"
+    code = """SELECT DISTINCT text FROM ops.partitions JOIN ops.logic USING (table_name, code_version)
+              WHERE table_name = 'mart.orders'"""
     assert restated.value(code) == DOUBLED
     log = restated.rows("SELECT action, actor FROM ops.audit_log WHERE backfill = 'b2' ORDER BY id")
     assert log == [("requested", "ana"), ("held", "ana"), ("approved", "maria"), ("published", "ana")]
