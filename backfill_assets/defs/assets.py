@@ -109,7 +109,7 @@ def _build(
     mirror, log, [step] = Mirror(ws, layout, context.instance), step_log(context), outcome.steps
     log.write(mirror.tables(step))
     if outcome.status in {"held", "failed"}:
-        log.write([mirror.gate(step.backfill)])  # Dagster will not run `release` now, so say here why.
+        log.write(mirror.stopped(step.backfill))
         context.instance.add_run_tags(context.run.run_id, run_tags(outcome))
         raise dg.Failure(wording.summary(layout, outcome), allow_retries=False)
     context.instance.add_run_tags(context.run.run_id, {"backfill/id": backfill.id})

@@ -12,6 +12,7 @@ from backfill_assets.days import WHOLE
 from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
+from backfill_assets.explain.summary import markdown
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Tables, Version
@@ -55,34 +56,46 @@ class Mirror:
                     if day in new or name not in built_in or any(each.status != "pass" for each in found):
                         yield _evaluation(self.layout.key(table), name, found, day)
 
-    def gate(self, backfill: Backfill, problems: Sequence[Finding] = ()) -> dg.AssetCheckEvaluation:
-        """The verdict on a whole backfill, with its report."""
+    def stopped(self, backfill: Backfill) -> Iterator[AssetEvent]:
+        """Says on `release` why a backfill will not reach it."""
+        yield self._observation(backfill)
+        yield self._gate(backfill)
+
+    def _gate(self, backfill: Backfill, problems: Sequence[Finding] = ()) -> dg.AssetCheckEvaluation:
+        said = [wording.verdict(self.layout, backfill), *map(wording.reason, problems)]
         return dg.AssetCheckEvaluation(
             self.layout.release,
             GATE,
             passed=backfill.state not in {"held", "failed"} and not problems,
             severity=_severity(backfill.state == "failed" or bool(problems)),
-            description=" ".join([wording.verdict(self.layout, backfill), *map(wording.reason, problems)]),
-            metadata={"backfill": backfill.id, "report": dg.MetadataValue.md(wording.report(self.layout, backfill))},
+            description=wording.as_text(" ".join(said)),
+            metadata={"backfill": backfill.id},
         )
+
+    def _observation(self, backfill: Backfill) -> dg.AssetObservation:
+        return dg.AssetObservation(self.layout.release, self._report(backfill), {"backfill": backfill.id})
+
+    def _report(self, backfill: Backfill) -> str:
+        """It goes in an event's description, which the UI shows without a click."""
+        is_routine = backfill.kind in {"incremental", "coverage"} and backfill.state == "published"
+        return markdown(self.ws, backfill, chart=not is_routine)
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
         for step in outcome.steps:
             backfill = step.backfill
-            # As the description, the report shows without a click.
-            report, metadata = wording.report(self.layout, backfill), {"backfill": backfill.id}
             is_live = backfill.state == "published" or (backfill.state == "unchanged" and ends_launch)
             if is_live and (step.is_news or ends_launch):
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
+                metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
                 tags = {"dagster/data_version": f"release-{number}"}
-                yield dg.AssetMaterialization(key, report, {**metadata, "release": number}, tags=tags)
+                yield dg.AssetMaterialization(key, self._report(backfill), metadata, tags=tags)
             elif step.is_news:
-                yield dg.AssetObservation(key, report, metadata)
+                yield self._observation(backfill)
         # A run has one result for each check. It is that of the backfill that waits, if one does.
         if (judged := outcome.backfill) and judged.state != "preview":
-            yield self.gate(judged, outcome.problems)
+            yield self._gate(judged, outcome.problems)
             for name in self.layout.release_checks[1:]:
                 if judged.state == "rejected":
                     about = f"Backfill {judged.id} was rejected, so the published figures stand."
@@ -190,9 +203,10 @@ def _evaluation(
     """A finding's numbers are of all its days together, so they are plotted on `release` and not on each day."""
     notable = [each for each in findings if each.status != "pass"]
     wrong = [each for each in notable if not each.cleared_by]
+    told = notable or (findings[:1] if with_numbers else [])
     metadata: dict[str, Any] = {}
     if with_numbers:
-        metadata |= {label: float(number) for each in findings for label, number in each.numbers.items()}
+        metadata |= {label: round(float(number), 6) for each in findings for label, number in each.numbers.items()}
     if samples := next((each.samples for each in notable if each.samples), None):
         metadata["samples"] = dg.MetadataValue.md(wording.table(samples))
     return dg.AssetCheckEvaluation(
@@ -201,7 +215,7 @@ def _evaluation(
         passed=not wrong,
         metadata=metadata,
         severity=_severity(not wrong or any(each.status == "fail" for each in wrong)),
-        description=" ".join(map(wording.reason, notable or findings[:with_numbers])) or None,
+        description=wording.as_text(" ".join(map(wording.reason, told))) if told else None,
         partition=partition(day),
     )
 

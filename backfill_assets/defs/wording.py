@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from backfill_assets.days import describe
 from backfill_assets.defs.layout import Layout
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
@@ -43,23 +42,6 @@ def reason(finding: Finding) -> str:
     return f"{about}{finding.message}{cleared}"
 
 
-def report(layout: Layout, backfill: Backfill) -> str:
-    """Markdown: the verdict, the request, the findings that matter, and the days that change."""
-    request = backfill.request
-    asked = f"{backfill.kind.capitalize()} by {request.by}" + (
-        f", for {describe(request.days)}" if request.days else ""
-    )
-    parts = [f"**{_text(headline(backfill))}** {_text(_next(layout, backfill))}"]
-    parts.append(_text(f"{asked}: {request.reason}" if request.reason else f"{asked}."))
-    notable = [each for each in backfill.findings if each.status != "pass" or (each.metric and each.days)]
-    for finding in sorted(notable, key=lambda each: not each.blocks):
-        parts += [f"**{finding.status.capitalize()}** {_text(reason(finding))}", table(finding.samples)]
-    changed = backfill.change.changed if backfill.change else {}
-    heading = "days that changed" if backfill.state == "published" else "days that would change"
-    parts.append(table([{"table": name, heading: describe(days)} for name, days in changed.items() if days]))
-    return "\n\n".join(filter(None, parts))
-
-
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
     if not rows:
         return ""
@@ -80,9 +62,9 @@ def _next(layout: Layout, backfill: Backfill) -> str:
 
 
 def _row(cells: Iterable[object]) -> str:
-    return f"| {' | '.join(_text('null' if cell is None else str(cell)) for cell in cells)} |"
+    return f"| {' | '.join(as_text('null' if cell is None else str(cell)) for cell in cells)} |"
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """People's words and data, shown as they are and never as markup."""
-    return re.sub(r"[\\`*_\[\]<>|#~&$!]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>|#~&$]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -166,6 +166,18 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
     assert shop.revenue() == 12_500
 
 
+def test_what_the_command_line_did_shows_in_the_ui(shop, page, monkeypatch):
+    shop.publish()
+    shop.deliver("late,2025-01-02,east,40,1")
+    monkeypatch.delenv("BACKFILL_DAGSTER_HISTORY")
+    held = subprocess.run([sys.executable, "-m", "backfill_assets.cli", "--project", shop.root, "run"])
+    assert held.returncode == 3
+
+    [run] = shop.instance.get_runs()
+    shop.start(page).open(f"/runs/{run.run_id}")
+    expect(page.get_by_text("Backfill b2 is held for the approval of finance").last).to_be_visible()
+
+
 def test_a_cancelled_backfill_says_so_and_can_be_rejected(shop, page):
     shop.pause_builds()
     ui = shop.start(page)

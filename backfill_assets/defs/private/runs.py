@@ -1,5 +1,6 @@
 """Runs and backfills as the instance keeps them."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -56,6 +57,9 @@ def add_finished_run(
         )
         instance.report_dagster_event(event, run_id, timestamp=at)
 
+    start = dg.DagsterEvent(dg.DagsterEventType.RUN_START.value, job_name, message="Started.")
+    logged = dg.EventLogEntry(None, logging.INFO, "", run_id, started, None, job_name, start)  # type: ignore[no-untyped-call]
+    instance.event_log_storage.store_event(logged)  # In the log only, so the status stays final.
     report("STEP_START", "Started from the command line.", at=started)
     RunLog(instance, run_id, job_name, step).write(events)
     if succeeded:
@@ -64,7 +68,6 @@ def add_finished_run(
     else:
         no_error = StepFailureData(None, None)  # type: ignore[no-untyped-call]
         report("STEP_FAILURE", "Something is held or has failed.", no_error)
-    start = dg.DagsterEvent(dg.DagsterEventType.RUN_START.value, job_name)
     instance.run_storage.handle_run_event(run_id, start, datetime.fromtimestamp(started, UTC))
     report("RUN_SUCCESS" if succeeded else "RUN_FAILURE", message)
     return run_id
