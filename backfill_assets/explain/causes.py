@@ -201,4 +201,4 @@ def _text(logic: Logic | None) -> str:
         for name, read in logic.inputs.items()
         if read.window.is_wide
     ]
-    return "\n".join([f"-- built {logic.kind}, in {logic.timezone}", *windows, *views, logic.text.strip()])
+    return "\n".join([logic.text.rstrip(), *views, *windows, f"-- built {logic.kind}, in {logic.timezone}"])

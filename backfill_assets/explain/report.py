@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 from backfill_assets.days import WHOLE, count, month_end, span
 from backfill_assets.explain import causes, diff, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Calendar, Code, Facts, Fold, Heading, Table, Text
+from backfill_assets.explain.document import Aside, Block, Calendar, Callout, Code, Facts, Fold, Heading, Table, Text
 from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements
 from backfill_assets.explain.rows import diff_tables
@@ -18,12 +19,14 @@ from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.workspace import Workspace
 
 LEGEND = {
-    "objected": "a check objected",
-    "moved": "a figure moves",
+    "large": "a figure moves by 5% or more",
+    "medium": "a figure moves by 1% to 5%",
+    "small": "a figure moves by under 1%",
     "rows": "rows change, but no figure",
     "new": "new day",
     "lost": "taken out",
     "same": "unchanged",
+    "objected": "a check objected",
 }
 
 
@@ -37,6 +40,8 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     ws, moving = comparison.ws, movements(comparison)
     verdict = sections.verdict(ws, backfill)
     reasons = [Text(each.message) for each in backfill.blocking[:3] if backfill.state in OPEN]
+    if warned := dict.fromkeys(each.check for each in backfill.findings if each.status == "warn"):
+        reasons.append(Text(f"See also the warnings under Findings: {words.listed(warned)}."))
     yield replace(verdict, blocks=[*reasons, *verdict.blocks])
     yield sections.request(ws, backfill)
 
@@ -79,15 +84,20 @@ def _metric(movement: Movement) -> Iterator[Block]:
     yield Aside(f"{metric.description or ''} {contract}".strip())
     if movement.before and movement.is_redefined:
         yield Text(f"Before is {movement.before.value} of {movement.before.model}.")
+    # The gate also counts earlier corrections and closed days, so it may object to a point inside the band.
+    for each in movement.comparison.backfill.blocking if movement.comparison.backfill else ():
+        if each.metric == movement.name:
+            yield Callout(each.status, "Held." if each.status == "hold" else "Failed.", each.message)
     if total and total.old is not None:
         parts = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
         after = f"after ({percent(total.share)})" if total.share else "after"
         tiles = [
-            (f"before, {total.period.name}", figure(total.old)),
+            ("before", figure(total.old)),
             *parts * (total.data is not None),
             (after, figure(total.new)),
         ]
         yield Facts(tiles, as_tiles=True)
+        yield Aside(f"Over {total.period.name}.")
     yield from charts(movement)
     moves = list(sections.figures(movement, 40))
     n = sum(each.moved for each in movement.shifts)
@@ -95,29 +105,37 @@ def _metric(movement: Movement) -> Iterator[Block]:
 
 
 def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movement]) -> Iterator[Block]:
+    daily = [(movement.name, each) for movement in moving for each in movement.daily]
     said: dict[date, list[str]] = {}
-    for movement in moving:
-        for each in movement.daily:
-            if not each.segment:
-                said.setdefault(each.period.first, []).append(f"{movement.name} {signed(each.change)}")
+    for name, each in daily:
+        if not each.segment:
+            said.setdefault(each.period.first, []).append(f"{name} {signed(each.change)}")
+
+    def moving_by(least: str) -> set[date]:
+        totals = (each for _, each in daily if not each.segment)
+        return {each.period.first for each in totals if each.share is None or abs(each.share) >= Decimal(least)}
+
     tables = [table for table in comparison.tables if not table.startswith("raw.")]
+    objected = {day for each in backfill.findings if each.status in {"hold", "fail"} for day in each.days}
     states = {
-        "objected": {day for each in backfill.findings if each.status in {"hold", "fail"} for day in each.days},
         "new": comparison.new_days,
         "lost": comparison.lost_days,
-        "moved": {each.period.first for movement in moving for each in movement.daily},
+        "large": moving_by("0.05"),
+        "medium": moving_by("0.01"),
+        "small": {each.period.first for _, each in daily},
         "rows": set().union(*map(comparison.changed, tables)),
     }
-    touched = set().union(*states.values()) - {WHOLE}
+    touched = objected.union(*states.values()) - {WHOLE}
     if not touched:
         return
     states["same"] = comparison.new.outline.days
     days = {}
     for day in span(min(touched).replace(day=1), month_end(max(touched))):
         state = next((state for state, among in states.items() if day in among), "none")
-        days[day] = state, "; ".join([f"{day}: {LEGEND.get(state, 'not covered')}", *said.get(day, ())])
+        text = "; ".join(said.get(day, [LEGEND.get(state, "not covered")]))
+        days[day] = state + " objected" * (day in objected), f"{day}: {text}"
     yield Heading("Days")
-    used = {state for state, _ in days.values()}
+    used = {state for states, _ in days.values() for state in states.split()}
     yield Calendar(days, {state: text for state, text in LEGEND.items() if state in used})
 
 
