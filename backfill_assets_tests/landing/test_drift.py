@@ -78,10 +78,14 @@ def test_a_corrected_time_zone_moves_rows_and_a_rollback_moves_them_back(feed):
     assert column(feed, "day(day)") == [1, 1, 2, 3, 4]
 
 
-def test_deliveries_that_a_rollback_declined_stay_out_when_the_originals_are_read_again(feed):
+@pytest.mark.parametrize("decision", ["rollback", "reject"])
+def test_declined_deliveries_stay_out_when_the_originals_are_read_again(feed, decision):
     feed.write("in/3.csv", "id,at,code\nwrong,2025-01-01 23:00,11\n")
-    feed.run()
-    feed.do("rollback", "--by", "ana", "--reason", "a test file")
+    if decision == "reject":
+        feed.do("reject", feed.run("--hold", code=3)["backfill"], "--by", "ana")
+    else:
+        feed.run()
+        feed.do("rollback", "--by", "ana", "--reason", "a test file")
     feed.configure(sources={"events": {"timezone": "America/New_York"}})
     feed.run(*CORRECT)
     assert column(feed, "id") == ["a", "b", "c", "d"]

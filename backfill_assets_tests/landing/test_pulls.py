@@ -16,6 +16,8 @@ from backfill_assets.landing.formats import careful
 from backfill_assets.landing.pulls import window
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "s3cr3t/t0ken+value"
 FUNCTION = """
     import os
@@ -317,7 +319,6 @@ def test_a_wrong_function_fails_with_its_cause(project, code, message):
     assert message in str(project.run(january(1), january(2), code=1)["findings"])
 
 
-@pytest.mark.slow
 class TestPostgres:
     @pytest.fixture
     def database(self, postgres_url, project, monkeypatch):
