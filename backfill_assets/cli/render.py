@@ -27,7 +27,7 @@ _COLOURS = {
 
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
-    click.secho(_plain(text), fg=_COLOURS.get(colour or "", colour), bold=bold or None)
+    click.secho(_plain(text), fg=_COLOURS.get(colour or ""), bold=bold or None)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0, right: Sequence[int] = ()) -> None:

@@ -190,7 +190,8 @@ def test_files_and_their_folders_are_synced_before_the_ledger_names_them(small, 
 
     def noting_fsync(descriptor):
         status = os.fstat(descriptor)
-        synced[status.st_ino] = os.listdir(descriptor) if stat.S_ISDIR(status.st_mode) else status.st_size
+        is_folder = stat.S_ISDIR(status.st_mode)
+        synced[status.st_ino] = [each.name for each in os.scandir(descriptor)] if is_folder else status.st_size
         fsync(descriptor)
 
     def checking_write(ledger):
