@@ -79,7 +79,10 @@ def mirror(ws: Workspace, command: str, outcome: Outcome, started: float | None 
     if any(step.is_news for step in outcome.steps) and os.environ.get("BACKFILL_DAGSTER_HISTORY") != "off":
         from backfill_assets.defs.history import record
 
-        record(ws, command, outcome, started)
+        try:
+            record(ws, command, outcome, started)
+        except Exception as error:  # the ledger has the outcome, so the exit code must still tell it
+            click.echo(f"This run is missing from Dagster's history: {error}", err=True)
 
 
 def to_json(value: object) -> str:

@@ -68,9 +68,7 @@ def sync(session: Session, warehouse: bool) -> None:
     help="The chunks of backfills, or else the daily run and decisions.",
 )
 @click.option("--slots", default=1, type=click.IntRange(1), help="How many runs it takes at once. Default: 1.")
-@click.option(
-    "--name", metavar="NAME", help="Shown on its runs, and unique among workers. Default: queue and process id."
-)
+@click.option("--name", metavar="NAME", help="Unique on this machine. Default: its queue and process id.")
 @pass_session
 def worker(session: Session, queue: str, slots: int, name: str | None) -> None:
     """Take Dagster's runs from one queue. SIGTERM stops it once its runs have ended."""

@@ -147,8 +147,10 @@ def hints(movements: Sequence[Movement]) -> Iterator[Block]:
 
 
 def figures(movement: Movement, most: int) -> Iterator[Block]:
-    """The figures that move, old beside new. If there are too many, the largest moves."""
+    """The figures that move, old beside new. If there are too many: each month, then the largest moves."""
     moved = [each for each in movement.shifts if each.moved] or movement.daily
+    if len(moved) > most and movement.metric.grain in {"day", "week"}:
+        yield shifts(movement, [each for each in movement.at("month") if not each.segment])
     largest = set(sorted(moved, key=lambda each: (each.old is None, -_size(each)))[:most])
     yield shifts(movement, [each for each in moved if each in largest])
     if len(moved) > most:

@@ -5,7 +5,6 @@ Which version of such a key wins depends on rows from each of its days, so their
 
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.landing.zones import Zones
@@ -27,7 +26,7 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     zones = Zones(
         db.execute(f"SELECT min({first}), max({first}) FROM arriving WHERE {has_key} GROUP BY _day, _batch").fetchall()
     )
-    files: dict[Path, None] = {}
+    files: dict[str, None] = {}
     slices = []
     for contents in earlier:
         for each in contents.slices:

@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import cast
 
 import psycopg2
-import sqlalchemy as sa
 from psycopg2 import errors
 from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
@@ -144,8 +143,8 @@ class PostgresTarget:
             with closing(engine.raw_connection()) as pooled:
                 pooled.detach()  # Closing it must end the session, and so its lock.
                 yield cast(Connection, pooled.dbapi_connection)
-        except (psycopg2.Error, sa.exc.DBAPIError) as error:
-            raise _explained(getattr(error, "orig", error)) from None
+        except psycopg2.Error as error:  # A raw connection's errors are the driver's own.
+            raise _explained(error) from None
 
     @contextmanager
     def _transaction(self, session: Connection) -> Iterator[Cursor]:

@@ -52,6 +52,14 @@ def test_any_two_releases_either_way_with_samples_from_both_edges(restated):
     assert restated.do("diff", 2) == restated.do("diff", "b2") == restated.do("diff", 1, 2)
 
 
+def test_many_moves_are_shown_by_month_and_then_the_largest(restated):
+    text = " ".join(restated.cli("diff").out.split())
+    assert "2025-01 (total) 2,000.00 4,100.00 +2,100.00 +105.00% +50.00 +2,050.00" in text
+    assert "2025-01-02 eu 100.00 300.00 +200.00 +200.00% +50.00 +150.00 over 2%" in text
+    assert "The 12 largest of 30 moves." in text
+    assert "largest" not in restated.cli("diff", "--all").out
+
+
 def test_duplicate_keys_are_never_a_match_even_across_days(stocked):
     twice = "SELECT day, if(id = 'eu3', 'eu2', id) AS id, region, amount::DECIMAL(12, 2) AS usd FROM staging.orders"
     stocked.model("mart.orders", twice)

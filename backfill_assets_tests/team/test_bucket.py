@@ -106,6 +106,15 @@ def test_machines_that_share_no_disk_build_on_each_other_and_fetch_each_file_onc
     assert cloud.revenue() == 2050
 
 
+def test_an_asset_of_your_own_reads_the_live_release_on_any_worker(cloud):
+    from backfill_assets.defs.resources import Warehouse
+
+    cloud.stock(days=1)
+    warehouse = Warehouse(database=str(another_machine(cloud).root / "warehouse.duckdb"), is_shared=True)
+    with warehouse.get_connection() as db:
+        assert db.execute(REVENUE).fetchall() == [(200,)]
+
+
 def test_files_that_move_from_disk_to_a_bucket_are_no_new_deliveries(stocked, seaweed, bucket, monkeypatch):
     upload(seaweed, stocked.root / "landing", bucket)
     shutil.rmtree(stocked.root / "landing")

@@ -6,7 +6,7 @@ import pytest
 
 from backfill_assets_tests.servers import execute
 from backfill_assets_tests.team import demo
-from backfill_assets_tests.team.cluster import TOGETHER, Cluster
+from backfill_assets_tests.team.cluster import PATIENCE, TOGETHER, Cluster
 
 pytestmark = pytest.mark.slow
 
@@ -50,10 +50,22 @@ def test_no_password_is_written_down(backfilled):
     assert not [secret for secret in secrets for text in texts if secret in text]
 
 
+def test_a_run_that_loses_the_ledger_starts_again_by_itself(backfilled):
+    earlier = len(backfilled.runs())
+    with backfilled.ledger.holding("LOCK backfill_ledger.seen"):
+        backfilled.launch_job("daily_run")
+        backfilled.ledger.wait_for_blocked_writer("backfill_ledger.seen", PATIENCE)
+        backfilled.postgres.stop()
+        backfilled.postgres.start()
+    succeeded = "SELECT 1 FROM runs WHERE pipeline_name = 'daily_run' AND status = 'SUCCESS'"
+    backfilled.wait(lambda: execute(backfilled.history, succeeded), "the daily run to succeed")
+    assert {worker for *_, worker in backfilled.runs()[earlier:]} == {"daily"}
+
+
 def test_a_cancelled_run_ends_and_is_not_retried(backfilled):
-    with backfilled.ledger.holding("LOCK backfill_ledger.batches"):
+    with backfilled.ledger.holding("LOCK backfill_ledger.seen"):
         run = backfilled.launch_job("daily_run")
-        backfilled.wait_for_run(run, "STARTED")
+        backfilled.ledger.wait_for_blocked_writer("backfill_ledger.seen", PATIENCE)
         backfilled.graphql("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run)
         assert backfilled.wait_for_run(run)[1:] == ("CANCELED", "daily")
     assert backfilled.runs()[-1][0] == run

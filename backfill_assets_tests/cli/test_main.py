@@ -1,0 +1,50 @@
+"""The command itself: help, global options, and what it imports."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from backfill_assets.cli.main import cli, invoke
+
+HEAVY = {"dagster", "duckdb", "pandas", "pydantic", "sqlalchemy", "sqlglot"}
+
+
+def imported_by(*arguments):
+    script = "import sys; from backfill_assets.cli.main import invoke; invoke(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
+    )
+    return HEAVY.intersection(done.stdout.splitlines()[-1].split())
+
+
+def test_help_imports_nothing_heavy():
+    assert imported_by("--help") == set()
+
+
+def test_a_run_with_nothing_to_do_imports_neither_dagster_nor_pandas(stocked, monkeypatch):
+    monkeypatch.delenv("BACKFILL_DAGSTER_HISTORY")
+    assert not imported_by("--project", stocked.root, "--today", stocked.today, "run") & {"dagster", "pandas"}
+
+
+@pytest.mark.parametrize("name", cli.commands)
+def test_every_command_and_option_has_help(name):
+    command = cli.commands[name]
+    assert command.help
+    assert all(each.help for each in command.params if each.param_type_name == "option")
+
+
+def test_global_options_come_from_the_environment_or_after_the_command(stocked, monkeypatch, capsys):
+    monkeypatch.setenv("BACKFILL_PROJECT", str(stocked.root))
+    monkeypatch.setenv("BACKFILL_TODAY", "2025-01-13")
+    assert invoke(["status", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["uncovered"] == ["2025-01-11", "2025-01-12"]
+    assert invoke(["status", "--json", "--today", "2025-01-12"]) == 0
+    assert json.loads(capsys.readouterr().out)["uncovered"] == ["2025-01-11"]
+
+
+def test_a_folder_with_no_project_says_how_to_get_one(sandbox):
+    result = sandbox.cli("status")
+    assert (result.code, "backfill init" in result.err) == (2, True)
+    assert not sandbox.root.exists()

@@ -1,0 +1,53 @@
+"""`backfill query`: exact values out, and nothing changed."""
+
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+
+def test_json_keeps_every_digit_and_every_column(shop):
+    query = "SELECT 12345678901234567890.12::DECIMAL(38, 2) AS n, DATE '2025-01-02' AS n, NULL AS no, [1.5] AS list, 'nan'::DOUBLE AS x"
+    assert shop.do("query", query) == [
+        {"n": Decimal("12345678901234567890.12"), "n_1": "2025-01-02", "no": None, "list": [Decimal("1.5")], "x": "nan"}
+    ]
+
+
+def test_rows_can_be_traced_to_their_delivery(stocked):
+    path = stocked.deliver(("eu9", 9, 101, "eu", 2))
+    stocked.run()
+    traced = "SELECT path, _row FROM staging.orders JOIN ops.batches ON batch = _batch AND landed_at = _landed_at WHERE id = 'eu9'"
+    assert stocked.do("query", traced) == [{"path": path, "_row": 1}]
+
+
+def test_exports(shop, tmp_path):
+    query = "SELECT '=1+1' AS formula, '-5' AS number, -1.10 AS amount, sum(9007199254740993) AS big"
+    for name in ("out.csv", "out.parquet"):
+        assert shop.do("query", query, "--output", tmp_path / name)["rows"] == 1
+    assert (tmp_path / "out.csv").read_text() == "formula,number,amount,big\n'=1+1,-5,-1.10,9007199254740993\n"
+    assert duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall() == [
+        ("=1+1", "-5", Decimal("-1.10"), 9007199254740993)
+    ]
+
+
+def test_a_terminal_is_sent_no_escape_codes_from_the_data(shop):
+    assert shop.cli("query", "SELECT chr(27) || '[2J[bold]' AS text").out.splitlines()[1] == "\\x1b[2J[bold]"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["FROM mart.daily"], "Nothing is published yet"),
+        (["SELEC 1"], "syntax error"),
+        (["DROP TABLE ops.releases"], "only reads"),
+        (["SELECT 1", "--release", "3"], "There is no release 3"),
+        (["SELECT 1", "--backfill", "b9"], "There is no backfill b9"),
+        (["SELECT 1", "--as-of", "2020-01-01"], "Nothing had been published by"),
+        (["SELECT 1", "--as-of", "last week"], "is not a time"),
+        (["SELECT 1", "--release", "1", "--backfill", "b1"], "only one of"),
+        (["SELECT 1", "--output", "rows.xls"], "must end in .csv or .parquet"),
+    ],
+)
+def test_a_wrong_query_says_why(shop, arguments, expected):
+    result = shop.cli("query", *arguments)
+    assert (result.code, expected in result.err) == (2, True), result.text

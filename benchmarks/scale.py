@@ -1,0 +1,138 @@
+"""How the product alone grows with history, rows, days and models."""
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+from statistics import median
+
+import yaml
+
+from backfill_assets import sql
+from benchmarks import stages
+from benchmarks.timing import Clock
+from benchmarks.tools import Backfill
+
+RETAIL = Path(__file__).parents[2] / "shared/data"
+
+
+def scale(work: Path, orders_per_day: int) -> str:
+    measured = [*_growth(work, orders_per_day), *_many_models(work), *_retail(work)]
+    return "\n".join(
+        ["| Measurement | Result |", "| --- | --- |", *(f"| {what} | {result} |" for what, result in measured)]
+    )
+
+
+def _growth(work: Path, orders_per_day: int) -> Iterator[tuple[str, str]]:
+    for days, per_day in ((365, orders_per_day), (3650, orders_per_day), (365, orders_per_day * 10)):
+        tool, first, day = _build(work, days, per_day)
+        yield f"{days:,} days of {per_day:,} orders: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
+        if (days, per_day) == (365, orders_per_day):
+            yield from _small_change(tool)
+            yield from _dashboard(tool)
+
+
+def _build(work: Path, days: int, per_day: int) -> tuple[Backfill, Clock, Clock]:
+    source = stages.generate(work / f"stages/{days}x{per_day}", days, per_day)
+    tool = Backfill(work, "scale")
+    shutil.copytree(source, tool.landing, copy_function=os.link)
+    newest = tool.landing / f"order_events/dt={stages.last_day(source)}"
+    newest.rename(tool.folder / "tomorrow")
+    clocks = Clock(), Clock()
+    for clock in clocks:
+        tool.last = stages.last_day(tool.landing)
+        tool.do("day", clock)
+        if not newest.exists():
+            (tool.folder / "tomorrow").rename(newest)
+    assert not stages.wrong_days(tool.warehouse, source)
+    return tool, *clocks
+
+
+def _small_change(tool: Backfill) -> Iterator[tuple[str, str]]:
+    def size() -> tuple[int, int]:
+        with closing(sqlite3.connect(tool.folder / ".backfill/ledger.sqlite")) as ledger:
+            tables = ledger.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
+            rows = sum(ledger.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in tables)
+        return sum(file.stat().st_size for file in (tool.folder / ".backfill/store").rglob("*") if file.is_file()), rows
+
+    before = size()
+    rows = [f"x{n},x{n},c1,cancelled,1.00,USD,2025-0{n}-10 10:00:00,2025-0{n}-10 11:00:00\n" for n in (2, 5, 9)]
+    header = "event_id,order_id,customer_id,status,amount,currency,ordered_at,event_time\n"
+    (tool.landing / "order_events/three.csv").write_text(header + "".join(rows))
+    tool.do("late", Clock())
+    after = size()
+    added = f"{(after[0] - before[0]) / 1e6:.2f} MB to {before[0] / 1e6:,.0f}, and {after[1] - before[1]} ledger rows to {before[1]:,}"
+    yield "A release that changes 3 days adds", added
+
+
+def _dashboard(tool: Backfill) -> Iterator[tuple[str, str]]:
+    queries = {
+        "mart.daily_revenue": "SELECT date_trunc('month', day), region, sum(revenue_usd) FROM {} GROUP BY ALL",
+        "mart.orders": "SELECT region, status, sum(amount_usd) FROM {} WHERE day >= '2025-10-01' GROUP BY ALL",
+    }
+    with sql.connect() as db:
+        db.execute(f"ATTACH {sql.literal(tool.warehouse)} AS warehouse (READ_ONLY)")
+        db.execute(f"ATTACH {sql.literal(tool.folder / 'native.duckdb')} AS native")
+        for table, query in queries.items():
+            db.execute(f"CREATE OR REPLACE TABLE native.copy AS FROM warehouse.{table} ORDER BY day; CHECKPOINT native")
+            view, native = (_milliseconds(db, query.format(name)) for name in (f"warehouse.{table}", "native.copy"))
+            yield (
+                f"A dashboard query on {table}: through its view; on a native table",
+                f"{view:.0f} ms; {native:.0f} ms",
+            )
+
+
+def _many_models(work: Path) -> Iterator[tuple[str, str]]:
+    tool = Backfill(work, "scale")
+    tool.deliver(stages.generate(work / "stages/1095x10", 1095, 10))
+    for n in range(47):
+        upstream = f"mart.m{n - 1}" if n % 5 else "mart.daily_revenue"
+        (tool.folder / f"models/mart/m{n}.sql").write_text(
+            f"SELECT day, region, sum(orders) + {n} AS orders FROM {upstream} GROUP BY ALL"
+        )
+    _configure(tool.folder, engine={"chunk_days": 365})
+    tool.last = date.fromordinal(tool.last.toordinal() - 1)
+    tool.do("first", first := Clock())
+    tool.last = stages.last_day(tool.landing)
+    yield "50 models, 3 years: first build", _shown(first)
+    for command in ("plan", "status"):
+        tool.command(clock := Clock(), command)
+        yield f"50 models, 3 years, a day pending: `{command}`", _shown(clock)
+
+
+def _retail(work: Path) -> Iterator[tuple[str, str]]:
+    if not RETAIL.is_dir():
+        yield "The retail project", "skipped: its public data is not in ../shared"
+        return
+    tool = Backfill(work, "scale")
+    shutil.rmtree(tool.folder)
+    shutil.copytree(RETAIL / "retail-project", tool.folder, copy_function=shutil.copyfile)
+    tool.folder.chmod(0o755)
+    shutil.copytree(RETAIL / "retail", tool.landing / "invoice_lines", copy_function=shutil.copyfile)
+    tool.last = date(2011, 12, 9)
+    tool.do("first", clock := Clock())
+    yield "The retail project: 374 days, 305 small files", _shown(clock)
+
+
+def _configure(folder: Path, **settings: object) -> None:
+    file = folder / "backfill.yaml"
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings, sort_keys=False))
+
+
+def _milliseconds(db: sql.Connection, query: str) -> float:
+    def once() -> float:
+        began = time.perf_counter()
+        db.execute(query).fetchall()
+        return (time.perf_counter() - began) * 1000
+
+    return median(once() for _ in range(7))
+
+
+def _shown(clock: Clock) -> str:
+    text = f"{clock.seconds:.1f} s, {clock.megabytes:,.0f} MB"
+    print(text, flush=True)
+    return text

@@ -1,0 +1,125 @@
+"""How each tool is asked to do each job. Peers that need dates are told the right ones."""
+
+import json
+import shutil
+import subprocess
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+
+from benchmarks import stages
+from benchmarks.timing import Clock
+
+HERE = Path(__file__).parent
+
+
+class Tool:
+    name: str
+    packages: tuple[str, ...] = ()
+
+    def __init__(self, work: Path, folder: str = "") -> None:
+        self.folder = work / "runs" / (folder or self.name)
+        self.landing = self.folder / "landing"
+        self.warehouse = self.folder / "warehouse.duckdb"
+        self.bin = self._environment(work / "venvs" / self.name) if self.packages else Path(sys.executable).parent
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+
+    def deliver(self, stage: Path) -> None:
+        self.landing.unlink(missing_ok=True)
+        self.landing.symlink_to(stage)
+        self.last = stages.last_day(stage)
+
+    def do(self, job: str, clock: Clock) -> None:
+        """Jobs: first, day, nothing, restate, late; bad, which publishes doubled rates; and undo."""
+        raise NotImplementedError
+
+    def env(self, job: str) -> dict[str, object]:
+        return {"LANDING": self.landing, "WORKDIR": self.folder, "FX_FACTOR": 2 if job == "bad" else 1}
+
+    def _environment(self, venv: Path) -> Path:
+        if not (venv / ".installed").exists():
+            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+            subprocess.run([venv / "bin/pip", "install", "--quiet", *self.packages], check=True)
+            (venv / ".installed").touch()
+        return venv / "bin"
+
+
+class Backfill(Tool):
+    name = "backfill"
+
+    def __init__(self, work: Path, folder: str = "") -> None:
+        super().__init__(work, folder)
+        shutil.copytree(HERE / "workload/project", self.folder, dirs_exist_ok=True)
+
+    def do(self, job: str, clock: Clock) -> None:
+        if job == "undo":
+            self.command(clock, "rollback", "--by", "finance", "--reason", "benchmark")
+            return
+        if job == "bad":
+            model = self.folder / "models/mart/orders.sql"
+            model.write_text(model.read_text().replace("f.usd_rate,", "f.usd_rate * 2,"))
+        outcome = self.command(clock, "run", *(["--kind", "correction"] if job == "bad" else []))
+        for owner in outcome["waits_for"]:
+            self.command(clock, "approve", outcome["backfill"], "--by", owner)
+
+    def command(self, clock: Clock, *arguments: object) -> dict:
+        options = "--project", self.folder, "--today", self.last + timedelta(1), "--json"
+        outcome = json.loads(clock.run(self.bin / "backfill", *options, *arguments, codes=(0, 3)))
+        clock.dagster_seconds += outcome.get("seconds", {}).get("dagster", 0)
+        return outcome
+
+
+class Recompute(Tool):
+    name = "recompute"
+
+    def do(self, job: str, clock: Clock) -> None:
+        clock.run(self.bin / "python", HERE / "peers/recompute.py", job, env=self.env(job))
+
+
+class SQLMesh(Tool):
+    name = "sqlmesh"
+    packages = ("sqlmesh==0.236.4",)
+
+    def do(self, job: str, clock: Clock) -> None:
+        def sqlmesh(*arguments: object) -> None:
+            options = "-p", HERE / "peers/sqlmesh", "--log-file-dir", self.folder / "logs"
+            clock.run(self.bin / "sqlmesh", *options, *arguments, env=self.env(job))
+
+        def plan(*arguments: object) -> None:
+            sqlmesh(
+                "plan",
+                "--auto-apply",
+                "--no-prompts",
+                "--execution-time",
+                f"{self.last + timedelta(1)} 01:00",
+                *arguments,
+            )
+
+        def restate(model: str, first: date, last: date) -> None:
+            plan("-r", model, "-s", first, "-e", min(last, self.last))
+
+        if job in {"day", "nothing"}:
+            sqlmesh("run", "--end", self.last)
+        elif job == "restate":  # a restatement gets no look-back, so the range is widened by hand
+            restate("raw.order_events", stages.RESTATED[0] - timedelta(28), stages.RESTATED[1] + timedelta(29))
+        elif job == "late":
+            restate("raw.order_events", self.last, self.last)
+            for day in stages.LATE_DAYS:
+                restate("staging.orders", day, day + timedelta(29))
+        else:
+            plan()
+
+
+class Dbt(Tool):
+    name = "dbt"
+    packages = ("dbt-core==1.11.16", "dbt-duckdb==1.12.0")
+
+    def do(self, job: str, clock: Clock) -> None:
+        again = ["-s", "mart_orders+", "--full-refresh"] if job in {"bad", "undo"} else []
+        paths = {"DBT_TARGET_PATH": self.folder / "target", "DBT_LOG_PATH": self.folder / "logs"}
+        project = "--project-dir", HERE / "peers/dbt", "--profiles-dir", HERE / "peers/dbt"
+        clock.run(self.bin / "dbt", "build", *again, *project, env=self.env(job) | paths)
+
+
+TOOLS = {tool.name: tool for tool in (Recompute, SQLMesh, Dbt, Backfill)}

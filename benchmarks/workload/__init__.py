@@ -1,0 +1,1 @@
+"""The reference workload: its generator, project and oracle."""
