@@ -65,7 +65,8 @@ def _small_change(tool: Backfill) -> Iterator[tuple[str, str]]:
     (tool.landing / "order_events/three.csv").write_text(header + "".join(rows))
     tool.do("late", Clock())
     after = size()
-    added = f"{(after[0] - before[0]) / 1e6:.2f} MB to {before[0] / 1e6:,.0f}, and {after[1] - before[1]} ledger rows to {before[1]:,}"
+    added = f"{(after[0] - before[0]) / 1e6:.2f} MB to {before[0] / 1e6:,.0f}"
+    added += f", and {after[1] - before[1]} ledger rows to {before[1]:,}"
     yield "A release that changes 3 days adds", added
 
 

@@ -85,7 +85,7 @@ def _hold_back(_: Path, stage: Path) -> None:
 
 
 def _restate(source: Path, stage: Path) -> None:
-    """EUR amounts rise by 1, and one order in 50 was never paid. Events also delivered in May or July stay as they are."""
+    """EUR amounts rise by 1, and one order in 50 was never paid. Events also delivered in May or July stay."""
     first, last = RESTATED
     around = [day + timedelta(n) for day, steps in ((first, range(-10, 0)), (last, range(1, 11))) for n in steps]
     with sql.connect() as db:
@@ -103,13 +103,15 @@ def _restate(source: Path, stage: Path) -> None:
 
 
 def _add_late(source: Path, stage: Path) -> None:
-    """On each of three old days, 100 refunds and 100 cancellations. Ten orders also move from the second to the first."""
+    """On each of three old days, 100 refunds and 100 cancellations. Ten orders move from the second to the first."""
     last, days = last_day(stage), ", ".join(map(sql.literal, LATE_DAYS))
     with sql.connect() as db:
         db.execute(f"""
-            COPY (SELECT 'late' || event_id AS event_id, order_id, customer_id, if(n % 2 = 0, 'refunded', 'cancelled') AS status,
+            COPY (SELECT 'late' || event_id AS event_id, order_id, customer_id,
+                         if(n % 2 = 0, 'refunded', 'cancelled') AS status,
                          amount, currency,
-                         if(ordered_at::DATE = '{LATE_DAYS[1]}' AND n <= 10, DATE '{LATE_DAYS[0]}' + ordered_at::TIME, ordered_at) AS ordered_at,
+                         if(ordered_at::DATE = '{LATE_DAYS[1]}' AND n <= 10,
+                            DATE '{LATE_DAYS[0]}' + ordered_at::TIME, ordered_at) AS ordered_at,
                          TIMESTAMP '{last} 23:59:59' AS event_time
                   FROM (SELECT *, row_number() OVER (PARTITION BY ordered_at::DATE ORDER BY order_id) AS n
                         FROM (SELECT DISTINCT * FROM {_events(source, list(LATE_DAYS))}

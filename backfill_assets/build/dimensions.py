@@ -54,7 +54,7 @@ def history(ws: Workspace, versions: Days) -> str:
 def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
     """What a model sees of a `history` between two days: just what those days' fingerprints cover.
 
-    A key's last row stays visible after a tombstone has ended it, so that ASOF gives one answer however days are chunked.
+    A key's last row stays visible after a tombstone has ended it, so that ASOF gives one answer in any chunk.
     """
     after = sql.literal(last + DAY)
     seen = [
@@ -103,7 +103,8 @@ def _keep_changes(ws: Workspace, shape: Shape, values: list[str]) -> list[tuple[
             FROM (SELECT DISTINCT _day, valid_from, _order FROM begun)),
         listed AS (FROM begun JOIN turns USING (_order))
         SELECT *, EXISTS (FROM listed other WHERE other._turn = this._turn - 1 AND {same(values)}) AS _unchanged,
-               _next IS NOT NULL AND NOT EXISTS (FROM listed other WHERE other._turn = this._turn + 1 AND {same(shape.key)}) AS _leaves
+               _next IS NOT NULL AND NOT EXISTS (
+                   FROM listed other WHERE other._turn = this._turn + 1 AND {same(shape.key)}) AS _leaves
         FROM listed this;
         CREATE OR REPLACE TEMP TABLE begun AS
         SELECT * EXCLUDE (_turn, _next, _unchanged, _leaves) FROM snapshots WHERE NOT _unchanged

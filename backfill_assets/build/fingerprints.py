@@ -13,9 +13,9 @@ from backfill_assets.ledger.versions import Days, Shape
 from backfill_assets.project.logic import digest
 
 _SPECIMENS = (
-    "true", "1::INTEGER", "1::BIGINT", "1.5::DOUBLE", "1.5::DECIMAL(18,2)", "1.5::DECIMAL(38,2)", "'a'", "NULL::INTEGER",
-    "'text that is too long to be stored inline'", "DATE '2000-01-01'", "TIMESTAMP '2000-01-01 01:02:03'",
-    "INTERVAL 1 DAY", "[1, 2]", "{a: 1}",
+    "true", "1::INTEGER", "1::BIGINT", "1.5::DOUBLE", "1.5::DECIMAL(18,2)", "1.5::DECIMAL(38,2)", "'a'",
+    "NULL::INTEGER", "'text that is too long to be stored inline'", "DATE '2000-01-01'",
+    "TIMESTAMP '2000-01-01 01:02:03'", "INTERVAL 1 DAY", "[1, 2]", "{a: 1}",
 )  # fmt: skip
 
 

@@ -86,7 +86,8 @@ def _latest_version(source: Catalog, landed: str, kept: Iterable[str], twins: Ma
     keyless = f"CASE WHEN {' OR '.join(f'{name} IS NULL' for name in identity)} THEN _seen END"
     return f"""
         SELECT *, (_seen >> 32)::INTEGER AS _batch, _seen & 4294967295 AS _row,
-               row_number() OVER (PARTITION BY {", ".join(identity)}, {keyless} ORDER BY {", ".join([*order, "_seen DESC"])}) = 1 AS _wins,
+               row_number() OVER (PARTITION BY {", ".join(identity)}, {keyless}
+                                  ORDER BY {", ".join([*order, "_seen DESC"])}) = 1 AS _wins,
                coalesce(({reading.deleted_when or "false"}
                ), false)::BOOLEAN AS _deleted
         FROM (SELECT _day, {sql.names(kept)}, count(*) AS _copies, max(_batch) AS _last_batch,
@@ -112,4 +113,5 @@ def _replays(ws: Workspace, rank: Sequence[str]) -> list[tuple[date, list[int]]]
     tied = " AND ".join(f"old.{sql.name(name)} IS NOT DISTINCT FROM new.{sql.name(name)}" for name in rank)
     return ws.db.execute(f"""
         SELECT old._day, list(DISTINCT old._last_batch) FROM judged old JOIN judged new ON {tied}
-        WHERE old._copies > 1 AND NOT old._wins AND new._wins AND old._last_batch > new._last_batch GROUP BY 1""").fetchall()
+        WHERE old._copies > 1 AND NOT old._wins AND new._wins AND old._last_batch > new._last_batch
+        GROUP BY 1""").fetchall()

@@ -159,7 +159,8 @@ def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Resu
     day = review.day_sql(check.table, "ours.")
     if review.candidate.graph.logic(check.against).is_dimension and WHOLE not in days:
         joined.append(f"theirs.valid_from < {day} + 1 AND coalesce(theirs.valid_to > {day}, true)")
-    rows = f"FROM {review.rows(check.table, days)} ours ANTI JOIN {review.rows(check.against)} theirs ON {' AND '.join(joined)}"
+    ours, theirs = review.rows(check.table, days), review.rows(check.against)
+    rows = f"FROM {ours} ours ANTI JOIN {theirs} theirs ON {' AND '.join(joined)}"
     counts = dict.fromkeys(days, 0) | dict(review.ws.db.execute(f"SELECT {day}, count(*) {rows} GROUP BY 1").fetchall())
     return _limit(
         review, review.candidate.tables[check.table], counts, check.at_most, f"match nothing in {check.against}", rows
@@ -183,7 +184,8 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
     def counted(versions: Days, on: Iterable[date]) -> dict[date, Counter[str]]:
         found: dict[date, Counter[str]] = defaultdict(Counter)
         rows = views.select(review.ws.store, versions, on)
-        query = f"SELECT {review.day_sql(check.table)}, {sql.name(check.column)}::VARCHAR, count(*) FROM ({rows}) GROUP BY ALL"
+        grouped = f"{review.day_sql(check.table)}, {sql.name(check.column)}::VARCHAR"
+        query = f"SELECT {grouped}, count(*) FROM ({rows}) GROUP BY ALL"
         for day, value, n in review.ws.db.execute(query).fetchall():
             found[day][value] = n
         return found

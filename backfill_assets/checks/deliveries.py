@@ -110,7 +110,8 @@ def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:
         filled = [each.day for each in source.contents[batch].slices if each.rows]
         if len(wiped) > len(filled):
             message = (
-                f"{source.batches[batch].path} has rows for {describe(filled)}, so it would also empty {describe(wiped)}. "
+                f"{source.batches[batch].path} has rows for {describe(filled)}, "
+                f"so it would also empty {describe(wiped)}. "
                 "If a date in it is wrong, correct the file; to fix its range, set the source's `covers`."
             )
             yield finding("extract_range", "hold", table, wiped, message, owner=review.ws.settings.history.owner)

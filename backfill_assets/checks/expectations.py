@@ -66,7 +66,8 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
             else "a move from nothing"
         )
         yield finding(
-            "expected", "pass" if met else "hold", table if versions else None, (), f"Expected {text}, and found {what}.",
+            "expected", "pass" if met else "hold", table if versions else None, (),
+            f"Expected {text}, and found {what}.",
             metric=contract and contract.name, owner=contract.metric.owner if contract and not met else None,
         )  # fmt: skip
 

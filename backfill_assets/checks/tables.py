@@ -87,7 +87,8 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     columns = sql.names(twins.get(name, name) for name in key)
     filled = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in key)
     db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE suspects AS SELECT hash({columns}) AS _hash FROM {source} GROUP BY 1 HAVING count(*) > 1""")
+        CREATE OR REPLACE TEMP TABLE suspects AS
+        SELECT hash({columns}) AS _hash FROM {source} GROUP BY 1 HAVING count(*) > 1""")
     if not sql.value(db, "SELECT count(*) FROM suspects"):
         return
     db.execute(f"""

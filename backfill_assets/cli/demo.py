@@ -64,9 +64,7 @@ def _story(folder: Path) -> Path:
     step("run", *JANUARY, "--reason", "replay", "--by", "ana")
     step("query", REVENUE)
 
-    _chapter(
-        f"3. The {len(lost)} missing purchases arrive. They move settled revenue too far, so readers keep what they had."
-    )
+    _chapter(f"3. The {len(lost)} missing purchases arrive. They move settled revenue too far, so they are held.")
     seed.write(inbox / "recovered.csv", seed.Event._fields, [each for each in events if each.order_id in lost])
     step("run", *JANUARY, "--reason", "purchases lost in the outage of 14-15 January", "--by", "ana", code=3)
     step("query", REVENUE)

@@ -108,7 +108,8 @@ def _explain(error: Exception) -> str | None:
 
     if isinstance(error, OSError | duckdb.OperationalError | sqlalchemy.exc.OperationalError):
         cause = " ".join(str(getattr(error, "orig", error)).split("\nLINE")[0].split()).rstrip(".")
-        return f"{cause}. Nothing was lost. Put that right and run the command again; `backfill verify` checks the stored files."
+        advice = "Put that right and run the command again; `backfill verify` checks the stored files."
+        return f"{cause}. Nothing was lost. {advice}"
     return None
 
 

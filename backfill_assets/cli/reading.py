@@ -51,9 +51,8 @@ def show(session: Session, id: str) -> None:
             return session.emit(_backfill_to_json(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
-        render.say(
-            f"Requested by {request.by}{asked}, {render.moment(ws, backfill.created_at)}. {request.reason or ''}".rstrip()
-        )
+        when = render.moment(ws, backfill.created_at)
+        render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
         for table, change in logic.items() if backfill.kind != "rollback" else ():
             render.say(f"{table} {change}.")
         render.backfill(ws, backfill, passes=True)
@@ -193,10 +192,8 @@ def _show_status(ws: Workspace, found: Status) -> None:
 
     live = found.live
     if live.number:
-        render.say(
-            f"Release {live.number} is live, since {render.moment(ws, live.published_at)}: {describe(live.outline.days)}.",
-            bold=True,
-        )
+        since = render.moment(ws, live.published_at)
+        render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
     lines = [
@@ -224,4 +221,5 @@ def _why(declined: Declined) -> str:
     if event is None:
         return "they repeat declined rows"
     undo = f"b{event.backfill}" if event.backfill else what if isinstance(what, str) else what.batches[0]
-    return f"{event.action} by {event.by}{f' ({event.note})' if event.note else ''}. To undo: backfill readmit {undo} --by NAME"
+    note = f" ({event.note})" if event.note else ""
+    return f"{event.action} by {event.by}{note}. To undo: backfill readmit {undo} --by NAME"

@@ -69,7 +69,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     new = days - recipe.days - (recipe.withheld - asked)
     admit: set[int] = set()
     declined = 0
-    notes = []
+    notes: list[str] = []
     for source in catalogs(ws, after).values():
         notes += _rowless(source, ws.today)
         waiting = backlog(ws, source, after, rules)

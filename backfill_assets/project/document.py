@@ -20,7 +20,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves dates as text, so that a wrong one is reported with its line like any other value."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 class Document:
@@ -32,7 +32,8 @@ class Document:
             self._data = loader.construct_document(self._tree) if self._tree else {}
         except (FileNotFoundError, NotADirectoryError):
             raise ProjectError(
-                f"There is no {FILE} in {root}. Name the project with --project DIR, or start one with `backfill init DIR`."
+                f"There is no {FILE} in {root}. "
+                "Name the project with --project DIR, or start one with `backfill init DIR`."
             ) from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1

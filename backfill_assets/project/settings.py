@@ -94,7 +94,7 @@ class Engine(Section):
 
 class Publish(Section):
     native: Names = ()
-    """Tables that are copied into `warehouse.duckdb`, and not read through views: faster to query, slower to publish."""
+    """Tables that are copied into `warehouse.duckdb` instead of being views: faster to query, slower to publish."""
 
 
 class Dagster(Section):

@@ -130,7 +130,8 @@ def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> I
         reached = (stale for table, stale in plan.footprint.items() if not plan.graph.logic(table).is_dimension)
         days = backfill.request.days.union(*reached) - {WHOLE}
         if len(days) > limits.approve_over_days:
-            message = f"It reaches {count(len(days), 'day')}; over {limits.approve_over_days} need approval before they are built."
+            rule = f"over {limits.approve_over_days} need approval before they are built"
+            message = f"It reaches {count(len(days), 'day')}; {rule}."
             yield finding("size", "hold", None, (), message, owner=ws.settings.history.owner)
 
 

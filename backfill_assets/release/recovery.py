@@ -33,7 +33,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         target = Release(ws.ledger, live.number - 1 if to is None else to)
         if not 0 < target.number < live.number:
             raise UsageError(
-                f"Release {live.number} is live, and a rollback restores an earlier one. `backfill releases` lists them."
+                f"Release {live.number} is live, and a rollback restores an earlier one. See `backfill releases`."
                 if live.number > 1
                 else "There is no earlier release to restore. To take out a delivery, use `backfill retract`."
             )

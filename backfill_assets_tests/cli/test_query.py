@@ -7,7 +7,8 @@ import pytest
 
 
 def test_json_keeps_every_digit_and_every_column(shop):
-    query = "SELECT 12345678901234567890.12::DECIMAL(38, 2) AS n, DATE '2025-01-02' AS n, NULL AS no, [1.5] AS list, 'nan'::DOUBLE AS x"
+    query = """SELECT 12345678901234567890.12::DECIMAL(38, 2) AS n, DATE '2025-01-02' AS n, NULL AS no,
+                      [1.5] AS list, 'nan'::DOUBLE AS x"""
     assert shop.do("query", query) == [
         {"n": Decimal("12345678901234567890.12"), "n_1": "2025-01-02", "no": None, "list": [Decimal("1.5")], "x": "nan"}
     ]
@@ -16,7 +17,8 @@ def test_json_keeps_every_digit_and_every_column(shop):
 def test_rows_can_be_traced_to_their_delivery(stocked):
     path = stocked.deliver(("eu9", 9, 101, "eu", 2))
     stocked.run()
-    traced = "SELECT path, _row FROM staging.orders JOIN ops.batches ON batch = _batch AND landed_at = _landed_at WHERE id = 'eu9'"
+    traced = """SELECT path, _row FROM staging.orders JOIN ops.batches ON batch = _batch AND landed_at = _landed_at
+                WHERE id = 'eu9'"""
     assert stocked.do("query", traced) == [{"path": path, "_row": 1}]
 
 

@@ -24,7 +24,7 @@ def meter(root, first, hours):
     project.configure(name="meters", start=first.date(), timezone="Europe/London", sources={"readings": source})
     project.model(
         "mart.hours",
-        'SELECT day, count(*) AS hours, sum(n) AS n, min("at")::TIMESTAMPTZ AS first FROM staging.readings GROUP BY day',
+        'SELECT day, count(*) AS hours, sum(n) AS n, min("at")::TIMESTAMPTZ AS first FROM staging.readings GROUP BY 1',
     )
     project.write(
         "in/a.csv",
@@ -68,7 +68,8 @@ def test_the_machines_time_zone_changes_no_result(tmp_path):
             str(project.today),
             "--json",
         ]
-        query = "SELECT h.*, data_version FROM mart.hours h JOIN ops.partitions USING (day) WHERE table_name LIKE 'mart%' ORDER BY day"
+        query = """SELECT h.*, data_version FROM mart.hours h JOIN ops.partitions USING (day)
+                   WHERE table_name LIKE 'mart%' ORDER BY day"""
         for arguments in (["run"], ["query", query]):
             done = subprocess.run(
                 [*command, *arguments], env=os.environ | {"TZ": zone}, capture_output=True, check=True

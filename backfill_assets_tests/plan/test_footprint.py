@@ -13,7 +13,7 @@ def rolling(shop):
     shop.configure(models={"mart.rolling": {"lookback": 2}})
     shop.model(
         "mart.rolling",
-        "SELECT d.day, sum(usd) AS usd FROM days d JOIN mart.orders o ON o.day BETWEEN d.day - 2 AND d.day GROUP BY ALL",
+        "SELECT d.day, sum(usd) AS usd FROM days d JOIN mart.orders o ON o.day BETWEEN d.day - 2 AND d.day GROUP BY 1",
     )
 
 

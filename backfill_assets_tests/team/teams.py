@@ -53,7 +53,8 @@ class Reader:
     def columns(self, table):
         return dict(
             self.rows(f"""SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-                          WHERE attrelid = to_regclass('{table}') AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
+                          WHERE attrelid = to_regclass('{table}') AND attnum > 0 AND NOT attisdropped
+                          ORDER BY attnum""")
         )
 
     def differences(self, warehouse):

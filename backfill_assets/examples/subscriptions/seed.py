@@ -71,7 +71,8 @@ def _subscription(dice: random.Random, n: int, joined: date, log: Iterator[int])
                 yield Delivery("subscriptions", day + 2 * DAY, (next(log), op, *change, at - DAY))
         if op == "delete":
             return
-        lines = {"seats": seats * PLANS[plan][1 if billing == "monthly" else 2]}
+        _, monthly, annual = PLANS[plan]
+        lines = {"seats": seats * (monthly if billing == "monthly" else annual)}
         yield from _invoice(dice, f"i{n}-{period}", f"c{n}", day, lines | ({} if period else {"set-up": Decimal(50)}))
 
 
