@@ -15,6 +15,8 @@ import duckdb
 
 Connection = duckdb.DuckDBPyConnection
 Row = dict[str, Any]
+PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000"
+"""Giving up early on a dictionary of ids, and storing numbers as deltas, each saves about a quarter."""
 
 
 def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) -> Connection:

@@ -18,6 +18,7 @@ from backfill_assets.ledger import postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
 from backfill_assets.ledger.database import FILE, MOVED, Ledger
 from backfill_assets.project.loader import Project, load
+from backfill_assets.project.logic import digest
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import Team
 from backfill_assets.store.files import Store
@@ -42,7 +43,10 @@ class Workspace:
 
     @classmethod
     def open(cls, root: Path | str, today: date | None = None) -> Self:
-        project = load(Path(root))
+        return cls.of(load(Path(root)), today)
+
+    @classmethod
+    def of(cls, project: Project, today: date | None = None) -> Self:
         folder = project.root / ".backfill"
         folder.mkdir(exist_ok=True)
         today, ledger = today or todays_date(project.settings), _ledger(folder, project.settings.team)
@@ -76,6 +80,13 @@ class Workspace:
             memory_limit=self.settings.engine.memory_limit,
             temp_directory=str(spill),
         )
+
+    def recall(self, query: str) -> list[tuple[Any, ...]]:
+        """The rows of a query that reads only stored files. Those never change, so it is run once."""
+        key = f"rows of {digest(query)}"
+        if key not in self.cache:
+            self.cache[key] = self.db.execute(query).fetchall()
+        return list(self.cache[key])
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -55,12 +55,10 @@ def judge(
     )
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
     landed = f"SELECT _slice, {day} AS _day, {sql.names(kept)}, _batch, _row, _landed_at FROM {scan}"
-    query = (
+    ws.db.execute(
         _latest_extract(source, landed, slices) if reading.replaces else _latest_version(source, landed, kept, twins)
     )
-    ws.db.execute(
-        f"CREATE OR REPLACE TEMP TABLE judged AS FROM ({query}) WHERE _day IN ({sql.members(slices, 'DATE')})"
-    )
+    ws.db.execute(f"DELETE FROM judged WHERE _day NOT IN ({sql.members(slices, 'DATE')})")
 
     details = {day: Detail(slices=[each.id for each in found if each.rows]) for day, found in slices.items()}
     for on, superseded, duplicate, deleted in ws.db.execute("""
@@ -83,16 +81,18 @@ def _latest_version(source: Catalog, landed: str, kept: Iterable[str], twins: Ma
         among = f"FILTER (_batch IN ({', '.join(map(str, asserted))}))"
         first = {name: f"coalesce({least.replace('min', 'max')} {among}, {least})" for name, least in first.items()}
     # Rows with no key are no versions of one another. They all stay, for the key check to find.
-    keyless = f"CASE WHEN {' OR '.join(f'{name} IS NULL' for name in identity)} THEN _seen END"
+    keyless = " OR ".join(f"{name} IS NULL" for name in identity)
     return f"""
-        SELECT *, (_seen >> 32)::INTEGER AS _batch, _seen & 4294967295 AS _row,
-               row_number() OVER (PARTITION BY {", ".join(identity)}, {keyless}
-                                  ORDER BY {", ".join([*order, "_seen DESC"])}) = 1 AS _wins,
+        CREATE OR REPLACE TEMP TABLE judged AS
+        SELECT *, (_seen >> 32)::INTEGER AS _batch, _seen & 4294967295 AS _row, {keyless} AS _wins,
                coalesce(({reading.deleted_when or "false"}
                ), false)::BOOLEAN AS _deleted
         FROM (SELECT _day, {sql.names(kept)}, count(*) AS _copies, max(_batch) AS _last_batch,
                      {", ".join(f"{value} AS {name}" for name, value in first.items())}
-              FROM ({landed}) GROUP BY ALL)"""
+              FROM ({landed}) GROUP BY ALL);
+        UPDATE judged SET _wins = true WHERE _seen IN (
+            SELECT first(_seen ORDER BY {", ".join([*order, "_seen DESC"])})
+            FROM judged GROUP BY {", ".join(identity)})"""
 
 
 def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
@@ -105,7 +105,8 @@ def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
         wins = f"_slice || ':' || {extracts.scope_sql(source.reading)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
     else:
         wins = f"_slice IN ({sql.members((int(each[:-1]) for each in truth), 'BIGINT')})"
-    return f"SELECT *, {wins} AS _wins, false AS _deleted, 1 AS _copies FROM ({landed})"
+    marks = f"{wins} AS _wins, false AS _deleted, 1 AS _copies"
+    return f"CREATE OR REPLACE TEMP TABLE judged AS SELECT *, {marks} FROM ({landed})"
 
 
 def _replays(ws: Workspace, rank: Sequence[str]) -> list[tuple[date, list[int]]]:

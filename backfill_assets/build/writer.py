@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -38,7 +38,7 @@ def new_version(logic: Logic, day: date, inputs: str, content: str, rows: int, s
 def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str], earlier: Days) -> dict[date, Version]:
     """Store the days in `keys`. A day with the same rows as its `earlier` version shares that one's file."""
     shape, dialect = output.shape, _dialect(ws)
-    measured = _measure(ws, logic, output)
+    measured = _measure(ws, logic, output, keys)
     contents: dict[date, str] = {}
     details: dict[date, Detail] = {}
     unstored = []
@@ -66,7 +66,9 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
     return versions
 
 
-def _measure(ws: Workspace, logic: Logic, output: Output) -> dict[date, tuple[int, int | None, int, Detail]]:
+def _measure(
+    ws: Workspace, logic: Logic, output: Output, days: Collection[date]
+) -> dict[date, tuple[int, int | None, int, Detail]]:
     """For each day with rows: how many are stored, their hashes' sum, how many readers see, and what checks need."""
     shape = output.shape
     dimension = shape.layout == "dimension"
@@ -79,7 +81,8 @@ def _measure(ws: Workspace, logic: Logic, output: Output) -> dict[date, tuple[in
     for day, stored, total, rows, low, high, traced, *filled in ws.db.execute(f"""
         SELECT _day, count(*), sum({fingerprints.row_hash(shape)}), count(*){seen}, min({key}), max({key}), {trace},
                {", ".join(f"count({sql.name(name)}){seen}" for name in names)}
-        FROM ({output.query}) GROUP BY _day""").fetchall():
+        FROM ({output.query}) WHERE _day BETWEEN {sql.literal(min(days))} AND {sql.literal(max(days))}
+        GROUP BY _day""").fetchall():
         detail = Detail(nulls={name: rows - n for name, n in zip(names, filled, strict=True) if n < rows})
         if zone and low is not None:
             detail["zone"] = [zone, low, high]
@@ -115,7 +118,7 @@ def _store(ws: Workspace, table: str, query: str, days: list[date]) -> dict[date
     folder = ws.store.new(f"tables/{table}")
     ws.db.execute(f"""
         COPY (FROM ({query}) WHERE _day IN ({", ".join(map(sql.literal, days))}))
-        TO {sql.literal(folder)} (FORMAT parquet, PARTITION_BY (_day))""")
+        TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
     found: dict[date, dict[str, str]] = {day: {} for day in days}
     for name, sha256 in ws.store.keep(sorted(folder.glob("*/*"))).items():
         found[date.fromisoformat(Path(name).parent.name.removeprefix("_day="))][name] = sha256

@@ -78,7 +78,7 @@ def redefined(metric: Metric, like: Metric) -> Metric:
 def problem(ws: Workspace, metric: Metric, versions: Days) -> str | None:
     """Why a metric cannot be computed from a table, if it cannot."""
     try:
-        kind = ws.db.execute(f"DESCRIBE {_query(ws, metric, versions, {}, ())}").fetchall()[-1][1]
+        kind = ws.recall(f"DESCRIBE {_query(ws, metric, versions, {}, ())}")[-1][1]
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
         return sql.cause(error).rstrip(".!")
     return (
@@ -97,7 +97,7 @@ def compute(
         numbered = {period: n for n, period in enumerate(found)}
         query = _query(ws, metric, versions, {day: numbered[period] for day, period in periods.items()}, where)
         listed = list(found.values())
-        for n, is_total, *segment, value in ws.db.execute(query).fetchall():
+        for n, is_total, *segment, value in ws.recall(query):
             listed[n][() if is_total else tuple(segment)] = _exact(value)
     return found
 

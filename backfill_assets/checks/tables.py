@@ -7,7 +7,7 @@ from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import count, describe
 from backfill_assets.errors import suggest
-from backfill_assets.landing.zones import Zones
+from backfill_assets.landing.zones import may_hold
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Days
 from backfill_assets.project.base import allowed
@@ -86,14 +86,12 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
         return
     columns = sql.names(twins.get(name, name) for name in key)
     filled = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in key)
-    db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE suspects AS
-        SELECT hash({columns}) AS _hash FROM {source} GROUP BY 1 HAVING count(*) > 1""")
-    if not sql.value(db, "SELECT count(*) FROM suspects"):
+    suspects = f"SELECT hash({columns}) FROM {source} GROUP BY 1 HAVING count(*) > 1"
+    if not review.ws.recall(f"{suspects} LIMIT 1"):
         return
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE repeated AS
-        SELECT {day} AS _day, * FROM {source} WHERE hash({columns}) IN (FROM suspects) AND {filled}
+        SELECT {day} AS _day, * FROM {source} WHERE hash({columns}) IN ({suspects}) AND {filled}
         QUALIFY count(*) OVER (PARTITION BY {columns}) > 1
             AND bool_or(_day IN ({sql.members(days, "DATE")})) OVER (PARTITION BY {columns})""")
     keys, on = db.execute(f"SELECT count(DISTINCT row({columns})), list(DISTINCT _day) FROM repeated").fetchall()[0]
@@ -104,14 +102,15 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
 
 
 def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tuple[str, ...]) -> set[date]:
-    """The days whose range of keys overlaps that of the days being judged, or is not known."""
+    """The other days whose range of keys takes in a key of the days being judged, or is not known."""
     zones = {}
     for day, version in review.candidate.tables[table].items():
         if version.rows:
             zone = version.detail.get("zone")
             zones[day] = (zone[1], zone[2]) if zone and zone[0] == key[0] else ("", chr(0x10FFFF))
-    judged = Zones(zone for day, zone in zones.items() if day in days)
-    return {day for day, zone in zones.items() if judged.overlap(*zone)}
+    own = [zones.pop(day) for day in days & zones.keys()]
+    keys = f"SELECT {sql.name(key[0])}::VARCHAR FROM {review.rows(table, days)}"
+    return set(may_hold(review.ws.db, zones, own, keys))
 
 
 def _nulls(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The `backfill` command. Commands import the engine when they run, so that `--help` is instant."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -114,4 +115,7 @@ def _explain(error: Exception) -> str | None:
 
 
 def main() -> None:
-    sys.exit(invoke(sys.argv[1:]))
+    gc.set_threshold(100_000)  # imports make many objects and no garbage: collecting is a fifth of a short run
+    code = invoke(sys.argv[1:])
+    gc.freeze()  # nor is there anything to gain by collecting on the way out
+    sys.exit(code)

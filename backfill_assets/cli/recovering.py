@@ -1,17 +1,25 @@
 """Recovering from a bad release or a bad delivery."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from backfill_assets.cli.deciding import by, optional_reason, reason
-from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.cli.session import acts
+
+if TYPE_CHECKING:
+    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workspace import Workspace
 
 
 @click.command()
 @click.option("--to", metavar="RELEASE", help="The release to restore, by number or name. Default: the one before.")
 @by
 @reason
-@pass_session
-def rollback(session: Session, to: str | None, by: str, reason: str) -> None:
+@acts()
+def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
     """Restore an earlier release, as a new one. What it undoes is declined.
 
     \b
@@ -19,79 +27,73 @@ def rollback(session: Session, to: str | None, by: str, reason: str) -> None:
     """
     from backfill_assets.release import decisions, recovery
 
-    with session.open() as ws:
-        session.report(ws, recovery.rollback(ws, by, reason, None if to is None else decisions.release_number(ws, to)))
+    return recovery.rollback(ws, by, reason, None if to is None else decisions.release_number(ws, to))
 
 
 @click.command()
 @click.argument("subject")
 @by
 @reason
-@pass_session
-def freeze(session: Session, subject: str, by: str, reason: str) -> None:
+@acts()
+def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
     """Hold whatever would change a metric or table. Readers see it in ops.freezes."""
     from backfill_assets.release import decisions
 
-    with session.open() as ws:
-        session.report(ws, decisions.freeze(ws, subject, by, reason))
+    return decisions.freeze(ws, subject, by, reason)
 
 
 @click.command()
 @click.argument("subject")
 @by
 @optional_reason
-@pass_session
-def unfreeze(session: Session, subject: str, by: str, reason: str | None) -> None:
+@acts()
+def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None) -> Outcome:
     """Let a frozen metric or table change again."""
     from backfill_assets.release import decisions
 
-    with session.open() as ws:
-        session.report(ws, decisions.unfreeze(ws, subject, by, reason))
+    return decisions.unfreeze(ws, subject, by, reason)
 
 
 @click.command()
 @click.argument("batch")
 @by
 @reason
-@pass_session
-def retract(session: Session, batch: str, by: str, reason: str) -> None:
+@acts()
+def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
     """Take a delivery's rows out, through the gate. Its bytes stay.
 
     BATCH is its number or its path.
     """
     from backfill_assets.release import recovery
 
-    with session.open() as ws:
-        session.report(ws, recovery.retract(ws, batch, by, reason))
+    return recovery.retract(ws, batch, by, reason)
 
 
 @click.command()
 @click.argument("what")
 @by
 @optional_reason
-@pass_session
-def readmit(session: Session, what: str, by: str, reason: str | None) -> None:
+@acts()
+def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
     """Make declined data or logic pending again.
 
     WHAT is the rejected backfill or the rollback (b7), or a batch's number or path.
     """
     from backfill_assets.release import recovery
 
-    with session.open() as ws:
-        session.report(ws, recovery.readmit(ws, what, by, reason))
+    return recovery.readmit(ws, what, by, reason)
 
 
 @click.command()
 @click.argument("batch")
 @by
 @reason
-@pass_session
-def reassert(session: Session, batch: str, by: str, reason: str) -> None:
+@acts()
+def reassert(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
     """Make an earlier delivery win again over a later one of equal authority.
 
     BATCH is its number or its path.
     """
     from backfill_assets.release import recovery
 
-    with session.open() as ws:
-        session.report(ws, recovery.reassert(ws, batch, by, reason))
+    return recovery.reassert(ws, batch, by, reason)

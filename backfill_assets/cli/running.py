@@ -5,17 +5,20 @@ from __future__ import annotations
 import getpass
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from backfill_assets.cli.session import Day, Session, pass_session
+from backfill_assets.cli.session import Day, Session, acts, pass_session
 from backfill_assets.days import count, describe, span
 from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
     from backfill_assets.explain.preview import Plan
     from backfill_assets.ledger.backfills import Request
+    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workspace import Workspace
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -79,14 +82,23 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
     \b
     backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
     """
+    if scratch:
+        _try_out(session, _request(**options))
+    else:
+        session.act(partial(_run, **options))
+
+
+def _run(ws: Workspace, **options: Any) -> Outcome:
     from backfill_assets.release import launches
 
-    request = _request(**options)
-    with session.open() as ws:
-        if not scratch:
-            session.report(ws, launches.run(ws, request))
-        from backfill_assets.explain import pull_request
+    return launches.run(ws, _request(**options))
 
+
+def _try_out(session: Session, request: Request) -> None:
+    from backfill_assets.explain import pull_request
+    from backfill_assets.release import launches
+
+    with session.open() as ws:
         with ws.scratch() as copy:
             outcome = launches.run(copy, request.but(kind=request.kind or "correction"))
             text = pull_request.markdown(copy, outcome.backfill) if outcome.backfill else "No table would change."
@@ -129,13 +141,12 @@ def plan(session: Session, /, **options: Any) -> None:
 
 @click.command()
 @click.argument("id")
-@pass_session
-def resume(session: Session, id: str) -> None:
+@acts()
+def resume(ws: Workspace, id: str) -> Outcome:
     """Finish or judge again an open backfill, with the inputs that it pinned."""
     from backfill_assets.release import decisions
 
-    with session.open() as ws:
-        session.report(ws, decisions.resume(ws, id))
+    return decisions.resume(ws, id)
 
 
 def _request(

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
+
+from backfill_assets.cli.history import recorder
 
 if TYPE_CHECKING:
     from backfill_assets.release.outcome import Outcome
@@ -50,15 +52,16 @@ class Session:
                 targets.catch_up(ws)  # in case the last command died between the ledger and the readers
             yield ws
 
-    def report(self, ws: Workspace, outcome: Outcome, *, held_is_done: bool = False) -> NoReturn:
-        """Record an outcome in Dagster, show it, and exit with its code. A decision is done once it is recorded."""
-        from backfill_assets.cli import render
-
+    def act(self, action: Callable[[Workspace], Outcome], *, held_is_done: bool = False) -> NoReturn:
+        """Run or decide, show the outcome, record it in Dagster, and exit with its code."""
         context = click.get_current_context()
-        decided = time.time()
-        if not self.json:
-            render.outcome(ws, outcome)  # first, since readers have it already
-        mirror(ws, str(context.info_name), outcome, self.started)
+        with recorder() as history, self.open() as ws:
+            outcome, decided = action(ws), time.time()
+            if not self.json:
+                from backfill_assets.cli import render
+
+                render.outcome(ws, outcome)  # first, since readers have it already
+            history.record(ws, str(context.info_name), outcome, self.started)
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})
@@ -74,15 +77,18 @@ class Session:
 pass_session = click.make_pass_decorator(Session, ensure=True)
 
 
-def mirror(ws: Workspace, command: str, outcome: Outcome, started: float | None = None) -> None:
-    """Show in Dagster what a command did. Dagster takes a second to import, so not when it did nothing."""
-    if any(step.is_news for step in outcome.steps) and os.environ.get("BACKFILL_DAGSTER_HISTORY") != "off":
-        from backfill_assets.defs.history import record
+def acts(*, held_is_done: bool = False) -> Callable[[Callable[..., Outcome]], Callable[..., None]]:
+    """For a command that is one action: `action(ws, **options)`. With `held_is_done`, a hold that remains exits 0."""
 
-        try:
-            record(ws, command, outcome, started)
-        except Exception as error:  # the ledger has the outcome, so the exit code must still tell it
-            click.echo(f"This run is missing from Dagster's history: {error}", err=True)
+    def decorate(action: Callable[..., Outcome]) -> Callable[..., None]:
+        @pass_session
+        @wraps(action)
+        def command(session: Session, /, **options: Any) -> None:
+            session.act(partial(action, **options), held_is_done=held_is_done)
+
+        return command
+
+    return decorate
 
 
 def to_json(value: object) -> str:

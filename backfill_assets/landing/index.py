@@ -142,7 +142,7 @@ def _write(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> tuple[str, st
     path = ws.store.new(f"landed/{logic.source}", ".parquet")
     ws.db.execute(f"""
         COPY (FROM sliced JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
-        TO {sql.literal(path)} (FORMAT parquet, USE_TMP_FILE false)""")
+        TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
     return ws.store.keep([path]).popitem()
 
 

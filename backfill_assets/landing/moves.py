@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from backfill_assets import sql
-from backfill_assets.landing.zones import Zones
+from backfill_assets.landing.zones import may_hold
 from backfill_assets.ledger.batches import Contents, slice_id_sql
 from backfill_assets.project.sources import Reading
 from backfill_assets.workspace import Workspace
@@ -23,27 +23,30 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     key = f"hash({sql.names(reading.identity)})"  # a collision only adds a needless link
     has_key = " AND ".join(f"{sql.name(column)} IS NOT NULL" for column in reading.identity)
     first = f"{sql.name(reading.identity[0])}::VARCHAR"
-    zones = Zones(
-        db.execute(f"SELECT min({first}), max({first}) FROM arriving WHERE {has_key} GROUP BY _day, _batch").fetchall()
-    )
-    files: dict[str, None] = {}
-    slices = []
-    for contents in earlier:
-        for each in contents.slices:
-            if each.low is not None and each.high is not None and zones.overlap(each.low, each.high):
-                files[str(contents.file)] = None
-                slices.append(each.id)
+    own = db.execute(f"SELECT min({first}), max({first}) FROM arriving WHERE {has_key} GROUP BY _day, _batch")
+    zones = {
+        (each.id, str(contents.file)): (each.low, each.high)
+        for contents in earlier
+        for each in contents.slices
+        if each.low is not None and each.high is not None
+    }
+    files = dict(may_hold(db, zones, own.fetchall(), f"SELECT {first} FROM arriving WHERE {has_key}"))
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
     if files:
         sightings += f"""
-            UNION ALL SELECT {key}, _day, _batch, _row, _slice FROM {sql.parquet(ws.store.paths(files))}
-            WHERE _slice IN ({sql.members(slices, "BIGINT")}) AND {key} IN (SELECT {key} FROM arriving)"""
+            UNION ALL SELECT {key}, _day, _batch, _row, _slice
+            FROM {sql.parquet(ws.store.paths(dict.fromkeys(files.values())))}
+            WHERE _slice IN ({sql.members(files, "BIGINT")})"""
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE wanderers AS
+        SELECT key FROM ({sightings}) GROUP BY key HAVING min(_day) <> max(_day) AND bool_or(slice IS NULL)""")
+    if not sql.value(db, "SELECT count(*) FROM wanderers"):
+        return {}
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE wandering AS
-        WITH sightings AS MATERIALIZED ({sightings}),
-        judged AS (
+        WITH judged AS (
             SELECT *, coalesce(min(_day) OVER before <> _day OR max(_day) OVER before <> _day, false) AS is_moved
-            FROM sightings WHERE key IN (SELECT key FROM sightings GROUP BY key HAVING min(_day) <> max(_day))
+            FROM ({sightings}) WHERE key IN (FROM wanderers)
             WINDOW before AS (PARTITION BY key ORDER BY _batch, _row ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))
         SELECT key, _day, _batch, _row, is_moved, slice IS NULL AS is_new,
                coalesce(slice, {slice_id_sql("_day", "_batch", "is_moved")}) AS slice

@@ -1,18 +1,29 @@
 """Skipping files whose keys lie elsewhere."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
+from typing import TypeVar
+
+from backfill_assets import sql
+
+Zone = tuple[str, str]
+"""The least and the greatest key, as text. Python and DuckDB both order text by code point."""
+Place = TypeVar("Place")
+
+_FEW = 40
 
 
-class Zones:
-    """Ranges of text keys. Python and DuckDB both order text by code point."""
-
-    def __init__(self, ranges: Iterable[tuple[str, str]]) -> None:
-        ordered = sorted(ranges)
-        self._lows = [low for low, _ in ordered]
-        self._highs = list(accumulate((high for _, high in ordered), max))
-
-    def overlap(self, low: str, high: str) -> bool:
-        n = bisect_right(self._lows, high)
-        return n > 0 and self._highs[n - 1] >= low
+def may_hold(db: sql.Connection, zones: Mapping[Place, Zone], own: Iterable[Zone], keys: str) -> list[Place]:
+    """The places whose zones take in one of `keys`, a query for text. `own` are zones that cover those keys."""
+    ordered = sorted(own)
+    lows, highs = [low for low, _ in ordered], list(accumulate((high for _, high in ordered), max))
+    near = [place for place, (low, high) in zones.items() if (n := bisect_right(lows, high)) and highs[n - 1] >= low]
+    if len(near) <= _FEW + len(ordered):
+        return near
+    # One stray key stretches a zone over months of others, so look at the keys themselves.
+    listed = ", ".join(f"({n}, {', '.join(map(sql.literal, zones[place]))})" for n, place in enumerate(near))
+    query = f"""
+        SELECT n FROM (VALUES {listed}) zones(n, low, high) ASOF JOIN ({keys}) keys(key) ON low <= key
+        WHERE key <= high ORDER BY n"""
+    return [near[n] for (n,) in db.execute(query).fetchall()]

@@ -6,9 +6,10 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from backfill_assets.errors import ProjectError, suggest
-from backfill_assets.project.code import Code, read_python, read_sql
+from backfill_assets.project.code import Code, read_python
 from backfill_assets.project.document import Document
 from backfill_assets.project.logic import Input, Logic, digest
+from backfill_assets.project.parsed import Parsed
 from backfill_assets.project.settings import Model, Settings
 from backfill_assets.project.sources import Column
 from backfill_assets.project.windows import Window
@@ -53,6 +54,7 @@ def model_logic(root: Path, settings: Settings, sources: set[str], document: Doc
 
 def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, _File]:
     files: dict[str, _File] = {}
+    parsed = Parsed(root)
     for path in sorted((root / "models").rglob("*")):
         parts = path.relative_to(root / "models").with_suffix("").parts
         if path.suffix not in {".sql", ".py"} or any(part.startswith((".", "_")) for part in parts):
@@ -66,10 +68,11 @@ def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, 
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ProjectError(f"{shown}: the file is not UTF-8. Save it as UTF-8.") from None
-        code = read_python(text, shown, root) if path.suffix == ".py" else read_sql(text, shown)
+        code = read_python(text, shown, root) if path.suffix == ".py" else parsed.read(text, shown)
         files[name] = _File(shown, text, code, settings.models.get(name, Model()))
         if path.suffix == ".py" and files[name].settings.build == "view":
             raise ProjectError(f"{shown}: only SQL can be a view. Remove `build: view`.")
+    parsed.save()
     return files
 
 

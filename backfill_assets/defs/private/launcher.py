@@ -25,16 +25,10 @@ from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
 from filelock import FileLock, Timeout
 
+from backfill_assets.defs.private.runs import LAZY_MODULES
+
 _WORKER_TAG = ".dagster/worker"  # The prefix hides it in the UI.
-_PRELOAD = [
-    __name__,
-    "backfill_assets.defs.private.storage",
-    "backfill_assets.defs.definitions",
-    "dagster._core.storage.fs_io_manager",
-    "dagster._core.storage.sqlite_storage",
-    "dagster._utils.log",
-    "sqlglot.dialects.duckdb",
-]
+_PRELOAD = [__name__, "backfill_assets.defs.definitions", *LAZY_MODULES]
 
 
 class ForkingLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):

@@ -21,6 +21,14 @@ from backfill_assets.defs.private.events import AssetEvent, RunLog
 
 BACKFILL_TAG = tags.BACKFILL_ID_TAG
 PRIORITY_TAG = tags.PRIORITY_TAG
+LAZY_MODULES = (
+    "backfill_assets.defs.private.storage",
+    "dagster._core.storage.fs_io_manager",
+    "dagster._core.storage.legacy_storage",
+    "dagster._core.storage.sqlite_storage",
+    "dagster._utils.log",
+)
+"""What Dagster imports only once it opens an instance or starts a run. A process that waits can do that ahead."""
 
 
 def instance_at(home: Path, overrides: Mapping[str, Any], file: str = "dagster.yaml") -> dg.DagsterInstance:

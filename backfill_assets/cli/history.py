@@ -1,0 +1,47 @@
+"""Getting what a command did into Dagster's history.
+
+Dagster takes longer to import than a small run takes, so a second process does that while the engine works.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Recorder:
+    process: subprocess.Popen[bytes] | None
+
+    def record(self, ws: Workspace, command: str, outcome: Outcome, started: float) -> None:
+        """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
+        if self.process and any(step.is_news for step in outcome.steps):
+            _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, started)))
+            if self.process.returncode:
+                cause = error.decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
+                click.echo(f"This run is missing from Dagster's history: {cause}", err=True)
+
+
+@contextmanager
+def recorder() -> Iterator[Recorder]:
+    if os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
+        yield Recorder(None)
+        return
+    command = [sys.executable, "-P", "-m", "backfill_assets.defs.history"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            yield Recorder(process)
+        finally:
+            process.kill()  # It has written nothing unless it was given an outcome.
