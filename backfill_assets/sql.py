@@ -64,12 +64,13 @@ def members(values: Iterable[int] | Iterable[date], kind: str) -> str:
     return f"SELECT unnest('[{text}]'::{kind}[])"
 
 
-def files(paths: Iterable[Path]) -> str:
+def files(paths: Iterable[Path | str]) -> str:
     """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
-    return "[" + ", ".join(literal(glob.escape(str(path))) for path in paths) + "]"
+    escaped = glob.escape("\0".join(map(str, paths))).replace("'", "''")  # all at once: there may be thousands
+    return "['" + escaped.replace("\0", "', '") + "']"
 
 
-def parquet(paths: Iterable[Path]) -> str:
+def parquet(paths: Iterable[Path | str]) -> str:
     return f"read_parquet({files(paths)}, hive_partitioning = false)"
 
 

@@ -26,8 +26,10 @@ def test_links_lead_somewhere_and_commands_and_their_options_exist(page):
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
     for name, rest in re.findall(r"(?:^ {4}|^\$ |`)backfill ([a-z]+)([^`\n#]*)", text, re.MULTILINE):
-        assert name in cli.commands
-        known = {flag for option in cli.commands[name].params for flag in option.opts} | {"--help"}
+        command = cli.commands[name]
+        if name == "team" and rest:
+            command = command.commands[rest.split()[0]]
+        known = {flag for option in command.params for flag in option.opts} | {"--help"}
         assert set(re.findall(r"(?<= )--[a-z-]+", rest)) <= known, (name, rest)
 
 

@@ -16,7 +16,7 @@ JOBS = {  # job: its title, the landing folder it finds, and the target ratio to
     "restate": ("Restate 30 days, with approval", "restated", 0.7),
     "late": ("A late file for old days, with approval", "late", 0.4),
     "bad": ("", "late", 0),
-    "undo": ("Undo a bad release", "late", 0.25),
+    "undo": ("Undo a bad release, until readers see it", "late", 0.25),
 }
 
 
@@ -41,7 +41,7 @@ def compare(work: Path, names: Sequence[str], repeats: int) -> str:
                 print(f"{name} {job}: {clock.seconds:.1f} s, {clock.megabytes:.0f} MB", faults or "", flush=True)
 
     def seconds(name: str, job: str) -> list[float]:
-        return [each.seconds for each in clocks[name, job] or clocks[name, "late"]]
+        return [each.readers_seconds or each.seconds for each in clocks[name, job] or clocks[name, "late"]]
 
     lines = [
         f"| Job | {' | '.join(names)} | of which Dagster | peak MB | ratio | target |",
@@ -59,7 +59,7 @@ def compare(work: Path, names: Sequence[str], repeats: int) -> str:
             median(seconds(name, job)) for name in names if name in {"sqlmesh", "dbt"} and (name, job) not in wrong
         ]
         ours = clocks["backfill", job] or [Clock()]
-        ratio = f"{median(each.seconds for each in ours) / min(rivals):.2f}" if rivals else "-"
+        ratio = f"{median(seconds('backfill', job)) / min(rivals):.2f}" if rivals and "backfill" in names else "-"
         extra = f"{median(each.dagster_seconds for each in ours):.1f} | {max(each.megabytes for each in ours):.0f}"
         lines.append(f"| {title} | {' | '.join(cells)} | {extra} | {ratio} | {target} |")
     return "\n".join(lines)

@@ -48,7 +48,7 @@ def _build(work: Path, days: int, per_day: int) -> tuple[Backfill, Clock, Clock]
         tool.do("day", clock)
         if not newest.exists():
             (tool.folder / "tomorrow").rename(newest)
-    assert not stages.wrong_days(tool.warehouse, source)
+    assert not stages.wrong_days(tool.warehouse, source)  # for ten years, the oracle takes five minutes the first time
     return tool, *clocks
 
 

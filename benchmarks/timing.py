@@ -2,8 +2,7 @@
 
 import os
 import subprocess
-import tempfile
-import time
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +13,14 @@ QUIET = {
     "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true",
     "PYTHONDONTWRITEBYTECODE": "",
 }
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURE = """
+import os, sys, time
+began = time.time()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", began, time.time(), usage.ru_maxrss / 1024, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass
@@ -23,22 +30,22 @@ class Clock:
     seconds: float = 0
     megabytes: float = 0
     dagster_seconds: float = 0
+    readers_seconds: float = 0
+    """Until readers saw the result, if that was before the process ended."""
+    began: float = 0
+    """When the last process started."""
 
     def run(self, *command: object, env: Mapping[str, object] | None = None, codes: tuple[int, ...] = (0,)) -> str:
-        environment = os.environ | QUIET | {name: str(value) for name, value in (env or {}).items()}
-        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-            began = time.perf_counter()
-            process = subprocess.Popen(
-                list(map(str, command)), env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            self.seconds += time.perf_counter() - began
-            self.megabytes = max(self.megabytes, usage.ru_maxrss / 1024)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            out.seek(0)
-            err.seek(0)
-            if process.returncode not in codes:
-                raise RuntimeError(
-                    f"{command} exited {process.returncode}:\n{out.read()[-3000:]}\n{err.read()[-3000:]}"
-                )
-            return out.read()
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _MEASURE, *map(str, command)],
+            env=os.environ | QUIET | {name: str(value) for name, value in (env or {}).items()},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode not in codes:
+            raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+        self.began, ended, megabytes = map(float, done.stderr.split()[-3:])
+        self.seconds += ended - self.began
+        self.megabytes = max(self.megabytes, megabytes)
+        return done.stdout

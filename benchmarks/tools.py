@@ -55,6 +55,7 @@ class Backfill(Tool):
     def do(self, job: str, clock: Clock) -> None:
         if job == "undo":
             self.command(clock, "rollback", "--by", "finance", "--reason", "benchmark")
+            clock.readers_seconds = self.warehouse.stat().st_ctime - clock.began  # the rename sets it
             return
         if job == "bad":
             model = self.folder / "models/mart/orders.sql"
@@ -66,7 +67,8 @@ class Backfill(Tool):
     def command(self, clock: Clock, *arguments: object) -> dict:
         options = "--project", self.folder, "--today", self.last + timedelta(1), "--json"
         outcome = json.loads(clock.run(self.bin / "backfill", *options, *arguments, codes=(0, 3)))
-        clock.dagster_seconds += outcome.get("seconds", {}).get("dagster", 0)
+        if "status" in outcome:
+            clock.dagster_seconds += outcome["seconds"]["dagster"]
         return outcome
 
 

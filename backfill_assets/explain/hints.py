@@ -35,7 +35,9 @@ def hints_for(movement: Movement) -> list[Hint]:
 
 def _in_tables(movement: Movement, moved: Sequence[date]) -> Iterator[Hint]:
     comparison = movement.comparison
-    near = {day + n * DAY for day in moved for n in (-1, 0, 1) if day != WHOLE} | {WHOLE}
+    dated = [day for day in moved if day != WHOLE]
+    near = {WHOLE, *(day + n * DAY for day in dated for n in (-1, 0, 1))}
+    near |= {day + n * DAY for day in dated[:1] for n in range(SAMPLE_DAYS)}  # a shift may move only its end days
     for table in comparison.new.upstream(movement.metric.model):
         logic, days = comparison.new.graph.logic(table), comparison.changed(table) & near
         if logic.kind == "raw" or logic.is_dimension or not days or not comparison.old.versions(table):

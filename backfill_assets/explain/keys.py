@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import duckdb
@@ -23,6 +23,7 @@ from backfill_assets.project.sources import Reading
 from backfill_assets.workspace import Workspace
 
 Fate = Literal["wins", "loses", "repeat", "pending", "declined"]
+_AGAIN = "the same row again, which makes it no fresher"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,14 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
             fate, why = "pending", f"not admitted in release {side.release.number}"
         values = {column: row[column] for column in source.reading.types}
         found.append(Delivered(source.batches[row["_batch"]], row["_row"], values, fate, why, since.get(row["_slice"])))
-    return found
+    again = [
+        replace(each, batch=batch, fate="repeat", why=_AGAIN, release=None)
+        for batch in source.batches.values()
+        if batch.repeats
+        for each in found
+        if each.batch.id == batch.repeats
+    ]
+    return sorted(found + again, key=lambda each: each.batch.id)
 
 
 def blocks(name: str, key: Sequence[str], found: Sequence[Delivered]) -> Iterator[Block]:
@@ -127,7 +135,7 @@ def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
 def _landed(ws: Workspace, source: Catalog, condition: str) -> list[sql.Row]:
     files = source.files(source.slices)
     columns = ", ".join(f"{sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in source.reading.types)
-    query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(map(ws.store.path, files))} WHERE {condition}"
+    query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(ws.store.paths(files))} WHERE {condition}"
     return sql.rows(ws.db, f"{query} ORDER BY _batch, _row") if files else []
 
 
@@ -148,7 +156,7 @@ def _fate(
 ) -> tuple[Fate, str]:
     reading = source.reading
     if _place(row) not in judged:
-        return "repeat", "the same row again, which makes it no fresher"
+        return "repeat", _AGAIN
     wins, is_deleted = judged[_place(row)]
     if reading.replaces:
         return ("wins", "it is in the latest file for its day") if wins else ("loses", "a later file replaced its day")

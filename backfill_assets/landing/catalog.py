@@ -77,7 +77,7 @@ def catalog(ws: Workspace, logic: Logic) -> Catalog:
         if any(id not in contents and not batch.repeats for id, batch in known.items()):
             from backfill_assets.landing.index import read_new  # the readers are slow to import
 
-            contents = read_new(ws, logic, known)
+            read_new(ws, logic, known, contents)
         ws.cache[key] = (
             newest,
             Catalog(logic.source, logic.reading, known, {id: contents[id] for id in known if id in contents}),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from backfill_assets import sql
@@ -21,9 +22,8 @@ from backfill_assets.workspace import Workspace
 _GROUP_BYTES = 64 << 20
 
 
-def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch]) -> dict[int, Contents]:
-    """Read the batches that this logic has not read yet, in landing order. Returns the contents of all."""
-    contents: dict[int, Contents] = {}
+def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch], contents: dict[int, Contents]) -> None:
+    """Read the batches that this logic has not read yet, in landing order, and add them to `contents`."""
 
     def waiting() -> list[list[Batch]]:
         contents.update(batches.contents_of(ws.ledger, logic.version, after=max(contents, default=0)))
@@ -43,7 +43,6 @@ def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch]) -> dict[in
     with ws.writing():
         wanted = [batch.id for group in waiting() for batch in group]
         take_turns(ws.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
-    return contents
 
 
 def read_again(ws: Workspace, logic: Logic, ids: Sequence[int]) -> list[Contents]:
@@ -74,7 +73,7 @@ def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
     assert logic.reading is not None
     files = zip(group, ws.store.paths(each.file for each in group), strict=True)
-    deliveries = {each.id: Delivery(each.id, file, each.path, facts_of(each)) for each, file in files}
+    deliveries = {each.id: Delivery(each.id, Path(file), each.path, facts_of(each)) for each, file in files}
     sql.use_zone(ws.db, logic.timezone)
     return _Parsed(deliveries, read(ws.db, list(deliveries.values()), logic.reading, logic.timezone))
 

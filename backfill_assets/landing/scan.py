@@ -24,7 +24,7 @@ from backfill_assets.ledger.batches import Batch
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.project.sources import Source
-from backfill_assets.store.files import sha256
+from backfill_assets.store.files import sha256, sync
 from backfill_assets.workspace import Workspace
 
 _CLOCK_TICK_NS = 20_000_000
@@ -274,6 +274,7 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
                 while block := original.read(1 << 20):
                     digest.update(block)
                     kept.write(block)
+            sync(target)  # here the wait overlaps other copies; `Store.keep` then finds it done
             copy = Copy(arrival.stamp, digest.hexdigest(), before.st_size, target, digest.hexdigest())
         if _stamp(arrival.file) == _stamp_of(before):
             return copy

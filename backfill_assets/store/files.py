@@ -43,16 +43,17 @@ class Store:
 
     def path(self, name: str) -> Path:
         """Where DuckDB can read a stored file."""
-        return self.paths([name])[0]
+        return Path(self.paths([name])[0])
 
-    def paths(self, names: Iterable[str]) -> list[Path]:
+    def paths(self, names: Iterable[str]) -> list[str]:
         """Ask for many at once: a store in a bucket then fetches them in parallel."""
         if not self._beneath:
-            return [self.root / name for name in names]
+            root = str(self.root)
+            return [f"{root}/{name}" for name in names]
         names = list(names)
         absent = [name for name in names if not (self.root / name).exists()]
         beneath = dict(zip(absent, self._beneath.paths(absent), strict=True))
-        return [beneath.get(name, self.root / name) for name in names]
+        return [beneath.get(name, f"{self.root}/{name}") for name in names]
 
     def is_intact(self, name: str, expected: str) -> bool:
         """Whether a file still has its SHA-256. Raises FileNotFoundError if it is gone."""

@@ -44,9 +44,9 @@ class SharedStore(Store):
             self._upload(self.bucket, names)
         return kept
 
-    def paths(self, names: Iterable[str]) -> list[Path]:
+    def paths(self, names: Iterable[str]) -> list[str]:
         found = super().paths(names := list(names))
-        if missing := {name for name, path in zip(names, found, strict=True) if not path.exists()}:
+        if missing := {name for name, path in zip(names, found, strict=True) if not Path(path).exists()}:
             bucket = self.bucket
             in_parallel(lambda name: bucket.download(name, self.root / name), missing)
         return found
