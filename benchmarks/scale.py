@@ -16,12 +16,13 @@ from backfill_assets import sql
 from benchmarks import stages
 from benchmarks.timing import Clock
 from benchmarks.tools import Backfill
+from benchmarks.ui import click_to_published
 
 RETAIL = Path(__file__).parents[2] / "shared/data"
 
 
 def scale(work: Path, orders_per_day: int) -> str:
-    measured = [*_growth(work, orders_per_day), *_many_models(work), *_retail(work)]
+    measured = [*_growth(work, orders_per_day), *_many_models(work), *_retail(work), *click_to_published(work)]
     return "\n".join(
         ["| Measurement | Result |", "| --- | --- |", *(f"| {what} | {result} |" for what, result in measured)]
     )

@@ -1,4 +1,4 @@
-"""The figures under "What limits scale" in docs/deployment.md: python -m backfill_assets_tests.team.measure"""
+"""The figures under "What limits scale" in docs/deployment.md: python -m benchmarks.team"""
 
 import os
 import resource
