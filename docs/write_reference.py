@@ -18,6 +18,8 @@ Written from the code by `make docs`.
 
     backfill [--project DIR] [--today DATE] [--json] COMMAND
 
+`--today` acts as if it were that date: days end the day before it, and settle by their age on it.
+
 | Exit code | Meaning |
 | --- | --- |
 | 0 | Published, or nothing to do. For `approve` and `waive`: recorded. |
@@ -52,14 +54,19 @@ def pages() -> dict[str, str]:
 
 
 def _commands() -> Iterator[str]:
+    named = {}
     for command in (each for commands in SECTIONS.values() for each in commands):
-        context = click.Context(command, click.Context(cli, info_name="backfill"), command.name)
-        usage = " ".join(filter(None, [command.name, *command.collect_usage_pieces(context)[1:]]))
+        inner = getattr(command, "commands", {"": command})
+        named |= {f"{command.name} {name}".strip(): each for name, each in inner.items()}
+    for name, command in named.items():
+        context = click.Context(command, click.Context(cli, info_name="backfill"), name)
+        usage = " ".join(filter(None, [name, *command.collect_usage_pieces(context)[1:]]))
         text, _, example = "\n".join(line.strip() for line in command.help.splitlines()).partition("\b")
         yield f"### `{usage}`\n\n{text.strip()}\n"
         if example:
             yield "".join(f"    {line}\n" for line in example.strip().splitlines())
-        if options := [record for each in command.params if (record := each.get_help_record(context))]:
+        flags = (each for each in command.params if isinstance(each, click.Option))
+        if options := [record for each in flags if (record := each.get_help_record(context))]:
             yield _table(["Option", "Meaning"], [[f"`{flag}`", meaning] for flag, meaning in options])
 
 
@@ -74,7 +81,9 @@ def _settings(schema: dict) -> Iterator[str]:
             default = (
                 "" if default in (None, [], {}) else default if default == "required" else f"`{json.dumps(default)}`"
             )
-            choices = ", ".join(f"`{each}`" for each in setting.get("enum", ()))
+            choices = ", ".join(
+                f"`{each}`" for option in [setting, *setting.get("anyOf", ())] for each in option.get("enum", ())
+            )
             rows.append([f"`{name}`", default, f"{setting['description']} {choices}".strip()])
             named = ".NAME" if "additionalProperties" in setting or "patternProperties" in setting else ""
             for reference in _references(setting):

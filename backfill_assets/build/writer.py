@@ -1,6 +1,7 @@
 """Turning computed rows into versions: one write-once Parquet file for each day that has rows."""
 
 import json
+import re
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from backfill_assets.ledger.versions import Days, Detail, Shape, Version
 from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
+
+_INTERVAL = re.compile(r"\bINTERVAL\b(?!\")")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
                 continue
         if stored:
             unstored.append(day)
-    for day, files in _store(ws, logic.table, output.query, unstored).items():
+    for day, files in _store(ws, logic.table, _cast(output.query, shape, "VARCHAR"), unstored).items():
         details[day]["files"] = files
 
     versions = {}
@@ -100,10 +103,22 @@ def content_now(ws: Workspace, version: Version) -> str:
 def stored_content(ws: Workspace, version: Version) -> str:
     """The fingerprint of the rows that a version's files hold."""
     scan = views.files_of(ws.store, [version])
-    query = f"SELECT count(*), sum({fingerprints.row_hash(version.shape)}) FROM {scan}"
+    query = (
+        f"SELECT count(*), sum({fingerprints.row_hash(version.shape)}) FROM ({_cast(f'FROM {scan}', version.shape)})"
+    )
     return fingerprints.fingerprint(
         _dialect(ws), version.shape, *(ws.db.execute(query).fetchall()[0] if scan else (0, None))
     )
+
+
+def _cast(query: str, shape: Shape, intervals_as: str = "INTERVAL") -> str:
+    """Intervals are stored as text: Parquet's own have no sign, and no microseconds."""
+    casts = [
+        f"{sql.name(name)}::{_INTERVAL.sub(intervals_as, kind)} AS {sql.name(name)}"
+        for name, kind in shape.columns
+        if _INTERVAL.search(kind)
+    ]
+    return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({query})" if casts else query
 
 
 def _dialect(ws: Workspace) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import date
 
+from backfill_assets.checks.declined import check_declined
 from backfill_assets.checks.pulls import check_pulls, failed_pulls
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import count, describe
@@ -39,11 +40,13 @@ def check_deliveries(review: Review) -> Iterator[Finding]:
         yield from check_pulls(review, source)
         yield from _incomplete(review, source)
         yield from _stretched(review, source)
+        yield from check_declined(review, source)
         yield from _worth_knowing(review, source)
 
 
 def _refusal(source: Catalog, batch: Batch) -> Finding:
-    message = f"{source.contents[batch.id].refusal['message']} To go on without the file: backfill retract {batch.id}"
+    message = f"{source.contents[batch.id].refusal['message']} "
+    message += f"To go on without the file: backfill retract {batch.id} --by NAME --reason TEXT"
     return finding(
         "delivery", "fail", f"raw.{source.source}", (), message, samples=[{"batch": batch.id, "path": batch.path}]
     )
@@ -139,7 +142,7 @@ def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
     for id in sorted(replayed.intersection(arriving)):
         message = (
             f"{source.batches[id].path} repeats values that a later delivery had replaced, and they stay replaced. "
-            f"If it is meant to undo that delivery: backfill reassert {id}"
+            f"If it is meant to undo that delivery: backfill reassert {id} --by NAME --reason TEXT"
         )
         yield finding("replay", "warn", staging, (), message)
     if source.reading.replaces:

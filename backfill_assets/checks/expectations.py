@@ -50,8 +50,11 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
     """Each is measured over the days asked for, or else over the days that change."""
     for text in review.request.expect:
         expected = parse(text, review.ws.project)
-        contract = next((each for each in contracts if each.name == expected.subject), None)
-        table = contract.metric.model if contract else expected.subject
+        # After a migration, a name means the series that the project's files describe.
+        recipe = review.candidate.recipe
+        model = expected.subject if expected.of_rows else recipe.formulas[expected.subject].model
+        table = recipe.series.get(model, model)
+        contract = next((each for each in contracts if each.name == expected.subject + table.removeprefix(model)), None)
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (review.request.days | {WHOLE} if review.request.days else review.changed(table))
         seen: Decimal | None = Decimal(sum(versions[day].rows for day in days))

@@ -55,20 +55,17 @@ def number(value: Decimal | None) -> str:
 
 
 def series(ws: Workspace, recipe: Recipe, published: Mapping[str, Metric]) -> dict[str, Metric]:
-    """The project's metrics, and one more for each series that a migration has made of a metric's model."""
+    """The project's metrics with the recipe's formulas, and one more for each series that a migration made."""
     found = {}
     for name, metric in ws.settings.metrics.items():
+        metric = metric.model_copy(update=recipe.formulas.get(name, metric.formula)._asdict())
         for table, timeline in recipe.logic.items():
             if timeline[-1].logic.declared_as == metric.model:
                 named = name + table.removeprefix(metric.model)
                 found[named] = metric.model_copy(update={"model": table})
                 if table != recipe.series.get(metric.model, table) and named in published:
                     found[named] = redefined(found[named], published[named])  # an older series keeps its definition
-    # While a model's renaming waits, its metric goes on as it was published.
-    waiting = {
-        name: old for name, old in published.items() if name in ws.settings.metrics and old.model in recipe.logic
-    }
-    return waiting | found
+    return found
 
 
 def redefined(metric: Metric, like: Metric) -> Metric:

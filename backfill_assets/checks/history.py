@@ -30,26 +30,21 @@ def _guard(
 ) -> Iterator[Finding]:
     """Hold every change to a published table's guarded days: for the owners of its metrics, else of history."""
     candidate = review.candidate
-    for table in candidate.graph.order:
-        if table.startswith("raw.") or table not in candidate.base.recipe.logic:
-            continue
-        days = [day for day in review.changed(table) if guarded(table, day)]
-        watching = [each for each in contracts if each.metric.model == table]
-        for each in watching if days else ():
+    for each in contracts:
+        table = each.as_published.model
+        if each.old and (days := [day for day in each.changed if guarded(table, day)]):
             moves = each.compare(
                 each.around(days, (day for day in each.new.keys() | each.old.keys() if guarded(table, day)))
             )
-            message = f"The rows behind {each.name} change on {describe(days)}, {why}{':' if moves else '.'}"
-            yield each.finding(check, "hold", days, message, moves)
-        if days and not watching:
-            yield finding(
-                check,
-                "hold",
-                table,
-                days,
-                f"Rows change on {describe(days)}, {why}.",
-                owner=review.ws.settings.history.owner,
-            )
+            what = f"{each.name} changes" if each.is_redefined else f"The rows behind {each.name} change"
+            yield each.finding(check, "hold", days, f"{what} on {describe(days)}, {why}{':' if moves else '.'}", moves)
+    watched = {each.metric.model for each in contracts if each.old and each.as_published.model == each.metric.model}
+    for table in candidate.graph.order:
+        if table.startswith("raw.") or table in watched or table not in candidate.base.recipe.logic:
+            continue
+        if days := [day for day in review.changed(table) if guarded(table, day)]:
+            message = f"Rows change on {describe(days)}, {why}."
+            yield finding(check, "hold", table, days, message, owner=review.ws.settings.history.owner)
 
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
@@ -73,7 +68,7 @@ def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
                 days,
                 message,
                 metric=contract and name,
-                lasts_until=f"backfill unfreeze {name}",
+                lasts_until=f"backfill unfreeze {name} --by NAME",
             )
 
 
@@ -86,8 +81,21 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
         for table, timeline in candidate.edit.logic.items()
         if len(timeline) > 1 or table in candidate.edit.series.values()
     )
+    breaks = {
+        table: since
+        for edited, timeline in candidate.edit.logic.items()
+        if len(timeline) == 1
+        for since, _ in candidate.base.recipe.logic.get(edited, ())[1:]
+        for table in candidate.graph.downstream([edited])
+    }
     for each in contracts:
-        if each.metric.model in redefined and request.from_date:
+        if since := breaks.get(each.metric.model):
+            message = (
+                f"{each.name} has kept an older definition before {since}, and would lose it. "
+                f"To keep it, reject this and run with --from {since}."
+            )
+            yield each.finding("definition", "hold", [day for day in each.new if day < since], message)
+        elif each.metric.model in redefined and request.from_date:
             days = [day for day in each.new if day >= request.from_date]
             message = f"{each.name} gets a new definition from {request.from_date}, which breaks its series there."
             yield each.finding("definition", "hold", days, message)

@@ -32,20 +32,33 @@ class Contract:
 
     @cached_property
     def as_published(self) -> Metric:
-        """The metric as it can be computed from the release, whose columns or model may have other names."""
+        """The metric as the release computes it. Grain and segments are today's, where its table allows."""
         published = self.review.candidate.base.summary.metrics.get(self.name)
-        old = self.review.candidate.published(self.metric.model)
-        if published and (not old or figures.problem(self.review.ws, self.metric, old)):
-            return published
-        return self.metric
+        if published is None:
+            return self.metric
+        alike = self.metric.model_copy(update=published.formula._asdict())
+        old = self.review.candidate.published(alike.model)
+        return alike if old and not figures.problem(self.review.ws, alike, old) else published
 
     @property
     def old(self) -> Days:
         return self.review.candidate.published(self.as_published.model)
 
+    @property
+    def is_redefined(self) -> bool:
+        return self.as_published.formula != self.metric.formula
+
     @cached_property
     def changed(self) -> frozenset[date]:
-        return self.review.changed(self.metric.model)
+        """The days whose rows change, and under a new formula those whose figures do."""
+        days = self.review.changed(self.metric.model)
+        if not self.is_redefined:
+            return days
+        if self.as_published.model != self.metric.model:
+            days = frozenset(self.new.keys() ^ self.old.keys())  # a renamed table is new on every day
+        periods = self.periods(self.old.keys() & self.review.judged(self.metric.model))
+        moved = {move.period for move in self.compare(periods)}
+        return days.union(day for day, period in periods.items() if period in moved)
 
     def periods(self, days: Iterable[date]) -> dict[date, Period]:
         return figures.periods_of(self.review.ws, self.metric.grain, days)
@@ -69,10 +82,14 @@ class Contract:
         return {day: period for day, period in published.items() if day in settled and period in reported}
 
     @cached_property
-    def anchors(self) -> dict[date, str]:
-        """The versions last approved or first settled, on the days that have drifted from them."""
+    def anchors(self) -> Days:
+        """The versions last approved or first settled, on the days that have drifted, if the formula can read them."""
+        ws, metric = self.review.ws, self.as_published
         entries = self.review.candidate.base.entries(schema.anchors)
-        return {date.fromisoformat(day): id for (name, day), id in entries.items() if name == self.name}
+        found = versions.by_id(ws.ledger, (id for (name, _), id in entries.items() if name == self.name)).values()
+        shapes = {each.shape_json: each for each in found}
+        fit = {shape for shape, each in shapes.items() if not figures.problem(ws, metric, {each.day: each})}
+        return {each.day: each for each in found if each.table == metric.model and each.shape_json in fit}
 
     def compare(self, periods: dict[date, Period], baseline: Days | None = None) -> list[Move]:
         ws, where, old = self.review.ws, self.review.request.where, self.old if baseline is None else baseline
@@ -87,8 +104,8 @@ class Contract:
         samples = [
             {
                 "period": each.place,
-                "was": figures.number(each.old),
-                "becomes": figures.number(each.new),
+                "before": figures.number(each.old),
+                "after": figures.number(each.new),
                 "change": figures.number(each.change),
             }
             for each in worst[:5]
@@ -111,10 +128,14 @@ def contracts(review: Review) -> tuple[list[Contract], list[Finding]]:
         if not table:
             continue
         problem = figures.problem(ws, metric, table)
-        if problem and review.is_waiting(metric.model):
-            if name in published:
-                usable.append(Contract(review, name, figures.redefined(metric, published[name])))
-        elif problem:
+        declared = ws.settings.metrics.get(name, metric)
+        if problem and (review.is_waiting(metric.model) or metric.formula != declared.formula):
+            # Its segments may have been written for the edit that waits.
+            if name not in published:
+                continue
+            metric = figures.redefined(metric, published[name])
+            problem = figures.problem(ws, metric, table)
+        if problem:
             error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
             unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
         else:
@@ -127,8 +148,7 @@ def check_tolerance(contract: Contract) -> Iterator[Finding]:
     if not periods:
         yield contract.finding("tolerance", "pass", (), "No settled figure moves.", numbers={"largest_move_percent": 0})
         return
-    kept = versions.by_id(contract.review.ws.ledger, (id for day, id in contract.anchors.items() if day in periods))
-    drifted = {each.day: each for each in kept.values()}
+    drifted = {day: each for day, each in contract.anchors.items() if day in periods}
     moves = contract.compare(periods, {**contract.old, **drifted})
     breaches = [move for move in moves if (move.segment or not metric.by) and _breaches(metric, move)]
     if metric.by and metric.tolerance.endswith("%"):

@@ -12,6 +12,7 @@ from backfill_assets.days import WHOLE, month_end
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.project.settings import Model
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -45,6 +46,19 @@ class Review:
         ):
             days -= {candidate.base.recipe.start}  # its opening rows have only gone to the new first day
         return days if self.only is None else days & self.scope.get(table, frozenset())
+
+    def judged(self, table: str) -> frozenset[date]:
+        """The days that can be looked at: all, unless this is a preview."""
+        return frozenset(self.candidate.tables[table]) if self.only is None else self.scope[table]
+
+    def required(self, table: str) -> Model:
+        """What is asked of a table's rows. A key written for edited logic does not apply to the published."""
+        base, logic = self.candidate.base, self.candidate.graph.logic(table)
+        wants = self.ws.project.table(logic)
+        is_published = table in base.recipe.logic and base.recipe.logic[table][-1].logic.version == logic.version
+        if is_published and self.is_waiting(table):
+            return wants.model_copy(update=base.summary.required.get(table, {}))
+        return wants
 
     def rows(self, table: str, days: Iterable[date] | None = None) -> str:
         """A query for the candidate's rows, with the batch that each came from."""

@@ -11,8 +11,8 @@ from backfill_assets.landing.zones import may_hold
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Days
 from backfill_assets.project.base import allowed
-from backfill_assets.project.loader import Project
 from backfill_assets.project.logic import Logic
+from backfill_assets.project.settings import Model
 from backfill_assets.store import views
 
 DESCRIPTIONS = {
@@ -23,11 +23,10 @@ DESCRIPTIONS = {
 }
 
 
-def built_in(project: Project, logic: Logic) -> list[str]:
+def built_in(wants: Model, logic: Logic) -> list[str]:
     """The names of the built-in checks that apply to a table."""
     if logic.kind == "raw":
         return []
-    wants = project.table(logic)
     applies = {
         "key_unique": bool(wants.key),
         "not_null": bool(wants.not_null),
@@ -41,7 +40,7 @@ def check_tables(review: Review) -> Iterator[Finding]:
     """For each table and check: what is wrong, and one passing finding for the other days."""
     checks = {"key_unique": _keys, "not_null": _nulls, "day_boundary": _boundary, "row_count": _row_counts}
     for table, days in review.scope.items():
-        for name in built_in(review.ws.project, review.candidate.graph.logic(table)) if days else ():
+        for name in built_in(review.required(table), review.candidate.graph.logic(table)) if days else ():
             found = list(_unfit(review, table, name) or checks[name](review, table, days))
             yield from found
             if clean := days.difference(*(each.days or days for each in found)):
@@ -51,7 +50,7 @@ def check_tables(review: Review) -> Iterator[Finding]:
 def _unfit(review: Review, table: str, check: str) -> list[Finding]:
     """A check that names a column which the table lacks."""
     logic = review.candidate.graph.logic(table)
-    wants, columns = review.ws.project.table(logic), views.columns(review.candidate.tables[table])
+    wants, columns = review.required(table), views.columns(review.candidate.tables[table])
     setting = {"key_unique": "key", "not_null": "not_null"}.get(check)
     for name in getattr(wants, setting) if setting else ():
         if name not in columns and review.is_waiting(table):
@@ -67,7 +66,7 @@ def _unfit(review: Review, table: str, check: str) -> list[Finding]:
 
 def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
     db, versions, logic = review.ws.db, review.candidate.tables[table], review.candidate.graph.logic(table)
-    key = review.ws.project.table(logic).key
+    key = review.required(table).key
     if nulls := _null_rows(review, table, days, key):
         yield finding(
             "key_unique", "fail", table, nulls[0], f"{nulls[1]} in the key ({', '.join(key)}).", samples=nulls[2]
@@ -114,7 +113,7 @@ def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tupl
 
 
 def _nulls(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
-    columns = review.ws.project.table(review.candidate.graph.logic(table)).not_null
+    columns = review.required(table).not_null
     if nulls := _null_rows(review, table, days, columns):
         yield finding("not_null", "fail", table, nulls[0], f"{nulls[1]}.", samples=nulls[2])
 
@@ -149,7 +148,7 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     if review.candidate.graph.logic(table).reading:
         yield from _account(review, table, days)
     new, old = review.candidate.tables[table], review.candidate.published(table)
-    tolerance = review.ws.project.table(review.candidate.graph.logic(table)).row_tolerance
+    tolerance = review.required(table).row_tolerance
     faults: dict[str, list[date]] = {}
     changed = sorted(review.changed(table) & old.keys() & new.keys())
     was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
@@ -167,7 +166,7 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
                 what = f"The row count would move by more than {tolerance}" if tolerance else "Most rows would vanish"
                 faults.setdefault(what, []).append(day)
     for what, on in faults.items():
-        samples = [{"day": str(day), "published rows": was[day], "candidate rows": becomes[day]} for day in on[:5]]
+        samples = [{"day": str(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
         owner = review.ws.settings.history.owner
         yield finding("row_count", "hold", table, on, f"{what} on {describe(on)}.", owner=owner, samples=samples)
 

@@ -1,27 +1,20 @@
 """Commands that explain a change: to engineers, to approvers and to finance."""
 
-from __future__ import annotations
-
 import json
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.cli.session import Condition, Session, pass_session
 from backfill_assets.errors import UsageError, suggest
-
-if TYPE_CHECKING:
-    from backfill_assets.explain.document import Block
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("subject", required=False, metavar="[ID | RELEASE")
-@click.argument("other", required=False, metavar="[RELEASE]]")
+@click.argument("subject", required=False, metavar="[ID|RELEASE]")
+@click.argument("other", required=False, metavar="[RELEASE]")
 @click.option("--table", "tables", multiple=True, metavar="NAME", help="Only this table and its metrics. Repeatable.")
 @click.option(
     "--samples", type=click.IntRange(0, 1000), default=2, help="Sample rows of each kind from each end of the range."
@@ -39,6 +32,7 @@ def diff(
     backfill diff b7
     backfill diff 3 5 --table mart.orders
     """
+    from backfill_assets.cli import render
     from backfill_assets.explain import diff
     from backfill_assets.explain.comparison import Comparison, find
     from backfill_assets.explain.document import Heading
@@ -54,13 +48,13 @@ def diff(
         if session.json:
             return session.emit(diff.to_json(comparison, samples=samples, only=tables))
         blocks = diff.blocks(comparison, most=sys.maxsize if every else 12, samples=samples, only=tables)
-        return _show([Heading(diff.title(comparison)), *blocks])
+        return render.blocks([Heading(diff.title(comparison)), *blocks])
 
 
 @click.command()
 @click.argument("metric")
 @click.argument("period", required=False)
-@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Only this segment. Repeatable.")
+@click.option("--where", multiple=True, type=Condition(), help="Only this segment. Repeatable.")
 @click.option("--release", metavar="N", help="Explain this release's revision in detail; with --key, judge as it did.")
 @click.option("--all", "every", is_flag=True, help="List and explain every revision.")
 @click.option(
@@ -74,7 +68,7 @@ def why(
     session: Session,
     metric: str,
     period: str | None,
-    where: tuple[str, ...],
+    where: tuple[tuple[str, str], ...],
     release: str | None,
     every: bool,
     key: tuple[str, ...],
@@ -87,25 +81,23 @@ def why(
     backfill why revenue 2025-01
     backfill why orders --key o1234
     """
+    from backfill_assets.cli import render
     from backfill_assets.explain import keys, why
     from backfill_assets.release.decisions import release_number
 
     if key and (period or where or every):
         raise UsageError("--key shows every version of one key. Leave out the period, --where and --all.")
-    if not all("=" in each for each in where):
-        raise UsageError("--where takes COLUMN=VALUE, such as region=emea.")
     with session.open() as ws:
         number = None if release is None else release_number(ws, release)
         if key:
             found = keys.history(ws, metric, key, number)
-            return session.emit(keys.to_json(found)) if session.json else _show(keys.blocks(metric, key, found))
-        narrowed = tuple((column, value) for column, _, value in (each.partition("=") for each in where))
-        story = why.story(ws, metric, period, where=narrowed, release=number, every=every)
-        return session.emit(why.to_json(story)) if session.json else _show(why.blocks(ws, story))
+            return session.emit(keys.to_json(found)) if session.json else render.blocks(keys.blocks(metric, key, found))
+        story = why.story(ws, metric, period, where=where, release=number, every=every)
+        return session.emit(why.to_json(story)) if session.json else render.blocks(why.blocks(ws, story))
 
 
 @click.command()
-@click.argument("subject", required=False, metavar="[ID | RELEASE]")
+@click.argument("subject", required=False, metavar="[ID|RELEASE]")
 @click.option("--output", "-o", type=_FILE, help="An .html file. Default: report-ID.html in the project.")
 @pass_session
 def report(session: Session, subject: str | None, output: Path | None) -> None:
@@ -114,7 +106,7 @@ def report(session: Session, subject: str | None, output: Path | None) -> None:
     \b
     backfill report b7 -o b7.html
     """
-    from backfill_assets.cli.render import say
+    from backfill_assets.cli import render
     from backfill_assets.explain import report
     from backfill_assets.explain.comparison import find
 
@@ -124,11 +116,11 @@ def report(session: Session, subject: str | None, output: Path | None) -> None:
         path = report.write(ws, backfill, output or ws.project.root / f"report-{backfill.id}.html")
     if session.json:
         return session.emit({"backfill": backfill.id, "path": path})
-    return say(f"Wrote the report on {backfill.id}. Open {path.resolve().as_uri()}")
+    return render.say(f"Wrote the report on {backfill.id}. Open {path.resolve().as_uri()}")
 
 
 @click.command()
-@click.argument("subject", required=False, metavar="[ID | RELEASE]")
+@click.argument("subject", required=False, metavar="[ID|RELEASE]")
 @click.option("--output", "-o", type=_FILE, help="Write a .md or .html file.")
 @pass_session
 def note(session: Session, subject: str | None, output: Path | None) -> None:
@@ -137,7 +129,7 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
     \b
     backfill note 4 -o restatement.html
     """
-    from backfill_assets.cli.render import say
+    from backfill_assets.cli import render
     from backfill_assets.explain import document, note, page
     from backfill_assets.explain.comparison import Comparison, find
     from backfill_assets.explain.movement import movements
@@ -160,11 +152,11 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
         if session.json:
             about = {"backfill": backfill.id, "release": backfill.release, "kind": note.kind(comparison, moving)}
             return session.emit(about | {"title": title, "markdown": text, "path": output})
-    return say(f"Wrote {output}.") if output else _show([document.Heading(title), *blocks])
+    return render.say(f"Wrote {output}.") if output else render.blocks([document.Heading(title), *blocks])
 
 
 @click.command()
-@click.argument("subject", required=False, metavar="[RELEASE | ID]")
+@click.argument("subject", required=False, metavar="[RELEASE|ID]")
 @pass_session
 def manifest(session: Session, subject: str | None) -> None:
     """Print a release's manifest: its files, SQL, findings and approvals.
@@ -192,35 +184,3 @@ def _require_suffix(path: Path | None, *suffixes: str) -> None:
         raise UsageError(
             f"{path.name} must end in {' or '.join(each for each in suffixes if each != '.htm')}. Rename it."
         )
-
-
-def _show(blocks: Iterable[Block]) -> None:
-    """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
-    from backfill_assets.cli import render
-    from backfill_assets.explain import document as d
-
-    is_begun = is_joined = False
-    for block in blocks:
-        if isinstance(block, d.Table) and not block.rows:
-            continue
-        if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.Code))):
-            render.say()
-        is_begun, is_joined = True, isinstance(block, d.Heading)
-        match block:
-            case d.Heading(text):
-                render.say(text, bold=True)
-            case d.Text(text) | d.Aside(text):
-                render.say(text)
-            case d.Facts(pairs):
-                render.table([], pairs, 2)
-            case d.Table(header, rows):
-                render.table(header, rows, 2, right=block.numeric)
-            case d.Code(text, language):
-                for line in text.splitlines():
-                    render.say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None)
-            case d.Callout(tone, title, text, inner):
-                render.say(f"{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
-                _show(inner)
-            case d.Fold(title, inner):
-                render.say(title, "cyan")
-                _show(inner)

@@ -107,7 +107,7 @@ def _explain(error: Exception) -> str | None:
     import duckdb
     import sqlalchemy.exc
 
-    if isinstance(error, OSError | duckdb.OperationalError | sqlalchemy.exc.OperationalError):
+    if isinstance(error, OSError | duckdb.OperationalError | duckdb.FatalException | sqlalchemy.exc.OperationalError):
         cause = " ".join(str(getattr(error, "orig", error)).split("\nLINE")[0].split()).rstrip(".")
         advice = "Put that right and run the command again; `backfill verify` checks the stored files."
         return f"{cause}. Nothing was lost. {advice}"

@@ -11,8 +11,7 @@ from backfill_assets.cli.session import Session, pass_session
 from backfill_assets.days import count, describe
 
 if TYPE_CHECKING:
-    from backfill_assets.explain.status import Declined, Status
-    from backfill_assets.ledger.backfills import Backfill
+    from backfill_assets.explain.status import Status
     from backfill_assets.workspace import Workspace
 
 
@@ -20,12 +19,13 @@ if TYPE_CHECKING:
 @pass_session
 def status(session: Session) -> None:
     """Show what is live, what waits and for whom, and what is pending or declined."""
+    from backfill_assets.cli import records
     from backfill_assets.explain.status import status
 
     with session.open() as ws:
         found = status(ws)
         if session.json:
-            session.emit(_status_to_json(ws, found))
+            session.emit(records.of_status(ws, found))
         else:
             _show_status(ws, found)
 
@@ -35,8 +35,9 @@ def status(session: Session) -> None:
 @pass_session
 def show(session: Session, id: str) -> None:
     """Show a backfill: its request, what it changes, its findings and who decided what."""
-    from backfill_assets.cli import render
+    from backfill_assets.cli import records, render
     from backfill_assets.explain.preview import logic_changes
+    from backfill_assets.explain.words import moment
     from backfill_assets.ledger import backfills, events
     from backfill_assets.ledger.releases import Release
 
@@ -48,10 +49,10 @@ def show(session: Session, id: str) -> None:
         )
         if session.json:
             history = [{"at": each.at, "action": each.action, "by": each.by, "note": each.note} for each in log]
-            return session.emit(_backfill_to_json(ws, backfill) | {"logic": logic, "log": history})
+            return session.emit(records.of_backfill(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
-        when = render.moment(ws, backfill.created_at)
+        when = moment(ws, backfill.created_at)
         render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
         for table, change in logic.items() if backfill.kind != "rollback" else ():
             render.say(f"{table} {change}.")
@@ -59,7 +60,7 @@ def show(session: Session, id: str) -> None:
         render.say()
         rows = [
             [
-                render.moment(ws, each.at),
+                moment(ws, each.at),
                 each.action,
                 each.by,
                 each.subject,
@@ -76,6 +77,7 @@ def releases(session: Session) -> None:
     """List every release, oldest first."""
     from backfill_assets.cli import render
     from backfill_assets.explain import query
+    from backfill_assets.explain.words import moment
     from backfill_assets.ledger.releases import Release
 
     with session.open() as ws:
@@ -91,7 +93,7 @@ def releases(session: Session) -> None:
             [
                 each["release"],
                 ", ".join(["live"] * each["is_live"] + each["names"]),
-                render.moment(ws, each["published_at"].isoformat()),
+                moment(ws, each["published_at"].isoformat()),
                 each["backfill"],
                 each["kind"] + (f" to {each['restores']}" if each["restores"] else ""),
                 each["changed_days"],
@@ -120,6 +122,7 @@ def query(
 
     \b
     backfill query "SELECT sum(revenue_usd) FROM mart.daily_revenue" --release 1
+    backfill query "SHOW ALL TABLES"
     """
     from backfill_assets.cli import render
     from backfill_assets.explain import query
@@ -141,58 +144,13 @@ def query(
     return render.table(columns, ([("NULL" if value is None else value) for value in row] for row in rows))
 
 
-def _backfill_to_json(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
-    from backfill_assets.explain.status import next_step
-    from backfill_assets.ledger.backfills import OPEN
-    from backfill_assets.release.outcome import days_to_json, finding_to_json
-
-    changed = backfill.change.changed if backfill.change else {}
-    return {
-        "backfill": backfill.id,
-        "status": backfill.state,
-        "kind": backfill.kind,
-        "days": days_to_json(backfill.request.days),
-        "reason": backfill.request.reason,
-        "by": backfill.request.by,
-        "requested_at": backfill.created_at,
-        "release": backfill.release,
-        "changes": {table: days_to_json(days) for table, days in changed.items() if days},
-        "waits_for": backfill.waits_for,
-        "findings": [finding_to_json(each) for each in backfill.findings],
-        "next": next_step(ws, backfill) if backfill.state in OPEN else None,
-    }
-
-
-def _status_to_json(ws: Workspace, found: Status) -> dict[str, Any]:
-    from backfill_assets.release.outcome import days_to_json
-
-    def rows(each: Any) -> dict[str, Any]:
-        return {"logic": each} if isinstance(each, str) else vars(each) | {"days": days_to_json(each.days)}
-
-    return {
-        "release": found.live.number or None,
-        "published_at": found.live.published_at or None,
-        "days": days_to_json(found.live.outline.days),
-        "uncovered": found.uncovered,
-        "waiting": [_backfill_to_json(ws, each) for each in found.waiting],
-        "unlanded": found.unlanded,
-        "pending": [rows(each) for each in found.pending],
-        "outside": [rows(each) for each in found.outside],
-        "declined": [rows(each.what) | {"why": _why(each)} for each in found.declined],
-        "refused": found.refused,
-        "edits": found.edits,
-        "closed": found.closed,
-        "frozen": {name: {"by": event.by, "reason": event.note} for name, event in found.frozen.items()},
-        "behind": found.behind,
-    }
-
-
 def _show_status(ws: Workspace, found: Status) -> None:
     from backfill_assets.cli import render
+    from backfill_assets.explain.words import moment
 
     live = found.live
     if live.number:
-        since = render.moment(ws, live.published_at)
+        since = moment(ws, live.published_at)
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
@@ -205,7 +163,7 @@ def _show_status(ws: Workspace, found: Status) -> None:
         *(["Pending", str(each)] for each in found.pending),
         *(["Outside", f"{each}, waiting because the project does not have those days"] for each in found.outside),
         *(["Refused", message] for message in found.refused),
-        *(["Declined", f"{each.what}: {_why(each)}"] for each in found.declined),
+        *(["Declined", f"{each.what}: {each.why}"] for each in found.declined),
         *[["Edited", f"{', '.join(found.edits)}. Release with `backfill run --kind correction`."]] * bool(found.edits),
     ]
     render.table([], lines, 2)
@@ -214,12 +172,3 @@ def _show_status(ws: Workspace, found: Status) -> None:
         render.backfill(ws, backfill)
     if live.number and not lines and not found.waiting:
         render.say("Nothing is pending, and nothing waits.")
-
-
-def _why(declined: Declined) -> str:
-    event, what = declined.decision, declined.what
-    if event is None:
-        return "they repeat declined rows"
-    undo = f"b{event.backfill}" if event.backfill else what if isinstance(what, str) else what.batches[0]
-    note = f" ({event.note})" if event.note else ""
-    return f"{event.action} by {event.by}{note}. To undo: backfill readmit {undo} --by NAME"

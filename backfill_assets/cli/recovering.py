@@ -31,7 +31,7 @@ def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
 
 
 @click.command()
-@click.argument("subject")
+@click.argument("subject", metavar="METRIC|TABLE")
 @by
 @reason
 @acts()
@@ -43,7 +43,7 @@ def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
 
 
 @click.command()
-@click.argument("subject")
+@click.argument("subject", metavar="METRIC|TABLE")
 @by
 @optional_reason
 @acts()
@@ -70,7 +70,7 @@ def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
 
 
 @click.command()
-@click.argument("what")
+@click.argument("what", metavar="ID|BATCH")
 @by
 @optional_reason
 @acts()

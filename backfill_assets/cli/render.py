@@ -1,14 +1,14 @@
 """Outcomes, backfills and findings on a terminal. Users' text is never read as markup or as escape codes."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 import click
 
 from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.explain import document as d
+from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.findings import Finding
@@ -27,7 +27,7 @@ _COLOURS = {
 
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
-    click.secho(_plain(text), fg=_COLOURS.get(colour or ""), bold=bold or None)
+    click.secho(printable(text), fg=_COLOURS.get(colour or ""), bold=bold or None)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0, right: Sequence[int] = ()) -> None:
@@ -36,7 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int =
 
     listed = [list(row) for row in rows]
     cells = [
-        [_plain("" if value is None else str(value)).replace("\n", "\\n") for value in row]
+        [printable("" if value is None else str(value)).replace("\n", "\\n") for value in row]
         for row in [header, *listed]
         if row
     ]
@@ -50,10 +50,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int =
             pad + cell if flush else cell + pad for cell, pad, flush in zip(row, pads, numeric, strict=True)
         )
         click.secho(" " * indent + line.rstrip(), dim=bool(header and not n) or None)
-
-
-def moment(ws: Workspace, iso: str) -> str:
-    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def outcome(ws: Workspace, outcome: Outcome) -> None:
@@ -107,16 +103,40 @@ def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
 
 def finding(finding: Finding) -> None:
     about = " ".join(filter(None, [finding.check, None if finding.metric else finding.table]))
-    cleared = (
-        f" {'Approved' if finding.status == 'hold' else 'Waived'} by {finding.cleared_by}."
-        if finding.cleared_by
-        else ""
-    )
+    cleared = f" Signed by {finding.cleared_by}." if finding.cleared_by else ""
     status = "pass" if finding.cleared_by else finding.status
-    click.echo(f"  {click.style(status.upper(), fg=_COLOURS[status])} {_plain(f'{about}: {finding.message}{cleared}')}")
+    label = {"hold": "approved", "fail": "waived"}[finding.status] if finding.cleared_by else status
+    click.echo(
+        f"  {click.style(label.upper(), fg=_COLOURS[status])} {printable(f'{about}: {finding.message}{cleared}')}"
+    )
     if finding.samples and status != "pass" and finding.check != "delivery":
         table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+def blocks(shown: Iterable[d.Block]) -> None:
+    """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
+    is_begun = is_joined = False
+    for block in shown:
+        if isinstance(block, d.Table) and not block.rows:
+            continue
+        if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.Code))):
+            say()
+        is_begun, is_joined = True, isinstance(block, d.Heading)
+        match block:
+            case d.Heading(text):
+                say(text, bold=True)
+            case d.Text(text) | d.Aside(text):
+                say(text)
+            case d.Facts(pairs):
+                table([], pairs, 2)
+            case d.Table(header, rows):
+                table(header, rows, 2, right=block.numeric)
+            case d.Code(text, language):
+                for line in text.splitlines():
+                    say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None)
+            case d.Callout(tone, title, text, inner):
+                say(f"{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
+                blocks(inner)
+            case d.Fold(title, inner):
+                say(title, "cyan")
+                blocks(inner)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from backfill_assets.cli.session import Day, Session, acts, pass_session
+from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session
 from backfill_assets.days import count, describe, span
 from backfill_assets.errors import UsageError
 
@@ -54,9 +54,7 @@ def _range_options(command: Command) -> Command:
 
 @click.command()
 @_range_options
-@click.option(
-    "--where", multiple=True, metavar="COLUMN=VALUE", help="Preview, comparing only the rows with this value."
-)
+@click.option("--where", multiple=True, type=Condition(), help="Preview, comparing only the rows with this value.")
 @click.option("--reason", help="Why. It goes in the audit log and the restatement note.")
 @click.option("--note", help="Your own words for the restatement note.")
 @click.option("--by", metavar="NAME", help="Who asks. Default: your login name.")
@@ -128,13 +126,14 @@ def plan(session: Session, /, **options: Any) -> None:
     \b
     backfill plan 2025-01-01 2025-01-31
     """
+    from backfill_assets.cli import records
     from backfill_assets.explain import preview
 
     request = _request(**options)
     with session.open() as ws:
         found = preview.plan(ws, request)
     if session.json:
-        session.emit(_plan_to_json(found))
+        session.emit(records.of_plan(found))
     else:
         _show_plan(found)
 
@@ -149,21 +148,14 @@ def resume(ws: Workspace, id: str) -> Outcome:
     return decisions.resume(ws, id)
 
 
-def _request(
-    start: date | None, end: date | None, by: str | None = None, where: tuple[str, ...] = (), **options: Any
-) -> Request:
+def _request(start: date | None, end: date | None, by: str | None = None, **options: Any) -> Request:
     from backfill_assets.ledger.backfills import Request
 
     if start and not end:
         raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
     if start and end and start > end:
         raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
-    if wrong := [each for each in where if "=" not in each]:
-        raise UsageError(f"--where {wrong[0]} has no value. Write it as region=emea.")
-    pairs = tuple(
-        (name.strip(), value.strip().strip("'")) for name, _, value in (each.partition("=") for each in where)
-    )
-    return Request(days=frozenset(span(start, end) if start and end else ()), by=by or _login(), where=pairs, **options)
+    return Request(days=frozenset(span(start, end) if start and end else ()), by=by or _login(), **options)
 
 
 def _login() -> str:
@@ -171,21 +163,6 @@ def _login() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "unknown"
-
-
-def _plan_to_json(plan: Plan) -> dict[str, Any]:
-    from backfill_assets.release.outcome import days_to_json
-
-    tables = {
-        table: {
-            "days": days_to_json(each.days),
-            "reasons": {why: days_to_json(days) for why, days in each.reasons.items()},
-            "reused": days_to_json(each.reused),
-            "rows": each.rows,
-        }
-        for table, each in plan.tables.items()
-    }
-    return vars(plan) | {"release": plan.release or None, "tables": tables}
 
 
 def _show_plan(plan: Plan) -> None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import json
-import math
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from decimal import Decimal
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -18,10 +14,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from backfill_assets.cli.history import recorder
+from backfill_assets.cli.output import progress_bar, to_json
 
 if TYPE_CHECKING:
     from backfill_assets.release.outcome import Outcome
-    from backfill_assets.workspace import Progress, Workspace
+    from backfill_assets.workspace import Workspace
 
 
 class Day(click.ParamType[date]):
@@ -32,6 +29,16 @@ class Day(click.ParamType[date]):
             return value if isinstance(value, date) else date.fromisoformat(value)
         except ValueError:
             self.fail(f"{value!r} is not a date. Write it as 2025-01-31.", param, ctx)
+
+
+class Condition(click.ParamType[tuple[str, str]]):
+    name = "column=value"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
+        column, is_set, wanted = value.partition("=")
+        if not is_set:
+            self.fail(f"{value} has no value. Write it as region=emea.", param, ctx)
+        return column.strip(), wanted.strip().strip("'")
 
 
 @dataclass
@@ -46,7 +53,7 @@ class Session:
         from backfill_assets.release import targets
         from backfill_assets.workspace import Workspace
 
-        with Workspace.open(self.project, self.today) as ws, _progress_bar() as progress:
+        with Workspace.open(self.project, self.today) as ws, progress_bar() as progress:
             ws.progress = progress
             if catch_up:
                 targets.catch_up(ws)  # in case the last command died between the ledger and the readers
@@ -89,39 +96,3 @@ def acts(*, held_is_done: bool = False) -> Callable[[Callable[..., Outcome]], Ca
         return command
 
     return decorate
-
-
-def to_json(value: object) -> str:
-    """JSON in which a decimal keeps all its digits."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(to_json, value)) + "]"
-    if isinstance(value, Decimal | float) and not math.isfinite(value):
-        return json.dumps(str(value))
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    return json.dumps(value, default=lambda other: other.isoformat() if hasattr(other, "isoformat") else str(other))
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal while a task lasts, and nothing when piped."""
-    if not sys.stderr.isatty():
-        yield lambda task, done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    row = bar.add_task("")
-
-    def update(task: str, done: int, total: int) -> None:
-        bar.update(row, description=task, completed=done, total=total)
-        (bar.start if done < total else bar.stop)()
-
-    try:
-        yield update
-    finally:
-        bar.stop()

@@ -25,7 +25,7 @@ def record(ws: Workspace, command: str, outcome: Outcome, started: float | None 
     with open_instance(ws.project.root, ws.settings.dagster.postgres_url_env, ws.settings) as instance:
         return add_finished_run(
             instance,
-            layout.name(f"cli_{command.replace('-', '_')}"),
+            layout.name(f"cli_{command}"),
             Mirror(ws, layout, instance).events(outcome),
             message=summary(layout, outcome),
             succeeded=went_well(outcome, command),

@@ -80,7 +80,7 @@ def _workers(project: Settings) -> dict[str, Any]:
     if not (variable := project.team.broker_url_env):
         return {}
     require("dagster_celery", "team")
-    chunks, broker = project.team.backfill_runs, {"env": variable}
+    chunks, broker = project.team.backfill_slots, {"env": variable}
     queues = {"default_queue": queue_name(project, "daily"), "backfill_queue": queue_name(project, "backfills")}
     limits = {"max_concurrent_runs": chunks + 2, "tag_concurrency_limits": [{"key": BACKFILL_TAG, "limit": chunks}]}
     timeouts = {"start_timeout_seconds": 600, "cancel_timeout_seconds": 60}

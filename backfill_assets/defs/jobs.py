@@ -17,7 +17,7 @@ _ONCE = {"dagster/max_retries": "0"}
 """A decision whose run died may have been recorded, and a second rollback would undo the first."""
 
 _BACKFILL = "The backfill's id, such as b7. The `gate` check of `release` names the one that waits."
-_DELIVERY = "The batch's number, or the path that the file was delivered at."
+_BATCH = "The batch's number, or the path that the file was delivered at."
 _REASON = "Why, for the audit log."
 _SUBJECT = "A metric's name, or a table's, such as mart.orders."
 
@@ -127,31 +127,31 @@ class Close(Signed):
 class Retract(Signed):
     """Take a bad delivery's rows out, through the gate like any other change. Its bytes are kept."""
 
-    delivery: str = Field(description=_DELIVERY)
+    batch: str = Field(description=_BATCH)
     reason: str = Field(description=_REASON)
 
     def take(self, ws: Workspace) -> Outcome:
-        return recovery.retract(ws, self.delivery, self.by, self.reason)
+        return recovery.retract(ws, self.batch, self.by, self.reason)
 
 
 class Readmit(Signed):
     """Make pending again what a rejection, a rollback or a retraction declined."""
 
-    what: str = Field(description="The id of the rejected backfill or the rollback, or a delivery's number or path.")
+    subject: str = Field(description="The id of the rejected backfill or the rollback, or a batch's number or path.")
     reason: str | None = Field(None, description=_REASON)
 
     def take(self, ws: Workspace) -> Outcome:
-        return recovery.readmit(ws, self.what, self.by, self.reason)
+        return recovery.readmit(ws, self.subject, self.by, self.reason)
 
 
 class Reassert(Signed):
     """Declare an earlier delivery the freshest word on its rows, to undo a later one."""
 
-    delivery: str = Field(description=_DELIVERY)
+    batch: str = Field(description=_BATCH)
     reason: str = Field(description=_REASON)
 
     def take(self, ws: Workspace) -> Outcome:
-        return recovery.reassert(ws, self.delivery, self.by, self.reason)
+        return recovery.reassert(ws, self.batch, self.by, self.reason)
 
 
 def decision_jobs(layout: Layout) -> list[dg.JobDefinition]:

@@ -65,7 +65,7 @@ class Layout:
         return [table for table in self.tables if table not in read]
 
     def built_in_checks(self, table: str) -> list[str]:
-        return built_in(self.project, self.tables[table])
+        return built_in(self.project.table(self.tables[table]), self.tables[table])
 
     def declared_checks(self, table: str) -> list[str]:
         return [name for name, each in self.settings.checks.items() if self.series.get(each.table, each.table) == table]

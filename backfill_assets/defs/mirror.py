@@ -12,6 +12,7 @@ from backfill_assets.days import WHOLE
 from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
+from backfill_assets.explain.document import escaped
 from backfill_assets.explain.summary import markdown
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
@@ -68,7 +69,7 @@ class Mirror:
             GATE,
             passed=backfill.state not in {"held", "failed"} and not problems,
             severity=_severity(backfill.state == "failed" or bool(problems)),
-            description=wording.as_text(" ".join(said)),
+            description=escaped(" ".join(said)),
             metadata={"backfill": backfill.id},
         )
 
@@ -77,7 +78,7 @@ class Mirror:
 
     def _report(self, backfill: Backfill) -> str:
         """It goes in an event's description, which the UI shows without a click."""
-        is_routine = backfill.kind in {"incremental", "coverage"} and backfill.state == "published"
+        is_routine = backfill.kind in {"daily", "coverage"} and backfill.state == "published"
         return markdown(self.ws, backfill, chart=not is_routine)
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
@@ -215,7 +216,7 @@ def _evaluation(
         passed=not wrong,
         metadata=metadata,
         severity=_severity(not wrong or any(each.status == "fail" for each in wrong)),
-        description=wording.as_text(" ".join(map(wording.reason, told))) if told else None,
+        description=escaped(" ".join(map(wording.reason, told))) if told else None,
         partition=partition(day),
     )
 

@@ -1,10 +1,10 @@
 """How an outcome reads in Dagster."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backfill_assets.defs.layout import Layout
+from backfill_assets.explain.document import Table, markdown
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.release.outcome import Outcome
@@ -43,11 +43,8 @@ def reason(finding: Finding) -> str:
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
-    if not rows:
-        return ""
-    columns = list(rows[0])
-    body = (_row(row.get(column) for column in columns) for row in rows)
-    return "\n".join([_row(columns), "|---" * len(columns) + "|", *body])
+    cells = [["null" if value is None else str(value) for value in row.values()] for row in rows]
+    return markdown([Table(list(rows[0]), cells)])
 
 
 def _next(layout: Layout, backfill: Backfill) -> str:
@@ -59,12 +56,3 @@ def _next(layout: Layout, backfill: Backfill) -> str:
     if backfill.state == "failed":
         return f"Correct the cause, then launch the job {resume} or {reject} with backfill: {backfill.id}."
     return backfill.note or ""
-
-
-def _row(cells: Iterable[object]) -> str:
-    return f"| {' | '.join(as_text('null' if cell is None else str(cell)) for cell in cells)} |"
-
-
-def as_text(text: str) -> str:
-    """People's words and data, shown as they are and never as markup."""
-    return re.sub(r"[\\`*\[\]<>|#~&$]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -129,7 +129,7 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
     """The approvals and waivers that cleared something."""
     found = []
     for event in events.log(ledger, ["approved", "waived"], backfill.number):
-        cleared = [each for each in backfill.findings if each.cleared_by and each.key in event.data["signs"]]
+        cleared = [each for each in backfill.findings if each.cleared_by and each.is_among(event.data["signs"])]
         if cleared:
             owners = sorted({each.owner for each in cleared if each.owner})
             found.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))

@@ -77,7 +77,7 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
         "where": dict(comparison.where),
         "complete": comparison.is_whole,
         "logic": [rewrite_to_json(each) for each in causes.rewrites(comparison)],
-        "files": [delivery_to_json(each) for each in causes.deliveries(comparison)],
+        "batches": [delivery_to_json(each) for each in causes.deliveries(comparison)],
         "metrics": {
             each.name: {
                 "grain": each.metric.grain,

@@ -116,28 +116,28 @@ def _markdown(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         match block:
             case Heading(text, level):
-                yield f"{'#' * level} {_escaped(text)}"
+                yield f"{'#' * level} {escaped(text)}"
             case Text(text, True):
                 parts = " ".join(text.split()).split("`")
                 yield "".join(f"`{part}`" if n % 2 else _inline(part) for n, part in enumerate(parts))
             case Text(text) | Aside(text):
-                yield _escaped(text)
+                yield escaped(text)
             case Facts(pairs):
-                yield "\n".join(f"- **{_escaped(label)}:** {_escaped(value)}" for label, value in pairs)
+                yield "\n".join(f"- **{escaped(label)}:** {escaped(value)}" for label, value in pairs)
             case Table(header, rows) if rows:
                 rule = ["---:" if n in block.numeric else "---" for n in range(len(header))]
-                lines = [[*map(_escaped, header)], rule, *([*map(_escaped, row)] for row in rows)]
+                lines = [[*map(escaped, header)], rule, *([*map(escaped, row)] for row in rows)]
                 yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
             case Code(text, language):
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
                 yield f"{fence}{language}\n{printable(text)}\n{fence}"
             case Chart(description):
-                yield f"![{_escaped(description)}]({block.uri})"
+                yield f"![{escaped(description)}]({block.uri})"
             case Callout(_, title, text, inner):
-                yield f"**{_escaped(title)}** {_escaped(text)}".rstrip()
+                yield f"**{escaped(title)}** {escaped(text)}".rstrip()
                 yield from _markdown(inner)
             case Fold(title, inner):
-                yield f"#### {_escaped(title)}"
+                yield f"#### {escaped(title)}"
                 yield from _markdown(inner)
 
 
@@ -146,7 +146,7 @@ def _inline(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|#~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """One line that Markdown shows as it is, even at the start of a paragraph."""
     line = _inline(" ".join(text.split()))
     return re.sub(r"^(\d*)([.)](?= |$)|(?<!\d)[-+](?=[ -]|$))", r"\1\\\2", line)

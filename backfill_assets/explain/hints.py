@@ -56,7 +56,8 @@ def _identity(comparison: Comparison, table: str) -> Sequence[str]:
     """What should identify a row: its declared key, or else that of a source whose key columns it still has."""
     columns = views.columns(comparison.new.versions(table)).keys()
     graph = comparison.new.graph
-    sources = (each for each in comparison.new.upstream(table) if not graph.logic(each).is_dimension)
+    upstream = map(graph.logic, comparison.new.upstream(table))
+    sources = (each.table for each in upstream if each.is_partitioned and not each.is_dimension)  # not lookups
     keys = (key_of(comparison, each) for each in (table, *sources))
     return next((key for key in keys if key and set(key) <= columns), ())
 

@@ -75,7 +75,7 @@ class Movement:
     @property
     def is_redefined(self) -> bool:
         """Whether the formula was edited, or now reads another table."""
-        return self.before is not None and _formula(self.before) != _formula(self.metric)
+        return self.before is not None and self.before.formula != self.metric.formula
 
     @cached_property
     def changed(self) -> list[date]:
@@ -230,7 +230,3 @@ def _before(comparison: Comparison, name: str, metric: Metric) -> Metric | None:
     stem = name.removesuffix(metric.model.removeprefix(origin))
     earlier = old.metrics.get(stem + table.removeprefix(origin), metric.model_copy(update={"model": table}))
     return earlier if old.can_compute(earlier) else None
-
-
-def _formula(metric: Metric) -> tuple[object, ...]:
-    return metric.model, metric.value, metric.filter

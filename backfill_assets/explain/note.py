@@ -14,14 +14,14 @@ from backfill_assets.ledger import events
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.project.periods import Period
 
-Kind = Literal["coverage", "correction", "definition", "reversal", "no effect"]
+Kind = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
 
 
 def kind(comparison: Comparison, moving: Sequence[Movement]) -> Kind:
     """Judged by what the release does, whatever its request called it."""
     if comparison.backfill and comparison.backfill.kind == "rollback":
-        return "reversal"
+        return "rollback"
     scopes = {each.scope for each in causes.rewrites(comparison)}
     if scopes & {"from a date", "migration"} or any(each.is_redefined for each in moving):
         return "definition"
@@ -37,7 +37,7 @@ def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
         "coverage": f"Newly reported: {names}",
         "correction": f"Restatement of {names}",
         "definition": f"New definition of {names}",
-        "reversal": f"Reversal of changes to {names}",
+        "rollback": f"Reversal of changes to {names}",
         "no effect": "No reported figure changes",
     }[which]
 
@@ -92,7 +92,7 @@ def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> It
         yield f"We now report {names}{added}, for the first time. No day that was reported before has changed."
     elif which == "correction":
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
-    elif which == "reversal":
+    elif which == "rollback":
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
@@ -176,9 +176,11 @@ def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequen
             sources = words.listed(sorted({each.batch.source.replace("_", " ") for each in own}))
             records = count(sum(each.rows for each in own), "record")
             yield f"We {verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
+            if is_withdrawn:
+                yield "Any earlier records that those had replaced count again."
     is_rewritten = any(each.scope not in {"new table", "removed"} for each in causes.rewrites(comparison))
     if is_rewritten or any(each.is_redefined for each in moving):
-        how = {"correction": "was corrected, for all periods", "reversal": "is again the earlier one"}
+        how = {"correction": "was corrected, for all periods", "rollback": "is again the earlier one"}
         yield f"The calculation {how.get(which, 'changed')}."
         if not files:
             yield "The underlying records are the same."

@@ -89,7 +89,7 @@ def plan(ws: Workspace, request: Request) -> Plan:
 
 
 def logic_changes(edit: Edit, before: Recipe) -> dict[str, str]:
-    """For each table whose logic an edit changes, which kind of change it is."""
+    """For each table or metric whose logic an edit changes, which kind of change it is."""
     found = {}
     for table, timeline in edit.logic.items() if before.logic else ():
         if not timeline:
@@ -102,7 +102,7 @@ def logic_changes(edit: Edit, before: Recipe) -> dict[str, str]:
             found[table] = f"uses its edited logic from {timeline[-1].since} on; earlier days keep the old"
         else:
             found[table] = "uses its edited logic for all history (a correction)"
-    return found
+    return found | dict.fromkeys(edit.formulas, "uses its edited formula for all history (a correction)")
 
 
 def _table(candidate: Candidate, table: str, request: Request) -> TablePlan:

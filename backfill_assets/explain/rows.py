@@ -253,4 +253,5 @@ def _is_label(name: str) -> bool:
 
 
 def _exact(value: Decimal | float | None) -> Decimal | None:
+    """A sum of differences between floats keeps fewer sound digits than a figure does."""
     return None if value is None else Decimal(f"{value:.10g}" if isinstance(value, float) else value)

@@ -12,10 +12,10 @@ from backfill_assets.landing.scan import arrivals
 from backfill_assets.ledger import backfills, batches
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Event, Rules
-from backfill_assets.ledger.recipes import Recipe, logic_key
+from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
 from backfill_assets.ledger.releases import Summary
 from backfill_assets.plan.edits import backlog
-from backfill_assets.plan.logic_edits import edited
+from backfill_assets.plan.logic_edits import edited, edited_formulas
 from backfill_assets.release import targets
 from backfill_assets.release.advance import current
 from backfill_assets.workspace import Workspace
@@ -40,6 +40,14 @@ class Declined:
     decision: Event | None
     """None for rows that repeat declined ones."""
 
+    @property
+    def why(self) -> str:
+        if (event := self.decision) is None:
+            return "they repeat declined rows"
+        undo = self.what.batches[0] if isinstance(self.what, Rows) and not event.backfill else f"b{event.backfill}"
+        note = f" ({event.note})" if event.note else ""
+        return f"{event.action} by {event.by}{note}. To undo: backfill readmit {undo} --by NAME"
+
 
 @dataclass
 class Status:
@@ -58,7 +66,7 @@ class Status:
     declined: list[Declined] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     edits: list[str] = field(default_factory=list)
-    """Tables whose files differ from their published logic."""
+    """Tables and metrics whose files differ from their published logic."""
 
 
 def status(ws: Workspace) -> Status:
@@ -74,11 +82,13 @@ def status(ws: Workspace) -> Status:
         targets.behind(ws),
     )
     changes = edited(ws, recipe)
-    for table, timeline in changes.items() if live.number else ():
-        if decision := rules.logic.get(logic_key(table, timeline)):
-            found.declined.append(Declined(f"the edit to {table}", decision))
+    keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
+    keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(ws, recipe).items()}
+    for name, key in keys.items() if live.number else ():
+        if decision := rules.logic.get(key):
+            found.declined.append(Declined(f"the edit to {name}", decision))
         else:
-            found.edits.append(table)
+            found.edits.append(name)
     sources = catalogs(ws, Recipe(logic={table: line for table, line in {**changes, **recipe.logic}.items() if line}))
     for source in sources.values():
         _add_source(ws, found, source, recipe, rules)
@@ -113,9 +123,9 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         for owner in backfill.waits_for
     ]
     steps += dict.fromkeys(each.lasts_until for each in backfill.blocking if each.lasts_until)
-    return (
-        f"It waits for {' and '.join(f'`{step}`' for step in steps)}; or drop it with `backfill reject {id} --by NAME`."
-    )
+    waits = " and ".join(f"`{step}`" for step in steps)
+    review = f"Review it with `backfill report {id}`. " if backfill.change else ""
+    return f"{review}It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
 
 
 def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Rules) -> None:

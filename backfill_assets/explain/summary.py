@@ -24,7 +24,7 @@ def markdown(ws: Workspace, backfill: Backfill, *, chart: bool = True) -> str:
         sections.request(ws, backfill),
         sections.changed_tables(comparison),
     ]
-    if backfill.change and not ws.is_scratch:
+    if backfill.change and backfill.state != "held" and not ws.is_scratch:
         blocks.append(Text(f"The whole report: `backfill report {backfill.id}`", has_commands=True))
     return document.markdown(blocks)
 

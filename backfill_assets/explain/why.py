@@ -89,7 +89,7 @@ def story(
     routine = {
         each["release"]
         for each in backfills.headlines(ws.ledger)
-        if each["kind"] == "incremental" and not each["approved_by"]
+        if each["kind"] == "daily" and not each["approved_by"]
     }
     touching = [new for old, new in pairwise([Summary(), *summaries]) if _touches(old, new, name, chosen)]
     foldable = set() if every else routine.intersection(each.number for each in touching[1:-RECENT]) - {release}
@@ -268,14 +268,14 @@ def _to_json(revision: Revision) -> dict[str, Any]:
         "releases": [each.number for each in revision.releases],
         "published_at": last and last.published_at,
         "backfill": backfill and backfill.id,
-        "kind": backfill.kind if backfill else "incremental",
+        "kind": backfill.kind if backfill else "daily",
         "by": backfill and backfill.request.by,
         "reason": backfill and backfill.request.reason,
         "approved_by": revision.approved_by,
         **{name: amounts[name] for name in ("before", "after", "change", "data", "logic")},
         "first_diverging_day": revision.first_day,
         "segments": [diff.shift_to_json(movement, each) for each in movement.shifts if each.segment and each.moved],
-        "files": [diff.delivery_to_json(each) for each in causes.deliveries_behind(movement)],
+        "batches": [diff.delivery_to_json(each) for each in causes.deliveries_behind(movement)],
         "logic_changes": [diff.rewrite_to_json(each) for each in revision.rewrites],
         "hints": [vars(each) for each in hints_for(movement)] if revision.is_detailed else None,
     }

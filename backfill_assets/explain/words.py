@@ -31,7 +31,7 @@ def segment(values: Segment) -> str:
 
 
 def moment(ws: Workspace, iso: str) -> str:
-    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M %Z")
+    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:

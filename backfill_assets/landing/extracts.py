@@ -1,7 +1,7 @@
 """The days that an extract covers, and which extract is the truth for a day."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import date
 
 from backfill_assets import sql
@@ -22,12 +22,17 @@ def scope_sql(reading: Reading) -> str:
 
 
 def cover(
-    reading: Reading, batch: Batch, slices: Sequence[Slice], replaced: Iterable[Slice], start: date
+    reading: Reading, batch: Batch, slices: Sequence[Slice], replaced: Iterable[Slice], start: date, earlier: Set[date]
 ) -> list[Slice]:
     """A batch's slices, with an empty one for each other day on which it has something to say.
 
-    `replaced` are the slices of the earlier bytes at its path.
+    `replaced` are the slices of the earlier bytes at its path. Before `start` it speaks only of the `earlier` days
+    that other batches have rows for, which matter once `start` is moved.
     """
+
+    def between(first: date, last: date) -> list[date]:
+        return [*span(max(first, start), last), *(day for day in earlier if first <= day <= last)]
+
     scopes = sorted({scope for each in slices for scope in each.scopes} or _scope_from_path(reading, batch))
     filled = {each.day for each in slices}
     empty: dict[date, Cover] = {each.day: "withdrawn" for each in replaced} if "date" in batch.facts else {}
@@ -39,10 +44,10 @@ def cover(
                 f"{batch.path}: it covers {declared[0]} to {declared[1]}, but has rows dated {describe(outside)}. "
                 "Correct those rows or the file's name, or change the source's `covers`."
             )
-        empty |= dict.fromkeys(span(max(declared[0], start), declared[1]), "declared")
+        empty |= dict.fromkeys(between(*declared), "declared")
     elif filled and reading.kind == "extracts":
         last = min(max(filled), date.fromisoformat(batch.landed_on))
-        empty |= dict.fromkeys(span(max(min(filled), start), last), "inferred")
+        empty |= dict.fromkeys(between(min(filled), last), "inferred")
     blanks = [Slice(slice_id(day, batch.id), 0, cover=why) for day, why in empty.items() if day not in filled]
     return sorted(each._replace(scopes=scopes) for each in (*slices, *blanks))
 

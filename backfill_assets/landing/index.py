@@ -102,12 +102,14 @@ def _index(
     found: dict[int, Contents] = {}
     at_path = {known[id].path: each.slices for id, each in earlier.items() if id in known and not each.refusal}
     quarantined = _quarantine(ws, logic)
+    start, others = ws.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
+    early = {one.day for each in others if reading.replaces for one in each if one.rows and one.day < start}
     for batch in group:
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
             try:
                 own = at_path[batch.path] = extracts.cover(
-                    reading, batch, own, at_path.get(batch.path, ()), ws.settings.start
+                    reading, batch, own, at_path.get(batch.path, ()), start, early
                 )
             except extracts.OutOfRange as error:
                 refused[batch.id] = str(error)

@@ -207,7 +207,7 @@ def keep(
             if first:
                 notes.append(
                     f"{arrival.path} repeats batch {first.id} byte for byte, and changes nothing. "
-                    f"If it is meant to undo a later delivery: backfill reassert {first.id}"
+                    f"If it is meant to undo a later delivery: backfill reassert {first.id} --by NAME --reason TEXT"
                 )
     ws.store.keep(list(written), list(written.values()))
     with ws.ledger.write() as transaction:

@@ -16,7 +16,7 @@ from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import DaySet, Edit, Record
 from backfill_assets.ledger.releases import Change
 
-Kind = Literal["incremental", "coverage", "correction", "migration", "retraction", "rollback"]
+Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback"]
 State = Literal["building", "held", "failed", "published", "unchanged", "rejected", "superseded", "preview"]
 OPEN: tuple[State, ...] = ("building", "held", "failed")
 
@@ -41,8 +41,8 @@ class Request(Record):
     trial: bool = False
 
     @property
-    def is_incremental(self) -> bool:
-        return self.kind == "incremental" or not (self.days or self.kind or self.from_date or self.is_preview)
+    def is_daily(self) -> bool:
+        return self.kind == "daily" or not (self.days or self.kind or self.from_date or self.is_preview)
 
     @property
     def is_preview(self) -> bool:
@@ -104,6 +104,8 @@ def save(transaction: Transaction, backfill: Backfill) -> Backfill:
 
 
 def get(ledger: Ledger, id: str | int) -> Backfill:
+    if isinstance(id, str) and id.isdecimal():  # elsewhere a bare number is a release or a batch
+        raise UsageError(f"A backfill's id starts with b, and {id} does not. `backfill status` lists those that wait.")
     number = re.fullmatch(r"[bB]?(\d{1,9})", str(id))
     if number and (found := _where(ledger, schema.backfills.c.id == int(number[1]))):
         return found[0]
@@ -135,7 +137,8 @@ def headlines(ledger: Ledger) -> list[dict[str, Any]]:
     table = schema.backfills
     rows = ledger.read(sa.select(table.c.id, table.c.state, table.c.launch, table.c.headline).order_by(table.c.id))
     return [
-        {"backfill": f"b{id}", "state": state, "launch": launch, **json.loads(text)} for id, state, launch, text in rows
+        {"backfill": f"b{id}", "status": state, "launch": launch, **json.loads(text)}
+        for id, state, launch, text in rows
     ]
 
 

@@ -58,6 +58,11 @@ class Slice(NamedTuple):
         return day_of(self.id)
 
     @property
+    def content(self) -> tuple[object, ...]:
+        """Equal for two slices of a source that say the same of the same day."""
+        return self.id >> 32, self.digest, self.cover, *self.scopes
+
+    @property
     def batch(self) -> int:
         return batch_of(self.id)
 

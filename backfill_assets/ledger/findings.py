@@ -1,7 +1,9 @@
 """Findings: what every check, contract and rule returns."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from backfill_assets.days import runs
 from backfill_assets.ledger.recipes import DaySet, Record
 
 Status = Literal["pass", "warn", "hold", "fail"]
@@ -30,6 +32,20 @@ class Finding(Record):
         """What a signature is given for."""
         return ":".join(part for part in (self.check, self.metric or self.table, self.owner) if part)
 
+    def is_among(self, signs: Mapping[str, Sequence[Sequence[str]]]) -> bool:
+        """Whether a signature covers it. A closing or a failure binds to its days; other holds grow as days settle."""
+        if self.key not in signs or (self.status == "hold" and self.check != "closed"):
+            return self.key in signs
+        return all(any(first <= str(day) <= last for first, last in signs[self.key]) for day in self.days)
+
     @property
     def blocks(self) -> bool:
         return self.status in {"hold", "fail"} and self.cleared_by is None
+
+
+def signature(findings: Iterable[Finding]) -> dict[str, list[tuple[str, str]]]:
+    """What signing these findings records: each one's key, with its runs of days."""
+    signs: dict[str, list[tuple[str, str]]] = {}
+    for each in findings:
+        signs.setdefault(each.key, []).extend((str(first), str(last)) for first, last in runs(each.days))
+    return signs

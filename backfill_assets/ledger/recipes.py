@@ -8,7 +8,8 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
 from backfill_assets.days import runs, union
-from backfill_assets.project.logic import Logic
+from backfill_assets.project.contracts import Formula
+from backfill_assets.project.logic import Logic, digest
 
 
 def _from_runs(value: Any) -> Any:
@@ -54,6 +55,7 @@ class Recipe:
     logic: Mapping[str, Timeline] = field(default_factory=dict)
     series: Mapping[str, str] = field(default_factory=dict)
     """For each migrated table of the project, the table that now carries its logic."""
+    formulas: Mapping[str, Formula] = field(default_factory=dict)
 
 
 class Edit(Record):
@@ -70,9 +72,10 @@ class Edit(Record):
     replaces: dict[str, list[str]] = {}
     """The stamp of each timeline that `logic` was drafted against."""
     series: dict[str, str] = {}
+    formulas: dict[str, Formula] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.days or self.admit or self.retract or self.logic)
+        return bool(self.days or self.admit or self.retract or self.logic or self.formulas)
 
     def __or__(self, other: "Edit") -> "Edit":
         return self.but(
@@ -83,6 +86,7 @@ class Edit(Record):
             logic=self.logic | other.logic,
             replaces=self.replaces | other.replaces,
             series=self.series | other.series,
+            formulas=self.formulas | other.formulas,
         )
 
     def __sub__(self, other: "Edit") -> "Edit":
@@ -93,6 +97,7 @@ class Edit(Record):
             admit=self.admit - other.admit,
             retract=self.retract - other.retract,
             logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
+            formulas={name: each for name, each in self.formulas.items() if other.formulas.get(name) != each},
         )
 
     def __and__(self, other: "Edit") -> "Edit":
@@ -112,9 +117,27 @@ class Edit(Record):
             self.admit,
             self.retract,
             frozenset((table, *stamp(each)) for table, each in self.logic.items()),
+            frozenset(self.formulas.items()),
         )
 
 
 def logic_key(table: str, timeline: Timeline) -> str:
-    """The name under which a change of logic is declined."""
-    return f"{table}@{timeline[-1].logic.version if timeline else 'removed'}"
+    """The name of a change of logic. Only a change for all history is ever declined: a dated one is asked for."""
+    return f"{table}@{'+'.join(logic.version for _, logic in timeline) or 'removed'}"
+
+
+def formula_key(name: str, formula: Formula) -> str:
+    return f"{name}@{digest(*formula)}"
+
+
+def keys_to_decline(kept: Recipe, logic: Mapping[str, Timeline], formulas: Mapping[str, Formula]) -> list[str]:
+    """What the project's files would offer again, on a recipe that did without these changes."""
+    keys = [formula_key(name, each) for name, each in formulas.items() if kept.formulas.get(name, each) != each]
+    for table, timeline in logic.items():
+        if not timeline:
+            keys.append(logic_key(table, ()))
+            continue
+        again = timeline[-1].logic.as_written().in_series(dict(kept.series))
+        if again.table not in kept.logic or kept.logic[again.table][-1].logic.version != again.version:
+            keys.append(logic_key(again.table, (Entry(date.min, again),)))
+    return keys

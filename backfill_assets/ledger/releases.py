@@ -15,7 +15,7 @@ from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import Ledger, Transaction, now
 from backfill_assets.ledger.recipes import DaySet, Entry, Recipe, Record
 from backfill_assets.ledger.versions import Tables, Version
-from backfill_assets.project.contracts import Metric
+from backfill_assets.project.contracts import Formula, Metric
 from backfill_assets.project.logic import Logic
 
 Entries = Mapping[tuple[str, str], str | None]
@@ -30,18 +30,24 @@ class Outline(Record):
     withheld: DaySet = frozenset()
     logic: dict[str, list[tuple[date, str]]] = {}
     series: dict[str, str] = {}
+    formulas: dict[str, Formula] = {}
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Outline":
         logic = {table: [(since, each.version) for since, each in line] for table, line in recipe.logic.items()}
         return cls(
-            start=recipe.start, days=recipe.days, withheld=recipe.withheld, logic=logic, series=dict(recipe.series)
+            start=recipe.start,
+            days=recipe.days,
+            withheld=recipe.withheld,
+            logic=logic,
+            series=dict(recipe.series),
+            formulas=dict(recipe.formulas),
         )
 
     def recipe(self, ledger: Ledger, admitted: frozenset[int]) -> Recipe:
         known = load_logic(ledger, {version for line in self.logic.values() for _, version in line})
         logic = {table: tuple(Entry(since, known[each]) for since, each in line) for table, line in self.logic.items()}
-        return Recipe(self.start, self.days, self.withheld, admitted, logic, self.series)
+        return Recipe(self.start, self.days, self.withheld, admitted, logic, self.series, self.formulas)
 
 
 class Change(Record):
@@ -66,6 +72,8 @@ class Summary(Record):
     outline: Outline = Outline.model_construct()
     metrics: dict[str, Metric] = {}
     """The contracts as they were, by series name."""
+    required: dict[str, dict[str, tuple[str, ...]]] = {}
+    """Each table's `key` and `not_null`. They go on applying to its logic while the project's files have another."""
     changed: dict[str, DaySet] = {}
     revision: str | None = None
     """The project's git revision."""

@@ -59,7 +59,7 @@ class Feed:
 
 
 def snake_case(text: str) -> str:
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", text).replace("ß", "ss")
+    text = re.sub(r"(?<=\w[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", text).replace("ß", "ss")
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return "_".join(re.findall(r"[a-z0-9]+", letters.lower()))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from backfill_assets import sql
 from backfill_assets.days import DAY, count, describe
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.onboarding import feeds, render
+from backfill_assets.onboarding.kinds import Kind
 from backfill_assets.onboarding.profile import Draft, profile
 from backfill_assets.project.document import FILE
 from backfill_assets.project.loader import load
@@ -31,6 +33,8 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
     with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
         for feed in feeds.find(db, files, directory, notes):
             drafts.append(profile(db, _free(feed.name, drafts), feed))
+        if any(draft.day and not _is_lookup(draft) for draft in drafts):
+            drafts = [_undated(draft) if _is_lookup(draft) else draft for draft in drafts]
         dated = [draft for draft in drafts if draft.day]
         starters = {draft.name: render.starter(db, draft) for draft in dated or drafts[:1]}
     if not any(draft.rows for draft in drafts):
@@ -51,6 +55,17 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
         *(_started(source, model) for source, model in starters.items()),
         *notes,
     ]
+
+
+def _is_lookup(draft: Draft) -> bool:
+    """One file with a row for each id, and dates far apart: when each meter was installed, or each customer joined."""
+    is_sparse = bool(draft.days) and len(draft.days) * 10 < (draft.days[-1] - draft.days[0]).days
+    return is_sparse and len(draft.feed.files) == 1 and draft.kind.name == "extracts" and "key" in draft.kind.settings
+
+
+def _undated(draft: Draft) -> Draft:
+    why = "it looks like a lookup table for the other sources, so the newest file is the whole table"
+    return replace(draft, kind=Kind("extracts", why, {"key": draft.kind.settings["key"]}), days=[], strays=[])
 
 
 def _free(name: str, drafts: Sequence[Draft]) -> str:

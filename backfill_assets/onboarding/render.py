@@ -94,7 +94,7 @@ def _source(draft: Draft, directory: Path) -> Iterator[str]:
     yield f"  {_scalar(draft.name)}:"
     yield from wrap(f"Guessed: {draft.kind.why}.", 110, initial_indent="    # ", subsequent_indent="    # ")
     yield f"    kind: {draft.kind.name}"
-    yield f"    path: {_scalar(draft.feed.pattern.removeprefix(directory.as_posix() + '/'))}"
+    yield f"    path: {_scalar(_relative(draft.feed.pattern, directory))}"
     for setting, value in draft.kind.settings.items():
         yield f"    {setting}: {_value(value)}"
     if draft.habits.shown or draft.habits.open:
@@ -106,6 +106,14 @@ def _source(draft: Draft, directory: Path) -> Iterator[str]:
     yield "    columns:  # headers match whatever their case, spaces or underscores"
     for guess in draft.guesses:
         yield f"      {_scalar(guess.name)}: {_column(guess)}" + (f"  # {guess.remark}" if guess.remark else "")
+
+
+def _relative(pattern: str, directory: Path) -> str:
+    """Files in the project or beside it are named from there, so that the two can be moved or committed together."""
+    for folder, way in ((directory, ""), (directory.parent, "../")):
+        if pattern.startswith(f"{folder}/"):
+            return way + pattern.removeprefix(f"{folder}/")
+    return pattern
 
 
 def _column(guess: Guess) -> str:

@@ -99,12 +99,12 @@ def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, change
         starts.add(day)
         while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
             starts.add(day)
-    seen = {(id >> 32, source.slices[id].digest) for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
+    seen = {source.slices[id].content for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
     found = {
         each.id
         for slices in source.by_day(edit.admit, graph.first, starts).values()
         for each in slices
-        if (each.id >> 32, each.digest) not in seen or source.batches[batch_of(each.id)].reasserts
+        if each.content not in seen or source.batches[batch_of(each.id)].reasserts
     }
     on_them = (
         each.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for each in slices

@@ -11,7 +11,7 @@ from backfill_assets.ledger import releases
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.batches import batch_of, day_of
 from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit, Recipe, logic_key, stamp
+from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, logic_key, stamp
 from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.logic_edits import draft_logic, drop_orphans
 from backfill_assets.workspace import Workspace
@@ -34,7 +34,7 @@ def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Bac
     declined = {id for id in waiting if rules.declines(id)} if rules.slices or rules.batches else set()
     if declined:
         # What was declined stays so when it is delivered again, as it is whenever a file is sent whole.
-        content = {id: (id >> 32, each.digest) for id, each in source.slices.items() if each.rows}
+        content = {id: each.content for id, each in source.slices.items() if each.rows}
         unwanted = {content.get(id) for id in declined} - {content.get(id) for id in recipe.admitted} - {None}
         declined |= {id for id in waiting if content.get(id) in unwanted and not source.batches[batch_of(id)].reasserts}
     for id in waiting:
@@ -63,6 +63,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
         logic=logic.timelines,
         replaces={table: stamp(recipe.logic.get(table, ())) for table in logic.timelines},
         series=logic.series,
+        formulas=logic.formulas,
     )
     after = apply(ws, recipe, edit, rules)
     days = _with_windows(after, recipe, edit, asked, ws.last_day) if request.days else set(asked)
@@ -86,7 +87,20 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             "Release it with `backfill run --kind correction`."
         )
     if logic.declined:
-        notes.append(f"The edit to {', '.join(logic.declined)} was declined, so it is left out. See `backfill status`.")
+        notes.append(
+            f"The edit to {', '.join(logic.declined)} was declined, so it is left out. Undo it in the project's files, "
+            "or a later edit there will bring it along. See `backfill status`."
+        )
+    if logic.blocked:
+        notes.append(
+            f"The change to {', '.join(logic.blocked)} is left out, since a table would lack one of its inputs. "
+            "If that table is an older series, list it under `retired` in backfill.yaml."
+        )
+    if beyond := {day for day in recipe.days if not ws.settings.start <= day <= (ws.settings.end or date.max)}:
+        notes.append(
+            f"Published days stay when `start` or `end` moves past them: {describe(beyond)}. "
+            "To begin again without them, move .backfill and warehouse.duckdb away."
+        )
     if declined and request.days:
         notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
     return edit.but(days=frozenset(new), admit=frozenset(admit)), notes
@@ -105,6 +119,11 @@ def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
         admit=frozenset(id for id in edit.admit - recipe.admitted if not rules.declines(id)),
         retract=edit.retract & recipe.admitted,
         logic=logic,
+        formulas={
+            name: formula
+            for name, formula in edit.formulas.items()
+            if recipe.formulas.get(name) != formula and formula_key(name, formula) not in rules.logic
+        },
     )
 
 
@@ -121,6 +140,8 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
             old, new = catalog(ws, recipe.logic[table][-1].logic), catalog(ws, timeline[-1].logic)
             admitted |= {id for id in _carried_over(old, new, recipe) if not rules.declines(id)}
     days = recipe.days | edit.days
+    models = {timeline[-1].logic.declared_as for timeline in logic.values()}
+    formulas = {name: each for name, each in {**recipe.formulas, **edit.formulas}.items() if each.model in models}
     return replace(
         recipe,
         start=min(recipe.start, edit.start),
@@ -129,6 +150,7 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
         admitted=frozenset((admitted | edit.admit) - edit.retract),
         logic=logic,
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
+        formulas={name: formulas.get(name, metric.formula) for name, metric in ws.settings.metrics.items()},
     )
 
 

@@ -7,8 +7,9 @@ from backfill_assets.errors import UsageError
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Entry, Recipe, Timeline, logic_key
+from backfill_assets.ledger.recipes import Entry, Recipe, Timeline, formula_key, logic_key
 from backfill_assets.plan.graph import Graph
+from backfill_assets.project.contracts import Formula
 from backfill_assets.project.logic import Logic
 from backfill_assets.workspace import Workspace
 
@@ -17,9 +18,12 @@ from backfill_assets.workspace import Workspace
 class LogicEdit:
     timelines: dict[str, Timeline] = field(default_factory=dict)
     series: dict[str, str] = field(default_factory=dict)
+    formulas: dict[str, Formula] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
-    """Edited tables that this request leaves as they are published."""
+    """Edited tables and metrics that this request leaves as they are published."""
     declined: list[str] = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
+    """Those that cannot change without the others."""
 
 
 def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
@@ -32,22 +36,41 @@ def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
         for table, logic in wanted.items()
         if table not in recipe.logic or recipe.logic[table][-1].logic.version != logic.version
     }
+    retired = Graph(recipe).downstream(ws.settings.retired)
     for table, timeline in recipe.logic.items():
-        # An older series stays, frozen, for as long as the project has its table.
-        if table not in wanted and timeline[-1].logic.declared_as not in ws.project.logic:
+        # An older series stays, with the logic it had, until it is retired or the project drops its table.
+        if table not in wanted and (table in retired or timeline[-1].logic.declared_as not in ws.project.logic):
             found[table] = ()
     return found
 
 
+def edited_formulas(ws: Workspace, recipe: Recipe) -> dict[str, Formula]:
+    formulas = {name: metric.formula for name, metric in ws.settings.metrics.items()}
+    return {name: formula for name, formula in formulas.items() if recipe.formulas.get(name, formula) != formula}
+
+
 def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> LogicEdit:
-    edit = LogicEdit()
-    for table, timeline in edited(ws, recipe).items():
-        if logic_key(table, timeline) in rules.logic:
+    edit, changes = LogicEdit(), edited(ws, recipe)
+    declined = {table for table, timeline in changes.items() if logic_key(table, timeline) in rules.logic}
+    # What was declined for all history may be offered again as a new definition, if it is the only edit.
+    if (request.from_date or request.kind == "migration") and declined == changes.keys():
+        declined = set()
+    for table, timeline in changes.items():
+        # A new model was written against the edits of its inputs, so it waits with them.
+        reads_an_edit = bool(timeline) and not set(timeline[-1].logic.upstream).isdisjoint(edit.waiting)
+        if table in declined:
             edit.declined.append(table)
-        elif request.kind == "retraction" or (request.is_incremental and not _just_starts(ws, recipe, table, timeline)):
+        elif request.is_daily and (reads_an_edit or not _just_starts(ws, recipe, table, timeline)):
             edit.waiting.append(table)
         else:
             edit.timelines[table] = timeline
+    for name, formula in edited_formulas(ws, recipe).items():
+        if formula_key(name, formula) in rules.logic:
+            edit.declined.append(name)
+        elif request.is_daily:
+            edit.waiting.append(name)
+        else:
+            edit.formulas[name] = formula
     changed = [table for table, timeline in edit.timelines.items() if timeline and table in recipe.logic]
     if request.kind == "migration" or request.from_date:
         _require_models(request, recipe, edit, changed)
@@ -57,7 +80,7 @@ def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -
         for table in changed:
             earlier = tuple(entry for entry in recipe.logic[table] if entry.since < request.from_date)
             edit.timelines[table] = (*earlier, Entry(request.from_date, edit.timelines[table][0].logic))
-    edit.waiting += drop_orphans(recipe, edit.timelines)
+    (edit.waiting if request.is_daily else edit.blocked).extend(drop_orphans(recipe, edit.timelines))
     return edit
 
 

@@ -33,7 +33,13 @@ def _identifier(value: str) -> str:
 
 
 def _cron(value: str) -> str:
-    if not re.fullmatch(r"([\d*,/-]+ ){3}[\w*,/-]+ [\w*,/#-]+", value):
+    """Dagster's own parser would take a second to import."""
+    ranges = range(60), range(24), range(1, 32), range(1, 13), range(8)
+    if not re.fullmatch(r"([\d*,/-]+ ){3}[\w*,/-]+ [\w*,/#-]+", value) or any(
+        int(number) not in allowed
+        for field, allowed in zip(value.split(), ranges, strict=True)
+        for number in re.findall(r"(?<![/#\d])\d+", field)
+    ):
         raise ValueError(f"{value!r} is not cron. Write five fields, such as 0 2 * * * for 02:00 each day")
     return value
 

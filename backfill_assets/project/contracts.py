@@ -1,11 +1,19 @@
 """The `metrics`, `calendars` and `checks` blocks: what a candidate is judged by."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from backfill_assets.project.base import Amount, Names, Section
+
+
+class Formula(NamedTuple):
+    """What a metric means. Like a model's code, it changes only by a backfill that a person launches."""
+
+    model: str
+    value: str
+    filter: str | None
 
 
 class Metric(Section):
@@ -31,9 +39,13 @@ class Metric(Section):
     """Shown in Dagster and in reports."""
 
     @property
+    def formula(self) -> Formula:
+        return Formula(self.model, self.value, self.filter)
+
+    @property
     def definition(self) -> tuple[object, ...]:
         """What decides the figures, as opposed to how far they may move."""
-        return self.model, self.value, self.filter, self.grain, self.by
+        return *self.formula, self.grain, self.by
 
 
 class Calendar(Section):

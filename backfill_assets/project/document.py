@@ -1,5 +1,6 @@
 """`backfill.yaml` as a document with line numbers, so that every complaint can point at its line."""
 
+import re
 import typing
 from collections.abc import Sequence
 from pathlib import Path
@@ -89,6 +90,14 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         text = error["msg"].removeprefix("Value error, ")
         return text if text.endswith((".", "?")) else f"{text}."
+    if error["type"] == "union_tag_invalid":
+        kinds = re.findall(r"'(\w+)'", error["ctx"]["expected_tags"])
+        hint = " Keys and required columns are `key` and `not_null` under `models`."
+        return f"{error['ctx']['tag']} is not a kind. {suggest(error['ctx']['tag'], kinds)}" + hint * (
+            error["ctx"]["tag"] in {"not_null", "unique"}
+        )
+    if error["type"] == "union_tag_not_found":
+        return "`kind` is missing. Add it."
     if error["type"] in {"model_type", "dict_type"}:
         return "expected a block of `name: value` lines. Check the indentation."
     given = "" if isinstance(error["input"], dict) else f", not {error['input']!r}"

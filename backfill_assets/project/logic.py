@@ -37,6 +37,7 @@ class Logic(Section):
     """A pandas model's columns and DuckDB types: a frame's own types would vary with the days in it."""
     origin: str | None = None
     """For a series made by a migration: the table that the project calls it."""
+    origin_version: str | None = None
 
     @property
     def source(self) -> str:
@@ -62,6 +63,12 @@ class Logic(Section):
     def upstream(self) -> list[str]:
         return [f"raw.{self.source}"] if self.kind == "staging" else [each.table for each in self.inputs.values()]
 
+    def as_written(self) -> Self:
+        """Undoes `in_series`."""
+        inputs = {name: Input(table=name, window=each.window) for name, each in self.inputs.items()}
+        named = {"table": self.declared_as, "version": self.origin_version or self.version, "inputs": inputs}
+        return self.model_copy(update=named | {"origin": None, "origin_version": None})
+
     def in_series(self, series: dict[str, str]) -> Self:
         """This logic, writing and reading the tables that migrations have put in place of the project's."""
         renamed = {name: series[name] for name in (self.table, *self.inputs) if name in series}
@@ -71,6 +78,7 @@ class Logic(Section):
             update={
                 "table": series.get(self.table, self.table),
                 "origin": self.table,
+                "origin_version": self.version,
                 "version": digest(self.version, renamed),
                 "inputs": {
                     name: Input(table=series.get(name, name), window=each.window) for name, each in self.inputs.items()

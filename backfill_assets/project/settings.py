@@ -119,6 +119,8 @@ class Settings(Section):
     """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`."""
     models: dict[str, Annotated[Model, BeforeValidator(lambda value: value or {})]] = {}
     """Settings for the files in `models/`, by `schema.name`."""
+    retired: Names = ()
+    """Tables of an older series, left by a migration, that are no longer kept. Those built from them go too."""
     history: History = Field(default_factory=History)
     """How age protects a day."""
     metrics: dict[Identifier, Metric] = {}

@@ -33,7 +33,7 @@ class Team(Section):
     """The tables to publish there, as names or patterns such as `mart.*`. All but the raw ones, unless set."""
     broker_url_env: Variable | None = None
     """The variable that holds a Redis URL. Dagster's runs then go to `backfill team worker` processes."""
-    backfill_runs: int = Field(default=2, ge=1)
+    backfill_slots: int = Field(default=2, ge=1)
     """How many chunks of backfills run at once. Set it to the slots of the workers on the `backfills` queue."""
 
     def publishes(self, table: str) -> bool:

@@ -114,10 +114,13 @@ def supersede(ws: Workspace, newer: Backfill) -> None:
 def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
     if newer.kind == "rollback":
         return False
-    if newer.request.is_incremental:
-        return has_its_edit and older.request.is_incremental and not older.request.hold
+    if newer.request.is_daily:
+        return has_its_edit and older.request.is_daily and not older.request.hold
     retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
-    rewritten = not newer.edit.logic.keys().isdisjoint(older.edit.logic) and newer.state != "failed"
+    shared = (
+        newer.edit.logic.keys() & older.edit.logic.keys() or newer.edit.formulas.keys() & older.edit.formulas.keys()
+    )
+    rewritten = bool(shared) and newer.state != "failed"
     return retried or rewritten or (has_its_edit and (newer.state == "held" or older.state != "held"))
 
 

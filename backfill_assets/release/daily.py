@@ -1,4 +1,4 @@
-"""The incremental run: publish all that is pending, less whatever the gate objects to.
+"""The daily run: publish all that is pending, less whatever the gate objects to.
 
 What is set aside waits as at most one held and one failed backfill, so neither stops tomorrow.
 """
@@ -41,7 +41,7 @@ class Pending:
     fresh: Edit
     """What no open backfill has."""
     own: dict[str, tuple[Backfill, Edit]]
-    """The held and the failed backfill of earlier incremental runs, each with what it would do now."""
+    """The held and the failed backfill of earlier daily runs, each with what it would do now."""
     launched: list[Backfill]
     """People's backfills, whose objected parts are left alone."""
     sources: dict[str, Catalog]
@@ -55,7 +55,7 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
         everything, everything - _declined_days(ws, everything, recipe, sources, rules), {}, [], sources, notes
     )
     for backfill in backfills.in_state(ws.ledger, *OPEN):
-        is_own = backfill.request.is_incremental and not (backfill.request.hold or backfill.request.canary)
+        is_own = backfill.request.is_daily and not (backfill.request.hold or backfill.request.canary)
         if is_own and backfill.state != "building":
             claim = backfill.edit
         elif backfill.state == "held" or backfill.request.hold:
@@ -65,12 +65,24 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
         # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
         part = (found.fresh & claim) | on_days(found.fresh, claim.days, sources)
         found.fresh -= part
+        if backfill.state == "held":
+            found.fresh -= _repeats(found.fresh, part, sources)
         if is_own:
             earlier = found.own.get(backfill.state)
             found.own[backfill.state] = backfill, part | earlier[1] if earlier else part
         elif part and backfill.state == "held":
             found.launched.append(backfill)
     return found
+
+
+def _repeats(edit: Edit, held: Edit, sources: dict[str, Catalog]) -> Edit:
+    """Slices that only say again what is held, as each day's full extract does. They wait for that decision."""
+    ids: set[int] = set()
+    for source in sources.values():
+        said = {source.slices[id].content for id in source.slices.keys() & held.admit}
+        offered = (source.slices[id] for id in source.slices.keys() & edit.admit)
+        ids |= {each.id for each in offered if each.content in said and not source.batches[each.batch].reasserts}
+    return Edit(start=edit.start, admit=frozenset(ids))
 
 
 def _declined_days(ws: Workspace, edit: Edit, recipe: Recipe, sources: dict[str, Catalog], rules: Rules) -> Edit:
@@ -138,7 +150,7 @@ class _Daily:
     def _attempt(self, edit: Edit) -> tuple[Backfill, Attempt]:
         base, rules = current(self.ws)
         edit = edit.but(withhold=self.pending.everything.days - edit.days)
-        backfill = Backfill(kind="incremental", request=self.request, edit=edit, today=self.ws.today, created_at=now())
+        backfill = Backfill(kind="daily", request=self.request, edit=edit, today=self.ws.today, created_at=now())
         key = base.number, rules.count, edit.causes
         if key not in self.attempts:
             self.attempts[key] = gate.attempt(self.ws, base, backfill, rules)

@@ -6,8 +6,9 @@ from typing import Any
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.batches import batch_of
-from backfill_assets.ledger.recipes import logic_key
+from backfill_assets.ledger.batches import batch_of, day_of
+from backfill_assets.ledger.findings import signature
+from backfill_assets.ledger.recipes import keys_to_decline
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
 from backfill_assets.project.periods import parse_period
@@ -28,7 +29,7 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
             outcome.notes.append(f"{backfill.id} had failed, and no approval lifts a failure. It was judged again.")
         else:
             holds = [each for each in backfill.blocking if not each.lasts_until]
-            signs = sorted({each.key for each in holds if _may_sign(ws, by, each.owner)})
+            signs = signature(each for each in holds if _may_sign(ws, by, each.owner))
             _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs)
             if holds and not signs:
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
@@ -40,14 +41,15 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
     """Let a backfill past one of the project's own checks or canary queries. Built-in checks cannot be waived."""
     with command(ws) as outcome:
         backfill = _open(backfills.get(ws.ledger, id))
-        failed = {each.check: each.key for each in backfill.blocking if each.status == "fail"}
+        failed = {each.check: each for each in backfill.blocking if each.status == "fail"}
         if check not in failed:
             raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
         if check not in ws.settings.checks and check not in ws.settings.canary.queries:
             raise UsageError(
                 f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
             )
-        _record(ws, "waived", by, backfill=backfill.number, subject=check, note=reason, signs=[failed[check]])
+        signs = signature([failed[check]])
+        _record(ws, "waived", by, backfill=backfill.number, subject=check, note=reason, signs=signs)
         outcome.steps.append(advance(ws, backfill.number))
     return outcome
 
@@ -58,12 +60,15 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         backfill = _open(backfills.get(ws.ledger, id))
         base, rules = current(ws)
         edit = edits.remaining(backfill.edit, base.recipe, rules)
+        if base.number and (edit.logic or edit.formulas) and not (backfill.request.days or backfill.request.is_daily):
+            # No one asked for the new days that a change of logic took along, and no one objects to them.
+            edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
         refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
         decline = {
             "slices": sorted(edit.admit),
             "batches": sorted(edits.whole_batches(ws, base.recipe, edit.admit).union(refused)),
             # Tables that were only starting are not what anyone objects to.
-            "logic": [logic_key(table, line) for table, line in edit.logic.items() if base.number],
+            "logic": keys_to_decline(base.recipe, edit.logic, edit.formulas) if base.number else [],
         }
         readmit = {"batches": sorted(set(map(batch_of, edit.retract)))}
         with ws.ledger.write() as transaction:

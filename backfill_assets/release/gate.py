@@ -1,7 +1,7 @@
 """The gate: build an edit on the live release, judge the candidate, and apply the signatures it has."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
@@ -51,6 +51,10 @@ class Attempt:
         """The part of the edit behind the worst findings."""
         worst = "fail" if self.verdict == "failed" else "hold"
         candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
+        restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
+        if restates and not self.review.request.is_daily and all(each.table for each in found):
+            # Whatever else it took along, the daily run can judge by itself under the published logic.
+            return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
         return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
 
 
@@ -87,7 +91,7 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
             *check_expectations(review, contracts),
         ]
         findings += [each for contract in contracts for each in metrics.check_tolerance(contract)]
-        if edit and only is None and (request.canary or not request.is_incremental):
+        if edit and only is None and (request.canary or not request.is_daily):
             findings += check_canary(review)
     if edit and (request.hold or request.canary):
         why = "shown on the canary first" if request.canary else "held for review"
@@ -98,23 +102,21 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
 
 def before_building(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> list[Finding]:
     """The project's limits on when, and how large, a launched backfill may be."""
-    if backfill.change or not backfill.edit or backfill.request.is_incremental or backfill.request.is_preview:
+    if backfill.change or not backfill.edit or backfill.request.is_daily or backfill.request.is_preview:
         return []
     return signed(ws, backfill, _limits(ws, base, backfill, rules))
 
 
 def signed(ws: Workspace, backfill: Backfill, findings: Iterable[Finding]) -> list[Finding]:
     """Mark the findings that this backfill's approvals and waivers clear."""
-    signatures = {
-        (event.action, key): event.by
-        for event in (events.log(ws.ledger, ["approved", "waived"], backfill.number) if backfill.number else ())
-        for key in event.data["signs"]
-    }
-    actions: Mapping[str, events.Action] = {"hold": "approved", "fail": "waived"}
-    return [
-        each.but(cleared_by=signatures.get((actions[each.status], each.key))) if each.status in actions else each
-        for each in findings
-    ]
+    log = events.log(ws.ledger, ["approved", "waived"], backfill.number) if backfill.number else []
+    actions = {"hold": "approved", "fail": "waived"}
+
+    def signer(found: Finding) -> str | None:
+        given = (event for event in reversed(log) if event.action == actions.get(found.status))
+        return next((event.by for event in given if found.is_among(event.data["signs"])), None)
+
+    return [each.but(cleared_by=signer(each)) for each in findings]
 
 
 def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Iterator[Finding]:
@@ -139,4 +141,5 @@ def previewed(request: Request, recipe: Recipe) -> dict[str, frozenset[date]] | 
     """The part of the candidate that a preview builds."""
     if not request.is_preview:
         return None
-    return dict.fromkeys(request.select or recipe.logic, (request.days if request.trial else recipe.days) | {WHOLE})
+    tables = [recipe.series.get(table, table) for table in request.select]
+    return dict.fromkeys(tables or recipe.logic, (request.days if request.trial else recipe.days) | {WHOLE})

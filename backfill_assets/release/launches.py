@@ -44,7 +44,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     request = checked(ws, request)
     with command(ws) as outcome:
         outcome.notes += land(ws, request)
-        if request.is_incremental and not (request.hold or request.canary or request.expect):
+        if request.is_daily and not (request.hold or request.canary or request.expect):
             run_daily(ws, request, outcome)
             return outcome
         edit, notes = _draft(ws, request)
@@ -174,6 +174,8 @@ def checked(ws: Workspace, request: Request) -> Request:
         raise UsageError(
             f"The from-date must be after {ws.settings.start} and no later than {ws.today}. Choose another."
         )
+    if request.series != Request().series and request.kind != "migration":
+        raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)
     days = request.days - {WHOLE}
     return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
@@ -202,7 +204,9 @@ def _terms(request: Request) -> tuple[object, ...]:
 
 
 def _kind(request: Request, edit: Edit, recipe: Recipe) -> Kind:
-    if request.kind or request.is_incremental:
-        return request.kind or "incremental"
+    if request.from_date:
+        return "definition"
+    if request.kind or request.is_daily:
+        return request.kind or "daily"
     restates = not request.days.isdisjoint(recipe.days) or not edit.logic.keys().isdisjoint(recipe.logic)
-    return "correction" if restates else "coverage"
+    return "correction" if restates or edit.formulas else "coverage"

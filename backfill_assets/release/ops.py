@@ -18,7 +18,7 @@ from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 COLUMNS = {
-    "backfill_runs": """backfill TEXT, state TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE,
+    "backfill_runs": """backfill TEXT, status TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE,
         reason TEXT, requested_by TEXT, requested_at TIMESTAMPTZ, changed_days INTEGER, changed_tables TEXT[],
         waits_for TEXT[], approved_by TEXT[], redefines TEXT[], release INTEGER, seconds DOUBLE, launch TEXT""",
     "releases": """release INTEGER, published_at TIMESTAMPTZ, is_live BOOLEAN, names TEXT[], backfill TEXT, kind TEXT,

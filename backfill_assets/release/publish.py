@@ -25,7 +25,15 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
     entries[schema.anchors] = {
         key: id for each in attempt.contracts for key, id in metrics.anchor_edits(each, attempt.findings).items()
     }
-    summary = Summary(outline=change.outline, metrics={each.name: each.metric for each in attempt.contracts})
+    summary = Summary(
+        outline=change.outline,
+        metrics={each.name: each.metric for each in attempt.contracts},
+        required={
+            table: attempt.review.required(table).model_dump(include={"key", "not_null"})
+            for table in change.outline.logic
+            if not table.startswith("raw.")
+        },
+    )
     return commit(ws, backfill, summary, entries, attempt.review.rules.count)
 
 

@@ -3,6 +3,7 @@
 import re
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from backfill_assets.build.candidate import changed_days
 from backfill_assets.days import count
@@ -10,11 +11,11 @@ from backfill_assets.errors import UsageError
 from backfill_assets.landing import scan
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger import backfills, batches, events, releases, schema
-from backfill_assets.ledger.backfills import Backfill, Request
+from backfill_assets.ledger.backfills import OPEN, Backfill, Request
 from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
-from backfill_assets.ledger.recipes import Edit, Recipe, logic_key, stamp
-from backfill_assets.ledger.releases import Change, Release, Summary
+from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
+from backfill_assets.ledger.releases import Change, Release
 from backfill_assets.plan.edits import whole_batches
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
@@ -71,19 +72,24 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         backfill = commit(
             ws,
             Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now(), change=change),
-            Summary(outline=change.outline, metrics=target.summary.metrics, restores=target.number),
+            target.summary.but(restores=target.number),
             entries,
             rules.count,
             "rolled back",
             decline={
                 "slices": sorted(retracted),
                 "batches": sorted(whole_batches(ws, then, retracted)),
-                "logic": [logic_key(table, undone.logic.get(table, ())) for table in differing],
+                "logic": keys_to_decline(
+                    then, {table: undone.logic.get(table, ()) for table in differing}, undone.formulas
+                ),
             },
             readmit={
                 "slices": sorted(edit.admit),
                 "batches": sorted(set(map(batch_of, edit.admit))),
-                "logic": [logic_key(table, timeline) for table, timeline in edit.logic.items()],
+                "logic": [
+                    *(logic_key(table, timeline[-1:]) for table, timeline in edit.logic.items()),
+                    *(formula_key(name, formula) for name, formula in then.formulas.items()),
+                ],
             },
         )
         shown = {
@@ -92,8 +98,11 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         }
         outcome.steps.append(Step(backfill, {table: days for table, days in shown.items() if days}))
         outcome.notes.append(
-            f"What this undid is declined, so no run brings it back. To allow it again: backfill readmit {backfill.id}"
+            "What this undid is declined, so no run brings it back. "
+            f"To allow it again, or one of its files: backfill readmit {backfill.id} --by NAME"
         )
+        if differing or undone.formulas != then.formulas:
+            outcome.notes.append("The project's files still have the logic that this undid. Undo it there too.")
     return outcome
 
 
@@ -120,6 +129,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
     """Make pending again what a backfill's rejection or rollback declined (`b7`), or one delivery."""
     with command(ws) as outcome:
         rules = current(ws)[1]
+        lifted: dict[str, list[Any]]
         if re.fullmatch(r"[bB]\d+", what):
             number = backfills.get(ws.ledger, what).number
             lifted = {
@@ -134,8 +144,12 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
             }
         if not any(lifted.values()):
             raise UsageError(f"Nothing of {what} is declined. `backfill status` lists what is.")
+        waiting = backfills.in_state(ws.ledger, *OPEN)
         with ws.ledger.write() as transaction:
             events.record(transaction, "readmitted", by, subject=what, note=reason, readmit=lifted)
+            for each in waiting:
+                if each.edit.retract and set(map(batch_of, each.edit.retract)) <= set(lifted["batches"]):
+                    backfills.save(transaction, each.but(state="superseded", note="Its batch was readmitted."))
         again = "backfill run --kind correction" if lifted.get("logic") else "backfill run"
         outcome.notes.append(f"{what} is pending again. `{again}` takes it through the gate.")
     return outcome

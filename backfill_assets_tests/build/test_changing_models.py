@@ -144,3 +144,13 @@ class TestPandas:
         till.write("lib/money.py", "")
         till.write("models/mart/scaled.py", f"    {line}\n{PANDAS.format(2)}")
         assert "scaled.py:1" in till.do("run", code=2)["error"]
+
+
+def test_intervals_keep_their_sign_and_their_microseconds(stocked):
+    waits = "-INTERVAL 90 MINUTE AS early, [INTERVAL 1 MICROSECOND] AS brief"
+    stocked.model("mart.waits", f"SELECT day, {waits} FROM mart.daily")
+    stocked.run()
+    assert stocked.rows("SELECT DISTINCT early::TEXT, brief::TEXT FROM mart.waits") == [
+        ("-01:30:00", "['00:00:00.000001']")
+    ]
+    stocked.do("verify", "--rebuild")

@@ -57,7 +57,9 @@ def test_every_landed_row_is_kept_superseded_duplicate_or_deleted(stocked):
 
 def test_the_account_catches_a_staging_query_that_loses_rows(stocked, monkeypatch):
     real = staging._latest_version
-    monkeypatch.setattr(staging, "_latest_version", lambda *given: f"FROM ({real(*given)}) WHERE id <> 'lost'")
+    monkeypatch.setattr(
+        staging, "_latest_version", lambda *given: f"{real(*given)}; DELETE FROM judged WHERE id = 'lost'"
+    )
     stocked.deliver(("lost", 9, 1))
     assert failure(stocked.run(*ALL, code=1), "row_count")["samples"][0]["landed"] == 3
 
@@ -90,7 +92,7 @@ def test_row_counts_are_held_to_their_tolerance_on_settled_days_only(stocked):
     stocked.configure(models={"mart.orders": {"row_tolerance": "10%"}})
     stocked.deliver(("a", 2, 0), ("b", 10, 0))
     [found] = stocked.run(code=3)["findings"]
-    assert found["samples"] == [{"day": january(2), "published rows": 2, "candidate rows": 3}]
+    assert found["samples"] == [{"day": january(2), "rows before": 2, "rows after": 3}]
     assert stocked.value("SELECT count(*) FROM mart.orders") == 21
 
 
@@ -100,3 +102,15 @@ def test_a_model_that_breaks_on_one_days_rows_fails_that_day_alone(shop):
     found = failure(shop.run(code=1), "build")
     assert (found["days"], "models/mart/orders.sql:1" in found["message"]) == ([january(6)], True)
     assert shop.revenue() == 900
+
+
+def test_a_twin_is_found_among_many_days_whose_keys_lie_elsewhere(shop):
+    shop.next_day(110)
+    shop.configure(models={"mart.codes": {"key": ["code"]}})
+    shop.model("mart.codes", "SELECT day, id[:4] AS code FROM staging.orders")
+    shop.deliver(*((f"k{day:03}", day, 1) for day in range(1, 121)))
+    shop.run()
+    shop.deliver(("a", 120, 1), ("k060-twin", 120, 1), ("k070", 120, 1, "eu", 2), ("z", 120, 1))
+    [failure] = [each for each in shop.run(code=1)["findings"] if each["status"] == "fail"]
+    assert (failure["check"], failure["days"]) == ("key_unique", ["2025-03-01", "2025-04-30"])
+    assert "2025-03-11" in shop.do("show", "b2")["changed"]["staging.orders"]  # the day that k070 left

@@ -45,7 +45,7 @@ def test_a_definition_from_a_date_is_a_draft_until_it_is_approved_and_can_be_rev
     stocked.do("approve", held, "--by", "finance")
     assert "Draft" not in stocked.do("note", held)["markdown"]
     stocked.do("rollback", "--by", "ana", "--reason", "too early")
-    assert stocked.do("note")["kind"] == "reversal"
+    assert stocked.do("note")["kind"] == "rollback"
     assert stocked.cli("report").code == 0
 
 
@@ -91,7 +91,7 @@ def test_nothing_that_happens_later_changes_a_manifest(stocked):
 
 def test_ops_tables_tell_each_release_each_day_and_each_figure(restated):
     assert restated.rows("SELECT release, is_live, kind, approved_by FROM ops.releases ORDER BY 1") == [
-        (1, False, "incremental", []),
+        (1, False, "daily", []),
         (2, True, "correction", ["maria"]),
     ]
     history = "SELECT release, segment, value FROM ops.metric_history WHERE period = '2025-01-02' ORDER BY ALL"
@@ -113,7 +113,7 @@ def test_ops_tables_tell_each_release_each_day_and_each_figure(restated):
 def test_ops_tables_are_current_after_a_hold_a_freeze_and_a_rollback(stocked):
     stocked.deliver(("late", 2, "50.25"))
     held = stocked.run("--reason", 'it\'s "late"\n', code=3)["backfill"]
-    run = f"SELECT state, waits_for, reason FROM ops.backfill_runs WHERE backfill = '{held}'"
+    run = f"SELECT status, waits_for, reason FROM ops.backfill_runs WHERE backfill = '{held}'"
     assert stocked.rows(run) == [("held", ["finance"], 'it\'s "late"\n')]
     stocked.do("freeze", "revenue", "--by", "ana", "--reason", "audit")
     assert stocked.rows("SELECT subject, frozen_by FROM ops.freezes") == [("revenue", "ana")]

@@ -41,7 +41,7 @@ def test_a_refund_conversion_fix_and_late_orders_are_split_to_the_cent(shop):
     assert amounts(second) == [before, halfway - before, after - halfway, after]
     assert (first["after"], second["after"]) == (before, shop.revenue())
     assert (second["first_diverging_day"], second["approved_by"]) == ("2025-01-02", ["finance"])
-    assert [each["path"] for each in second["files"]] == [path]
+    assert [each["path"] for each in second["batches"]] == [path]
     patch = second["logic_changes"][0]["patch"]
     assert "-SELECT o.day, o.id, o.region, round(o.amount * if(" in patch
 
@@ -60,7 +60,7 @@ def test_it_names_the_segments_the_approver_and_the_file(restated):
 
 def test_a_period_and_a_segment_narrow_the_figure_and_its_files(restated):
     [_, revision] = restated.do("why", "revenue", january(3), "--where", "region=us")["revisions"]
-    assert (amounts(revision), revision["files"]) == ([100, 0, 100, 200], [])
+    assert (amounts(revision), revision["batches"]) == ([100, 0, 100, 200], [])
 
 
 def test_a_ratio_is_split_too_and_an_edited_formula_is_logic(shop):
@@ -68,7 +68,7 @@ def test_a_ratio_is_split_too_and_an_edited_formula_is_logic(shop):
     shop.stock()
     shop.deliver(("late", 2, 310))
     shop.configure(metrics={"basket": {"value": "sum(revenue) / sum(orders) / 2"}})
-    shop.run_and_approve()
+    shop.run_and_approve("--kind", "correction")
     assert amounts(shop.do("why", "basket")["revisions"][-1]) == [100, 10, -55, 55]
 
 
@@ -78,13 +78,13 @@ def test_a_held_change_a_rollback_and_a_replay(stocked):
     held = stocked.run(code=3)["backfill"]
     story = stocked.do("why", "revenue")
     assert (story["value"], [(each["backfill"], each["after"]) for each in story["waiting"]]) == (2000, [(held, 2050)])
-    assert [each["path"] for each in story["waiting"][0]["files"]] == [late]
+    assert [each["path"] for each in story["waiting"][0]["batches"]] == [late]
 
     stocked.do("approve", held, "--by", "finance")
     stocked.do("rollback", "--by", "ana", "--reason", "wrong shop")
     *_, undone = stocked.do("why", "revenue")["revisions"]
     assert (undone["kind"], amounts(undone)) == ("rollback", [2050, -50, 0, 2000])
-    assert [(each["path"], each["withdrawn"]) for each in undone["files"]] == [(late, True)]
+    assert [(each["path"], each["withdrawn"]) for each in undone["batches"]] == [(late, True)]
 
 
 def test_the_file_that_moves_or_deletes_a_key_explains_the_day_it_left(stocked):
@@ -92,7 +92,7 @@ def test_the_file_that_moves_or_deletes_a_key_explains_the_day_it_left(stocked):
     stocked.deliver(("other", 8, 1))
     stocked.run_and_approve()
     *_, revision = stocked.do("why", "revenue", january(9))["revisions"]
-    assert [each["path"] for each in revision["files"]] == [moved, deleted]
+    assert [each["path"] for each in revision["batches"]] == [moved, deleted]
 
 
 def test_a_change_is_left_unsplit_if_the_old_logic_fails_on_the_new_data(shop):

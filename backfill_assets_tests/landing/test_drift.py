@@ -148,10 +148,14 @@ def test_thirty_real_vintages_each_give_a_release_that_reproduces_it(shared, tmp
     for vintage, _, earlier_days_changed, _ in stated:
         shutil.copy(folder / f"{vintage}.csv", tmp_path / "in")
         # Dropping the 4-day columns empties them on every day, and someone must approve that.
-        outcome = project.run_and_approve() if vintage == "2021-07-17" else project.run()
+        outcome = project.run(code=3 if vintage == "2021-07-17" else 0)
+        changed = set(outcome["changed"]["mart.nowcast"])
+        if outcome["status"] == "held":
+            outcome = project.do("approve", outcome["backfill"], "--by", "ana")
+            changed.update(outcome["changed"]["mart.nowcast"])
         releases[vintage] = outcome["release"]
         if earlier_days_changed != "-":
-            assert len(outcome["changed"]["mart.nowcast"]) == int(earlier_days_changed) + 1, vintage
+            assert len(changed) == int(earlier_days_changed) + 1, vintage
         project.next_day()
 
     assert len(releases) == 30

@@ -162,3 +162,14 @@ class TestSnapshots:
         depot.write("in/2025-01-06.csv", "site,n\n")
         assert "has no rows" in depot.run()["notes"][0]
         assert self.totals(depot) == [11] * 6
+
+
+def test_an_earlier_start_does_not_bring_back_rows_that_a_later_extract_deleted(shop):
+    changes = dict.fromkeys(["key", "authority", "deleted_when"])
+    shop.configure(start="2025-01-05", sources={"orders": changes | {"kind": "extracts", "covers": "all"}})
+    shop.deliver(("gone", 2, 100), ("kept", 3, 100), name="2025-01-09.csv")
+    shop.deliver(("kept", 3, 100), name="2025-01-10.csv")
+    shop.run()
+    shop.configure(start="2025-01-01")
+    shop.run()
+    assert shop.rows("SELECT id FROM staging.orders") == [("kept",)]

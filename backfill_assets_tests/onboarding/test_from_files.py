@@ -211,3 +211,12 @@ def test_the_nowcast_vintages_are_one_source(tmp_path):
     project = Started(tmp_path, [SHARED / "rki-nowcast"])
     assert project.source.columns["ps_covid_faelle"].aliases == ("Schätzer_Neuerkrankungen",)
     assert (project.source.kind, project.source.scope, project.count()) == ("extracts", (), sum(range(476, 506)))
+
+
+def test_a_lookup_beside_a_daily_feed_has_no_day_and_does_not_set_the_start(start):
+    meters = "Meter No,Installed\nm1,2019-03-04\nm2,2021-07-01\nm3,2023-01-09\n"
+    readings = {f"readings/2025-01-0{day}.csv": f"Meter No,Read On,kWh\nm1,2025-01-0{day},5\n" for day in (1, 2)}
+    project = start({"meters.csv": meters, **readings})
+    sources = project.settings.sources
+    assert (project.settings.start, sources["meters"].day) == (date(2025, 1, 1), None)
+    assert (sources["readings"].path, list(sources["readings"].columns)[-1]) == ("../sales/readings", "kwh")

@@ -117,3 +117,89 @@ def test_an_approval_publishes_the_logic_that_was_shown_not_the_file_as_it_is_no
     edited.model("mart.daily", NET.replace("10", "99"))
     edited.do("approve", held, "--by", "finance")
     assert edited.revenue() == 1800
+
+
+def test_a_held_edit_does_not_keep_the_new_day_back_nor_take_it_along_when_rejected(edited):
+    edited.next_day(2)
+    edited.deliver(("x", 11, 100))
+    held = edited.run("--kind", "correction", code=3)["backfill"]
+    edited.run()
+    assert edited.revenue(11) == 100
+
+    edited.next_day()
+    edited.deliver(("y", 13, 100))
+    held = edited.run("--kind", "correction", code=3)["backfill"]
+    edited.do("reject", held, "--by", "finance")
+    edited.run()
+    assert edited.revenue(13) == 100
+
+
+@pytest.mark.parametrize("undo", ["reject", "rollback"])
+def test_a_declined_migration_does_not_return_as_a_correction(stocked, undo):
+    stocked.model("mart.daily", NET.replace("10", "1"))
+    held = stocked.run("--kind", "migration", code=3)["backfill"]
+    if undo == "reject":
+        stocked.do("reject", held, "--by", "finance")
+    else:
+        stocked.do("approve", held, "--by", "finance")
+        stocked.do("rollback", "--by", "finance", "--reason", "too soon")
+    assert "was declined" in stocked.run(january(10), january(10))["notes"][0]
+    assert stocked.revenue() == 2000
+
+
+def test_an_edit_rejected_for_all_history_can_be_offered_from_a_date(edited):
+    edited.do("reject", edited.run("--kind", "correction", code=3)["backfill"], "--by", "finance")
+    published = edited.run_and_approve("--from", january(9))
+    assert (edited.revenue(8), edited.revenue(9)) == (200, 180)
+    assert edited.do("show", published["backfill"])["kind"] == "definition"
+
+
+def test_a_later_correction_needs_the_owner_to_erase_a_break_in_the_series(stocked):
+    stocked.model("mart.daily", NET.replace("10", "1"))
+    stocked.run_and_approve("--from", january(9))
+    stocked.model("mart.daily", NET.replace("10", "1").replace("day, region,", "day, region, 1 AS one,"))
+    held = stocked.run(january(10), january(10), code=3)
+    assert (findings(held, "hold"), held["waits_for"], stocked.revenue(2)) == ({"definition"}, ["finance"], 200)
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_published_logic_keeps_its_own_key(stocked, is_migrated):
+    stocked.model("mart.daily", "SELECT day, sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    stocked.configure(models={"mart.daily": {"key": ["day"]}})
+    if is_migrated:
+        stocked.run_and_approve("--kind", "migration")
+    for day in (11, 12):
+        stocked.next_day()
+        stocked.deliver((f"eu{day}", day, 100, "eu"), (f"us{day}", day, 100, "us"))
+        stocked.run()
+    assert stocked.revenue() == 2400
+
+
+def test_a_new_model_waits_with_the_edit_that_it_reads(stocked):
+    stocked.model("mart.daily", NET.replace("AS revenue", "AS revenue, 1 AS added"))
+    stocked.model("mart.reader", "SELECT day, added FROM mart.daily")
+    assert "mart.daily, mart.reader is waiting" in stocked.run()["notes"][0]
+
+
+def test_after_a_migration_names_mean_the_new_series_and_the_old_can_be_retired(stocked):
+    orders = "SELECT day, id, region, (amount * {})::DECIMAL(12, 2) AS usd FROM staging.orders"
+    stocked.model("mart.orders", orders.format(2))
+    stocked.run_and_approve("--kind", "migration")
+    stocked.model("mart.orders", orders.format(2.02))
+    preview = stocked.run(january(1), january(10), "--select", "mart.daily")["backfill"]
+    assert "mart.daily_v2" in stocked.do("show", preview)["changed"]
+    held = stocked.run(january(1), january(10), "--expect", "revenue unchanged", code=3)
+    assert findings(held, "hold") == {"expected"}
+
+    stocked.configure(sources={"rates": None})
+    assert "list it under `retired`" in stocked.run("--kind", "correction")["notes"][0]
+    stocked.configure(retired=["mart.orders"])
+    stocked.run("--kind", "correction")
+    assert stocked.rows("SELECT DISTINCT table_name FROM ops.partitions ORDER BY 1") == [
+        (name,) for name in ("mart.daily_v2", "mart.orders_v2", "raw.orders", "staging.orders")
+    ]
+
+
+def test_a_start_moved_past_published_days_says_that_they_stay(stocked):
+    stocked.configure(start=january(5))
+    assert "2025-01-01..2025-01-04" in stocked.run()["notes"][0]

@@ -24,6 +24,8 @@ def edit(shop, old, new):
             "tolerence:",
             "backfill.yaml:23: metrics.revenue.tolerence: there is no such setting. Did you mean tolerance?",
         ),
+        ("history:", "schedule: 99 25 * * *\nhistory:", "backfill.yaml:21: schedule: '99 25 * * *' is not cron"),
+        ("history:", "checks: {a: {kind: not_null}}\nhistory:", "checks.a: not_null is not a kind."),
         ("history:", "histroy:", "backfill.yaml:21: histroy: there is no such setting. Did you mean history?"),
         (
             "kind: changes",

@@ -183,7 +183,10 @@ class History(RuleBasedStateMachine):
     def reject(self, pick):
         backfill = _pick(self._waiting(*OPEN), pick)
         self._do(decisions.reject, backfill.id, "ana")
-        self.unwanted |= self._slices(backfill.edit.admit) - self.recipes[self.live].admitted
+        offered = self._slices(backfill.edit.admit) - self.recipes[self.live].admitted
+        if backfill.edit.logic and not backfill.request.days:  # the new days that it took along are not rejected
+            offered = {each for each in offered if _date(each.day) not in backfill.edit.days}
+        self.unwanted |= offered
         self.unwanted -= self._whole_files(self._slices(backfill.edit.retract))
 
     @precondition(lambda self: self.live > 1)
@@ -284,7 +287,7 @@ class History(RuleBasedStateMachine):
         with suppress(*[UsageError] if request.from_date else []):  # a from-date needs an edit that is not declined
             outcome = self._do(launches.run, request)
             after = self.recipes[self.live]
-            if request.is_incremental and before.fees:
+            if request.is_daily and before.fees:
                 assert after.fees == before.fees, "the daily run changed the logic"
             assert after.admitted >= before.admitted and after.days >= before.days, "a run lost an update"
             return outcome

@@ -34,7 +34,7 @@ def test_a_range_is_held_whole(stocked):
     held = stocked.run(*ALL, "--reason", "lost orders", "--by", "ana", code=3)
     assert (held["changed"], held["release"], stocked.revenue()) == ({}, 1, 2000)
     shown = stocked.do("show", held["backfill"])
-    assert (shown["kind"], shown["reason"], shown["by"]) == ("correction", "lost orders", "ana")
+    assert (shown["kind"], shown["reason"], shown["requested_by"]) == ("correction", "lost orders", "ana")
     assert stocked.do("approve", held["backfill"], "--by", "finance")["changed"]["mart.daily"] == [
         january(2),
         january(10),
@@ -114,7 +114,7 @@ def test_a_preview_is_built_and_judged_but_never_published(stocked, options, cha
     preview = stocked.run(january(2), january(3), *options, code=code)
     assert (preview["status"], preview["release"]) == ("preview", 1)
     if changes:
-        shown = stocked.do("show", preview["backfill"])["changes"]
+        shown = stocked.do("show", preview["backfill"])["changed"]
         assert shown == {table: [january(n) for n in days] for table, days in changes.items()}
     assert stocked.do(
         "query", "SELECT 1 AS n FROM staging.orders WHERE id = 'a'", "--backfill", preview["backfill"]

@@ -1,0 +1,16 @@
+"""The JSON fields that scripts rely on. A field may be added here, and never renamed or removed."""
+
+FIELDS = {
+    "run": "status backfill release changed waits_for findings notes seconds",
+    "plan": "release tables logic gaps consumers seconds notes",
+    "status": "release published_at days uncovered waiting unlanded pending outside declined refused edits closed"
+    " frozen behind",
+    "show b2": "backfill status kind days reason requested_by requested_at release changed waits_for findings next"
+    " logic log",
+}
+
+
+def test_each_command_has_its_fields(stocked):
+    stocked.deliver(("late", 2, 50))
+    found = {command: " ".join(stocked.cli("--json", *command.split()).json) for command in FIELDS}
+    assert found == FIELDS
