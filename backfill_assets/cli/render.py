@@ -88,7 +88,8 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
         ):
             finding(each)
     if backfill.state in OPEN:
-        say(next_step(ws, backfill))
+        review = f"Review it with `backfill report {backfill.id}`. " if backfill.waits_for and backfill.change else ""
+        say(review + next_step(ws, backfill))
 
 
 def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:

@@ -13,7 +13,7 @@ from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
 from backfill_assets.explain.document import escaped
-from backfill_assets.explain.summary import markdown
+from backfill_assets.explain.summary import markdown, note_for_finance
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Tables, Version
@@ -78,8 +78,8 @@ class Mirror:
 
     def _report(self, backfill: Backfill) -> str:
         """It goes in an event's description, which the UI shows without a click."""
-        is_routine = backfill.kind in {"daily", "coverage"} and backfill.state == "published"
-        return markdown(self.ws, backfill, chart=not is_routine)
+        step = wording.next_step(self.layout, backfill) if backfill.state in {"held", "failed"} else ""
+        return markdown(self.ws, backfill, chart=not _is_routine(backfill), next_step=step)
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
@@ -90,6 +90,8 @@ class Mirror:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
+                if backfill.release and not _is_routine(backfill):
+                    metadata["note for finance"] = dg.MetadataValue.md(note_for_finance(self.ws, backfill))
                 tags = {"dagster/data_version": f"release-{number}"}
                 yield dg.AssetMaterialization(key, self._report(backfill), metadata, tags=tags)
             elif step.is_news:
@@ -183,6 +185,12 @@ def run_tags(outcome: Outcome) -> dict[str, str]:
     if backfill := outcome.backfill:
         tags = {"backfill/id": backfill.id, "backfill/kind": backfill.kind, "backfill/state": backfill.state}
     return tags | {"backfill/release": str(outcome.release)}
+
+
+def _is_routine(backfill: Backfill) -> bool:
+    """Whether it published new days, or moved old ones too little for anyone to be asked."""
+    is_signed = any(each.cleared_by for each in backfill.findings)
+    return backfill.kind in {"daily", "coverage"} and backfill.state == "published" and not is_signed
 
 
 def _about(backfill: Backfill, name: str) -> list[Finding]:

@@ -20,7 +20,9 @@ def summary(layout: Layout, outcome: Outcome) -> str:
 
 def verdict(layout: Layout, backfill: Backfill) -> str:
     """What became of a backfill, why, and what to do next."""
-    return " ".join(filter(None, [headline(backfill), *map(reason, backfill.blocking[:3]), _next(layout, backfill)]))
+    return " ".join(
+        filter(None, [headline(backfill), *map(reason, backfill.blocking[:3]), next_step(layout, backfill)])
+    )
 
 
 def headline(backfill: Backfill) -> str:
@@ -47,7 +49,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
     return markdown([Table(list(rows[0]), cells)])
 
 
-def _next(layout: Layout, backfill: Backfill) -> str:
+def next_step(layout: Layout, backfill: Backfill) -> str:
     approve, reject, resume = map(layout.name, ["approve", "reject", "resume"])
     if backfill.waits_for:
         return f"Launch the job {approve} or {reject} with backfill: {backfill.id}."

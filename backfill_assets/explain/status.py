@@ -124,8 +124,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
     ]
     steps += dict.fromkeys(each.lasts_until for each in backfill.blocking if each.lasts_until)
     waits = " and ".join(f"`{step}`" for step in steps)
-    review = f"Review it with `backfill report {id}`. " if backfill.change else ""
-    return f"{review}It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
+    return f"It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
 
 
 def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Rules) -> None:

@@ -9,10 +9,9 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
-from backfill_assets import definitions
+from backfill_assets import Warehouse, definitions
 from backfill_assets.defs.history import record
 from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.resources import Warehouse
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.release import decisions, launches
@@ -161,6 +160,8 @@ def test_a_hold_does_not_look_published_until_its_owner_approves(shop):
     assert shop.job("approve", backfill="b2", by="finance").success
     assert (shop.revenue(), shop.versions(RELEASE)) == (340, {None: "release-2"})
     assert shop.passed(RELEASE, "revenue") == shop.passed(RELEASE, "gate") == {None: True}
+    published = shop.instance.get_latest_materialization_event(RELEASE).asset_materialization
+    assert "Restatement of revenue" in published.metadata["note for finance"].value
 
 
 @pytest.mark.parametrize("decision", ["reject", "rollback"])

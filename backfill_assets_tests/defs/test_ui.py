@@ -162,7 +162,8 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
 
     assert shop.ending(ui.launch_job("approve", backfill="b2", by="finance")) == "SUCCESS"
     assert shop.revenue() == 12_501
-    assert shop.ending(ui.launch_job("rollback", by="ana", reason="Wrong month")) == "SUCCESS"
+    assert shop.ending(undo := ui.launch_job("rollback", by="ana", reason="Wrong month")) == "SUCCESS"
+    assert shop.ending(ui.reexecute(undo)) == "FAILURE"
     assert shop.revenue() == 12_500
 
 

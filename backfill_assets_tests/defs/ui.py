@@ -93,6 +93,13 @@ class Ui:
             f"mutation {{ reexecutePartitionBackfill(reexecutionParams: {parameters}) {{ {fields} }} }}"
         )["backfillId"]
 
+    def reexecute(self, run_id):
+        parameters = f'{{parentRunId: "{run_id}", strategy: ALL_STEPS}}'
+        fields = "... on LaunchRunSuccess { run { id } }"
+        return self.graphql(f"mutation {{ launchRunReexecution(reexecutionParams: {parameters}) {{ {fields} }} }}")[
+            "run"
+        ]["id"]
+
     def cancel(self, backfill_id):
         self.graphql(f'mutation {{ cancelPartitionBackfill(backfillId: "{backfill_id}") {{ __typename }} }}')
 
