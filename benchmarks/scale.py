@@ -4,9 +4,10 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import date
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -21,20 +22,27 @@ from benchmarks.ui import click_to_published
 RETAIL = Path(__file__).parents[2] / "shared/data"
 
 
-def scale(work: Path, orders_per_day: int) -> str:
-    measured = [*_growth(work, orders_per_day), *_many_models(work), *_retail(work), *click_to_published(work)]
-    return "\n".join(
-        ["| Measurement | Result |", "| --- | --- |", *(f"| {what} | {result} |" for what, result in measured)]
-    )
+def scale(work: Path, parts: Iterable[str]) -> Iterator[str]:
+    yield "| Measurement | Result |\n| --- | --- |"
+    for part in parts:
+        yield from (f"| {what} | {result} |" for what, result in PARTS[part](work))
 
 
-def _growth(work: Path, orders_per_day: int) -> Iterator[tuple[str, str]]:
-    for days, per_day in ((365, orders_per_day), (3650, orders_per_day), (365, orders_per_day * 10)):
+def _growth(work: Path, sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str, str]]:
+    for days, per_day in sizes:
         tool, first, day = _build(work, days, per_day)
         yield f"{days:,} days of {per_day:,} orders: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
-        if (days, per_day) == (365, orders_per_day):
-            yield from _small_change(tool)
-            yield from _dashboard(tool)
+
+
+def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
+    tool = Backfill(work, "scale")
+    tool.deliver(source := stages.generate(work / "stages/full", 365, 10_000))
+    _configure(tool.folder, engine={"memory_limit": "300MB"})
+    tool.do("first", clock := Clock())
+    assert not stages.wrong_days(tool.warehouse, source)
+    yield "The year of 10,000 orders a day, with `memory_limit: 300MB`", _shown(clock)
+    yield from _small_change(tool)
+    yield from _dashboard(tool)
 
 
 def _build(work: Path, days: int, per_day: int) -> tuple[Backfill, Clock, Clock]:
@@ -135,6 +143,14 @@ def _milliseconds(db: sql.Connection, query: str) -> float:
 
 
 def _shown(clock: Clock) -> str:
-    text = f"{clock.seconds:.1f} s, {clock.megabytes:,.0f} MB"
-    print(text, flush=True)
-    return text
+    return f"{clock.seconds:.1f} s, {clock.megabytes:,.0f} MB"
+
+
+PARTS = {
+    "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
+    "rows": partial(_growth, sizes=[(62, 100_000)]),
+    "memory": _memory_limit,
+    "models": _many_models,
+    "retail": _retail,
+    "ui": click_to_published,
+}

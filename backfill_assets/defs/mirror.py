@@ -37,7 +37,8 @@ class Mirror:
             if step.backfill.state == "rejected" or step.backfill.kind == "rollback":
                 yield from self._restored(step.backfill)
             elif step.is_news and step.backfill.state != "preview":
-                yield from self.tables(step, only_new=ends_launch)
+                was_shown = ends_launch or any(each.cleared_by for each in step.backfill.findings)  # when it was held
+                yield from self.tables(step, only_new=was_shown)
         yield from self._release(outcome, ends_launch)
 
     def tables(self, step: Step, *, only_new: bool = False) -> Iterator[AssetEvent]:
