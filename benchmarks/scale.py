@@ -30,7 +30,7 @@ def scale(work: Path, parts: Iterable[str]) -> Iterator[str]:
 
 def _growth(work: Path, sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str, str]]:
     for days, per_day in sizes:
-        tool, first, day = _build(work, days, per_day)
+        first, day = _build(work, days, per_day)
         yield f"{days:,} days of {per_day:,} orders: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
 
 
@@ -45,7 +45,7 @@ def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     yield from _dashboard(tool)
 
 
-def _build(work: Path, days: int, per_day: int) -> tuple[Backfill, Clock, Clock]:
+def _build(work: Path, days: int, per_day: int) -> tuple[Clock, Clock]:
     source = stages.generate(work / f"stages/{days}x{per_day}", days, per_day)
     tool = Backfill(work, "scale")
     shutil.copytree(source, tool.landing, copy_function=os.link)
@@ -58,7 +58,7 @@ def _build(work: Path, days: int, per_day: int) -> tuple[Backfill, Clock, Clock]
         if not newest.exists():
             (tool.folder / "tomorrow").rename(newest)
     assert not stages.wrong_days(tool.warehouse, source)  # for ten years, the oracle takes five minutes the first time
-    return tool, *clocks
+    return clocks
 
 
 def _small_change(tool: Backfill) -> Iterator[tuple[str, str]]:

@@ -54,7 +54,9 @@ def check_declared(review: Review) -> Iterator[Finding]:
         except (duckdb.ProgrammingError, duckdb.DataError, ProjectError) as error:
             cause = sql.cause(error) if isinstance(error, duckdb.Error) else str(error)
             message = str(
-                review.ws.project.document.error(["checks", name], f"{cause.rstrip('.!')}. Correct the check.")
+                review.ws.project.document.error(
+                    ["checks", name], f"{cause.rstrip('.!')}{'.' * (cause[-1] != '?')} Correct the check."
+                )
             )
             waiting = any(map(review.is_waiting, tables.values()))
             yield (
@@ -92,7 +94,12 @@ def check_canary(review: Review) -> Iterator[Finding]:
 def _run(review: Review, check: Check) -> _Result:
     if isinstance(check, Reconcile):
         return _reconcile(review, check)
-    if not (days := review.scope[check.table]):
+    days = review.scope[check.table]
+    if isinstance(check, Unmatched) and (changed := review.changed(check.against)):
+        # A partner that goes leaves rows alone on other days too. A dimension's goes only from its day on.
+        since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else WHOLE
+        days |= {day for day in review.judged(check.table) if day >= since or day == WHOLE}
+    if not days:
         return _Result(())
     match check:
         case NullRate():
@@ -109,6 +116,8 @@ def _run(review: Review, check: Check) -> _Result:
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
     ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
+    if (WHOLE in ours) != (WHOLE in truth):
+        raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
     touched = set(figures.periods_of(ws, check.grain, review.scope[check.table] | review.scope[check.against]).values())
     periods: dict[date, Period] = {}
     for period in touched:
@@ -146,10 +155,8 @@ def _null_rate(review: Review, check: NullRate, days: frozenset[date]) -> _Resul
     versions = review.candidate.tables[check.table]
     if check.column not in (columns := views.columns(versions)):
         raise ProjectError(f"there is no column {check.column}. {suggest(check.column, columns)}")
-    nulls = {day: versions[day].detail.get("nulls", {}).get(check.column, 0) for day in days}
-    rows = (
-        f"FROM {review.rows(check.table, [day for day in days if nulls[day]])} WHERE {sql.name(check.column)} IS NULL"
-    )
+    rows = f"FROM {review.rows(check.table, days)} WHERE {sql.name(check.column)} IS NULL"
+    nulls = _count(review, review.day_sql(check.table), rows, days)
     return _limit(review, versions, nulls, check.at_most, f"have no {check.column}", rows)
 
 
@@ -161,10 +168,14 @@ def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Resu
         joined.append(f"theirs.valid_from < {day} + 1 AND coalesce(theirs.valid_to > {day}, true)")
     ours, theirs = review.rows(check.table, days), review.rows(check.against)
     rows = f"FROM {ours} ours ANTI JOIN {theirs} theirs ON {' AND '.join(joined)}"
-    counts = dict.fromkeys(days, 0) | dict(review.ws.db.execute(f"SELECT {day}, count(*) {rows} GROUP BY 1").fetchall())
+    counts = _count(review, day, rows, days)
     return _limit(
         review, review.candidate.tables[check.table], counts, check.at_most, f"match nothing in {check.against}", rows
     )
+
+
+def _count(review: Review, day: str, rows: str, days: Iterable[date]) -> dict[date, int]:
+    return dict.fromkeys(days, 0) | dict(review.ws.recall(f"SELECT {day}, count(*) {rows} GROUP BY 1"))
 
 
 def _limit(review: Review, versions: Days, counts: dict[date, int], at_most: str, what: str, rows: str) -> _Result:
@@ -200,7 +211,7 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
                 (
                     abs(share - was),
                     day,
-                    {"day": str(day), check.column: value, "was": f"{was:.1f}%", "becomes": f"{share:.1f}%"},
+                    {"day": str(day), check.column: value, "before": f"{was:.1f}%", "after": f"{share:.1f}%"},
                 )
             )
     shifts.sort(key=lambda shift: -shift[0])
@@ -244,6 +255,6 @@ def _show(review: Review, query: str, days: Iterable[date]) -> None:
     for table in read_sql(query, "the query").reads:
         actual = review.candidate.recipe.series.get(table, table)
         if not review.candidate.tables.get(actual):
-            raise ProjectError(f"there is no table {table}. {suggest(table, review.candidate.tables)}")
+            raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")
         views.define(review.ws.db, table, review.rows(actual))
     review.ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")

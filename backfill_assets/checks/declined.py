@@ -1,6 +1,7 @@
 """Deliveries that would get round a rejection, a rollback or a retraction."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
@@ -18,11 +19,12 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     on_those_days = source.by_day(source.slices, first, arriving.keys())
     back, partial = {}, []
     for day, slices in on_those_days.items():
-        live = {each.content for each in slices if each.id in candidate.base.recipe.admitted}
-        decisions = ((each, rules.declines(each.id)) for each in slices if each.rows and each.content not in live)
+        live = [each for each in reversed(slices) if each.id in candidate.base.recipe.admitted]
+        decisions = ((each, rules.declines(each.id)) for each in slices if each.rows)
         declined = [each for each, event in decisions if event and event.action != "replaced"]
-        for new in arriving[day]:
-            if any(_contains(review, source, new, old) for old in declined):
+        for new, old in product(arriving[day], declined):
+            is_back = new.rows > old.rows and not source.batches[new.batch].reasserts and _has(review, source, new, old)
+            if is_back and not any(_has(review, source, each, old) for each in live):
                 back[day] = source.batches[new.batch].path
         # A corrected delivery is about as large as the declined one. A few late rows are not the day.
         rows = sum(each.rows for each in arriving[day])
@@ -37,11 +39,9 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
         yield finding("declined", "hold", table, partial, message, owner=owner)
 
 
-def _contains(review: Review, source: Catalog, new: Slice, old: Slice) -> bool:
+def _has(review: Review, source: Catalog, larger: Slice, part: Slice) -> bool:
     def rows(each: Slice) -> str:
         files = sql.parquet(review.ws.store.paths(source.files([each.id])))
         return f"SELECT {sql.names(source.reading.types)} FROM {files} WHERE _slice = {each.id}"
 
-    if new.rows <= old.rows or source.batches[new.batch].reasserts:
-        return False
-    return not review.ws.recall(f"FROM ({rows(old)} EXCEPT {rows(new)}) LIMIT 1")
+    return larger.rows >= part.rows and not review.ws.recall(f"FROM ({rows(part)} EXCEPT {rows(larger)}) LIMIT 1")

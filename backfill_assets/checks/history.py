@@ -23,6 +23,7 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
         yield from _guard(review, contracts, "coverage", "but a coverage backfill only adds days", is_reported)
     yield from _frozen(review, contracts)
     yield from _definitions(review, contracts)
+    yield from _dropped(review, contracts)
 
 
 def _guard(
@@ -104,3 +105,18 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
         elif each.name in published and published[each.name].definition != each.metric.definition:
             message = f"The formula of {each.name} was edited, so its figures are reported anew from this release on."
             yield each.finding("definition", "warn", (), message)
+
+
+def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """A metric that goes with its table takes its frozen and closed figures along."""
+    candidate, kept = review.candidate, {each.name for each in contracts}
+    for name, metric in candidate.base.summary.metrics.items():
+        if name in kept or metric.model in candidate.recipe.logic:
+            continue
+        said = f"{name} would no longer be reported"
+        if event := review.rules.frozen.get(name):
+            message, undo = f"{said}, and {event.by} has frozen it: {event.note}", f"backfill unfreeze {name} --by NAME"
+            yield finding("frozen", "hold", None, (), message, metric=name, lasts_until=undo)
+        if days := [day for day in candidate.published(metric.model) if review.is_closed(day)]:
+            message = f"{said} for {describe(days)}, which is closed."
+            yield finding("closed", "hold", None, days, message, metric=name, owner=metric.owner)

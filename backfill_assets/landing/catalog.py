@@ -57,6 +57,16 @@ class Catalog:
                 found[day].append(self.slices[id])
         return found
 
+    def repeating(self, ids: Iterable[int], said: Collection[object]) -> list[list[int]]:
+        """Those of `ids` whose content is among `said`, by delivery and day. An extract's parts count only together."""
+        deliveries = defaultdict(list)
+        for id in self.slices.keys() & ids if said else ():
+            batch = self.batches[batches.batch_of(id)]
+            if not batch.reasserts:
+                extract = self.reading.replaces and batch.facts.get("date")
+                deliveries[id >> 32, extract or id].append(id)
+        return [each for each in deliveries.values() if all(self.slices[id].content in said for id in each)]
+
     def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
         return {other for id in ids for other in self.links.get(id, ()) if other in among}
 

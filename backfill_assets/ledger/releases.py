@@ -141,6 +141,10 @@ def summaries(ledger: Ledger) -> list[Summary]:
     return [Summary.model_validate_json(row.body) for row in rows]
 
 
+def has_had(ledger: Ledger, table: str) -> bool:
+    return bool(ledger.read(sa.select(schema.placements.c.name).where(schema.placements.c.name == table).limit(1)))
+
+
 def live_at(ledger: Ledger, moment: str) -> int:
     """The number of the release that was live at an ISO time in UTC."""
     query = sa.select(sa.func.max(schema.releases.c.number)).where(schema.releases.c.published_at <= moment)

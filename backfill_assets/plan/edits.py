@@ -34,9 +34,11 @@ def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Bac
     declined = {id for id in waiting if rules.declines(id)} if rules.slices or rules.batches else set()
     if declined:
         # What was declined stays so when it is delivered again, as it is whenever a file is sent whole.
-        content = {id: each.content for id, each in source.slices.items() if each.rows}
-        unwanted = {content.get(id) for id in declined} - {content.get(id) for id in recipe.admitted} - {None}
-        declined |= {id for id in waiting if content.get(id) in unwanted and not source.batches[batch_of(id)].reasserts}
+        slices = (source.slices[id] for id in declined)
+        unwanted = {each.content for each in slices if each.rows or each.day in recipe.days}
+        new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
+        repeats = source.repeating(waiting - declined, unwanted)
+        declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
     for id in waiting:
         day = source.day(id, start)
         inside = day == WHOLE or start <= day <= last
@@ -96,6 +98,8 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             f"The change to {', '.join(logic.blocked)} is left out, since a table would lack one of its inputs. "
             "If that table is an older series, list it under `retired` in backfill.yaml."
         )
+    if unknown := [table for table in ws.settings.retired if not releases.has_had(ws.ledger, table)]:
+        notes.append(f"`retired` lists {', '.join(unknown)}, which no release has had. Correct the name.")
     if beyond := {day for day in recipe.days if not ws.settings.start <= day <= (ws.settings.end or date.max)}:
         notes.append(
             f"Published days stay when `start` or `end` moves past them: {describe(beyond)}. "
@@ -122,7 +126,11 @@ def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
         formulas={
             name: formula
             for name, formula in edit.formulas.items()
-            if recipe.formulas.get(name) != formula and formula_key(name, formula) not in rules.logic
+            if recipe.formulas.get(name) != formula
+            and (
+                formula_key(name, formula) not in rules.logic
+                or recipe.series.get(formula.model, formula.model) in logic
+            )
         },
     )
 

@@ -65,7 +65,9 @@ def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -
         else:
             edit.timelines[table] = timeline
     for name, formula in edited_formulas(ws, recipe).items():
-        if formula_key(name, formula) in rules.logic:
+        # One that was declined with an earlier edit of its model is offered again with the next.
+        is_rewritten = not request.is_daily and recipe.series.get(formula.model, formula.model) in edit.timelines
+        if formula_key(name, formula) in rules.logic and not is_rewritten:
             edit.declined.append(name)
         elif request.is_daily:
             edit.waiting.append(name)

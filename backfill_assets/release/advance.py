@@ -114,13 +114,12 @@ def supersede(ws: Workspace, newer: Backfill) -> None:
 def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
     if newer.kind == "rollback":
         return False
+    new, old = newer.edit, older.edit
+    shares_logic = bool(new.logic.keys() & old.logic.keys() or new.formulas.keys() & old.formulas.keys())
     if newer.request.is_daily:
-        return has_its_edit and older.request.is_daily and not older.request.hold
+        return (has_its_edit or shares_logic) and older.request.is_daily and not older.request.hold
     retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
-    shared = (
-        newer.edit.logic.keys() & older.edit.logic.keys() or newer.edit.formulas.keys() & older.edit.formulas.keys()
-    )
-    rewritten = bool(shared) and newer.state != "failed"
+    rewritten = shares_logic and newer.state != "failed"
     return retried or rewritten or (has_its_edit and (newer.state == "held" or older.state != "held"))
 
 

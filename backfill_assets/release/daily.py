@@ -64,6 +64,8 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
             continue
         # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
         part = (found.fresh & claim) | on_days(found.fresh, claim.days, sources)
+        if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
+            part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
         found.fresh -= part
         if backfill.state == "held":
             found.fresh -= _repeats(found.fresh, part, sources)
@@ -72,6 +74,8 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
             found.own[backfill.state] = backfill, part | earlier[1] if earlier else part
         elif part and backfill.state == "held":
             found.launched.append(backfill)
+    if not (recipe.logic or found.fresh.days):
+        found.fresh -= found.fresh
     return found
 
 
@@ -80,8 +84,7 @@ def _repeats(edit: Edit, held: Edit, sources: dict[str, Catalog]) -> Edit:
     ids: set[int] = set()
     for source in sources.values():
         said = {source.slices[id].content for id in source.slices.keys() & held.admit}
-        offered = (source.slices[id] for id in source.slices.keys() & edit.admit)
-        ids |= {each.id for each in offered if each.content in said and not source.batches[each.batch].reasserts}
+        ids.update(*source.repeating(edit.admit, said))
     return Edit(start=edit.start, admit=frozenset(ids))
 
 
@@ -140,7 +143,7 @@ class _Daily:
             edit -= part
 
     def _set_aside(self, edit: Edit, waiting: Backfill | None) -> None:
-        if waiting and edit <= waiting.edit:
+        if waiting and edit <= waiting.edit and backfills.get(self.ws.ledger, waiting.number).state in OPEN:
             step = advance(self.ws, waiting.number)  # keeps its id, and so its approvals
             if step.backfill.state not in {"superseded", "unchanged"}:
                 self.outcome.steps.append(step)
@@ -176,6 +179,10 @@ class _Daily:
         told = {each.message for step in self.outcome.steps for each in step.backfill.blocking}
         for source in self.pending.sources.values():
             self.outcome.problems += [each for each in undelivered(self.ws, source, rules) if each.message not in told]
+        logged = {event.note for event in events.log(self.ws.ledger, ["failed"])} if self.outcome.problems else set()
+        for message in {each.message.replace("\0", "\ufffd") for each in self.outcome.problems} - logged:
+            with self.ws.ledger.write() as transaction:
+                events.record(transaction, "failed", self.request.by, note=message)
 
     def _withheld(self) -> list[str]:
         waiting = (step.backfill.edit.days for step in self.outcome.steps)

@@ -52,7 +52,7 @@ class Attempt:
         worst = "fail" if self.verdict == "failed" else "hold"
         candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
         restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
-        if restates and not self.review.request.is_daily and all(each.table for each in found):
+        if restates and not self.review.request.is_daily and all(each.table or each.metric for each in found):
             # Whatever else it took along, the daily run can judge by itself under the published logic.
             return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
         return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 from backfill_assets.days import describe
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.events import Event
 from backfill_assets.project.settings import Occasion, Webhook
 from backfill_assets.workspace import Workspace
@@ -30,7 +29,7 @@ def _send_all(ws: Workspace, hook: Webhook) -> str | None:
     for event in events.log(ws.ledger, ["held", "failed", "published", "rolled back"]):
         if datetime.fromisoformat(event.at) < datetime.now(UTC) - _STALE_AFTER:
             continue
-        for occasion, text in _notices(backfills.get(ws.ledger, event.backfill or 0), event).items():
+        for occasion, text in _notices(ws, event).items():
             if occasion not in hook.when or (event.id, occasion) in told:
                 continue
             if not (url := os.environ.get(hook.url_env)):
@@ -50,7 +49,10 @@ def _send_all(ws: Workspace, hook: Webhook) -> str | None:
     return None
 
 
-def _notices(backfill: Backfill, event: Event) -> dict[Occasion, str]:
+def _notices(ws: Workspace, event: Event) -> dict[Occasion, str]:
+    if not event.backfill:
+        return {"failed": f"a delivery failed, and readers keep what they had. {event.note}"}
+    backfill = backfills.get(ws.ledger, event.backfill)
     if event.action == "held":
         whom = f" for {' and '.join(backfill.waits_for)}" if backfill.waits_for else ""
         return {"held": f"backfill {backfill.id} is held{whom}. {event.note} See: backfill show {backfill.id}"}
@@ -82,7 +84,7 @@ def _post(url: str, text: str, occasion: Occasion, event: Event) -> str | None:
         "text": escaped,
         "mrkdwn": False,
         "event": occasion,
-        "backfill": f"b{event.backfill}",
+        "backfill": event.backfill and f"b{event.backfill}",
         "release": event.release,
     }
     retry = Retry(

@@ -131,3 +131,28 @@ def test_a_check_that_does_not_compile_names_its_line(stocked):
     for command in ("validate", "run"):
         result = stocked.cli(command)
         assert (result.code, "checks.typo" in result.text, "dollars" in result.text) == (2, True, True)
+
+
+def test_nulls_are_counted_in_raw_too(stocked):
+    stocked.configure(checks={"mine": {"kind": "null_rate", "table": "raw.orders", "column": "region", "at_most": 0}})
+    stocked.deliver(("a", 9, 1, ""))
+    assert "mine" in findings(stocked.run(code=1), "fail")
+
+
+def test_a_line_lost_from_a_mapping_is_what_fails_and_not_the_next_day(shop):
+    regions = {"kind": "extracts", "path": "landing/regions.csv", "columns": {"region": "text"}}
+    check = {"kind": "unmatched", "table": "mart.orders", "columns": "region", "against": "staging.regions"}
+    shop.configure(sources={"regions": regions}, checks={"mine": check})
+    shop.write("landing/regions.csv", "region\neu\nus\napac\n")
+    shop.stock()
+    shop.write("landing/regions.csv", "region\neu\napac\n")
+    assert findings(shop.run(code=1), "fail") == {"mine"}
+    assert shop.value("SELECT count(*) FROM staging.regions") == 3
+
+
+def test_a_reconciliation_with_no_period_in_common_is_refused(stocked):
+    stocked.model("mart.total", "SELECT sum(usd) AS usd FROM mart.orders")
+    sums = {"value": "sum(usd)", "against_value": "sum(usd)"}
+    check = {"kind": "reconcile", "table": "mart.orders", "against": "mart.total", **sums}
+    stocked.configure(models={"mart.total": {"build": "unpartitioned"}}, checks={"mine": check})
+    assert "share no period" in stocked.cli("run").text

@@ -1,6 +1,8 @@
 """What someone has declined does not come back inside another delivery."""
 
-from backfill_assets_tests.sandbox import findings
+import pytest
+
+from backfill_assets_tests.sandbox import findings, january
 
 UNDO = ("rollback", "--by", "ana", "--reason", "a test order")
 
@@ -27,3 +29,53 @@ def test_one_late_row_does_not_stand_for_a_day_that_was_rolled_back(stocked):
     stocked.do(*UNDO)
     stocked.deliver(("late", 11, 1))
     assert (findings(stocked.run(code=3), "hold"), stocked.revenue(11)) == ({"declined"}, None)
+
+
+@pytest.fixture
+def extracts(shop):
+    """Each day brings all history again, in two parts. Days 1-10 are published."""
+    changes = dict.fromkeys(["key", "authority", "deleted_when"])
+    shop.configure(sources={"orders": changes | {"kind": "extracts", "covers": "all"}})
+    extract(shop)
+    shop.run()
+    return shop
+
+
+def extract(shop, first=100, second=100, without=()):
+    """`first` and `second` are the two parts' amounts on 2 January."""
+    days = [day for day in range(1, shop.today.day) if day not in without]
+    for part, amount in (("a", first), ("b", second)):
+        rows = ((f"{part}{day}", day, amount if day == 2 else 100) for day in days)
+        shop.deliver(*rows, name=f"{january(shop.today.day - 1)}_{part}.csv")
+
+
+@pytest.mark.parametrize("is_rejected", [False, True])
+def test_a_part_that_repeats_what_was_set_aside_goes_with_its_mended_sibling(extracts, is_rejected):
+    extracts.next_day()
+    extract(extracts, 900, 101)
+    held = extracts.run(code=3)["backfill"]
+    if is_rejected:
+        extracts.do("reject", held, "--by", "finance")
+    extracts.next_day()
+    extract(extracts, 100, 101)
+    extracts.run()
+    assert extracts.revenue(2) == 201
+
+
+@pytest.mark.parametrize("fault", [{"first": 900}, {"without": [2]}], ids=["one part", "emptied"])
+def test_a_rejection_outlasts_the_extracts_that_repeat_it(extracts, fault):
+    extracts.next_day()
+    extract(extracts, **fault)
+    extracts.do("reject", extracts.run(code=3)["backfill"], "--by", "finance")
+    extracts.next_day()
+    extract(extracts, **fault)
+    extracts.run()
+    assert (extracts.revenue(2), extracts.revenue(12)) == (200, 200)
+
+
+def test_declined_rows_that_readers_have_anyway_hold_nothing(stocked):
+    stocked.deliver(("eu10", 10, 100, "eu"))
+    stocked.run()
+    stocked.do(*UNDO)
+    stocked.deliver(("eu10", 10, 100, "eu"), ("new", 10, 1))
+    assert stocked.run()["status"] == "published"

@@ -70,3 +70,22 @@ def test_after_a_column_is_renamed_a_small_correction_still_passes(stocked):
     assert stocked.run()["status"] == "published"
     stocked.deliver(("y", 2, 3.75))
     assert findings(stocked.run(code=3), "hold") == {"tolerance"}
+
+
+def test_a_formula_rejected_with_a_faulty_model_is_offered_with_the_mended_one(stocked):
+    stocked.configure(metrics={"revenue": {"value": "sum(net)"}})
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) * 2 AS net FROM mart.orders GROUP BY ALL")
+    stocked.do("reject", stocked.run(*CORRECT, code=3)["backfill"], "--by", "finance")
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) AS net FROM mart.orders GROUP BY ALL")
+    assert (stocked.run(*CORRECT)["status"], reported(stocked)) == ("published", 200)
+
+
+def test_retiring_a_series_waits_if_its_figures_are_frozen_or_closed(stocked):
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) * 2 AS revenue FROM mart.orders GROUP BY ALL")
+    stocked.run_and_approve("--kind", "migration")
+    stocked.do("close", january(1), "--by", "finance")
+    stocked.do("freeze", "revenue", "--by", "ana", "--reason", "audit")
+    stocked.configure(retired=["mart.daily", "mart.dialy"])
+    held = stocked.run(*CORRECT, code=3)
+    assert (findings(held, "hold"), held["waits_for"]) == ({"frozen", "closed"}, ["finance"])
+    assert "mart.dialy, which no release has had" in held["notes"][0]

@@ -203,3 +203,10 @@ def test_after_a_migration_names_mean_the_new_series_and_the_old_can_be_retired(
 def test_a_start_moved_past_published_days_says_that_they_stay(stocked):
     stocked.configure(start=january(5))
     assert "2025-01-01..2025-01-04" in stocked.run()["notes"][0]
+
+
+def test_mending_a_new_model_closes_its_failed_backfill(stocked):
+    stocked.model("mart.total", "SELECT day, no_such_column FROM mart.daily")
+    stocked.run(code=2)
+    stocked.model("mart.total", "SELECT day, revenue FROM mart.daily")
+    assert (list(stocked.run()["changed"]), stocked.do("status")["waiting"]) == (["mart.total"], [])

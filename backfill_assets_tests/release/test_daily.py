@@ -178,3 +178,21 @@ def test_the_schedule_leaves_a_persons_held_backfill_alone(stocked):
     assert stocked.revenue() == 2200
     stocked.do("approve", held, "--by", "ana")
     assert stocked.revenue() == 2201
+
+
+def test_the_first_release_has_every_table_though_a_held_backfill_brings_them_too(shop):
+    shop.deliver(("a", 1, 100), ("b", 5, 100))
+    shop.run(january(5), january(5), "--hold", code=3)
+    shop.run(code=3)
+    assert shop.revenue() == 100
+
+
+def test_nothing_is_released_while_the_first_run_keeps_failing(shop):
+    working = (shop.root / "models/mart/daily.sql").read_text()
+    shop.model("mart.daily", "SELECT day, no_such_column FROM mart.orders")
+    shop.deliver(("a", 1, 100))
+    shop.run(code=2)
+    shop.next_day()
+    assert shop.run(code=2)["release"] is None
+    shop.model("mart.daily", working)
+    assert (shop.run()["release"], shop.revenue(), shop.do("status")["waiting"]) == (1, 100, [])

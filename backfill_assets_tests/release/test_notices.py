@@ -68,3 +68,11 @@ def test_users_text_is_not_slack_markup(stocked, hook):
     stocked.run()
     stocked.do("rollback", "--by", "ana", "--reason", "<!channel> & co")
     assert "&lt;!channel&gt; &amp; co" in hook.received[0]["text"]
+
+
+def test_a_refused_late_file_is_told_once(stocked, hook):
+    path = stocked.deliver(("late", 2, "abc"))
+    stocked.run(code=1)
+    stocked.run(code=1)
+    [notice] = hook.received
+    assert (notice["event"], notice["backfill"], path in notice["text"]) == ("failed", None, True)
