@@ -26,7 +26,7 @@ def compare(work: Path, names: Sequence[str], repeats: int) -> str:
     wrong = set()
     for _ in range(repeats):
         for name in names:
-            tool = TOOLS[name](work)
+            tool, inherited = TOOLS[name](work), {}
             for job, (title, stage, _) in JOBS.items():
                 if name == "recompute" and job in {"day", "nothing", "restate"}:
                     continue  # it does the same work for every job, so `late` stands for these
@@ -37,7 +37,9 @@ def compare(work: Path, names: Sequence[str], repeats: int) -> str:
                     assert faults, "the bad release should differ from the oracle"
                     continue
                 clocks[name, job].append(clock)
-                wrong |= {(name, job)} if faults else set()
+                if faults and not (job == "undo" and faults == inherited):  # an undo restores earlier faults too
+                    wrong.add((name, job))
+                inherited = faults
                 print(f"{name} {job}: {clock.seconds:.1f} s, {clock.megabytes:.0f} MB", faults or "", flush=True)
 
     def seconds(name: str, job: str) -> list[float]:

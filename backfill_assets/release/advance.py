@@ -72,13 +72,14 @@ def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Step:
     if backfill.request.is_preview or (attempt.verdict == "pass" and not candidate.edit):
         with ws.ledger.write() as transaction:
             state = "preview" if backfill.request.is_preview else "unchanged"
-            return Step(backfills.save(transaction, judged.but(state=state, objected=None)), shown)
-    if attempt.verdict == "pass":
+            step = Step(backfills.save(transaction, judged.but(state=state, objected=None)), shown)
+    elif attempt.verdict == "pass":
         step = Step(publish(ws, judged, attempt), shown)
     else:
         waiting = wait(ws, backfill, judged.but(state=attempt.verdict, objected=attempt.objected()))
         step = Step(waiting.backfill, shown, waiting.is_news)
-    supersede(ws, step.backfill)
+    if not backfill.request.is_preview:
+        supersede(ws, step.backfill)
     return step
 
 

@@ -125,6 +125,7 @@ def test_a_failing_disk_or_a_lost_commit_reply_at_every_step(small, prepare, how
 def test_killed_at_random_moments_and_again_while_recovering(small):
     """BACKFILL_KILLS sets how many."""
     scene, chance, kills = backfill(small), random.Random(0), 0
+    assert Child(small, "status").result().code == 0  # the first child also pays for the imports
     began = time.monotonic()
     assert Child(small, *scene.command).result().code == 0
     duration = time.monotonic() - began
@@ -139,6 +140,17 @@ def test_killed_at_random_moments_and_again_while_recovering(small):
             assert seen(small) in {scene.before, scene.after}
         scene.recover(f"kill {kills}")
     print(f"killed at {kills} random moments")
+
+
+@slow
+def test_a_repeat_with_nothing_to_do_that_is_killed_leaves_nothing_open(small):
+    scene = backfill(small)
+    small.do(*scene.command)
+    child = Child(small, *scene.command, trouble=Pause("backfill_assets.release.gate.attempt", 1))
+    child.heard()
+    child.kill()
+    assert [each["status"] for each in small.do("status")["waiting"]] == ["building"]
+    scene.recover("after the repeat")
 
 
 @slow
