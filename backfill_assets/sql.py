@@ -6,14 +6,19 @@ which takes longer than a whole run that has nothing to do.
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+else:
+    Connection = Any  # A run with nothing to do never opens DuckDB, and importing it would add a sixth to its time.
 
-Connection = duckdb.DuckDBPyConnection
+__all__ = ["Connection"]
+
 Row = dict[str, Any]
 PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000"
 """Giving up early on a dictionary of ids, and storing numbers as deltas, each saves about a quarter."""
@@ -21,6 +26,8 @@ PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000"
 
 def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) -> Connection:
     """A connection that downloads nothing and ignores the machine's time zone and locale."""
+    import duckdb
+
     db = duckdb.connect(database, config={"autoinstall_known_extensions": False, **settings})
     db.execute(
         f"SET GLOBAL TimeZone = {literal(timezone)}; SET GLOBAL Calendar = 'gregorian';"
@@ -64,10 +71,16 @@ def members(values: Iterable[int] | Iterable[date], kind: str) -> str:
     return f"SELECT unnest('[{text}]'::{kind}[])"
 
 
+def texts(values: Sequence[str]) -> str:
+    """A list of one or more texts, written as one string for the same reason."""
+    together = "".join(values)
+    mark = next(each for each in map(chr, count(ord("|"))) if each not in together)
+    return f"string_split({literal(mark.join(values))}, '{mark}')"
+
+
 def files(paths: Iterable[Path | str]) -> str:
     """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
-    escaped = glob.escape("\0".join(map(str, paths))).replace("'", "''")  # all at once: there may be thousands
-    return "['" + escaped.replace("\0", "', '") + "']"
+    return texts(glob.escape("\0".join(map(str, paths))).split("\0"))  # all at once: there may be thousands
 
 
 def parquet(paths: Iterable[Path | str]) -> str:
@@ -94,6 +107,6 @@ def row_hash(columns: Iterable[str]) -> str:
     return f"hash(hash({', '.join(columns)}))"
 
 
-def cause(error: duckdb.Error) -> str:
+def cause(error: Exception) -> str:
     """DuckDB's message without the echo of our generated SQL."""
     return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())

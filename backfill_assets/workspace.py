@@ -14,9 +14,10 @@ from zoneinfo import ZoneInfo
 
 from backfill_assets import sql
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger import postgres
+from backfill_assets.ledger import events, postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
 from backfill_assets.ledger.database import FILE, MOVED, Ledger
+from backfill_assets.ledger.releases import Release
 from backfill_assets.project.loader import Project, load
 from backfill_assets.project.logic import digest
 from backfill_assets.project.settings import Settings
@@ -80,6 +81,15 @@ class Workspace:
             memory_limit=self.settings.engine.memory_limit,
             temp_directory=str(spill),
         )
+
+    def release(self, number: int | None = None) -> Release:
+        """A release, or the live one. Only a repair changes a release, so the last few are kept."""
+        number = self.ledger.head()[0] if number is None else number
+        key = f"releases after repair {events.last_id(self.ledger, 'repaired')}"
+        kept: list[Release] = self.cache.get(key, [])
+        found = next((each for each in kept if each.number == number), None) or Release(self.ledger, number, kept)
+        self.cache[key] = [found, *(each for each in kept if each is not found)][:3]
+        return found
 
     def recall(self, query: str) -> list[tuple[Any, ...]]:
         """The rows of a query that reads only stored files. Those never change, so it is run once."""

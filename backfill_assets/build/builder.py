@@ -161,6 +161,8 @@ class _Step:
                 self.errors[next(iter(self.errors), str(error))].update(days)
             return
         self._place(built.values())
+        if logic.is_dimension and logic.kind == "staging":
+            dimensions.keep_staged(self.ws, self.table, self.versions)
         # A dimension is cheap to build again, so its unchanged days are not worth a ledger row each.
         new = [each for day, each in built.items() if not logic.is_dimension or self.versions[day] is each]
         versions.add_versions(self.ws.ledger, new)

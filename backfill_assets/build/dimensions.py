@@ -40,15 +40,27 @@ def stage(
     return Output("FROM begun", shape, details, _in_force(ws, shape, slices, start))
 
 
-def history(ws: Workspace, versions: Days) -> str:
-    """The whole dimension, with `valid_to`, and with `_until`: when the key's next real row begins."""
-    shape = next(iter(versions.values())).shape
-    scan = views.files_of(ws.store, versions.values())
-    if scan is None:
-        return views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
-    return (
-        f"SELECT {sql.names(name for name, _ in shape.columns)}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
-    )
+def keep_staged(ws: Workspace, table: str, versions: Days) -> None:
+    """Say that `stage` has just made these versions, so that `history` need not read a file for each day."""
+    staged = sql.name(f"staged {table}")
+    ws.db.execute(f"DROP TABLE IF EXISTS temp.{staged}; ALTER TABLE begun RENAME TO {staged}")
+    ws.cache[staged] = _state(versions)
+
+
+def history(ws: Workspace, table: str, versions: Days) -> str:
+    """A table of the whole dimension, with `valid_to`, and with `_until`: when the key's next real row begins.
+
+    Every chunk of every model reads all of it, so it is kept for as long as the versions stay the same.
+    """
+    staged, held, state = sql.name(f"staged {table}"), sql.name(f"history of {table}"), _state(versions)
+    if ws.cache.get(held) != state:
+        shape = next(iter(versions.values())).shape
+        query = views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
+        if scan := staged if ws.cache.get(staged) == state else views.files_of(ws.store, versions.values()):
+            query = f"SELECT {sql.names(dict(shape.columns))}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
+        ws.db.execute(f"CREATE OR REPLACE TABLE {held} AS {query}")
+        ws.cache[held] = state
+    return f"main.{held}"
 
 
 def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
@@ -63,6 +75,10 @@ def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
     ]
     recent = "true" if first <= start else f"(_until IS NULL OR _until > {sql.literal(first)})"
     return f"SELECT {', '.join(seen)} FROM {table} WHERE valid_from < {after} AND {recent}"
+
+
+def _state(versions: Days) -> dict[date, str]:
+    return {day: each.content for day, each in versions.items()}
 
 
 def _dated(rows: str, shape: Shape) -> str:

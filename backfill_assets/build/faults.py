@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import duckdb
-
 from backfill_assets import sql
 from backfill_assets.errors import BackfillError
 from backfill_assets.project.logic import Logic
@@ -22,6 +20,8 @@ class DataError(Exception):
 @contextmanager
 def explained(logic: Logic) -> Iterator[None]:
     """Sort DuckDB's errors into the logic's fault, the data's, and the machine's."""
+    import duckdb
+
     try:
         yield
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
@@ -39,6 +39,6 @@ def explained(logic: Logic) -> Iterator[None]:
         ) from error
 
 
-def _where(error: duckdb.Error, logic: Logic) -> str:
+def _where(error: Exception, logic: Logic) -> str:
     line = re.search(r"\nLINE (\d+):", str(error))
     return logic.file if logic.reading else f"{logic.file}:{line[1] if line else 1}"

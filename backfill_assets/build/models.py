@@ -11,7 +11,7 @@ from backfill_assets.build.writer import Output
 from backfill_assets.days import WHOLE
 from backfill_assets.ledger.versions import Detail, Shape, Tables
 from backfill_assets.plan.graph import Graph
-from backfill_assets.project.logic import Input, Logic, digest
+from backfill_assets.project.logic import Input, Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -60,12 +60,8 @@ def _input(ws: Workspace, read: Input, graph: Graph, tables: Tables, days: Colle
     versions, wanted = tables[read.table], graph.reads(read, days)
     if not graph.logic(read.table).is_dimension:
         return views.select(ws.store, versions, wanted)
-    # Every chunk reads all of a dimension's files, so they are read once for as long as they stay the same.
-    held, key = sql.name(f"history of {read.table}"), digest([each.content for _, each in sorted(versions.items())])
-    if ws.cache.get(held) != key:
-        ws.db.execute(f"CREATE OR REPLACE TABLE {held} AS {dimensions.history(ws, versions)}")
-        ws.cache[held] = key
-    return dimensions.cut(f"main.{held}", versions[graph.first].shape, min(wanted), max(wanted), graph.first)
+    history = dimensions.history(ws, read.table, versions)
+    return dimensions.cut(history, versions[graph.first].shape, min(wanted), max(wanted), graph.first)
 
 
 def _astray(logic: Logic, graph: Graph, inside: str) -> str:

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.build import fingerprints
@@ -136,5 +135,5 @@ def _store(ws: Workspace, table: str, query: str, days: list[date]) -> dict[date
         TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
     found: dict[date, dict[str, str]] = {day: {} for day in days}
     for name, sha256 in ws.store.keep(sorted(folder.glob("*/*"))).items():
-        found[date.fromisoformat(Path(name).parent.name.removeprefix("_day="))][name] = sha256
+        found[date.fromisoformat(name.split("/")[-2].removeprefix("_day="))][name] = sha256
     return found

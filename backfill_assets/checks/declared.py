@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 
-import duckdb
-
 from backfill_assets import sql
 from backfill_assets.checks import figures
 from backfill_assets.checks.review import Review, finding
@@ -41,6 +39,8 @@ class _Result:
 
 
 def check_declared(review: Review) -> Iterator[Finding]:
+    import duckdb
+
     candidate = review.candidate
     for name, check in review.ws.settings.checks.items():
         # After a migration, a check follows the series that the project's files now describe.
@@ -71,6 +71,8 @@ def check_declared(review: Review) -> Iterator[Finding]:
 
 
 def check_canary(review: Review) -> Iterator[Finding]:
+    import duckdb
+
     for name, query in review.ws.settings.canary.queries.items():
         try:
             _show(review, query, ())

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-import duckdb
-
 from backfill_assets import sql
 from backfill_assets.days import WHOLE
 from backfill_assets.ledger.recipes import Recipe
@@ -74,6 +72,8 @@ def redefined(metric: Metric, like: Metric) -> Metric:
 
 def problem(ws: Workspace, metric: Metric, versions: Days) -> str | None:
     """Why a metric cannot be computed from a table, if it cannot."""
+    import duckdb
+
     try:
         kind = ws.recall(f"DESCRIBE {_query(ws, metric, versions, {}, ())}")[-1][1]
     except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:

@@ -1,6 +1,7 @@
 """Getting what a command did into Dagster's history.
 
 Dagster takes longer to import than a small run takes, so a second process does that while the engine works.
+It starts before anyone knows whether there will be something to record: waiting would slow every run that has.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -27,21 +29,28 @@ class Recorder:
 
     def record(self, ws: Workspace, command: str, outcome: Outcome, started: float) -> None:
         """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
-        if self.process and any(step.is_news for step in outcome.steps):
-            _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, started)))
-            if self.process.returncode:
-                cause = error.decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
-                click.echo(f"This run is missing from Dagster's history: {cause}", err=True)
+        news = [step.backfill for step in outcome.steps if step.is_news]
+        if not (self.process and news):
+            return
+        from backfill_assets.explain.summary import summarize
+
+        summaries = {}
+        with suppress(Exception):  # Quicker here, where the figures are at hand. The recorder would try again.
+            summaries = {each.id: summarize(ws, each) for each in news}
+        _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, summaries, started)))
+        if self.process.returncode:
+            cause = error.decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
+            click.echo(f"This run is missing from Dagster's history: {cause}", err=True)
 
 
 @contextmanager
-def recorder() -> Iterator[Recorder]:
+def recorder(project: Path) -> Iterator[Recorder]:
     if os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
         yield Recorder(None)
         return
-    command = [sys.executable, "-P", "-m", "backfill_assets.defs.history"]
+    command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(project)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
             yield Recorder(process)
         finally:
-            process.kill()  # It has written nothing unless it was given an outcome.
+            process.kill()  # It has recorded nothing unless it was given an outcome.

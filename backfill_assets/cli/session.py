@@ -62,7 +62,7 @@ class Session:
     def act(self, action: Callable[[Workspace], Outcome], *, held_is_done: bool = False) -> NoReturn:
         """Run or decide, show the outcome, record it in Dagster, and exit with its code."""
         context = click.get_current_context()
-        with recorder() as history, self.open() as ws:
+        with recorder(self.project) as history, self.open() as ws:
             outcome, decided = action(ws), time.time()
             if not self.json:
                 from backfill_assets.cli import render

@@ -7,8 +7,8 @@ import dagster as dg
 from backfill_assets.defs.jobs import URGENT
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.private.runs import ui_backfill
-from backfill_assets.landing.scan import arrivals
-from backfill_assets.ledger import backfills, batches
+from backfill_assets.landing.scan import unlanded
+from backfill_assets.ledger import backfills
 from backfill_assets.project.logic import digest
 from backfill_assets.release.launches import interrupted
 
@@ -44,11 +44,7 @@ def new_files_sensor(layout: Layout, job: Any) -> dg.SensorDefinition:
     )
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with layout.open() as ws:
-            fresh = []
-            for name, source in ws.settings.sources.items():
-                seen = {path: stamp for path, (stamp, _) in batches.seen_files(ws.ledger, name).items()}
-                found = arrivals(ws, source.path) if source.path else ()
-                fresh += [(each.path, each.stamp) for each in found if seen.get(each.path) != each.stamp]
+            fresh = [each for name in ws.settings.sources for each in unlanded(ws, name).items()]
         if not fresh:
             return dg.SkipReason("No new files.")
         if context.cursor != (state := digest(sorted(fresh))):

@@ -13,7 +13,6 @@ from backfill_assets.ledger.releases import load_logic
 from backfill_assets.project.loader import Project
 from backfill_assets.project.logic import Logic
 from backfill_assets.project.settings import Settings
-from backfill_assets.release.advance import current
 from backfill_assets.workspace import Workspace
 
 GATE = "gate"
@@ -30,7 +29,7 @@ class Layout:
 
     @classmethod
     def of(cls, ws: Workspace, prefix: str | None = None) -> Self:
-        live = current(ws)[0].summary.outline
+        live = ws.release().summary.outline
         edited = {each.table: each for each in (logic.in_series(live.series) for logic in ws.project.logic.values())}
         others = load_logic(ws.ledger, [line[-1][1] for table, line in live.logic.items() if table not in edited])
         tables = edited | {each.table: each for each in others.values()}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -13,11 +13,10 @@ from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
 from backfill_assets.explain.document import escaped
-from backfill_assets.explain.summary import markdown, note_for_finance
+from backfill_assets.explain.summary import Summary, summarize
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Tables, Version
-from backfill_assets.release.advance import current
 from backfill_assets.release.outcome import Outcome, Step
 from backfill_assets.workspace import Workspace
 
@@ -30,6 +29,8 @@ class Mirror:
     ws: Workspace
     layout: Layout
     instance: dg.DagsterInstance
+    summaries: dict[str, Summary] = field(default_factory=dict)
+    """By backfill. Those that it is not given, it writes."""
 
     def events(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
         """All that an outcome changed. `ends_launch` says that Dagster waits for `release`, having seen most days."""
@@ -80,7 +81,12 @@ class Mirror:
     def _report(self, backfill: Backfill) -> str:
         """It goes in an event's description, which the UI shows without a click."""
         step = wording.next_step(self.layout, backfill) if backfill.state in {"held", "failed"} else ""
-        return markdown(self.ws, backfill, chart=not _is_routine(backfill), next_step=step)
+        return self._summary(backfill).markdown(step)
+
+    def _summary(self, backfill: Backfill) -> Summary:
+        if backfill.id not in self.summaries:
+            self.summaries[backfill.id] = summarize(self.ws, backfill)
+        return self.summaries[backfill.id]
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
@@ -91,8 +97,8 @@ class Mirror:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
-                if backfill.release and not _is_routine(backfill):
-                    metadata["note for finance"] = dg.MetadataValue.md(note_for_finance(self.ws, backfill))
+                if note := self._summary(backfill).note:
+                    metadata["note for finance"] = dg.MetadataValue.md(note)
                 tags = {"dagster/data_version": f"release-{number}"}
                 yield dg.AssetMaterialization(key, self._report(backfill), metadata, tags=tags)
             elif step.is_news:
@@ -111,10 +117,10 @@ class Mirror:
 
     def _restored(self, backfill: Backfill) -> Iterator[AssetEvent]:
         """The live versions again, on every day that a rejected or undone candidate may have shown its own."""
-        live = current(self.ws)[0]
+        live = self.ws.release()
         asked = backfill.request.days | backfill.edit.days | {WHOLE}
         for table, logic in self.layout.tables.items():
-            key, published = self.layout.key(table), live.tables.get(table, {})
+            key, published = self.layout.key(table), live.table(table)
             touched = asked.union(backfill.change.versions.get(table, ()) if backfill.change else ())
             days = sorted(day for day in touched if (day != WHOLE) == logic.is_partitioned)
             about = f"As published in release {live.number}."
@@ -131,10 +137,13 @@ class Mirror:
     def _materializations(
         self, table: str, versions: Sequence[Version], beside: Tables, about: dict[str, Any], text: str | None = None
     ) -> Iterator[dg.AssetMaterialization]:
-        key, live = self.layout.key(table), current(self.ws)[0].tables if versions else {}
+        key, live, on = self.layout.key(table), self.ws.release(), [version.day for version in versions]
         parents = {
-            self.layout.key(parent): {**live.get(parent, {}), **beside.get(parent, {})}
-            for parent in self.layout.parents(table)
+            self.layout.key(parent): {
+                **live.table(parent, on if self.layout.tables[parent].is_partitioned else None),
+                **beside.get(parent, {}),
+            }
+            for parent in (self.layout.parents(table) if versions else ())
         }
         for version in versions:
             read = {parent: days.get(version.day) or days.get(WHOLE) for parent, days in parents.items()}
@@ -186,12 +195,6 @@ def run_tags(outcome: Outcome) -> dict[str, str]:
     if backfill := outcome.backfill:
         tags = {"backfill/id": backfill.id, "backfill/kind": backfill.kind, "backfill/state": backfill.state}
     return tags | {"backfill/release": str(outcome.release)}
-
-
-def _is_routine(backfill: Backfill) -> bool:
-    """Whether it published new days, or moved old ones too little for anyone to be asked."""
-    is_signed = any(each.cleared_by for each in backfill.findings)
-    return backfill.kind in {"daily", "coverage"} and backfill.state == "published" and not is_signed
 
 
 def _about(backfill: Backfill, name: str) -> list[Finding]:

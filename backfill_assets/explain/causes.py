@@ -10,8 +10,8 @@ from typing import Literal
 from backfill_assets import sql
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
-from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger import batches, events
+from backfill_assets.landing.catalog import Catalog, as_read
+from backfill_assets.ledger import events
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.batches import Batch, batch_of, is_moved
 from backfill_assets.ledger.database import Ledger
@@ -138,15 +138,11 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
 
 def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
     """Each source that has slices on one side only, with those slices. Nothing is read anew to find them."""
-    ledger, ids = comparison.ws.ledger, frozenset().union(*comparison.slices)
+    ids = frozenset().union(*comparison.slices)
     for table in comparison.tables if ids else ():
         logic = comparison.side_with(table).graph.logic(table)
         if logic.kind == "raw" and logic.reading:
-            key = f"landed {logic.version} {batches.next_batch_id(ledger)}"
-            if key not in comparison.ws.cache:
-                known, contents = batches.all_batches(ledger, logic.source), batches.contents_of(ledger, logic.version)
-                comparison.ws.cache[key] = Catalog(logic.source, logic.reading, known, contents)
-            source: Catalog = comparison.ws.cache[key]
+            source = as_read(comparison.ws, logic)
             if own := source.slices.keys() & ids:
                 yield source, own
 

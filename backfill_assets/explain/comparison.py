@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
-import sqlalchemy as sa
-
 from backfill_assets.build.candidate import changed_days
 from backfill_assets.checks import figures
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger import backfills, schema, versions
+from backfill_assets.ledger import backfills, versions
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.recipes import Recipe, stamp
 from backfill_assets.ledger.releases import Change, Outline, Release
@@ -31,7 +29,7 @@ class Side:
 
     @classmethod
     def of(cls, ws: Workspace, number: int) -> "Side":
-        return cls(ws, Release(ws.ledger, number))
+        return cls(ws, ws.release(number))
 
     @property
     def outline(self) -> Outline:
@@ -80,12 +78,9 @@ class Side:
         return [each for each in self.graph.order if each in found]
 
     def _load(self, table: str) -> dict[date, Version]:
-        ledger, placed, number = self.ws.ledger, schema.placements, self.release.number
-        query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id)
-        query = query.where(placed.c.name == table, placed.c.since <= number, placed.c.until > number)
-        found = {each.day: each for each in map(versions.from_row, ledger.read(query))}
+        found = dict(self.release.table(table))
         edits = self.change.versions.get(table, {}) if self.change else {}
-        known = versions.by_id(ledger, filter(None, edits.values()))
+        known = versions.by_id(self.ws.ledger, filter(None, edits.values()))
         for day, id in edits.items():
             if id in known:
                 found[day] = known[id]

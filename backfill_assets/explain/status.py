@@ -8,8 +8,8 @@ from datetime import date
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import count, describe, span
 from backfill_assets.landing.catalog import Catalog, catalogs
-from backfill_assets.landing.scan import arrivals
-from backfill_assets.ledger import backfills, batches
+from backfill_assets.landing.scan import unlanded
+from backfill_assets.ledger import backfills
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Event, Rules
 from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
@@ -76,7 +76,7 @@ def status(ws: Workspace) -> Status:
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
-        {name: n for name in ws.settings.sources if (n := _unlanded(ws, name))},
+        {name: n for name in ws.settings.sources if (n := len(unlanded(ws, name)))},
         sorted(rules.closed),
         rules.frozen,
         targets.behind(ws),
@@ -146,8 +146,3 @@ def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, r
         by_decision[decision.id if decision else 0].add(id)
     found.declined += [Declined(rows(ids), rules.declines(min(ids))) for _, ids in sorted(by_decision.items())]
     found.refused += [each.message for each in undelivered(ws, source, rules)]
-
-
-def _unlanded(ws: Workspace, name: str) -> int:
-    path, seen = ws.settings.sources[name].path, batches.seen_files(ws.ledger, name)
-    return sum(each.path not in seen or seen[each.path][0] != each.stamp for each in arrivals(ws, path)) if path else 0

@@ -1,40 +1,53 @@
 """The short form of the report, which the `release` asset shows. Every daily run makes one, so it rebuilds nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from backfill_assets.explain import document, note, sections
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Block, Heading, Text
+from backfill_assets.explain.document import Block, Callout, Heading, Text
 from backfill_assets.explain.movement import Movement, movements
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.workspace import Workspace
 
 
-def markdown(ws: Workspace, backfill: Backfill, *, chart: bool = True, next_step: str = "") -> str:
-    """The verdict, who must approve, the figures that move, and a chart of the first of them."""
+@dataclass(frozen=True)
+class Summary:
+    verdict: Callout
+    blocks: list[Block]
+    note: str | None
+    """For a release that is not routine: the note for finance, as Markdown."""
+
+    def markdown(self, next_step: str = "") -> str:
+        verdict = replace(self.verdict, blocks=[Text(next_step)]) if next_step else self.verdict
+        return document.markdown([verdict, *self.blocks])
+
+
+def summarize(ws: Workspace, backfill: Backfill) -> Summary:
+    """The verdict, who must approve, and the figures that move. Unless it is routine, a chart of the first of them."""
     comparison = Comparison.of(ws, backfill)
-    moving = movements(comparison, rebuild=False)
-    verdict = sections.verdict(ws, backfill)
+    moving, is_routine = movements(comparison, rebuild=False), _is_routine(backfill)
     blocks = [
-        replace(verdict, blocks=[Text(next_step)]) if next_step else verdict,
         *sections.scope(comparison),
         *sections.overview(comparison, moving),
-        *(_chart(moving[0]) if chart and moving and moving[0].moved else ()),
+        *(_chart(moving[0]) if not is_routine and moving and moving[0].moved else ()),
         *sections.findings(backfill.findings),
         sections.request(ws, backfill),
         sections.changed_tables(comparison),
     ]
     if backfill.change and not ws.is_scratch:
         blocks.append(Text(f"The whole report: `backfill report {backfill.id}`", has_commands=True))
-    return document.markdown(blocks)
+    for_finance = None
+    if backfill.release and not is_routine:
+        for_finance = document.markdown([Heading(note.title(comparison, moving)), *note.blocks(comparison, moving)])
+    return Summary(sections.verdict(ws, backfill), blocks, for_finance)
 
 
-def note_for_finance(ws: Workspace, backfill: Backfill) -> str:
-    comparison = Comparison.of(ws, backfill)
-    moving = movements(comparison, rebuild=False)
-    return document.markdown([Heading(note.title(comparison, moving)), *note.blocks(comparison, moving)])
+def _is_routine(backfill: Backfill) -> bool:
+    """Whether it published new days, or moved old ones too little for anyone to be asked."""
+    is_signed = any(each.cleared_by for each in backfill.findings)
+    return backfill.kind in {"daily", "coverage"} and backfill.state == "published" and not is_signed
 
 
 def _chart(movement: Movement) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
@@ -35,7 +35,11 @@ class Catalog:
                 found[other].append(each.id)
         return dict(found)
 
-    @property
+    @cached_property
+    def has_unread(self) -> bool:
+        return any(id not in self.contents and not batch.repeats for id, batch in self.batches.items())
+
+    @cached_property
     def opens_early(self) -> bool:
         """Whether rows dated before the project's start count from its first day."""
         return self.reading.kind == "dimension" or self.reading.before_start == "opening"
@@ -78,22 +82,24 @@ class Catalog:
 
 def catalog(ws: Workspace, logic: Logic) -> Catalog:
     """The catalog for a source's raw logic. Batches that it has not read yet are read now."""
-    assert logic.kind == "raw" and logic.reading is not None
-    newest = batches.next_batch_id(ws.ledger)
-    key = f"catalog {logic.version}"
-    if key not in ws.cache or ws.cache[key][0] != newest:
-        known = batches.all_batches(ws.ledger, logic.source)
-        contents = batches.contents_of(ws.ledger, logic.version)
-        if any(id not in contents and not batch.repeats for id, batch in known.items()):
-            from backfill_assets.landing.index import read_new  # the readers are slow to import
+    if (found := as_read(ws, logic)).has_unread:
+        from backfill_assets.landing.index import read_new  # the readers are slow to import
 
-            read_new(ws, logic, known, contents)
-        ws.cache[key] = (
-            newest,
-            Catalog(logic.source, logic.reading, known, {id: contents[id] for id in known if id in contents}),
-        )
-    found: Catalog = ws.cache[key][1]
+        read_new(ws, logic, found.batches, dict(found.contents))
+        return as_read(ws, logic)
     return found
+
+
+def as_read(ws: Workspace, logic: Logic) -> Catalog:
+    """The catalog of the batches that have been read so far. It only grows, so only what is new is loaded."""
+    assert logic.kind == "raw" and logic.reading is not None
+    key = f"catalog {logic.version}"
+    old: Catalog = ws.cache.get(key) or Catalog(logic.source, logic.reading, {}, {})
+    read = batches.contents_of(ws.ledger, logic.version, after=max(old.contents, default=0))
+    landed = batches.all_batches(ws.ledger, logic.source, after=max(old.batches, default=0))
+    if read or landed:
+        old = ws.cache[key] = replace(old, batches={**old.batches, **landed}, contents={**old.contents, **read})
+    return old
 
 
 def catalogs(ws: Workspace, recipe: Recipe) -> dict[str, Catalog]:

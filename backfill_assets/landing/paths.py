@@ -32,6 +32,7 @@ class PathFacts:
     """`NAME=value` folders and `{NAME}` captures."""
 
 
+@cache
 def prefix(pattern: str) -> str:
     """The leading folders that hold no wildcard, or all of a pattern that has none."""
     wildcard = _WILDCARD.search(pattern)
@@ -68,7 +69,7 @@ def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     listing = sorted(paths)
     finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
     found = [path for path in listing if _is_data(path, pattern)]
-    ready = [path for path in found if finished.intersection(_folders(path))]
+    ready = [path for path in found if finished and finished.intersection(_folders(path))]
     # One marker where this source's files go shows that its writer leaves them, so other folders are unfinished.
     name = found[0].rpartition("/")[2] if found else ""
     return ready if ready or any(_is_data(f"{folder}/{name}", pattern) for folder in finished) else found

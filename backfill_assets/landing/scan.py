@@ -81,21 +81,31 @@ def pull_missing(ws: Workspace, days: Collection[date]) -> bool:
     return found
 
 
-def arrivals(ws: Workspace, pattern: str) -> Iterator[Arrival]:
+def unlanded(ws: Workspace, name: str) -> dict[str, str]:
+    """The stamp of each of a source's files that is new or changed since the last landing."""
+    pattern, seen = ws.settings.sources[name].path, batches.seen_files(ws.ledger, name)
+    return _changed(_stamps(ws, pattern), seen) if pattern else {}
+
+
+def _stamps(ws: Workspace, pattern: str) -> dict[str, str]:
     """The finished files that a source's `path` matches now."""
     if inbox := Inbox.of(ws, pattern):
-        yield from (Arrival(path, Path(), paths.facts(path, pattern), stamp) for path, stamp in inbox.stamps().items())
-        return
-    for path in paths.deliverable(_listing(ws.project.root, paths.prefix(pattern)), pattern):
-        file = ws.project.root / path
-        if stamp := _stamp(file):
-            yield Arrival(path, file, paths.facts(path, pattern), stamp)
+        return inbox.stamps()
+    root = f"{ws.project.root}/" * (not pattern.startswith("/"))
+    found = paths.deliverable(_listing(ws.project.root, paths.prefix(pattern)), pattern)
+    return {path: stamp for path in found if (stamp := _stamp(root + path))}
+
+
+def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) -> dict[str, str]:
+    return {path: stamp for path, stamp in present.items() if path not in seen or seen[path][0] != stamp}
 
 
 def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) -> list[str]:
-    seen = batches.seen_files(ws.ledger, name)
-    present = {each.path: each for each in arrivals(ws, pattern)}
-    fresh = [each for path, each in present.items() if path not in seen or seen[path][0] != each.stamp]
+    seen, present = batches.seen_files(ws.ledger, name), _stamps(ws, pattern)
+    fresh = [
+        Arrival(path, Path() if inbox else ws.project.root / path, paths.facts(path, pattern), stamp)
+        for path, stamp in _changed(present, seen).items()
+    ]
     if gone := seen.keys() - present.keys():
         with ws.ledger.write() as transaction:
             batches.note_files(transaction, name, {}, gone)
@@ -305,9 +315,9 @@ def _listing(root: Path, prefix: str) -> Iterator[str]:
         yield from (f"{prefix}{below}/{file}" if prefix else f"{below}/{file}".lstrip("/") for file in files)
 
 
-def _stamp(file: Path) -> str | None:
+def _stamp(file: Path | str) -> str | None:
     try:
-        return _stamp_of(file.stat())
+        return _stamp_of(os.stat(file))  # noqa: PTH116 - making a Path takes longer than the call
     except FileNotFoundError:
         return None
 

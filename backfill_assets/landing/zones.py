@@ -22,8 +22,9 @@ def may_hold(db: sql.Connection, zones: Mapping[Place, Zone], own: Iterable[Zone
     if len(near) <= _FEW + len(ordered):
         return near
     # One stray key stretches a zone over months of others, so look at the keys themselves.
-    listed = ", ".join(f"({n}, {', '.join(map(sql.literal, zones[place]))})" for n, place in enumerate(near))
+    lows, highs = ([zones[place][end] for place in near] for end in (0, 1))
+    listed = f"SELECT unnest(range({len(near)})), unnest({sql.texts(lows)}), unnest({sql.texts(highs)})"
     query = f"""
-        SELECT n FROM (VALUES {listed}) zones(n, low, high) ASOF JOIN ({keys}) keys(key) ON low <= key
+        SELECT n FROM ({listed}) zones(n, low, high) ASOF JOIN ({keys}) keys(key) ON low <= key
         WHERE key <= high ORDER BY n"""
     return [near[n] for (n,) in db.execute(query).fetchall()]

@@ -102,8 +102,8 @@ class Contents:
     """`message` and the `days` that it may touch, if the file could not be read."""
 
 
-def all_batches(ledger: Ledger, source: str | None = None) -> dict[int, Batch]:
-    query = sa.select(schema.batches).order_by(schema.batches.c.id)
+def all_batches(ledger: Ledger, source: str | None = None, after: int = 0) -> dict[int, Batch]:
+    query = sa.select(schema.batches).where(schema.batches.c.id > after).order_by(schema.batches.c.id)
     rows = ledger.read(query.where(schema.batches.c.source == source) if source else query)
     return {row.id: Batch(*row) for row in rows}
 
@@ -137,7 +137,7 @@ def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Content
     readings = schema.readings
     rows = ledger.read(sa.select(readings).where(readings.c.logic == logic, readings.c.batch > after).order_by("batch"))
     return {
-        batch: Contents(batch, file, sha256, [Slice(*each) for each in slices], quarantine, refusal)
+        batch: Contents(batch, file, sha256, [*map(Slice._make, slices)], quarantine, refusal)
         for _, batch, file, sha256, slices, quarantine, refusal in rows
     }
 

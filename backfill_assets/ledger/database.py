@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import locks, postgres, schema
@@ -31,7 +32,9 @@ class Ledger:
         if url:
             self.engine = postgres.engine(url, postgres.SCHEMA)
         else:
-            self.engine = sa.create_engine("sqlite://", creator=lambda: _sqlite(folder), poolclass=sa.QueuePool)
+            self.engine = sa.create_engine(
+                "sqlite://", creator=lambda: _sqlite(folder), poolclass=sa.QueuePool, json_deserializer=from_json
+            )
             sa.event.listen(self.engine, "handle_error", _explain_damage)
         self.is_embedded = self.engine.dialect.name == "sqlite"
         self._advisory = locks.AdvisoryLocks(self.engine)

@@ -129,5 +129,6 @@ def release_names(ledger: Ledger) -> dict[str, int]:
     return {str(event.subject): int(event.release or 0) for event in log(ledger, ["named"])}
 
 
-def last_id(ledger: Ledger) -> int:
-    return int(ledger.read(sa.select(sa.func.max(schema.events.c.id)))[0][0] or 0)
+def last_id(ledger: Ledger, action: Action | None = None) -> int:
+    query = sa.select(sa.func.max(schema.events.c.id))
+    return int(ledger.read(query.where(schema.events.c.action == action) if action else query)[0][0] or 0)

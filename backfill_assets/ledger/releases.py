@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,7 +15,7 @@ from backfill_assets.ledger import schema, versions
 from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import Ledger, Transaction, now
 from backfill_assets.ledger.recipes import DaySet, Entry, Recipe, Record
-from backfill_assets.ledger.versions import Tables, Version
+from backfill_assets.ledger.versions import Days, Tables, Version
 from backfill_assets.project.contracts import Formula, Metric
 from backfill_assets.project.logic import Logic
 
@@ -92,9 +93,11 @@ class Snapshot:
 class Release:
     """A published release. Number 0 is the empty one before the first. Its parts load on first use."""
 
-    def __init__(self, ledger: Ledger, number: int) -> None:
+    def __init__(self, ledger: Ledger, number: int, others: Iterable["Release"] = ()) -> None:
+        """If one of the `others` has loaded its tables, only the days that differ from it are read."""
         self._ledger = ledger
         self.number = number
+        self._near = next(((each.number, each.tables) for each in others if "tables" in vars(each)), None)
 
     @cached_property
     def summary(self) -> Summary:
@@ -112,12 +115,23 @@ class Release:
 
     @cached_property
     def tables(self) -> Tables:
-        placed = schema.placements
-        query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id).where(self._in(placed))
-        found: dict[str, dict[date, Version]] = {table: {} for table in self.summary.outline.logic}
-        for version in map(versions.from_row, self._ledger.read(query)):
+        placed = schema.placements.c
+        other, known = self._near or (0, {})
+        found = {table: dict(known.get(table, ())) for table in self.summary.outline.logic}
+        ended = sa.select(placed.name, placed.key).where(_held(placed, other), ~_held(placed, self.number))
+        for table, day in self._ledger.read(ended) if known else ():
+            found.get(table, {}).pop(date.fromisoformat(day), None)
+        for version in self._versions(~_held(placed, other)):
             found[version.table][version.day] = version
         return found
+
+    def table(self, name: str, days: Collection[date] | None = None) -> Days:
+        """One table, without loading the others. With `days`, it may have only the days from their first to last."""
+        if self._near or "tables" in vars(self):
+            return self.tables.get(name, {})
+        placed = schema.placements.c
+        within = sa.true() if days is None else placed.key.between(str(min(days)), str(max(days)))
+        return {each.day: each for each in self._versions(sa.and_(placed.name == name, within))}
 
     @property
     def snapshot(self) -> Snapshot:
@@ -125,15 +139,17 @@ class Release:
 
     def entries(self, table: sa.Table) -> dict[tuple[str, str], str]:
         """One of the per-release maps, as this release has it."""
-        query = sa.select(table.c.name, table.c.key, table.c.value).where(self._in(table))
+        query = sa.select(table.c.name, table.c.key, table.c.value).where(_held(table.c, self.number))
         return {(name, key): value for name, key, value in self._ledger.read(query)}
 
-    def _in(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return sa.and_(table.c.until > self.number, table.c.since <= self.number)
+    def _versions(self, where: sa.ColumnElement[bool]) -> Iterator[Version]:
+        placed = schema.placements
+        query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id)
+        return map(versions.from_row, self._ledger.read(query.where(_held(placed.c, self.number), where)))
 
 
-def live(ledger: Ledger) -> Release:
-    return Release(ledger, ledger.head()[0])
+def _held(entry: Any, release: int) -> sa.ColumnElement[bool]:
+    return sa.and_(entry.until > release, entry.since <= release)
 
 
 def summaries(ledger: Ledger) -> list[Summary]:

@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cache
+from sys import intern
 from typing import Any, Literal, NamedTuple, TypedDict, cast
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger
@@ -62,7 +64,7 @@ class Version(NamedTuple):
 
     @property
     def detail(self) -> Detail:
-        return cast(Detail, json.loads(self.detail_json))
+        return cast(Detail, from_json(self.detail_json))  # several times as fast as `json.loads`
 
 
 Days = Mapping[date, Version]
@@ -76,7 +78,11 @@ def _shape(text: str) -> Shape:
 
 
 def from_row(row: Sequence[Any]) -> Version:
-    return Version(row[0], row[1], date.fromisoformat(row[2]), *row[3:])
+    id, table, day, logic, inputs, fingerprint, content, rows, shape, detail, built_at = row
+    table, logic, shape = intern(table), intern(logic), intern(shape)  # years of versions repeat these few texts
+    return Version(
+        id, table, date.fromisoformat(day), logic, inputs, fingerprint, content, rows, shape, detail, built_at
+    )
 
 
 def add_versions(ledger: Ledger, versions: Sequence[Version]) -> None:

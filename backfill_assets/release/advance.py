@@ -32,11 +32,9 @@ def command(ws: Workspace) -> Iterator[Outcome]:
 
 
 def current(ws: Workspace) -> tuple[Release, Rules]:
-    """The live release, and the rules. A release never changes, so it is loaded once."""
-    rules, number = events.rules(ws.ledger), ws.ledger.head()[0]
-    if "live" not in ws.cache or ws.cache["live"].number != number:
-        ws.cache["live"] = Release(ws.ledger, number)
-    return ws.cache["live"], rules
+    """The live release, and the rules."""
+    rules = events.rules(ws.ledger)
+    return ws.release(), rules
 
 
 def advance(ws: Workspace, number: int) -> Step:

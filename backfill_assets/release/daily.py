@@ -186,7 +186,7 @@ class _Daily:
 
     def _withheld(self) -> list[str]:
         waiting = (step.backfill.edit.days for step in self.outcome.steps)
-        days = self.pending.everything.days.difference(current(self.ws)[0].recipe.days, *waiting)
+        days = self.pending.everything.days.difference(self.ws.release().recipe.days, *waiting)
         return [
             f"Left out, {count(len(days), 'day')} declined or in another backfill's hands: {describe(days)}."
         ] * bool(days)

@@ -133,7 +133,7 @@ def name_release(ws: Workspace, number: int, name: str, by: str) -> Outcome:
 def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
     """Stop publishing anything that changes a metric or a table. Readers see it in `ops.freezes`."""
     with command(ws) as outcome:
-        base, _ = current(ws)
+        base = ws.release()
         known = {*ws.settings.metrics, *ws.project.logic, *base.summary.metrics, *base.summary.outline.logic}
         if subject not in known:
             raise UsageError(f"There is no metric or table {subject}. {suggest(subject, known)}")

@@ -191,7 +191,7 @@ def _draft(ws: Workspace, request: Request) -> tuple[Edit, list[str]]:
 
 
 def _check_where(ws: Workspace, request: Request) -> None:
-    tables = current(ws)[0].tables if request.where else {}
+    tables = ws.release().tables if request.where else {}
     columns = {name for versions in tables.values() for name in views.columns(versions)}
     for name, _ in request.where:
         if columns and name not in columns:

@@ -1,12 +1,12 @@
 """The `ops` tables: the ledger, as readers can query it beside their own tables."""
 
-import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json, to_json
 
 from backfill_assets import sql
 from backfill_assets.days import WHOLE
@@ -51,7 +51,7 @@ def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
         for table, rows in _rows(ws.ledger, release).items():
             file = Path(folder, table)
-            file.write_text(json.dumps(list(rows), default=str))
+            file.write_bytes(to_json(list(rows)))
             types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
             columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
             scan = f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
@@ -119,7 +119,7 @@ def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[
     names = events.release_names(ledger)
     for number, _, published_at, body in ledger.read(sa.select(schema.releases).order_by("number")):
         if number in published:
-            summary = json.loads(body)
+            summary = from_json(body)
             yield published[number] | {
                 "published_at": published_at,
                 "is_live": number == max(published),
@@ -132,13 +132,14 @@ def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[
 def _partitions(ledger: Ledger, release: Release, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
     placed = schema.placements.c
     query = sa.select(placed.value, placed.since).where(placed.until > release.number, placed.since <= release.number)
-    since = dict(map(tuple, ledger.read(query)))
+    since: dict[str, int] = dict(ledger.read(query))
     for table, versions in release.tables.items():
+        is_source = release.recipe.logic[table][-1].logic.reading is not None
         for day, version in sorted(versions.items()):
-            slices = version.detail.get("slices", ()) if version.shape.layout != "model" else ()
+            slices = version.detail.get("slices", ()) if is_source else ()
             yield {
                 "table_name": table,
-                "day": None if day == WHOLE else day.isoformat(),
+                "day": None if day == WHOLE else day,
                 "rows": version.rows,
                 "data_version": version.fingerprint,
                 "code_version": version.logic,
@@ -152,18 +153,18 @@ def _partitions(ledger: Ledger, release: Release, published: dict[int, dict[str,
 def _logic(ledger: Ledger) -> Iterator[dict[str, Any]]:
     """What each code version is: a model's code, or a source's settings as JSON."""
     for version, body in ledger.read(sa.select(schema.logic)):
-        logic = json.loads(body)
+        logic = from_json(body)
         yield {
             "code_version": version,
             "table_name": logic["table"],
             "file": logic.get("file", "backfill.yaml"),
-            "text": logic.get("text") or json.dumps(logic.get("reading")),
+            "text": logic.get("text") or to_json(logic.get("reading")).decode(),
         }
 
 
 def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:
     for metric, period, since, until, text in ledger.read(sa.select(schema.figures)):
-        body = json.loads(text)
+        body = from_json(text)
         dated = body["first"] != WHOLE.isoformat()
         for segment, value in body["values"]:
             yield {

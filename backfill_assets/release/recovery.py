@@ -31,7 +31,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
     """
     with command(ws) as outcome:
         live, rules = current(ws)
-        target = Release(ws.ledger, live.number - 1 if to is None else to)
+        target = Release(ws.ledger, live.number - 1 if to is None else to, [live] * bool(live.tables))
         if not 0 < target.number < live.number:
             raise UsageError(
                 f"Release {live.number} is live, and a rollback restores an earlier one. See `backfill releases`."
@@ -114,7 +114,7 @@ def retract(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
             events.record(
                 transaction, "retracted", by, subject=batch.path, note=reason, decline={"batches": [batch.id]}
             )
-        recipe = current(ws)[0].recipe
+        recipe = ws.release().recipe
         edit = Edit(start=recipe.start, retract=frozenset(id for id in recipe.admitted if batch_of(id) == batch.id))
         if edit:
             outcome.steps.append(

@@ -95,7 +95,7 @@ def catch_up(ws: Workspace) -> list[str]:
         try:
             if target.shows() != _mark(ws):
                 with target.locked():
-                    mark, live = _mark(ws), releases.live(ws.ledger)
+                    mark, live = _mark(ws), ws.release()
                     if target.shows() != mark:
                         target.show(snapshot(live), live, mark)
         except BackfillError as error:

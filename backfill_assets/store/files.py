@@ -4,7 +4,11 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+_SYNCS = 8
+"""Syncs that wait together share one write to the disk's journal."""
 
 
 def sha256(path: Path) -> str:
@@ -35,11 +39,12 @@ class Store:
 
     def keep(self, paths: list[Path], hashes: list[str] | None = None) -> dict[str, str]:
         """Make written files durable. Returns each one's name in the store, with its SHA-256."""
-        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.root.parent)}
-        for path in (*paths, *folders):
-            sync(path)
-        names = [path.relative_to(self.root).as_posix() for path in paths]
-        return dict(zip(names, hashes or map(sha256, paths), strict=True))
+        names = [str(path).removeprefix(f"{self.root}/") for path in paths]
+        folders = {name[:n] for name in names for n, letter in enumerate(name) if letter == "/"}
+        above = [self.root, self.root.parent] if paths else []
+        with ThreadPoolExecutor(_SYNCS) as pool:
+            list(pool.map(sync, [*paths, *(self.root / folder for folder in folders), *above]))
+            return dict(zip(names, hashes or pool.map(sha256, paths), strict=True))
 
     def path(self, name: str) -> Path:
         """Where DuckDB can read a stored file."""

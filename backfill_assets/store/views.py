@@ -21,9 +21,7 @@ def select(store: Store, table: Days, days: Iterable[date] | None = None, *, tra
     by_shape: dict[str, list[Version]] = defaultdict(list)
     for version in chosen:
         by_shape[version.shape_json].append(version)
-    # Newest first, so that the columns come in today's order.
-    shapes = {table[day].shape_json: table[day] for day in sorted(table, reverse=True)}
-    parts = [_select(store, version.shape, by_shape[text], trace) for text, version in shapes.items()]
+    parts = [_select(store, version.shape, by_shape[text], trace) for text, version in _shapes(table).items()]
     return " UNION ALL BY NAME ".join(f"({part})" for part in parts) if len(parts) > 1 else parts[0]
 
 
@@ -35,10 +33,9 @@ def files_of(store: Store, versions: Iterable[Version]) -> str | None:
 
 def columns(table: Days) -> dict[str, str]:
     """A table's columns and types, as models see them."""
-    shapes = {table[day].shape_json: table[day].shape for day in sorted(table, reverse=True)}
     found: dict[str, str] = {}
-    for shape in shapes.values():
-        found = found | dict(shape.columns) | found
+    for version in _shapes(table).values():
+        found = found | dict(version.shape.columns) | found
     return found
 
 
@@ -57,6 +54,11 @@ def define(db: sql.Connection, table: str, query: str, kind: str = "VIEW") -> No
 def nothing(columns: Iterable[tuple[str, str]]) -> str:
     """A query with these columns and no rows."""
     return f"SELECT {', '.join(f'NULL::{kind} AS {sql.name(name)}' for name, kind in columns)} WHERE false"
+
+
+def _shapes(table: Days) -> dict[str, Version]:
+    """A version of each shape. The newest is first, so that the columns come in today's order."""
+    return {table[day].shape_json: table[day] for day in sorted(table, reverse=True)}
 
 
 def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) -> str:

@@ -11,7 +11,6 @@ from backfill_assets.build.writer import stored_content
 from backfill_assets.checks.review import finding
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger import releases
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Recipe
 from backfill_assets.ledger.releases import Release
@@ -22,7 +21,7 @@ from backfill_assets.workspace import Workspace
 def drill(ws: Workspace, days: frozenset[date] | None = None) -> list[Finding]:
     """A finding for each table of the live release, on these days or on all. Nothing is stored."""
     with ws.scratch() as copy:
-        live = releases.live(copy.ledger)
+        live = copy.release()
         if days is not None and days.isdisjoint(live.recipe.days):
             raise UsageError(f"Nothing is published for {describe(days)}. Choose days that `backfill status` lists.")
         wanted = {

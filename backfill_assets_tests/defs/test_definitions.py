@@ -278,11 +278,11 @@ def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):
 
 def test_the_command_line_shows_in_the_same_history(shop):
     with Workspace.open(shop.root) as ws:
-        run_id = record(ws, "run", launches.run(ws, Request(by="ana")))
+        run_id = record(ws, shop.instance, "run", launches.run(ws, Request(by="ana")))
         shop.deliver(LATE_ORDER)
-        held = record(ws, "run", launches.run(ws, Request(by="ana")))
+        held = record(ws, shop.instance, "run", launches.run(ws, Request(by="ana")))
         assert shop.versions(RELEASE) == {None: "release-1"}
-        record(ws, "approve", decisions.approve(ws, "b2", "finance"))
+        record(ws, shop.instance, "approve", decisions.approve(ws, "b2", "finance"))
 
     assert shop.instance.get_run_by_id(run_id).is_success
     assert shop.instance.get_run_by_id(held).is_failure

@@ -15,7 +15,7 @@ HOSTILE = "<img src=x onerror=alert(1)> **b** [l](http://x) `c` | # &amp; \x1b[3
 
 def short_form(shop, id, **options):
     with shop.open() as ws:
-        return summary.markdown(ws, backfills.get(ws.ledger, id), **options)
+        return summary.summarize(ws, backfills.get(ws.ledger, id)).markdown(**options)
 
 
 def test_the_short_form_leads_with_who_must_approve_and_builds_nothing(stocked):
@@ -30,7 +30,7 @@ def test_the_short_form_leads_with_who_must_approve_and_builds_nothing(stocked):
     labels = {each.text for each in ElementTree.fromstring(base64.b64decode(image)).iter()}
     assert {"before", "after", "tolerance 2%"} <= labels
     assert sorted((stocked.root / ".backfill/store").rglob("*")) == stored
-    assert "data:image" not in short_form(stocked, held, chart=False)
+    assert "data:image" not in short_form(stocked, "b1")  # a routine release has no chart
 
 
 def test_a_backfill_that_is_not_built_yet_has_a_report(stocked):

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -45,6 +46,12 @@ class RunLog:
 
     def write(self, events: Iterable[AssetEvent]) -> None:
         """Record the events. Each check points at its partition's latest materialization, or the UI ignores it."""
+        targets: dict[_Partition, Target] = {}
+        events = iter(events)
+        while chunk := list(islice(events, _CHUNK)):  # Ten years of them at once would take half a gigabyte.
+            self._write(chunk, targets)
+
+    def _write(self, events: Iterable[AssetEvent], targets: dict[_Partition, Target]) -> None:
         checks: list[dg.AssetCheckEvaluation] = []
         others: list[dg.EventLogEntry] = []
         for event in events:
@@ -54,7 +61,6 @@ class RunLog:
                 others.append(self._entry(event))
 
         storage = self.instance.event_log_storage
-        targets: dict[_Partition, Target] = {}
         for entry, storage_id in zip(others, store(storage, others), strict=True):
             if storage_id is not None and (made := entry.asset_materialization):
                 targets[made.asset_key, made.partition] = Target(

@@ -23,6 +23,7 @@ BACKFILL_TAG = tags.BACKFILL_ID_TAG
 PRIORITY_TAG = tags.PRIORITY_TAG
 LAZY_MODULES = (
     "backfill_assets.defs.private.storage",
+    "dagster._core.definitions.external_asset",
     "dagster._core.storage.fs_io_manager",
     "dagster._core.storage.legacy_storage",
     "dagster._core.storage.sqlite_storage",
