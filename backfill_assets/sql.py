@@ -1,7 +1,6 @@
 """Opening DuckDB the same way everywhere, and writing values into SQL as values.
 
-Values are quoted here and not bound, because DuckDB imports pandas on the first bound parameter,
-which takes longer than a whole run that has nothing to do.
+Values are quoted here and not bound, because most of this SQL ends up in views, which take no parameters.
 """
 
 import glob

@@ -31,7 +31,7 @@ def explained(logic: Logic) -> Iterator[None]:
         raise BackfillError(
             f"{logic.table} ran out of memory. Raise `engine.memory_limit` or lower `engine.chunk_days`, and run again."
         ) from error
-    except (duckdb.DataError, duckdb.InvalidInputException) as error:
+    except (duckdb.DataError, duckdb.InvalidInputException, duckdb.NotSupportedError) as error:
         if ".parquet" in str(error):
             raise
         raise DataError(

@@ -32,7 +32,7 @@ def validate(project: Project) -> dict[str, dict[str, str]]:
         for location, query in _expressions(project):
             try:
                 db.execute(f"DESCRIBE {query}")
-            except duckdb.ProgrammingError as error:
+            except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
                 raise project.document.error(location, f"{sql.cause(error).rstrip('.!')}. Correct it there.") from None
     return found
 

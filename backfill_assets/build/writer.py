@@ -15,7 +15,8 @@ from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
-_INTERVAL = re.compile(r"\bINTERVAL\b(?!\")")
+_AS_TEXT = re.compile(r"\b(INTERVAL|TIME WITH TIME ZONE)\b(?!\")")
+"""Parquet's intervals have no sign and no microseconds, and its times no offset."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
                 continue
         if stored:
             unstored.append(day)
-    for day, files in _store(ws, logic.table, _cast(output.query, shape, "VARCHAR"), unstored).items():
+    for day, files in _store(ws, logic.table, _storable(output.query, shape), unstored).items():
         details[day]["files"] = files
 
     versions = {}
@@ -101,23 +102,22 @@ def content_now(ws: Workspace, version: Version) -> str:
 
 def stored_content(ws: Workspace, version: Version) -> str:
     """The fingerprint of the rows that a version's files hold."""
-    scan = views.files_of(ws.store, [version])
-    query = (
-        f"SELECT count(*), sum({fingerprints.row_hash(version.shape)}) FROM ({_cast(f'FROM {scan}', version.shape)})"
-    )
-    return fingerprints.fingerprint(
-        _dialect(ws), version.shape, *(ws.db.execute(query).fetchall()[0] if scan else (0, None))
-    )
+    shape, measured = version.shape, (0, None)
+    if scan := views.files_of(ws.store, [version]):
+        # Parquet gives some types back as others, which hash differently.
+        stored = {name: kind for name, kind in shape.columns if (name, shape.layout) != ("valid_to", "dimension")}
+        query = f"SELECT count(*), sum({fingerprints.row_hash(shape)}) FROM ({_cast(f'FROM {scan}', stored)})"
+        measured = ws.db.execute(query).fetchall()[0]
+    return fingerprints.fingerprint(_dialect(ws), shape, *measured)
 
 
-def _cast(query: str, shape: Shape, intervals_as: str = "INTERVAL") -> str:
-    """Intervals are stored as text: Parquet's own have no sign, and no microseconds."""
-    casts = [
-        f"{sql.name(name)}::{_INTERVAL.sub(intervals_as, kind)} AS {sql.name(name)}"
-        for name, kind in shape.columns
-        if _INTERVAL.search(kind)
-    ]
-    return f"SELECT * REPLACE ({', '.join(casts)}) FROM ({query})" if casts else query
+def _storable(query: str, shape: Shape) -> str:
+    return _cast(query, {name: _AS_TEXT.sub("VARCHAR", kind) for name, kind in shape.columns if _AS_TEXT.search(kind)})
+
+
+def _cast(query: str, types: Mapping[str, str]) -> str:
+    casts = ", ".join(f"{sql.name(name)}::{kind} AS {sql.name(name)}" for name, kind in types.items())
+    return f"SELECT * REPLACE ({casts}) FROM ({query})" if casts else query
 
 
 def _dialect(ws: Workspace) -> str:

@@ -51,7 +51,7 @@ def check_declared(review: Review) -> Iterator[Finding]:
         table = tables["table"]
         try:
             result = _run(review, check.model_copy(update=tables))
-        except (duckdb.ProgrammingError, duckdb.DataError, ProjectError) as error:
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError, ProjectError) as error:
             cause = sql.cause(error) if isinstance(error, duckdb.Error) else str(error)
             message = str(
                 review.ws.project.document.error(
@@ -77,7 +77,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
         try:
             _show(review, query, ())
             answer = sql.rows(review.ws.db, query)
-        except (duckdb.ProgrammingError, duckdb.DataError, ProjectError) as error:
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError, ProjectError) as error:
             yield finding(
                 name,
                 "fail",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
@@ -11,32 +12,45 @@ from backfill_assets.ledger.batches import Slice
 from backfill_assets.ledger.findings import Finding
 
 
+class _Day(NamedTuple):
+    arriving: list[Slice]
+    declined: list[Slice]
+    live: list[Slice]
+
+
 def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     candidate, rules, first = review.candidate, review.rules, review.candidate.graph.first
     if not (rules.slices or rules.batches):
         return
     arriving = source.by_day(candidate.edit.admit, first)
-    on_those_days = source.by_day(source.slices, first, arriving.keys())
-    back, partial = {}, []
-    for day, slices in on_those_days.items():
-        live = [each for each in reversed(slices) if each.id in candidate.base.recipe.admitted]
+    days = {}
+    for day, slices in source.by_day(source.slices, first, arriving.keys()).items():
         decisions = ((each, rules.declines(each.id)) for each in slices if each.rows)
         declined = [each for each, event in decisions if event and event.action != "replaced"]
-        for new, old in product(arriving[day], declined):
-            is_back = new.rows > old.rows and not source.batches[new.batch].reasserts and _has(review, source, new, old)
-            if is_back and not any(_has(review, source, each, old) for each in live):
-                back[day] = source.batches[new.batch].path
-        # A corrected delivery is about as large as the declined one. A few late rows are not the day.
-        rows = sum(each.rows for each in arriving[day])
-        if source.reading.day and day in candidate.edit.days and any(0 < rows * 2 <= each.rows for each in declined):
-            partial.append(day)
+        live = [each for each in reversed(slices) if each.id in candidate.base.recipe.admitted]
+        days[day] = _Day(arriving[day], declined, live)
+
     table, owner = f"staging.{source.source}", review.ws.settings.history.owner
-    if back:
+    if back := {day: path for day, each in days.items() for path in _bringing_back(review, source, each)}:
         message = f"{min(back.values())} has, among others, all the rows that were declined for {describe(back)}."
         yield finding("declined", "hold", table, back, message, owner=owner)
-    if partial:
+    if source.reading.day and (partial := [day for day in candidate.edit.days & days.keys() if _is_rest(days[day])]):
         message = f"Most rows for {describe(partial)} are declined, so those that are left are not the whole day."
         yield finding("declined", "hold", table, partial, message, owner=owner)
+
+
+def _bringing_back(review: Review, source: Catalog, day: _Day) -> Iterator[str]:
+    """The arriving files that have all of a declined slice's rows and more, unless those rows are live anyway."""
+    for new, old in product(day.arriving, day.declined):
+        is_back = new.rows > old.rows and not source.batches[new.batch].reasserts and _has(review, source, new, old)
+        if is_back and not any(_has(review, source, each, old) for each in day.live):
+            yield source.batches[new.batch].path
+
+
+def _is_rest(day: _Day) -> bool:
+    """A corrected delivery is about as large as the declined one. A few late rows are not the day."""
+    rows = sum(each.rows for each in day.arriving)
+    return any(0 < rows * 2 <= each.rows for each in day.declined)
 
 
 def _has(review: Review, source: Catalog, larger: Slice, part: Slice) -> bool:

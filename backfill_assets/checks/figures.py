@@ -76,7 +76,7 @@ def problem(ws: Workspace, metric: Metric, versions: Days) -> str | None:
 
     try:
         kind = ws.recall(f"DESCRIBE {_query(ws, metric, versions, {}, ())}")[-1][1]
-    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException, duckdb.NotSupportedError) as error:
         return sql.cause(error).rstrip(".!")
     return (
         None

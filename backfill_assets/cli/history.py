@@ -32,12 +32,12 @@ class Recorder:
         news = [step.backfill for step in outcome.steps if step.is_news]
         if not (self.process and news):
             return
-        from backfill_assets.explain.summary import summarize
+        from backfill_assets.explain.brief import brief
 
-        summaries = {}
+        briefs = {}
         with suppress(Exception):  # Quicker here, where the figures are at hand. The recorder would try again.
-            summaries = {each.id: summarize(ws, each) for each in news}
-        _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, summaries, started)))
+            briefs = {each.id: brief(ws, each) for each in news}
+        _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, briefs, started)))
         if self.process.returncode:
             cause = error.decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
             click.echo(f"This run is missing from Dagster's history: {cause}", err=True)

@@ -148,7 +148,7 @@ def _show_status(ws: Workspace, found: Status) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain.words import moment
 
-    live = found.live
+    live, unmarked = found.live, filter(None, [found.unmarked])
     if live.number:
         since = moment(ws, live.published_at)
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
@@ -160,6 +160,7 @@ def _show_status(ws: Workspace, found: Status) -> None:
         *[["Closed", describe(found.closed)]] * bool(found.closed),
         *[["Not covered", describe(found.uncovered)]] * bool(found.uncovered),
         *(["Not landed", f"{count(n, 'new or changed file')} of {name}"] for name, n in found.unlanded.items()),
+        *(["Not landed", f"{count(len(each), 'file')} with no _SUCCESS yet, such as {each[0]}"] for each in unmarked),
         *(["Pending", str(each)] for each in found.pending),
         *(["Outside", f"{each}, waiting because the project does not have those days"] for each in found.outside),
         *(["Refused", message] for message in found.refused),

@@ -38,6 +38,7 @@ def of_status(ws: Workspace, found: Status) -> dict[str, Any]:
         "uncovered": found.uncovered,
         "waiting": [of_backfill(ws, each) for each in found.waiting],
         "unlanded": found.unlanded,
+        "unmarked": found.unmarked,
         "pending": [rows(each) for each in found.pending],
         "outside": [rows(each) for each in found.outside],
         "declined": [rows(each.what) | {"why": each.why} for each in found.declined],

@@ -9,7 +9,7 @@ import click
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.explain import document as d
 from backfill_assets.explain.document import printable
-from backfill_assets.explain.status import next_step
+from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.release.outcome import Outcome
@@ -66,20 +66,8 @@ def outcome(ws: Workspace, outcome: Outcome) -> None:
 
 
 def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
-    headlines = {
-        "published": f"is published as release {backfill.release}",
-        "held": "is held"
-        + (f" for {' and '.join(backfill.waits_for)}" if backfill.waits_for not in ([], ["anyone"]) else ""),
-        "failed": "failed",
-        "unchanged": "changes nothing",
-        "preview": "is a preview, and will never be published",
-        "building": "is not finished",
-    }
-    say(
-        f"{backfill.id} ({backfill.kind}) {headlines.get(backfill.state, f'was {backfill.state}')}.",
-        backfill.state,
-        bold=True,
-    )
+    never = ", and will never be published" * (backfill.state == "preview")
+    say(f"{backfill.id} ({backfill.kind}) {state_of(backfill)}{never}.", backfill.state, bold=True)
     if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
         changes(backfill.change.changed, "changed" if backfill.state == "published" else "would change")
     for each in sorted(backfill.findings, key=lambda each: each.blocks):
@@ -104,7 +92,7 @@ def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
 
 def finding(finding: Finding) -> None:
     about = " ".join(filter(None, [finding.check, None if finding.metric else finding.table]))
-    cleared = f" Signed by {finding.cleared_by}." if finding.cleared_by else ""
+    cleared = f" {finding.clearance}." if finding.cleared_by else ""
     status = "pass" if finding.cleared_by else finding.status
     label = {"hold": "approved", "fail": "waived"}[finding.status] if finding.cleared_by else status
     click.echo(

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import getpass
 from collections.abc import Callable
-from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session
-from backfill_assets.days import count, describe, span
-from backfill_assets.errors import UsageError
+from backfill_assets.days import count, describe
 
 if TYPE_CHECKING:
     from backfill_assets.explain.preview import Plan
@@ -26,8 +24,8 @@ Command = TypeVar("Command", bound=Callable[..., None])
 def _range_options(command: Command) -> Command:
     """What decides a request's edit, so `plan` takes it too."""
     options = [
-        click.argument("start", type=Day(), required=False),
-        click.argument("end", type=Day(), required=False),
+        click.argument("start", required=False),
+        click.argument("end", required=False),
         click.option(
             "--kind",
             type=click.Choice(["coverage", "correction", "migration"]),
@@ -75,13 +73,14 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
     """Backfill START to END (both included), or all that is pending.
 
     A range goes live whole or waits, and uses edited logic. With no range and no kind this is the daily run: it uses
-    published logic, and sets aside only what the gate objects to.
+    published logic, and sets aside only what the gate objects to. A period such as 2025-03 can stand for both ends.
 
     \b
     backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
+    backfill run 2025-Q1 --kind correction
     """
     if scratch:
-        _try_out(session, _request(**options))
+        _try_out(session, **options)
     else:
         session.act(partial(_run, **options))
 
@@ -89,14 +88,15 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
 def _run(ws: Workspace, **options: Any) -> Outcome:
     from backfill_assets.release import launches
 
-    return launches.run(ws, _request(**options))
+    return launches.run(ws, _request(ws, **options))
 
 
-def _try_out(session: Session, request: Request) -> None:
+def _try_out(session: Session, /, **options: Any) -> None:
     from backfill_assets.explain import pull_request
     from backfill_assets.release import launches
 
     with session.open() as ws:
+        request = _request(ws, **options)
         with ws.scratch() as copy:
             outcome = launches.run(copy, request.but(kind=request.kind or "correction"))
             text = pull_request.markdown(copy, outcome.backfill) if outcome.backfill else "No table would change."
@@ -129,9 +129,8 @@ def plan(session: Session, /, **options: Any) -> None:
     from backfill_assets.cli import records
     from backfill_assets.explain import preview
 
-    request = _request(**options)
     with session.open() as ws:
-        found = preview.plan(ws, request)
+        found = preview.plan(ws, _request(ws, **options))
     if session.json:
         session.emit(records.of_plan(found))
     else:
@@ -148,14 +147,11 @@ def resume(ws: Workspace, id: str) -> Outcome:
     return decisions.resume(ws, id)
 
 
-def _request(start: date | None, end: date | None, by: str | None = None, **options: Any) -> Request:
+def _request(ws: Workspace, start: str | None, end: str | None, by: str | None = None, **options: Any) -> Request:
     from backfill_assets.ledger.backfills import Request
+    from backfill_assets.project.periods import parse_range
 
-    if start and not end:
-        raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
-    if start and end and start > end:
-        raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
-    return Request(days=frozenset(span(start, end) if start and end else ()), by=by or _login(), **options)
+    return Request(days=parse_range(start, end, ws.settings.calendars), by=by or _login(), **options)
 
 
 def _login() -> str:

@@ -1,37 +1,37 @@
 """`verify` and `gc`."""
 
-from datetime import date
-
 import click
 
-from backfill_assets.cli.session import Day, Session, pass_session
-from backfill_assets.days import count, span
+from backfill_assets.cli.session import Session, pass_session
+from backfill_assets.days import count
 from backfill_assets.errors import UsageError
 
 
 @click.command()
-@click.argument("start", type=Day(), required=False)
-@click.argument("end", type=Day(), required=False)
+@click.argument("start", required=False)
+@click.argument("end", required=False)
 @click.option("--repair", is_flag=True, help="Make damaged files again from raw.")
 @click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
 @pass_session
-def verify(session: Session, start: date | None, end: date | None, repair: bool, rebuild: bool) -> None:
+def verify(session: Session, start: str | None, end: str | None, repair: bool, rebuild: bool) -> None:
     """Check the stored files, the ledger and warehouse.duckdb. Exits 1 on damage.
 
     \b
     backfill verify --rebuild 2025-01-01 2025-01-31
     """
     from backfill_assets.cli import render
+    from backfill_assets.project.periods import parse_range
     from backfill_assets.release.outcome import finding_to_json
     from backfill_assets.upkeep import drill, verify
     from backfill_assets.upkeep import repair as repairing
 
-    if start and not (rebuild and end and start <= end):
-        raise UsageError("A range is for --rebuild, first day first. Write it as --rebuild 2025-01-01 2025-01-31.")
+    if start and not rebuild:
+        raise UsageError("A range is for --rebuild. Write it as --rebuild 2025-01-01 2025-01-31.")
     with session.open(catch_up=False) as ws:
+        days = parse_range(start, end, ws.settings.calendars)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
         if rebuild and not any(each.blocks for each in findings):
-            findings += drill.drill(ws, frozenset(span(start, end)) if start and end else None)
+            findings += drill.drill(ws, days or None)
         release = ws.ledger.head()[0]
     problems = sum(each.blocks for each in findings)
     if session.json:

@@ -10,7 +10,7 @@ from backfill_assets.defs.automation import daily_run, daily_schedule, new_files
 from backfill_assets.defs.drills import drill_job, drill_schedule
 from backfill_assets.defs.jobs import decision_jobs
 from backfill_assets.defs.layout import Layout
-from backfill_assets.defs.resources import Warehouse
+from backfill_assets.defs.resources import SharedWarehouse, Warehouse
 from backfill_assets.defs.specs import consumer_specs
 from backfill_assets.defs.team import catch_up_definitions
 from backfill_assets.errors import UsageError, suggest
@@ -22,9 +22,8 @@ def build_definitions(
 ) -> dg.Definitions:
     with Workspace.open(project_dir) as ws:
         layout = Layout.of(ws, key_prefix)
-        warehouse = Warehouse(
-            database=str(ws.warehouse), timezone=ws.settings.timezone, is_shared=not ws.ledger.is_embedded
-        )
+        kind = Warehouse if ws.ledger.is_embedded else SharedWarehouse
+        warehouse = kind(database=str(ws.warehouse), timezone=ws.settings.timezone)
     for source in upstream.keys() - layout.settings.sources.keys():
         raise UsageError(
             f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"

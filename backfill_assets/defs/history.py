@@ -18,7 +18,7 @@ from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.mirror import Mirror, run_tags, went_well
 from backfill_assets.defs.private.runs import LAZY_MODULES, add_finished_run
 from backfill_assets.defs.wording import summary
-from backfill_assets.explain.summary import Summary
+from backfill_assets.explain.brief import Brief
 from backfill_assets.project.document import Document
 from backfill_assets.release.outcome import Outcome
 from backfill_assets.workspace import Workspace
@@ -29,7 +29,7 @@ def record(
     instance: dg.DagsterInstance,
     command: str,
     outcome: Outcome,
-    summaries: dict[str, Summary] | None = None,
+    briefs: dict[str, Brief] | None = None,
     started: float | None = None,
 ) -> str:
     """Add one finished run to the instance, and return its id. `started` is a Unix time."""
@@ -37,7 +37,7 @@ def record(
     return add_finished_run(
         instance,
         layout.name(f"cli_{command}"),
-        Mirror(ws, layout, instance, summaries or {}).events(outcome),
+        Mirror(ws, layout, instance, briefs or {}).events(outcome),
         message=summary(layout, outcome),
         succeeded=went_well(outcome, command),
         run_tags=run_tags(outcome),

@@ -62,6 +62,7 @@ def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:
         },
         "run_coordinator": _class("dagster", "QueuedRunCoordinator", dequeue_interval_seconds=1),
         "run_monitoring": {"enabled": True, "poll_interval_seconds": 10, "cancel_timeout_seconds": 60},
+        "python_logs": {"python_log_level": "INFO"},  # Or each run prints all its events where the server was started.
         "retention": {"sensor": {"purge_after_days": {"skipped": 7}}},
     }
     if sys.platform != "win32":

@@ -1,5 +1,7 @@
 """A job for each decision that a person can take. Its config is its form."""
 
+from typing import Any
+
 import dagster as dg
 from pydantic import Field
 
@@ -86,12 +88,11 @@ class Rollback(Signed):
     """Publish an earlier release again, as a new one. No later run brings back what this undoes."""
 
     reason: str = Field(description=_REASON)
-    to: int | None = Field(
-        None, description="The number of the release to restore. The one before the live one, unless set."
-    )
+    to: Any = Field(None, description="The release to restore, by number or name. The one before, unless set.")
 
     def take(self, ws: Workspace) -> Outcome:
-        return recovery.rollback(ws, self.by, self.reason, self.to)
+        number = None if self.to is None else decisions.release_number(ws, self.to)
+        return recovery.rollback(ws, self.by, self.reason, number)
 
 
 class Freeze(Signed):

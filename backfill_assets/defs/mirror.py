@@ -12,8 +12,8 @@ from backfill_assets.days import WHOLE
 from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
+from backfill_assets.explain.brief import Brief, brief
 from backfill_assets.explain.document import escaped
-from backfill_assets.explain.summary import Summary, summarize
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Tables, Version
@@ -29,7 +29,7 @@ class Mirror:
     ws: Workspace
     layout: Layout
     instance: dg.DagsterInstance
-    summaries: dict[str, Summary] = field(default_factory=dict)
+    briefs: dict[str, Brief] = field(default_factory=dict)
     """By backfill. Those that it is not given, it writes."""
 
     def events(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
@@ -81,12 +81,12 @@ class Mirror:
     def _report(self, backfill: Backfill) -> str:
         """It goes in an event's description, which the UI shows without a click."""
         step = wording.next_step(self.layout, backfill) if backfill.state in {"held", "failed"} else ""
-        return self._summary(backfill).markdown(step)
+        return self._brief(backfill).markdown(step)
 
-    def _summary(self, backfill: Backfill) -> Summary:
-        if backfill.id not in self.summaries:
-            self.summaries[backfill.id] = summarize(self.ws, backfill)
-        return self.summaries[backfill.id]
+    def _brief(self, backfill: Backfill) -> Brief:
+        if backfill.id not in self.briefs:
+            self.briefs[backfill.id] = brief(self.ws, backfill)
+        return self.briefs[backfill.id]
 
     def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
@@ -97,7 +97,7 @@ class Mirror:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
-                if note := self._summary(backfill).note:
+                if note := self._brief(backfill).note:
                     metadata["note for finance"] = dg.MetadataValue.md(note)
                 tags = {"dagster/data_version": f"release-{number}"}
                 yield dg.AssetMaterialization(key, self._report(backfill), metadata, tags=tags)

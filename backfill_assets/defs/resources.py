@@ -17,20 +17,27 @@ class Warehouse(DuckDBResource):
     """The live release, read-only. A connection sees one whole release, and never blocks the next."""
 
     timezone: str = Field("UTC", description="The zone in which days begin and end.")
-    is_shared: bool = Field(False, description="Whether the project has a team's ledger.")
 
     @contextmanager
     def get_connection(self) -> Iterator[sql.Connection]:
-        if self.is_shared:  # Another machine may have published.
-            with Workspace.open(Path(self.database).parent) as ws:
-                targets.keep_warehouse_here(ws)
-                targets.catch_up(ws)
-                if ws.warehouse.name in targets.behind(ws):
-                    raise dg.Failure(f"{self.database} is behind the ledger. `backfill team sync` says why.")
         if not Path(self.database).exists():
             raise dg.Failure(f"Nothing is published at {self.database} yet. Materialize `release` first.")
         # The stock resource opens the file for writing, which locks other readers out. And only a fresh ATTACH sees a
         # new release while this process still has an older one open.
         with sql.connect(self.timezone, **self.connection_config) as connection:
             connection.execute(f"ATTACH {sql.literal(self.database)} AS warehouse (READ_ONLY); USE warehouse")
+            yield connection
+
+
+class SharedWarehouse(Warehouse):
+    """The live release of a team's ledger, which another machine may have published."""
+
+    @contextmanager
+    def get_connection(self) -> Iterator[sql.Connection]:
+        with Workspace.open(Path(self.database).parent) as ws:
+            targets.keep_warehouse_here(ws)
+            targets.catch_up(ws)
+            if ws.warehouse.name in targets.behind(ws):
+                raise dg.Failure(f"{self.database} is behind the ledger. `backfill team sync` says why.")
+        with super().get_connection() as connection:
             yield connection

@@ -5,6 +5,7 @@ from typing import Any
 
 from backfill_assets.defs.layout import Layout
 from backfill_assets.explain.document import Table, markdown
+from backfill_assets.explain.status import state_of
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.release.outcome import Outcome
@@ -26,21 +27,15 @@ def verdict(layout: Layout, backfill: Backfill) -> str:
 
 
 def headline(backfill: Backfill) -> str:
-    approval = f" for the approval of {' and '.join(backfill.waits_for)}" if backfill.waits_for else ""
-    said = {
-        "published": f"is published as release {backfill.release}.",
-        "unchanged": "changes nothing.",
-        "held": f"is held{approval}, and is not published.",
-        "failed": "failed, and is not published.",
-        "building": "is built and checked for these days. `release` publishes it.",
-        "preview": "is a preview, and is never published.",
-    }
-    return f"Backfill {backfill.id} {said.get(backfill.state, f'was {backfill.state}, and is not published.')}"
+    if backfill.state == "building":
+        return f"Backfill {backfill.id} is built and checked for these days. `release` publishes it."
+    is_done = backfill.state in {"published", "unchanged"}
+    return f"Backfill {backfill.id} {state_of(backfill)}{'' if is_done else ', and is not published'}."
 
 
 def reason(finding: Finding) -> str:
     about = f"{finding.table}: " if finding.table and not finding.metric else ""
-    cleared = f" Cleared by {finding.cleared_by}." if finding.cleared_by else ""
+    cleared = f" {finding.clearance}." if finding.cleared_by else ""
     return f"{about}{finding.message}{cleared}"
 
 

@@ -1,6 +1,7 @@
 """Querying any release, or a candidate, as its readers would. A query can change nothing."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
@@ -78,7 +79,12 @@ def _reader(
         try:
             reading_only.require(db, text)
             yield db
-        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
+        except (
+            duckdb.ProgrammingError,
+            duckdb.DataError,
+            duckdb.NotSupportedError,
+            duckdb.PermissionException,
+        ) as error:
             empty = "" if snapshot.tables else " Nothing is published yet: start with `backfill run`."
             raise UsageError(f"The query failed: {sql.cause(error)}{empty}") from None
 
@@ -89,7 +95,8 @@ def _cell(name: str, kind: str, suffix: str) -> str:
         # A spreadsheet would run such text as a formula.
         risky = f"regexp_matches({column}, '{_FORMULA}') AND NOT regexp_full_match({column}, '{_NUMBER}')"
         return f"CASE WHEN {risky} THEN '''' || {column} ELSE {column} END AS {column}"
-    return f"{column}::DECIMAL(38, 0) AS {column}" if kind == "HUGEINT" else column  # Parquet would make it a float
+    exact = re.sub(r"\bU?HUGEINT\b", "DECIMAL(38, 0)", kind)  # Parquet would make it a float
+    return column if exact == kind else f"{column}::{exact} AS {column}"
 
 
 def _moment(text: str, timezone: str) -> str:

@@ -27,8 +27,8 @@ def require(db: sql.Connection, text: str) -> None:
     for word, following in pairwise(words):
         if word.strip('"') in unsafe and following == "(":
             raise _refusal(f"Leave out the function {word}")
-    if re.search(r"\0(as|materialized)(\0\()+\0copy\0", "\0".join(words)):
-        raise _refusal("Leave out the COPY")
+    if found := re.search(r"\0(?:as|materialized)(?:\0\()+\0(copy|insert|update|delete|merge)\0", "\0".join(words)):
+        raise _refusal(f"Leave out the {found[1].upper()}")
 
 
 def _words(text: str) -> list[str]:

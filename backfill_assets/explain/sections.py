@@ -10,7 +10,7 @@ from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Code, Facts, Number, Table, Text, Tone
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
-from backfill_assets.explain.status import next_step
+from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.findings import Finding
@@ -21,23 +21,7 @@ UNSPLIT = "The old logic fails on the new data, so this change cannot be split i
 
 def verdict(ws: Workspace, backfill: Backfill) -> Callout:
     """What became of a backfill, who must act, and how."""
-    owners = words.listed(each for each in backfill.waits_for if each != "anyone")
-    waits = (
-        f"for the approval of {owners}"
-        if owners
-        else "for approval"
-        if backfill.waits_for
-        else "until its hold is lifted"
-    )
-    said: dict[str, tuple[Tone, str]] = {
-        "published": ("pass", f"is published as release {backfill.release}"),
-        "unchanged": ("pass", "changes nothing"),
-        "held": ("hold", f"is held {waits}"),
-        "failed": ("fail", "failed its checks"),
-        "building": ("info", "is not finished"),
-        "preview": ("info", "is a preview"),
-    }
-    tone, text = said.get(backfill.state, ("info", f"was {backfill.state}"))
+    tones: dict[str, Tone] = {"published": "pass", "unchanged": "pass", "held": "hold", "failed": "fail"}
     live = ws.ledger.head()[0]
     readers = f"Readers see release {live}." if live else "Readers have nothing yet."
     if backfill.state == "published":
@@ -52,7 +36,7 @@ def verdict(ws: Workspace, backfill: Backfill) -> Callout:
         why = backfill.note if backfill.state not in OPEN else None
         detail = " ".join(filter(None, [why and words.sentence(why), "It is not published.", readers]))
     steps = [Text(next_step(ws, backfill), has_commands=True)] if backfill.state in OPEN else []
-    return Callout(tone, f"Backfill {backfill.id} {text}.", detail, steps)
+    return Callout(tones.get(backfill.state, "info"), f"Backfill {backfill.id} {state_of(backfill)}.", detail, steps)
 
 
 def outlook(backfill: Backfill) -> str:
@@ -196,7 +180,7 @@ def findings(found: Sequence[Finding]) -> Iterator[Block]:
             each.status
         ]
         if each.cleared_by:
-            state = f"{'Approved' if each.status == 'hold' else 'Waived'} by {each.cleared_by}"
+            state = each.clearance
         about = ", ".join(filter(None, [each.check, each.metric or each.table]))
         rows = [sample_table(each.samples)] if each.samples else []
         yield Callout("pass" if each.cleared_by else each.status, f"{state} ({about}).", each.message, rows)

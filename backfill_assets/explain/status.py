@@ -8,7 +8,7 @@ from datetime import date
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import count, describe, span
 from backfill_assets.landing.catalog import Catalog, catalogs
-from backfill_assets.landing.scan import unlanded
+from backfill_assets.landing.scan import unlanded, unmarked
 from backfill_assets.ledger import backfills
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Event, Rules
@@ -56,6 +56,8 @@ class Status:
     uncovered: list[date]
     unlanded: dict[str, int]
     """For each source, how many files are new or changed since the last landing."""
+    unmarked: list[str]
+    """The files that wait for a `_SUCCESS` in their folder."""
     closed: list[date]
     frozen: dict[str, Event]
     behind: list[str]
@@ -77,6 +79,7 @@ def status(ws: Workspace) -> Status:
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
         {name: n for name in ws.settings.sources if (n := len(unlanded(ws, name)))},
+        [path for name in ws.settings.sources for path in unmarked(ws, name)],
         sorted(rules.closed),
         rules.frozen,
         targets.behind(ws),
@@ -93,6 +96,20 @@ def status(ws: Workspace) -> Status:
     for source in sources.values():
         _add_source(ws, found, source, recipe, rules)
     return found
+
+
+def state_of(backfill: Backfill) -> str:
+    """What became of a backfill, to follow its name."""
+    owners = " and ".join(each for each in backfill.waits_for if each != "anyone")
+    waits = f" for the approval of {owners}" if owners else " for approval" * bool(backfill.waits_for)
+    return {
+        "published": f"is published as release {backfill.release}",
+        "unchanged": "changes nothing",
+        "held": f"is held{waits}",
+        "failed": "failed",
+        "building": "is not finished",
+        "preview": "is a preview",
+    }.get(backfill.state, f"was {backfill.state}")
 
 
 def next_step(ws: Workspace, backfill: Backfill) -> str:

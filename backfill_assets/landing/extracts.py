@@ -6,7 +6,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.days import DAY, WHOLE, describe, span
-from backfill_assets.landing.scan import facts_of
+from backfill_assets.landing.originals import facts_of
 from backfill_assets.ledger.batches import Batch, Cover, Slice, slice_id
 from backfill_assets.project.sources import Reading
 

@@ -11,7 +11,7 @@ from backfill_assets.days import WHOLE
 from backfill_assets.landing import extracts
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.moves import can_move, find_moves
-from backfill_assets.landing.scan import facts_of
+from backfill_assets.landing.originals import facts_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, Contents, Slice, batch_of, slice_id_sql

@@ -75,6 +75,12 @@ def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     return ready if ready or any(_is_data(f"{folder}/{name}", pattern) for folder in finished) else found
 
 
+def unmarked(paths: Iterable[str], pattern: str) -> list[str]:
+    """From one full listing, the files that wait for their folder's `_SUCCESS`."""
+    listing = set(paths)
+    return sorted(path for path in listing.difference(deliverable(listing, pattern)) if _is_data(path, pattern))
+
+
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}

@@ -40,10 +40,9 @@ class Inbox:
         return Bucket(self.url)
 
     def stamps(self) -> dict[str, str]:
-        """The finished files, from a listing alone. A stamp changes whenever the bytes do."""
+        """Every file below the pattern's folder, from a listing alone. A stamp changes whenever the bytes do."""
         listing = self.bucket.listing(f"{paths.prefix(self.pattern)}/".removeprefix(self.base).strip("/"))
-        found = {self.base + name: _stamp(each) for name, each in listing.items()}
-        return {path: found[path] for path in paths.deliverable(found, self.pattern)}
+        return {self.base + name: _stamp(each) for name, each in listing.items()}
 
     def fetch(self, path: str, stamp: str, to: Path) -> bool:
         """False if the file was replaced or removed since it was listed: a download in parts could mix the two."""

@@ -7,9 +7,9 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backfill_assets.landing import scan
+from backfill_assets.landing import originals
+from backfill_assets.landing.originals import Arrival
 from backfill_assets.landing.remote import Inbox
-from backfill_assets.landing.scan import Arrival
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.store.bucket import in_parallel
@@ -33,7 +33,7 @@ def land_shared(
         copies = _copy(ws, name, inbox, group)
 
         def record() -> None:
-            notes.extend(scan.keep(ws, name, group, copies))
+            notes.extend(originals.keep(ws, name, group, copies))
             for each in group:
                 del left[each.path]
 
@@ -54,17 +54,17 @@ def _groups(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
     return groups
 
 
-def _copy(ws: Workspace, name: str, inbox: Inbox, group: Sequence[Arrival]) -> dict[str, scan.Copy | None]:
+def _copy(ws: Workspace, name: str, inbox: Inbox, group: Sequence[Arrival]) -> dict[str, originals.Copy | None]:
     """Bring files from the inbox into the store. One that changed meanwhile has no copy."""
     known = batches.all_batches(ws.ledger, name).values()
     newest = {batch.path: batch for batch in known}
-    copies: dict[str, scan.Copy | None] = {}
+    copies: dict[str, originals.Copy | None] = {}
     for start in range(0, len(group), _GROUP_FILES):
         with TemporaryDirectory(prefix="backfill-landing-") as folder:
             local = [replace(each, file=Path(folder, str(n))) for n, each in enumerate(group[start:][:_GROUP_FILES])]
             fetched = in_parallel(lambda each: inbox.fetch(each.path, each.stamp, each.file), local)
             for each, is_whole in zip(local, fetched, strict=True):
-                copies[each.path] = scan.copy_in(ws, name, each, newest.get(each.path)) if is_whole else None
+                copies[each.path] = originals.copy_in(ws, name, each, newest.get(each.path)) if is_whole else None
     stored = {batch.sha256 for batch in known}
     new = {each.file: each.file_sha256 for each in copies.values() if each and each.file and each.sha256 not in stored}
     ws.store.keep(list(new), list(new.values()))

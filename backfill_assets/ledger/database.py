@@ -116,8 +116,9 @@ class Ledger:
         if self.is_embedded:
             self.read(sa.text("PRAGMA journal_mode = WAL"))
         with self.write() as transaction:
-            if not self.is_embedded:
-                transaction.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {postgres.SCHEMA}")
+            # IF NOT EXISTS would ask for the right to create one, even where an administrator has made it.
+            if not self.is_embedded and not sa.inspect(transaction).has_schema(postgres.SCHEMA):
+                transaction.exec_driver_sql(f"CREATE SCHEMA {postgres.SCHEMA}")
             schema.metadata.create_all(transaction)
             transaction.execute(schema.head.insert().values(id=1, release=0, rules=0, salt=secrets.token_hex(16)))
             # Alembic's stamp, written directly: importing Alembic would add half a second to every first run.

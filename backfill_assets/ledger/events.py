@@ -89,7 +89,7 @@ def record(
     """Log an event. `decline` and `readmit` in its data each map `slices`, `batches` or `logic` to a list."""
     if not by.strip():
         raise UsageError("A decision needs a name. Give yours with --by.")
-    note = note and note.replace("\0", "\ufffd")  # It may quote data, and PostgreSQL's text cannot hold a NUL.
+    note = note and _storable(note)
     transaction.execute(
         schema.events.insert().values(
             at=now(), action=action, actor=by, backfill=backfill, release=release, subject=subject, note=note, data=data
@@ -97,6 +97,18 @@ def record(
     )
     if action in BINDING:
         transaction.execute(schema.head.update().values(rules=schema.head.c.rules + 1))
+
+
+def record_once(ledger: Ledger, action: Action, by: str, note: str) -> None:
+    """Log an event, unless one has said the same before."""
+    table = schema.events
+    if not ledger.read(sa.select(table.c.id).where(table.c.action == action, table.c.note == _storable(note))):
+        with ledger.write() as transaction:
+            record(transaction, action, by, note=note)
+
+
+def _storable(note: str) -> str:
+    return note.replace("\0", "\ufffd")  # It may quote data, and PostgreSQL's text cannot hold a NUL.
 
 
 def log(ledger: Ledger, actions: Sequence[Action] = (), backfill: int | None = None) -> list[Event]:

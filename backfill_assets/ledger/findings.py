@@ -39,6 +39,10 @@ class Finding(Record):
         return all(any(first <= str(day) <= last for first, last in signs[self.key]) for day in self.days)
 
     @property
+    def clearance(self) -> str:
+        return f"{'Approved' if self.status == 'hold' else 'Waived'} by {self.cleared_by}"
+
+    @property
     def blocks(self) -> bool:
         return self.status in {"hold", "fail"} and self.cleared_by is None
 

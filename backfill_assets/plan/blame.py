@@ -6,7 +6,6 @@ from datetime import date
 
 from backfill_assets.days import WHOLE
 from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit
 from backfill_assets.plan.footprint import Stale
@@ -100,12 +99,8 @@ def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, change
         while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
             starts.add(day)
     seen = {source.slices[id].content for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
-    found = {
-        each.id
-        for slices in source.by_day(edit.admit, graph.first, starts).values()
-        for each in slices
-        if each.content not in seen or source.batches[batch_of(each.id)].reasserts
-    }
+    found = {each.id for slices in source.by_day(edit.admit, graph.first, starts).values() for each in slices}
+    found.difference_update(*source.repeating(found, seen))
     on_them = (
         each.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for each in slices
     )

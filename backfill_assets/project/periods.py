@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
-from backfill_assets.days import DAY, WHOLE, month_end
+from backfill_assets.days import DAY, WHOLE, month_end, span
 from backfill_assets.errors import UsageError
 from backfill_assets.project.contracts import Calendar
 
@@ -64,6 +64,18 @@ def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
     except ValueError:
         pass
     raise UsageError(
-        f"{text!r} is not a period. Write 2025-03-14, 2025-W11, 2025-03, 2025-Q1, 2025, "
+        f"{text!r} is not a date or a period. Write 2025-03-14, 2025-W11, 2025-03, 2025-Q1, 2025, "
         "2025-03-01..2025-03-14, or the name of a period in one of your calendars."
     )
+
+
+def parse_range(start: str | None, end: str | None, calendars: Mapping[str, Calendar]) -> frozenset[date]:
+    """The days from the beginning of one period to the end of another, or those of one period alone."""
+    if start is None:
+        return frozenset()
+    first, last = parse_period(start, calendars), parse_period(end or start, calendars)
+    if not end and first.name == str(first.first):  # A day alone could as well mean "from then on".
+        raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
+    if first.first > last.last:
+        raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
+    return frozenset(span(first.first, last.last))

@@ -25,7 +25,8 @@ from backfill_assets.checks.tables import check_tables
 from backfill_assets.days import WHOLE, describe
 from backfill_assets.errors import ConflictError, UsageError, suggest
 from backfill_assets.landing.catalog import catalog
-from backfill_assets.landing.scan import land, pull_missing
+from backfill_assets.landing.pulls.land import pull_missing
+from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
 from backfill_assets.ledger.database import now

@@ -8,7 +8,7 @@ from typing import Any
 from backfill_assets.build.candidate import changed_days
 from backfill_assets.days import count
 from backfill_assets.errors import UsageError
-from backfill_assets.landing import scan
+from backfill_assets.landing import originals
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger import backfills, batches, events, releases, schema
 from backfill_assets.ledger.backfills import OPEN, Backfill, Request
@@ -158,7 +158,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
 def reassert(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
     """Declare a delivery's rows the freshest, to undo a later delivery of the same authority."""
     with command(ws) as outcome:
-        again = scan.reassert(ws, find_batch(ws, delivery))
+        again = originals.reassert(ws, find_batch(ws, delivery))
         with ws.ledger.write() as transaction:
             events.record(transaction, "reasserted", by, subject=again.path, note=reason, batch=again.id)
         outcome.notes.append(

@@ -1,5 +1,6 @@
 """A folder in S3-compatible storage. The endpoint and credentials come from the usual AWS variables and files."""
 
+import errno
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,8 @@ from backfill_assets.project.team import require
 T = TypeVar("T")
 R = TypeVar("R")
 _TRANSFERS = 8
+_REFUSED = {errno.EINVAL, getattr(errno, "EREMCHG", errno.EINVAL)}
+"""What s3fs makes of a bad token or request, and of a bucket in another region."""
 
 
 class Stat(NamedTuple):
@@ -41,8 +44,12 @@ class Bucket:
         """The file of this name, or else all files in the folder of this name, however many pages they take."""
         with self._errors("listed"):
             found = self._files.find(self._key(prefix), detail=True)
-            if not found and not self._files.exists(self._root.partition("/")[0]):
-                raise BackfillError(f"The bucket of {self.url} was not found. Create it, or correct the URL.")
+            try:
+                if not found:  # Asked of the folder, as the credentials may allow nothing else in the bucket.
+                    bucket, _, folder = self._key(prefix).partition("/")
+                    self._files.call_s3("list_objects_v2", Bucket=bucket, Prefix=folder and f"{folder}/", MaxKeys=1)
+            except FileNotFoundError:
+                raise BackfillError(f"The bucket of {self.url} was not found. Create it, or correct the URL.") from None
         files = {key: each for key, each in found.items() if each["type"] == "file" and not key.endswith("/")}
         return {key.removeprefix(f"{self._root}/"): _stat(each) for key, each in files.items()}
 
@@ -98,15 +105,15 @@ class Bucket:
 
         try:
             yield
-        except (PermissionError, FileNotFoundError, NoCredentialsError) as error:
-            raise BackfillError(
-                f"{self.url} cannot be {action}: {str(error).rstrip('.')}. Check the URL, the AWS credentials "
-                "and what they may do, and run again."
-            ) from None
         except (OSError, BotoCoreError, ClientError) as error:
-            raise UnavailableError(
-                f"{self.url} cannot be {action}: {str(error).rstrip('.')}. Nothing was lost. Run again once it answers."
-            ) from None
+            code, cause = getattr(error, "errno", None), f"{self.url} cannot be {action}: {str(error).rstrip('.')}."
+            if code == errno.ENOSPC:  # this machine's disk
+                raise
+            if isinstance(error, PermissionError | FileNotFoundError | NoCredentialsError) or code in _REFUSED:
+                raise BackfillError(
+                    f"{cause} Check the URL, the AWS region and credentials and what they may do, and run again."
+                ) from None
+            raise UnavailableError(f"{cause} Nothing was lost. Run again once it answers.") from None
 
 
 def in_parallel(transfer: Callable[[T], R], items: Iterable[T]) -> list[R]:

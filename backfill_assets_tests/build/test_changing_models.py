@@ -154,3 +154,25 @@ def test_intervals_keep_their_sign_and_their_microseconds(stocked):
         ("-01:30:00", "['00:00:00.000001']")
     ]
     stocked.do("verify", "--rebuild")
+
+
+def test_types_that_parquet_lacks_are_published_exactly_and_pass_the_drill(stocked):
+    values = {
+        "TIMESTAMP_MS": "2025-01-02 03:04:05.678",
+        "TIMESTAMP_S": "2025-01-02 03:04:05",
+        "TIMETZ": "12:00:00+02",
+        "BIT": "101",
+        "BIGNUM": "1" * 50,
+    }
+    columns = ", ".join(f"'{value}'::{kind} AS as_{kind}" for kind, value in values.items())
+    stocked.model("mart.odd", f"SELECT day, {columns} FROM mart.daily")
+    stocked.run()
+    assert stocked.rows("SELECT DISTINCT COLUMNS('as_')::TEXT FROM mart.odd") == [tuple(values.values())]
+    stocked.do("verify", "--rebuild")
+
+
+def test_a_misspelt_time_zone_in_a_model_fails_it_by_name(stocked):
+    stocked.model("mart.local", "SELECT day, timezone('Europe/Pariss', day::TIMESTAMP) AS began FROM mart.daily")
+    result = stocked.cli("run")
+    assert (result.code, "models/mart/local.sql:1" in result.text, "Pariss" in result.text) == (1, True, True)
+    assert stocked.revenue() == 2000

@@ -48,9 +48,7 @@ def test_every_landed_row_is_kept_superseded_duplicate_or_deleted(stocked):
     stocked.deliver(("eu9", 9, 100, "eu", 1), ("eu9", 9, 101, "eu", 2), ("us9", 9, 0, "deleted", 2))
     stocked.run()
     with stocked.open() as ws:
-        from backfill_assets.ledger.releases import live
-
-        tables = live(ws.ledger).tables
+        tables = ws.release().tables
         raw, kept = (tables[table][ws.last_day.replace(day=9)] for table in ("raw.orders", "staging.orders"))
     assert (raw.rows, kept.rows, kept.detail["account"]) == (5, 1, {"superseded": 2, "duplicate": 1, "deleted": 1})
 

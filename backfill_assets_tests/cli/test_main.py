@@ -23,9 +23,10 @@ def test_help_imports_nothing_heavy():
     assert imported_by("--help") == set()
 
 
-def test_a_run_with_nothing_to_do_imports_neither_dagster_nor_pandas(stocked, monkeypatch):
+def test_a_run_with_nothing_to_do_imports_only_what_reads_the_project_and_the_ledger(stocked, monkeypatch):
     monkeypatch.delenv("BACKFILL_DAGSTER_HISTORY")
-    assert not imported_by("--project", stocked.root, "--today", stocked.today, "run") & {"dagster", "pandas"}
+    stocked.run()  # The SQL is remembered once there is a .backfill to keep it in.
+    assert imported_by("--project", stocked.root, "--today", stocked.today, "run") == {"pydantic", "sqlalchemy"}
 
 
 @pytest.mark.parametrize("name", cli.commands)
@@ -48,3 +49,18 @@ def test_a_folder_with_no_project_says_how_to_get_one(sandbox):
     result = sandbox.cli("status")
     assert (result.code, "backfill init" in result.err) == (2, True)
     assert not sandbox.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("given", "first", "last"),
+    [
+        (["2025-W02"], "2025-01-06", "2025-01-12"),
+        (["2025-01-02..2025-01-03"], "2025-01-02", "2025-01-03"),
+        (["2025-01-30", "2025-02"], "2025-01-30", "2025-02-28"),
+    ],
+)
+def test_a_period_stands_for_its_days(shop, given, first, last):
+    shop.next_day(60)
+    shop.deliver(("a", 1, 5))
+    days = shop.do("show", shop.run(*given)["backfill"])["days"]
+    assert (days[0], days[-1]) == (first, last)

@@ -32,6 +32,11 @@ def test_exports(shop, tmp_path):
     ]
 
 
+def test_a_large_sum_inside_a_list_is_exported_exactly(shop, tmp_path):
+    shop.do("query", "SELECT [sum(9007199254740993)] AS sums", "--output", tmp_path / "out.parquet")
+    assert duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall() == [([9007199254740993],)]
+
+
 def test_a_terminal_is_sent_no_escape_codes_from_the_data(shop):
     assert shop.cli("query", "SELECT chr(27) || '[2J[bold]' AS text").out.splitlines()[1] == "\\x1b[2J[bold]"
 
@@ -41,6 +46,8 @@ def test_a_terminal_is_sent_no_escape_codes_from_the_data(shop):
     [
         (["FROM mart.daily"], "Nothing is published yet"),
         (["SELEC 1"], "syntax error"),
+        (["SELECT timezone('Europe/Pariss', now())"], "Unknown TimeZone"),
+        (["WITH gone AS (DELETE FROM ops.releases RETURNING *) FROM gone"], "only reads"),
         (["DROP TABLE ops.releases"], "only reads"),
         (["SELECT 1", "--release", "3"], "There is no release 3"),
         (["SELECT 1", "--backfill", "b9"], "There is no backfill b9"),

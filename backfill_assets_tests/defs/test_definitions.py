@@ -176,7 +176,9 @@ def test_after_a_decision_dagster_shows_the_live_versions_again(shop, decision):
         assert shop.job("reject", backfill="b2", by="ana").success
     else:
         shop.job("approve", backfill="b2", by="finance")
-        assert shop.job("rollback", by="ana", reason="Wrong file").success
+        with Workspace.open(shop.root) as ws:
+            decisions.name_release(ws, 1, "before", "ana")
+        assert shop.job("rollback", by="ana", reason="Wrong file", to="before").success
 
     assert shop.revenue() == 200
     assert shop.versions(REVENUE) == live | {DAY_3: "absent"}
@@ -190,7 +192,7 @@ def test_a_declared_check_fails_its_day_and_can_be_waived(shop):
     assert shop.passed(ORDERS, "positive") == {DAY_1: True, DAY_2: True, DAY_3: False}
     assert shop.job("waive", backfill="b1", check="positive", by="ana", reason="A refund").success
     assert shop.revenue() == 295
-    assert "Cleared by ana" in shop.checks(ORDERS, "positive")[DAY_3].description
+    assert "Waived by ana" in shop.checks(ORDERS, "positive")[DAY_3].description
 
 
 def test_a_launch_without_release_says_so_and_can_be_resumed(shop):

@@ -1,5 +1,6 @@
 """`backfill ui`, with its daemon, as a person uses it from Chromium."""
 
+import os
 import re
 import shutil
 import signal
@@ -110,6 +111,7 @@ def test_a_range_backfill_publishes_with_its_lineage_and_each_days_checks(shop, 
     expect(page.get_by_role("row").filter(has_text="2025-01-30")).to_contain_text("Passed")
     assert all(url.startswith((ui.url, "data:", "blob:")) for url in requested)
     assert shop.server.stop(signal.SIGINT) == 0
+    assert "DEBUG" not in shop.server.log.read_text()
 
 
 def test_120_days_at_once_while_a_reader_holds_the_warehouse_open(shop, page):
@@ -164,6 +166,7 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
     assert shop.revenue() == 12_501
     assert shop.ending(undo := ui.launch_job("rollback", by="ana", reason="Wrong month")) == "SUCCESS"
     assert shop.ending(ui.reexecute(undo)) == "FAILURE"
+    assert shop.ending(ui.launch_job("rollback", by="ana", reason="Again", to=1)) == "SUCCESS"
     assert shop.revenue() == 12_500
 
 
@@ -220,3 +223,17 @@ def test_the_server_follows_edits_refuses_a_twin_and_stops_cleanly(shop, page):
 
     assert shop.server.stop() == 0
     assert "Traceback" not in shop.server.log.read_text()
+
+
+def test_a_code_server_that_is_killed_is_replaced(shop, page):
+    ui = shop.start(page)
+
+    def code_servers():
+        found = subprocess.run(["pgrep", "-P", str(shop.server.process.pid), "-f", "api grpc"], capture_output=True)
+        return set(map(int, found.stdout.split()))
+
+    [killed] = code_servers()
+    os.kill(killed, signal.SIGKILL)
+
+    eventually(lambda: code_servers() - {killed}, "another code server")
+    assert shop.ending(ui.launch_job("daily_run")) == "SUCCESS"

@@ -29,7 +29,7 @@ def test_the_demo_tells_its_story(tmp_path, monkeypatch, capsys):
     told = capsys.readouterr().out
     first, replayed, held, approved, earlier = map(float, re.findall(r"^ +31 +\d+ +([\d.]+)$", told, re.MULTILINE))
     assert first == replayed == held == earlier < approved
-    assert "is held for finance" in told
+    assert "is held for the approval of finance" in told
     assert told.rstrip().endswith("--project backfill-demo-2 ui")
     assert (tmp_path / "backfill-demo-2/report.html").exists()
     assert (

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from backfill_assets.explain import document, summary
+from backfill_assets.explain import brief, document
 from backfill_assets.ledger import backfills
 from backfill_assets_tests.explain.conftest import DOUBLED
 
@@ -15,7 +15,7 @@ HOSTILE = "<img src=x onerror=alert(1)> **b** [l](http://x) `c` | # &amp; \x1b[3
 
 def short_form(shop, id, **options):
     with shop.open() as ws:
-        return summary.summarize(ws, backfills.get(ws.ledger, id)).markdown(**options)
+        return brief.brief(ws, backfills.get(ws.ledger, id)).markdown(**options)
 
 
 def test_the_short_form_leads_with_who_must_approve_and_builds_nothing(stocked):

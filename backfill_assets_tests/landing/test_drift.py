@@ -167,3 +167,15 @@ def test_thirty_real_vintages_each_give_a_release_that_reproduces_it(shared, tmp
             [day, *(Decimal(cell) if cell else None for cell in cells)] for day, *cells in lines
         ]
         assert (len(published), sum(row["PS_COVID_Faelle"] for row in published)) == (int(rows), int(cases))
+
+
+def test_status_names_the_files_that_wait_for_their_marker(shop):
+    shop.deliver(("a", 1, 5), name="dt=2025-01-01/part.csv")
+    shop.write("landing/orders/dt=2025-01-01/_SUCCESS", "")
+    waiting = shop.deliver(("b", 2, 7), name="dt=2025-01-02/part.csv")
+    shop.run()
+    assert (shop.revenue(), shop.do("status")["unmarked"]) == (5, [waiting])
+    assert f"1 file with no _SUCCESS yet, such as {waiting}" in shop.cli("status").out
+
+    shop.write("landing/orders/dt=2025-01-02/_SUCCESS", "")
+    assert shop.do("status")["unmarked"] == []

@@ -1,12 +1,14 @@
 """The ledger's own guarantees. Each test opens the project's ledger, so it runs on SQLite and on PostgreSQL."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 import sqlalchemy as sa
 
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import events, releases, schema
+from backfill_assets.ledger.releases import Release
 
 
 @pytest.fixture
@@ -70,3 +72,16 @@ def test_only_shared_locks_go_together(ledger, rival, held, wanted):
         assert is_free == (held and wanted)
     with rival.lock("store", wait=False) as is_free:
         assert is_free
+
+
+def test_a_release_read_by_its_difference_from_another_is_the_same_release(stocked):
+    stocked.model("mart.extra", "SELECT DISTINCT day FROM mart.daily")
+    stocked.deliver(("eu9", 9, 101, "eu", 2), ("eu11", 11, 5))
+    stocked.next_day()
+    stocked.run()
+    stocked.do("rollback", "--by", "ana", "--reason", "test")
+    with stocked.open() as ws:
+        alone = [Release(ws.ledger, number) for number in range(4)]
+        assert len({str(each.tables) for each in alone}) >= 3
+        for near, wanted in product(alone, repeat=2):
+            assert Release(ws.ledger, wanted.number, [near]).tables == wanted.tables

@@ -1,11 +1,14 @@
 """A ledger in PostgreSQL can go away, and take its locks along."""
 
+import re
+
 import pytest
 
 from backfill_assets.errors import UnavailableError
 from backfill_assets.ledger import events
 from backfill_assets_tests.promises.children import paused
 from backfill_assets_tests.promises.conftest import no_child_is_left  # noqa: F401
+from backfill_assets_tests.servers import execute
 from backfill_assets_tests.team.teams import join
 
 pytestmark = pytest.mark.slow
@@ -66,3 +69,9 @@ def test_text_that_postgres_cannot_hold_does_not_stop_the_audit_log(shop):
         with ws.ledger.write() as transaction:
             events.record(transaction, "failed", "ana", note="The value a\0b is no date.")
         assert events.log(ws.ledger)[0].note == "The value a\ufffdb is no date."
+
+
+def test_a_role_that_was_given_the_ledgers_schema_needs_no_other_right(shop, postgres_url, monkeypatch):
+    execute(postgres_url, "CREATE ROLE modest LOGIN PASSWORD 'x'; CREATE SCHEMA backfill_ledger AUTHORIZATION modest")
+    join(shop, monkeypatch, ledger=re.sub(r"//[^@]*@", "//modest:x@", postgres_url))
+    assert shop.stock()["status"] == "published"

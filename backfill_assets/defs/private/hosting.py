@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
+from dagster._core.errors import DagsterUserCodeUnreachableError
+from dagster._core.remote_representation.code_location import GrpcServerCodeLocation
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import ModuleTarget
 from dagster._daemon import controller
@@ -25,7 +27,7 @@ class Host:
     reload: Callable[[], None]
     """Loads the definitions again."""
     check: Callable[[], None]
-    """Raises if a part of the daemon has stopped."""
+    """Raises if a part of the daemon has stopped, and replaces a code server that has."""
 
 
 @contextmanager
@@ -43,4 +45,21 @@ def hosted(instance: dg.DagsterInstance, module: str, location: str) -> Iterator
         daemons = [stack.enter_context(daemon) for daemon in controller.create_daemons_from_instance(instance)]
         running = stack.enter_context(controller.DagsterDaemonController(workspace, daemons))
         app = create_app_from_workspace_process_context(workspace)
-        yield Host(app, workspace.reload_workspace, running.check_daemon_threads)
+
+        def check() -> None:
+            running.check_daemon_threads()
+            if _has_lost_its_code(workspace):
+                workspace.reload_workspace()
+
+        yield Host(app, workspace.reload_workspace, check)
+
+
+def _has_lost_its_code(workspace: WorkspaceProcessContext) -> bool:
+    """Dagster does not watch a code server that it started, and without one no schedule ticks."""
+    try:
+        for location in workspace.create_request_context().code_locations:
+            if isinstance(location, GrpcServerCodeLocation):
+                location.client.ping("")
+    except DagsterUserCodeUnreachableError:
+        return True
+    return False

@@ -14,6 +14,9 @@ from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.base import allowed
 from backfill_assets.project.sources import Reading
 
+_NAMED = 10
+"""How many bad rows a refusal points to, so that they can be mended in one go."""
+
 
 class BadRow(NamedTuple):
     line: int
@@ -35,21 +38,22 @@ def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> N
     names = headers.distinct(opened.table.header)
     holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.layout.declared)
     is_share = reading.bad_rows.endswith("%") and allowed(reading.bad_rows, 100) > 0
-    first, bad, total = None, 0, 0
+    firsts: list[BadRow] = []
+    bad = total = 0
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
         for total, record in enumerate(opened.table.records(), 1):
             result = convert(record)
             if not isinstance(result, BadRow):
                 good.write(_encode(_line(result, total), record.line))
                 continue
-            first, bad = first or result, bad + 1
-            if not is_share and bad > allowed(reading.bad_rows, 0):
-                raise _too_many(first, f"At least {count(bad, 'row')}", reading, opened.table.unit)
+            firsts, bad = [*firsts, result][:_NAMED], bad + 1
+            if not is_share and bad > _NAMED and bad > allowed(reading.bad_rows, 0):
+                raise _too_many(firsts, f"At least {count(bad, 'row')}", reading, opened.table.unit)
             cells = record.cells if record.fault else dict(zip(names, record.cells, strict=True))
             entry = [opened.delivery.batch, *result, None if holds_personal else json.dumps(cells, ensure_ascii=False)]
             set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line))
-    if first and bad > allowed(reading.bad_rows, total):
-        raise _too_many(first, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
+    if bad > allowed(reading.bad_rows, total):
+        raise _too_many(firsts, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
 
 
 def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | BadRow]:
@@ -96,8 +100,13 @@ def _encode(text: str, line: int) -> bytes:
     return data
 
 
-def _too_many(first: BadRow, how_many: str, reading: Reading, unit: str) -> Refusal:
+def _too_many(firsts: list[BadRow], how_many: str, reading: Reading, unit: str) -> Refusal:
+    first, *others = firsts
     advice = "To quarantine such rows and load the rest, set `bad_rows` on the source."
     if allowed(reading.bad_rows, 100):
         advice = f"{how_many} can't be read, and `bad_rows` allows {reading.bad_rows}."
-    return Refusal(f"{first} {advice}", first.line, unit)
+    elif others:
+        advice = f"{how_many} can't be read. {advice}"
+    places = ", ".join(f"{each.line} ({each.column})" if each.column else str(each.line) for each in others)
+    also = f" See also {unit}{'s' * (len(others) > 1)} {places}." if others else ""
+    return Refusal(f"{first}{also} {advice}", first.line, unit)

@@ -153,3 +153,11 @@ def test_thirty_real_vintages_with_renamed_and_dropped_columns(desk, shared_data
     found = desk.query("SELECT count(*), sum(cases), count(r) > 0 FROM incoming GROUP BY _batch ORDER BY _batch")
     assert [rows for rows, _, _ in found] == list(range(476, 506))
     assert (found[6], found[-1]) == ((482, 3677225, True), (505, 3704194, False))
+
+
+def test_a_refusal_points_to_the_next_bad_rows_too(desk):
+    columns = {"n": "integer", "on": "date"}
+    few = desk.refusal("n,on\nx,2025-01-01\n1,2025-01-01\n2,soon\n3,2025-01-01,more\n", columns)
+    assert few.startswith("in/a.csv, line 2: column n: 'x' is not a number.")
+    assert "See also lines 4 (on), 5. 3 of 4 rows can't be read." in few
+    assert "11 (n). At least 11 rows can't be read." in desk.refusal("n,on\n" + "x,2025-01-01\n" * 500, columns)

@@ -13,7 +13,7 @@ from backfill_assets.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Summary:
+class Brief:
     verdict: Callout
     blocks: list[Block]
     note: str | None
@@ -24,7 +24,7 @@ class Summary:
         return document.markdown([verdict, *self.blocks])
 
 
-def summarize(ws: Workspace, backfill: Backfill) -> Summary:
+def brief(ws: Workspace, backfill: Backfill) -> Brief:
     """The verdict, who must approve, and the figures that move. Unless it is routine, a chart of the first of them."""
     comparison = Comparison.of(ws, backfill)
     moving, is_routine = movements(comparison, rebuild=False), _is_routine(backfill)
@@ -41,7 +41,7 @@ def summarize(ws: Workspace, backfill: Backfill) -> Summary:
     for_finance = None
     if backfill.release and not is_routine:
         for_finance = document.markdown([Heading(note.title(comparison, moving)), *note.blocks(comparison, moving)])
-    return Summary(sections.verdict(ws, backfill), blocks, for_finance)
+    return Brief(sections.verdict(ws, backfill), blocks, for_finance)
 
 
 def _is_routine(backfill: Backfill) -> bool:

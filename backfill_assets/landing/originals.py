@@ -1,0 +1,187 @@
+"""Keeping each delivery once, as a batch with its original bytes."""
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from backfill_assets.errors import BackfillError
+from backfill_assets.landing.paths import PathFacts
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Batch
+from backfill_assets.ledger.database import now
+from backfill_assets.project.sources import Source
+from backfill_assets.store.files import sha256, sync
+from backfill_assets.workspace import Workspace
+
+_CLOCK_TICK_NS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: str
+    """The name it was delivered under."""
+    file: Path
+    """Where to read it. One in a bucket has no file until it is fetched."""
+    facts: PathFacts
+    stamp: str
+    """Changes whenever the bytes may have."""
+    is_pulled: bool = False
+    """A pull says what is true now, so it is never a replay of earlier bytes."""
+
+
+def keep(
+    ws: Workspace, name: str, arrived: Sequence[Arrival], copied: Mapping[str, "Copy | None"] | None = None
+) -> list[str]:
+    """Land files as batches, by path date and then path. The caller holds the landing lock.
+
+    `copied` has what `copy_in` returned for each path, if that was done ahead.
+    """
+    source = ws.settings.sources[name]
+    known = batches.all_batches(ws.ledger, name)
+    newest = {batch.path: batch for batch in known.values()}
+    firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
+    arrived = sorted(arrived, key=lambda each: (each.facts.date or date.min, each.path))
+    stored = {batch.sha256: batch for batch in known.values()}
+    notes: list[str] = []
+    added: list[Batch] = []
+    written: dict[Path, str] = {}
+    stamps: dict[str, tuple[str, int]] = {}
+    next_id = batches.next_batch_id(ws.ledger)
+    # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
+    with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
+        copies = pool.map(
+            lambda each: copied[each.path] if copied else copy_in(ws, name, each, newest.get(each.path)), arrived
+        )
+        for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
+            ws.progress(f"landing {name}", n + 1, len(arrived))
+            if copy is None:
+                notes.append(f"{arrival.path} is still being written. The next run lands it.")
+                continue
+            if copy.file is None:
+                stamps[arrival.path] = (copy.stamp, newest[arrival.path].id)
+                continue
+            if twin := stored.get(copy.sha256):
+                copy.file.unlink()
+                file, file_sha256 = twin.file, twin.file_sha256
+            else:
+                file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
+                written[copy.file] = file_sha256
+            facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
+            first = firsts.get(_sameness(source, copy.sha256, facts))
+            # An undated table is its file, so going back to earlier bytes is an edit and no replay.
+            if arrival.is_pulled or (source.replaces and not source.dated_by and arrival.path in newest):
+                first = None
+            batch = Batch(
+                next_id + len(added), name, arrival.path, copy.sha256, copy.size, file, file_sha256, facts,
+                now(), ws.today.isoformat(), repeats=first.id if first else None,
+            )  # fmt: skip
+            added.append(batch)
+            stored[batch.sha256] = batch
+            firsts.setdefault(_sameness(source, batch.sha256, facts), batch)
+            stamps[arrival.path] = (copy.stamp, batch.id)
+            if first:
+                notes.append(
+                    f"{arrival.path} repeats batch {first.id} byte for byte, and changes nothing. "
+                    f"If it is meant to undo a later delivery: backfill reassert {first.id} --by NAME --reason TEXT"
+                )
+    ws.store.keep(list(written), list(written.values()))
+    with ws.ledger.write() as transaction:
+        batches.add_batches(transaction, added)
+        batches.note_files(transaction, name, stamps, ())
+    return notes
+
+
+def reassert(ws: Workspace, batch: Batch) -> Batch:
+    """Land a batch again, as the freshest word on its rows."""
+    with ws.ledger.lock("landing"):
+        again = batch._replace(
+            id=batches.next_batch_id(ws.ledger),
+            landed_at=now(),
+            landed_on=ws.today.isoformat(),
+            repeats=None,
+            reasserts=batch.id,
+        )
+        with ws.ledger.write() as transaction:
+            batches.add_batches(transaction, [again])
+    return again
+
+
+def facts_to_json(facts: PathFacts) -> dict[str, Any]:
+    dates = {"date": facts.date, "first": facts.first}
+    return {name: day.isoformat() for name, day in dates.items() if day} | {"fields": dict(facts.fields)}
+
+
+def facts_of(batch: Batch) -> PathFacts:
+    day, first = (date.fromisoformat(batch.facts[name]) if name in batch.facts else None for name in ("date", "first"))
+    return PathFacts(day, first, batch.facts["fields"])
+
+
+@dataclass(frozen=True)
+class Copy:
+    stamp: str
+    sha256: str
+    size: int = 0
+    file: Path | None = None
+    """None if the path still has the bytes that were last landed from it."""
+    file_sha256: str = ""
+
+
+def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) -> Copy | None:
+    """Copy a file into the store. None if it changed meanwhile."""
+    source = ws.settings.sources[name]
+    target = ws.store.new(f"originals/{name}")
+    try:
+        before = arrival.file.stat()
+        # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
+        time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
+        if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
+            copy = Copy(arrival.stamp, previous.sha256)
+        elif source.is_personal:
+            from backfill_assets.landing.formats.reader import Delivery, redact
+
+            redact(
+                ws.db, Delivery(0, arrival.file, arrival.path, arrival.facts), source.reading, ws.ledger.salt(), target
+            )
+            copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
+        else:
+            digest = hashlib.sha256()
+            with arrival.file.open("rb") as original, target.open("wb") as kept:
+                while block := original.read(1 << 20):
+                    digest.update(block)
+                    kept.write(block)
+            sync(target)  # here the wait overlaps other copies; `Store.keep` then finds it done
+            copy = Copy(arrival.stamp, digest.hexdigest(), before.st_size, target, digest.hexdigest())
+        if stamp_of(arrival.file) == _stamp(before):
+            return copy
+    except FileNotFoundError:
+        pass
+    except PermissionError as error:
+        raise BackfillError(
+            f"{error.filename} cannot be opened: permission denied. Grant access, and run again."
+        ) from None
+    target.unlink(missing_ok=True)
+    return None
+
+
+def _sameness(source: Source, sha256: str, facts: dict[str, Any]) -> tuple[object, ...]:
+    """Equal for two deliveries that say the same thing: the bytes, and whatever the path adds to them."""
+    used = {column.from_path for column in source.columns.values() if column.from_path}
+    dates = (facts.get("date"), facts.get("first")) if source.replaces or "date" in used else ()
+    return sha256, *dates, *(facts["fields"].get(field) for field in sorted(used))
+
+
+def stamp_of(file: Path | str) -> str | None:
+    try:
+        return _stamp(os.stat(file))  # noqa: PTH116 - making a Path takes longer than the call
+    except FileNotFoundError:
+        return None
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -1,0 +1,77 @@
+"""What the daily run finds pending, and who has each part of it in hand."""
+
+from dataclasses import dataclass
+
+from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.ledger import backfills
+from backfill_assets.ledger.backfills import OPEN, Backfill, Request
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.plan import edits
+from backfill_assets.plan.blame import on_days
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Pending:
+    """All that is pending, sorted by who has it in hand."""
+
+    everything: Edit
+    fresh: Edit
+    """What no open backfill has."""
+    own: dict[str, tuple[Backfill, Edit]]
+    """The held and the failed backfill of earlier daily runs, each with what it would do now."""
+    launched: list[Backfill]
+    """People's backfills, whose objected parts are left alone."""
+    sources: dict[str, Catalog]
+    notes: list[str]
+
+
+def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pending:
+    everything, notes = edits.draft(ws, recipe, request, rules)
+    sources = catalogs(ws, edits.apply(ws, recipe, everything, rules))
+    found = Pending(
+        everything, everything - _declined_days(ws, everything, recipe, sources, rules), {}, [], sources, notes
+    )
+    for backfill in backfills.in_state(ws.ledger, *OPEN):
+        is_own = backfill.request.is_daily and not (backfill.request.hold or backfill.request.canary)
+        if is_own and backfill.state != "building":
+            claim = backfill.edit
+        elif backfill.state == "held" or backfill.request.hold:
+            claim = backfill.objected or backfill.edit
+        else:
+            continue
+        # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
+        part = (found.fresh & claim) | on_days(found.fresh, claim.days, sources)
+        if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
+            part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
+        found.fresh -= part
+        if backfill.state == "held":
+            found.fresh -= _repeats(found.fresh, part, sources)
+        if is_own:
+            earlier = found.own.get(backfill.state)
+            found.own[backfill.state] = backfill, part | earlier[1] if earlier else part
+        elif part and backfill.state == "held":
+            found.launched.append(backfill)
+    if not (recipe.logic or found.fresh.days):
+        found.fresh -= found.fresh
+    return found
+
+
+def _repeats(edit: Edit, held: Edit, sources: dict[str, Catalog]) -> Edit:
+    """Slices that only say again what is held, as each day's full extract does. They wait for that decision."""
+    ids: set[int] = set()
+    for source in sources.values():
+        said = {source.slices[id].content for id in source.slices.keys() & held.admit}
+        ids.update(*source.repeating(edit.admit, said))
+    return Edit(start=edit.start, admit=frozenset(ids))
+
+
+def _declined_days(ws: Workspace, edit: Edit, recipe: Recipe, sources: dict[str, Catalog], rules: Rules) -> Edit:
+    """New days on which all that was delivered is declined. Covering them would report them as empty."""
+    dated = [source for source in sources.values() if source.reading.day] if edit.days else []
+    days = set()
+    for source in dated:
+        waiting = edits.backlog(ws, source, recipe, rules)
+        days |= source.by_day(waiting.declined, edit.start).keys() - source.by_day(waiting.pending, edit.start).keys()
+    return on_days(edit, days, sources)
