@@ -5,7 +5,7 @@ Values are quoted here and not bound, because most of this SQL ends up in views,
 
 import glob
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import date, datetime
 from itertools import count
 from pathlib import Path
@@ -70,16 +70,11 @@ def members(values: Iterable[int] | Iterable[date], kind: str) -> str:
     return f"SELECT unnest('[{text}]'::{kind}[])"
 
 
-def texts(values: Sequence[str]) -> str:
-    """A list of one or more texts, written as one string for the same reason."""
-    together = "".join(values)
-    mark = next(each for each in map(chr, count(ord("|"))) if each not in together)
-    return f"string_split({literal(mark.join(values))}, '{mark}')"
-
-
 def files(paths: Iterable[Path | str]) -> str:
     """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
-    return texts(glob.escape("\0".join(map(str, paths))).split("\0"))  # all at once: there may be thousands
+    joined = glob.escape("\0".join(map(str, paths)))  # One string again: there may be thousands.
+    mark = next(each for each in map(chr, count(ord("|"))) if each not in joined)
+    return f"string_split({literal(joined.replace(chr(0), mark))}, '{mark}')"
 
 
 def parquet(paths: Iterable[Path | str]) -> str:

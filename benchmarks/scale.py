@@ -15,6 +15,7 @@ import yaml
 
 from backfill_assets import sql
 from benchmarks import stages
+from benchmarks.floors import floors
 from benchmarks.timing import Clock
 from benchmarks.tools import Backfill
 from benchmarks.ui import click_to_published
@@ -36,7 +37,9 @@ def _growth(work: Path, sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str,
 
 def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     tool = Backfill(work, "scale")
-    tool.deliver(source := stages.generate(work / "stages/full", 365, 10_000))
+    source = stages.generate(work / "stages/full", 365, 10_000)
+    shutil.copytree(source, tool.landing, copy_function=os.link)  # a copy, as `_small_change` adds a file
+    tool.last = stages.last_day(source)
     _configure(tool.folder, engine={"memory_limit": "300MB"})
     tool.do("first", clock := Clock())
     assert not stages.wrong_days(tool.warehouse, source)
@@ -147,6 +150,7 @@ def _shown(clock: Clock) -> str:
 
 
 PARTS = {
+    "floors": floors,
     "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
     "rows": partial(_growth, sizes=[(62, 100_000)]),
     "memory": _memory_limit,

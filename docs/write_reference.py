@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from backfill_assets.cli.main import SECTIONS, cli
-from backfill_assets.examples.templates import json_schema
+from backfill_assets.project.schema import json_schema
 
 INTRODUCTION = """\
 # Reference

@@ -1,6 +1,7 @@
 """The `backfill` command. Commands import the engine when they run, so that `--help` is instant."""
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -116,6 +117,7 @@ def _explain(error: Exception) -> str | None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage: collecting is a fifth of a short run
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every installed package
     code = invoke(sys.argv[1:])
     gc.freeze()  # nor is there anything to gain by collecting on the way out
     sys.exit(code)

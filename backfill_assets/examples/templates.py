@@ -1,12 +1,11 @@
 """Copying an example into a new project folder."""
 
 import importlib
-import json
 import shutil
 from pathlib import Path
 
 from backfill_assets.errors import UsageError
-from backfill_assets.project.settings import Settings
+from backfill_assets.project.schema import json_schema
 
 
 def copy(template: str, directory: Path, *, with_data: bool = True) -> None:
@@ -28,7 +27,3 @@ def furnish(directory: Path) -> None:
     (directory / "backfill.schema.json").write_text(json_schema())
     if not (directory / ".gitignore").exists():
         (directory / ".gitignore").write_text(".backfill/\nwarehouse.duckdb*\ncanary.duckdb*\n")
-
-
-def json_schema() -> str:
-    return json.dumps(Settings.model_json_schema(), indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""The floor: recompute every table into a new file, check it, and rename it into place."""
+"""The plain way: recompute every table into a new file, check it, and rename it into place."""
 
 import os
 import sys
