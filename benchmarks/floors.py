@@ -31,7 +31,7 @@ def floors(work: Path) -> Iterator[tuple[str, str]]:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         builds.append(seconds(Path(__file__).parent / "peers/floor.py"))
-    yield "Floor: keeping the year's originals, raw as Parquet, and a file for each day", f"{median(builds):.1f} s"
+    yield "Floor: a first build's bare statements", f"{median(builds):.1f} s"
     (folder / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
     for what, script in _STARTS.items():
         yield f"Floor: {what}", f"{median(seconds('-c', _SCRIPT.format(script)) for _ in range(5)):.2f} s"

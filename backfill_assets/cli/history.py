@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING
 
 import click
 
@@ -25,32 +26,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recorder:
-    process: subprocess.Popen[bytes] | None
+    process: subprocess.Popen[bytes] | None = None
+    errors: IO[bytes] | None = None
 
     def record(self, ws: Workspace, command: str, outcome: Outcome, started: float) -> None:
         """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
         news = [step.backfill for step in outcome.steps if step.is_news]
-        if not (self.process and news):
+        if not (self.process and self.process.stdin and self.errors and news):
             return
+        from concurrent.futures import ThreadPoolExecutor
+
         from backfill_assets.explain.brief import brief
 
-        briefs = {}
-        with suppress(Exception):  # Quicker here, where the figures are at hand. The recorder would try again.
-            briefs = {each.id: brief(ws, each) for each in news}
-        _, error = self.process.communicate(pickle.dumps((ws.project, ws.today, command, outcome, briefs, started)))
-        if self.process.returncode:
-            cause = error.decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
+        # The recorder writes each day's events while the reports are written here, where the figures are at hand.
+        with suppress(Exception), self.process.stdin as pipe, ThreadPoolExecutor(1) as sender:
+            sender.submit(_send, pipe, (ws.project, ws.today, command, outcome, started))
+            sender.submit(_send, pipe, {each.id: brief(ws, each) for each in news})
+        if self.process.wait():
+            self.errors.seek(0)
+            cause = self.errors.read().decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
             click.echo(f"This run is missing from Dagster's history: {cause}", err=True)
 
 
 @contextmanager
 def recorder(project: Path) -> Iterator[Recorder]:
     if os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
-        yield Recorder(None)
+        yield Recorder()
         return
     command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(project)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+    with (
+        TemporaryFile() as errors,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors) as process,
+    ):
         try:
-            yield Recorder(process)
+            yield Recorder(process, errors)
         finally:
             process.kill()  # It has recorded nothing unless it was given an outcome.
+
+
+def _send(pipe: IO[bytes], message: object) -> None:
+    pickle.dump(message, pipe)
+    pipe.flush()

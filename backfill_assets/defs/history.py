@@ -8,6 +8,8 @@ if __name__ == "__main__":
 import os
 import pickle
 import sys
+from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -29,15 +31,17 @@ def record(
     instance: dg.DagsterInstance,
     command: str,
     outcome: Outcome,
-    briefs: dict[str, Brief] | None = None,
     started: float | None = None,
+    written: Callable[[], Mapping[str, Brief]] = dict,
 ) -> str:
     """Add one finished run to the instance, and return its id. `started` is a Unix time."""
     layout = Layout.of(ws)
+    mirror = Mirror(ws, layout, instance, written)
     return add_finished_run(
         instance,
         layout.name(f"cli_{command}"),
-        Mirror(ws, layout, instance, briefs or {}).events(outcome),
+        mirror.days(outcome),
+        mirror.release(outcome),
         message=summary(layout, outcome),
         succeeded=went_well(outcome, command),
         run_tags=run_tags(outcome),
@@ -53,9 +57,18 @@ def _main(root: Path) -> None:
     gc.enable()
     settings = Document(root).settings()
     instance = open_instance(root, settings.dagster.postgres_url_env, settings)
-    project, today, *what = pickle.load(sys.stdin.buffer)
-    record(Workspace.of(project, today), instance, *what)
+    project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
+    record(Workspace.of(project, today), instance, command, outcome, started, _briefs)
     os._exit(0)  # All is stored, and the command is waiting.
+
+
+@cache
+def _briefs() -> Mapping[str, Brief]:
+    """The command's second message, unless it failed or was stopped before it could send one."""
+    try:
+        return dict(pickle.load(sys.stdin.buffer))
+    except (EOFError, pickle.UnpicklingError):
+        return {}
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """An outcome as Dagster events: the same ones whether a run or the command line did the work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -29,18 +29,17 @@ class Mirror:
     ws: Workspace
     layout: Layout
     instance: dg.DagsterInstance
-    briefs: dict[str, Brief] = field(default_factory=dict)
-    """By backfill. Those that it is not given, it writes."""
+    written: Callable[[], Mapping[str, Brief]] = dict
+    """The reports that were written elsewhere, by backfill. It is asked last, and writes any others itself."""
 
-    def events(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
-        """All that an outcome changed. `ends_launch` says that Dagster waits for `release`, having seen most days."""
+    def days(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
+        """The days that an outcome changed. `ends_launch` says that Dagster has seen most of them already."""
         for step in outcome.steps:
             if step.backfill.state == "rejected" or step.backfill.kind == "rollback":
                 yield from self._restored(step.backfill)
             elif step.is_news and step.backfill.state != "preview":
                 was_shown = ends_launch or any(each.cleared_by for each in step.backfill.findings)  # when it was held
                 yield from self.tables(step, only_new=was_shown)
-        yield from self._release(outcome, ends_launch)
 
     def tables(self, step: Step, *, only_new: bool = False) -> Iterator[AssetEvent]:
         """A materialization for each day that was built and did not fail, and each day's checks."""
@@ -76,19 +75,16 @@ class Mirror:
         )
 
     def _observation(self, backfill: Backfill) -> dg.AssetObservation:
-        return dg.AssetObservation(self.layout.release, self._report(backfill), {"backfill": backfill.id})
+        return dg.AssetObservation(self.layout.release, self._texts(backfill)[0], {"backfill": backfill.id})
 
-    def _report(self, backfill: Backfill) -> str:
-        """It goes in an event's description, which the UI shows without a click."""
+    def _texts(self, backfill: Backfill) -> tuple[str, str | None]:
+        """The report, which goes in an event's description since the UI shows that unasked; and the note, if any."""
+        short = self.written().get(backfill.id) or brief(self.ws, backfill)
         step = wording.next_step(self.layout, backfill) if backfill.state in {"held", "failed"} else ""
-        return self._brief(backfill).markdown(step)
+        return short.markdown(step), short.note
 
-    def _brief(self, backfill: Backfill) -> Brief:
-        if backfill.id not in self.briefs:
-            self.briefs[backfill.id] = brief(self.ws, backfill)
-        return self.briefs[backfill.id]
-
-    def _release(self, outcome: Outcome, ends_launch: bool) -> Iterator[AssetEvent]:
+    def release(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
+        """The events of `release`, and its checks. `ends_launch` says that Dagster waits for it."""
         key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
         for step in outcome.steps:
             backfill = step.backfill
@@ -97,10 +93,11 @@ class Mirror:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if step.is_news and backfill.release else outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
-                if note := self._brief(backfill).note:
+                report, note = self._texts(backfill)
+                if note:
                     metadata["note for finance"] = dg.MetadataValue.md(note)
                 tags = {"dagster/data_version": f"release-{number}"}
-                yield dg.AssetMaterialization(key, self._report(backfill), metadata, tags=tags)
+                yield dg.AssetMaterialization(key, report, metadata, tags=tags)
             elif step.is_news:
                 yield self._observation(backfill)
         # A run has one result for each check. It is that of the backfill that waits, if one does.

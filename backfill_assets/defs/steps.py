@@ -31,7 +31,9 @@ def working(context: Context, layout: Layout) -> Iterator[Workspace]:
 def conclude(context: Context, ws: Workspace, layout: Layout, outcome: Outcome, command: str) -> None:
     """Record an outcome under this run, and fail the step unless it went well."""
     layout = Layout.of(ws, layout.prefix)  # A migration has new tables by now.
-    step_log(context).write(Mirror(ws, layout, context.instance).events(outcome, ends_launch=command == "launch"))
+    mirror = Mirror(ws, layout, context.instance)
+    for events in (mirror.days, mirror.release):
+        step_log(context).write(events(outcome, ends_launch=command == "launch"))
     context.instance.add_run_tags(context.run.run_id, run_tags(outcome))
     if not went_well(outcome, command):
         raise dg.Failure(wording.summary(layout, outcome), allow_retries=False)

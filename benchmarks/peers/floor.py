@@ -1,4 +1,7 @@
-"""The least that a first build takes if every delivery and every day is kept: no checks, ledger, index or Dagster."""
+"""The least that a first build takes with this product's promises: each as one bare statement over the whole year.
+
+It has no ledger, chunks, row lineage, test for exact notation or Dagster, and so could not be used.
+"""
 
 import hashlib
 import os
@@ -28,7 +31,14 @@ os.chdir(work)
 with duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False}) as db:
     db.execute(f"{schemas} COPY ({events.partition(' AS')[2].strip(';')}) TO 'raw.parquet' ({PARQUET})")
     db.execute("CREATE VIEW raw.order_events AS FROM 'raw.parquet'")
+    # What each delivery says of each day, and the keys that are on two days.
+    db.sql("SELECT dt, ordered_at::DATE, sum(hash(*COLUMNS(*))) FROM raw.order_events GROUP BY ALL").fetchall()
+    moved = "GROUP BY hash(order_id) HAVING min(ordered_at::DATE) < max(ordered_at::DATE)"
+    db.sql(f"SELECT hash(order_id) FROM raw.order_events {moved}").fetchall()
     for statement in rest:
         db.execute(f"CREATE TABLE {statement.partition(';')[0]}")
+    for table in ("staging.orders", "mart.orders"):
+        db.sql(f"SELECT count(*) - count(DISTINCT hash(order_id)) FROM {table}").fetchall()
     for table in ("staging.orders", "mart.orders", "mart.daily_revenue", "mart.daily_customers"):
+        db.sql(f"SELECT day, sum(hash(*COLUMNS(*))) FROM {table} GROUP BY day").fetchall()
         db.execute(f"COPY {table} TO '{table}' ({PARQUET}, PARTITION_BY (day))")

@@ -40,8 +40,7 @@ def instance_at(home: Path, overrides: Mapping[str, Any], file: str = "dagster.y
 def add_finished_run(
     instance: dg.DagsterInstance,
     job_name: str,
-    events: Iterable[AssetEvent],
-    *,
+    *events: Iterable[AssetEvent],
     message: str,
     succeeded: bool,
     run_tags: Mapping[str, str],
@@ -70,7 +69,8 @@ def add_finished_run(
     logged = dg.EventLogEntry(None, logging.INFO, "", run_id, started, None, job_name, start)  # type: ignore[no-untyped-call]
     instance.event_log_storage.store_event(logged)  # In the log only, so the status stays final.
     report("STEP_START", "Started from the command line.", at=started)
-    RunLog(instance, run_id, job_name, step).write(events)
+    for part in events:
+        RunLog(instance, run_id, job_name, step).write(part)
     if succeeded:
         took = StepSuccessData((time.time() - started) * 1000)  # type: ignore[no-untyped-call]
         report("STEP_SUCCESS", "Finished.", took)
