@@ -168,13 +168,21 @@ def _job(layout: Layout, form: type[Decision]) -> dg.JobDefinition:
     def decide(context: dg.OpExecutionContext) -> None:
         with working(context, layout) as ws:
             for field, value in context.op_config.items():
-                if value == "":  # The launchpad's scaffold leaves it so.
+                if value == "":
                     raise UsageError(f"`{field}` is empty. Fill it in, and launch the job again.")
             if form is Rollback and context.run.parent_run_id and context.op_config.get("to") is None:
                 raise UsageError("Run again, a rollback would undo itself. Launch a new one, and set `to`.")
             conclude(context, ws, layout, form(**context.op_config).take(ws), command)
 
-    @dg.job(name=name, description=form.__doc__, run_tags=URGENT | _ONCE, executor_def=dg.in_process_executor)
+    blank = {field: "" for field, each in form.model_fields.items() if each.is_required()}
+
+    @dg.job(
+        name=name,
+        description=form.__doc__,
+        config={"ops": {command: {"config": blank}}},  # The launchpad opens on this.
+        run_tags=URGENT | _ONCE,
+        executor_def=dg.in_process_executor,
+    )
     def job() -> None:
         decide.alias(command)()
 

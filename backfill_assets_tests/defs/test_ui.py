@@ -162,6 +162,10 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
     ui.open("/assets/release?view=checks&checkDetail=gate")
     expect(page.get_by_text(re.compile("b2 is held for the approval of finance.*closed")).first).to_be_visible()
 
+    assert "Traceback" not in shop.server.log.read_text() and "Stack Trace" not in shop.server.log.read_text()
+    ui.open("/locations/backfill/jobs/approve/playground")
+    expect(page.locator(".CodeMirror").last).to_contain_text("backfill: ''")
+
     assert shop.ending(ui.launch_job("approve", backfill="b2", by="finance")) == "SUCCESS"
     assert shop.revenue() == 12_501
     assert shop.ending(undo := ui.launch_job("rollback", by="ana", reason="Wrong month")) == "SUCCESS"

@@ -3,13 +3,10 @@
 The long mode: python -m backfill_assets_tests.promises.histories 2000
 """
 
-import re
 import shutil
 import sys
 import tempfile
-from collections import Counter
 from contextlib import suppress
-from datetime import date
 from itertools import count
 
 from hypothesis import HealthCheck, Phase, note, seed, settings
@@ -20,16 +17,13 @@ from backfill_assets.days import span
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import backfills, batches, events, versions
 from backfill_assets.ledger.backfills import OPEN, Request
-from backfill_assets.ledger.releases import Release
 from backfill_assets.project.loader import load
 from backfill_assets.release import decisions, launches, recovery, targets
-from backfill_assets.store import views
-from backfill_assets.store.files import sha256
 from backfill_assets.upkeep import gc
-from backfill_assets_tests.promises.reference import Delivery, Entry, Order, Rate, Recipe, Reference, Slice
+from backfill_assets_tests.promises.audit import COLUMNS, SETTLE_DAYS, TOLERANCE, Audit, counted, date_of, tally
+from backfill_assets_tests.promises.reference import Delivery, Entry, Order, Rate, Reference, Slice
 from backfill_assets_tests.sandbox import Sandbox, january
 
-SETTLE_DAYS, TOLERANCE = 2, 0.02
 PROJECT = f"""
     name: histories
     start: 2025-01-01
@@ -67,14 +61,6 @@ HEADERS = {
     "rates": "valid_from,rate,currency",
     "books": "booked_on,amount",
 }
-COLUMNS = {
-    "raw.orders": "id, amount, version, deleted",
-    "staging.orders": "id, amount, version, deleted",
-    "staging.books": "amount",
-    "mart.orders": "id, usd",
-    "mart.daily": "revenue, two_days",
-}
-
 # Few keys, days and values, so that ties, repeats, moves and emptied days are the rule. Days 6 and 7 lie ahead.
 days = st.integers(1, 7)
 past_days = st.integers(1, 5)
@@ -93,11 +79,8 @@ picks = st.integers(0, 7)
 next_steps = st.sampled_from(["run", "wait", "approve", "reject", "run"])
 """What follows a delivery or an edit: nothing yet, a run, or a run and a decision on what it holds."""
 
-tally = Counter()
-"""What has really happened in this process, so that a run in which nothing did cannot pass."""
 
-
-class History(RuleBasedStateMachine):
+class History(Audit, RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.box = Sandbox(tempfile.mkdtemp(prefix="backfill-history-"), today="2025-01-06")
@@ -110,11 +93,6 @@ class History(RuleBasedStateMachine):
         self.ws.db.execute("SET threads = 1")
         self._trust_windows()
         self.reference, self.files, self.fee, self.launches = Reference(), [], 0, count()
-        self.recipes = {0: Recipe(frozenset(), frozenset(), ())}
-        self.read, self.stored = {}, {}
-        self.baselines = {0: {}}
-        self.unwanted = set()
-        """Slices that someone rejected, rolled back or retracted, and no one has asked for since."""
 
     @initialize(first=st.none() | ranges, more=st.lists(orders, max_size=2))
     def start(self, first, more):
@@ -150,7 +128,7 @@ class History(RuleBasedStateMachine):
         self.box.model("mart.orders", ORDERS_SQL.format(fee=fee))
         self.ws.project = load(self.box.root)
         self._trust_windows()
-        self._follow(then, kind="correction", from_date=since and _date(since))
+        self._follow(then, kind="correction", from_date=since and date_of(since))
 
     @rule(overnight=st.booleans())
     def run_daily(self, overnight):
@@ -166,7 +144,7 @@ class History(RuleBasedStateMachine):
     def launch_and_walk_away(self, over):
         """As from the Dagster UI: pinned and partly built now, and finished when other things have happened."""
         backfill = launches.launch(self.ws, Request(days=_days(over), by="ana"), f"launch{next(self.launches)}")
-        launches.build_part(self.ws, backfill, {"mart.orders": [_date(over[0])]})
+        launches.build_part(self.ws, backfill, {"mart.orders": [date_of(over[0])]})
 
     @precondition(lambda self: self._waiting("building", "failed"))
     @rule(pick=picks)
@@ -185,7 +163,7 @@ class History(RuleBasedStateMachine):
         self._do(decisions.reject, backfill.id, "ana")
         offered = self._slices(backfill.edit.admit) - self.recipes[self.live].admitted
         if backfill.edit.logic and not backfill.request.days:  # the new days that it took along are not rejected
-            offered = {each for each in offered if _date(each.day) not in backfill.edit.days}
+            offered = {each for each in offered if date_of(each.day) not in backfill.edit.days}
         self.unwanted |= offered
         self.unwanted -= self._whole_files(self._slices(backfill.edit.retract))
 
@@ -239,7 +217,7 @@ class History(RuleBasedStateMachine):
             if backfill.kind == "retraction" or backfill.request.hold:
                 self._do(decisions.reject, backfill.id, "ana")
         self.readmit_all()
-        last = (self.box.today - _date(1)).days
+        last = (self.box.today - date_of(1)).days
         fixes = [each for each in self.reference.orders(self.reference.everything(last, ())) if each.amount is None]
         if fixes:
             self._deliver("orders", [each._replace(amount=100, version=9) for each in fixes])
@@ -260,11 +238,7 @@ class History(RuleBasedStateMachine):
         targets.catch_up(self.ws)
         self.ws.db.execute(f"ATTACH '{self.ws.warehouse}' AS published (READ_ONLY)")
         published = self._rows({table: f"FROM published.{table}" for table in COLUMNS})
-        assert published == _counted(self.reference.tables(self.reference.everything(last, fees)))
-
-    @property
-    def live(self):
-        return max(self.recipes)
+        assert published == counted(self.reference.tables(self.reference.everything(last, fees)))
 
     def _deliver(self, source, rows, dated=None, then="wait"):
         path = f"landing/{source}/{f'{january(dated)}/' if dated else ''}{len(self.files):03}.csv"
@@ -301,84 +275,9 @@ class History(RuleBasedStateMachine):
         assert after - before <= shown, "an approval published what was not shown"
         assert before - after <= self._slices(backfill.edit.retract), "an approval undid newer work"
 
-    def _do(self, action, *arguments):
-        """Run a command, and check what it published and all that was published before."""
-        outcome = action(self.ws, *arguments)
-        note(f"  {action.__name__}: {[(s.backfill.id, s.backfill.state) for s in outcome.steps]} {outcome.status}")
-        tally.update(
-            step.backfill.kind if step.backfill.kind in {"rollback", "retraction"} else step.backfill.state
-            for step in outcome.steps
-            if step.is_news
-        )
-        self._check_old_releases()
-        for number in range(self.live + 1, outcome.release + 1):
-            self._check_release(Release(self.ws.ledger, number))
-        return outcome
-
-    def _check_release(self, release):
-        before, recipe = self.recipes[self.live], self._recipe(release)
-        queries = self._queries(release)
-        rows = self._rows(queries)
-        assert rows == _counted(self.reference.tables(recipe)), f"release {release.number} is not its recipe"
-        assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
-        self._check_contract(release, {day: revenue for day, revenue, _ in rows["mart.daily"]})
-        self.recipes[release.number], self.read[release.number] = recipe, queries
-        for version in (each for table in release.tables.values() for each in table.values()):
-            self.stored |= version.detail.get("files", {})
-
-    def _check_old_releases(self):
-        """The same SQL over the same bytes reads the same, and costs far less than running every query again."""
-        for number, queries in self.read.items():
-            assert self._queries(Release(self.ws.ledger, number)) == queries, f"release {number} has changed"
-        for name, digest in self.stored.items():
-            assert sha256(self.ws.store.path(name)) == digest
-
-    def _check_contract(self, release, revenue):
-        """Unless finance signed, a settled day stays near a figure that was approved, or that it settled with."""
-        if release.summary.restores:
-            self.baselines[release.number] = self.baselines[release.summary.restores]
-            return
-        approvals = events.log(self.ws.ledger, ["approved"], release.summary.backfill)
-        old, new = self.baselines[release.number - 1], {}
-        for day, figure in revenue.items():
-            is_settled = (self.box.today - _date(day)).days > SETTLE_DAYS
-            if day not in old or not is_settled:
-                new[day] = {figure}
-            elif approvals:
-                new[day] = old[day] | {figure}
-            else:
-                assert any(abs(figure - each) <= each * TOLERANCE for each in old[day]), f"day {day} moved unapproved"
-                new[day] = old[day]
-        self.baselines[release.number] = new
-
-    def _recipe(self, release):
-        recipe = release.recipe
-        fees = tuple(
-            (_number(max(since, recipe.start)), int(re.search(r"\+ (\d+)", logic.text)[1]))
-            for since, logic in recipe.logic["mart.orders"]
-        )
-        covered, withheld = (frozenset(map(_number, each)) for each in (recipe.days, recipe.withheld))
-        return Recipe(covered, self._slices(recipe.admitted), fees, withheld)
-
-    def _slices(self, ids):
-        known = batches.all_batches(self.ws.ledger)
-        return frozenset(
-            Slice(known[batches.batch_of(id)].path, _number(batches.day_of(id)), batches.is_moved(id)) for id in ids
-        )
-
     def _whole_files(self, slices):
         paths = {each.path for each in slices}
         return {each for source in HEADERS for each, _ in self.reference.slices(source) if each.path in paths}
-
-    def _queries(self, release):
-        tables = {table: dict(sorted(release.tables[table].items())) for table in COLUMNS}
-        return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
-
-    def _rows(self, queries):
-        found = {table: [] for table in COLUMNS}
-        for table, query in queries.items():
-            found[table] = self.ws.db.execute(f"SELECT day(day), {COLUMNS[table]} FROM ({query})").fetchall()
-        return _counted(found)
 
     def _waiting(self, *states):
         return backfills.in_state(self.ws.ledger, *states)
@@ -409,20 +308,8 @@ def _pick(choices, pick):
     return choices[-1 - pick % len(choices)]
 
 
-def _date(day):
-    return date.fromisoformat(january(day))
-
-
-def _number(day):
-    return (day - _date(0)).days
-
-
 def _days(over):
-    return frozenset(span(*map(_date, over)) if over else ())
-
-
-def _counted(tables):
-    return {table: Counter(map(tuple, rows)) for table, rows in tables.items()}
+    return frozenset(span(*map(date_of, over)) if over else ())
 
 
 if __name__ == "__main__":

@@ -115,7 +115,8 @@ def _work(instance_ref: Any, job: ReconstructableJob, run_id: str, announce: Con
         instance.add_run_tags(run_id, {_WORKER_TAG: f"{os.getpid()}@{socket.gethostname()}"})
         announce.send("ready")
         if run := instance.get_run_by_id(run_id):
-            # Dagster has put any error in the run's log before it raises.
+            # Dagster has put any error in the run's log before it raises. On the terminal, a hold would be a traceback.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             with suppress(Exception, KeyboardInterrupt, DagsterExecutionInterruptedError):
                 for _ in core_execute_run(job, run, instance, inject_env_vars=False):
                     pass
