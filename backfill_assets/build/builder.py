@@ -1,7 +1,7 @@
 """Walking an edit's footprint, table by table. The plan and the build are the same walk."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
 from backfill_assets import sql
@@ -129,11 +129,7 @@ class _Step:
         }
 
     def _build(self, keys: dict[date, str]) -> None:
-        by_logic = defaultdict(list)
-        for day in keys:
-            by_logic[self.graph.logic(self.table, day).version].append(day)
-        for days in by_logic.values():
-            logic = self.graph.logic(self.table, days[0])
+        for logic, days in self._groups(keys):
             in_one_piece = logic.kind in {"raw", "whole"} or logic.is_dimension
             size = len(days) if in_one_piece else self.chunk_days
             sql.use_zone(self.ws.db, logic.timezone)
@@ -146,6 +142,14 @@ class _Step:
                     Finding(check="compile", status="fail", table=self.table, message=str(error))
                 )
                 return
+
+    def _groups(self, days: Iterable[date]) -> Iterator[tuple[Logic, list[date]]]:
+        by_logic = defaultdict(list)
+        for day in days:
+            by_logic[self.graph.logic(self.table, day).version].append(day)
+        for own in by_logic.values():
+            logic = self.graph.logic(self.table, own[0])
+            yield from ((logic, each) for each in models.alike(logic, self.graph, self.candidate.tables, own))
 
     def _chunk(self, logic: Logic, keys: dict[date, str], divisible: bool) -> None:
         """Build some days as one checkpoint. If their rows break the model, halve them to find the days that do."""

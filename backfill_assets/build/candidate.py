@@ -89,5 +89,6 @@ def changed_days(
     return found
 
 
-def _content(version: Version | None) -> str | None:
-    return version.content if version and (version.rows or "files" in version.detail) else None
+def _content(version: Version | None) -> tuple[str, ...]:
+    """A dimension's key is part of it, since that decides each row's `valid_to`."""
+    return (version.content, *version.shape.key) if version and (version.rows or "files" in version.detail) else ()

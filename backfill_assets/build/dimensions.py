@@ -77,8 +77,8 @@ def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
     return f"SELECT {', '.join(seen)} FROM {table} WHERE valid_from < {after} AND {recent}"
 
 
-def _state(versions: Days) -> dict[date, str]:
-    return {day: each.content for day, each in versions.items()}
+def _state(versions: Days) -> dict[date, tuple[str, str]]:
+    return {day: (each.content, each.shape_json) for day, each in versions.items()}
 
 
 def _dated(rows: str, shape: Shape) -> str:

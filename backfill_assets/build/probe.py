@@ -29,7 +29,7 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
     days = [
         day for day in own if tables[logic.table][day].rows or any(day in feed and feed[day].rows for feed in feeds)
     ]
-    days = days[-ENOUGH_DAYS:]
+    days = max(models.alike(logic, graph, tables, days), key=len, default=[])[-ENOUGH_DAYS:]
     if len(days) <= max(proved, 1):
         return None
     together = _digests(ws, candidate, logic, days)

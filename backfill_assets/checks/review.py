@@ -76,16 +76,19 @@ class Review:
         return day == WHOLE or (self.ws.today - self.candidate.graph.matures(table, day)).days > limit
 
     def is_closed(self, day: date) -> bool:
-        after = self.ws.settings.history.close_after_days
         # Age alone does not hold a project's first release: nothing has been reported yet.
-        aged = after is not None and self.candidate.base.number > 0 and (self.ws.today - month_end(day)).days > after
-        return day != WHOLE and (aged or day in self.rules.closed)
+        return is_closed(self.ws, self.rules, day) if self.candidate.base.number else day in self.rules.closed
 
     def is_waiting(self, table: str) -> bool:
         """Whether the candidate runs older logic than the project's files, whose checks may then not fit it."""
         graph, series = self.candidate.graph, dict(self.candidate.recipe.series)
         declared = self.ws.project.logic.get(graph.logic(table).declared_as)
         return declared is None or declared.in_series(series).version != graph.logic(table).version
+
+
+def is_closed(ws: Workspace, rules: Rules, day: date) -> bool:
+    after = ws.settings.history.close_after_days
+    return day != WHOLE and (day in rules.closed or (after is not None and (ws.today - month_end(day)).days > after))
 
 
 def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:

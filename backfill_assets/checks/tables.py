@@ -137,10 +137,10 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
     versions = review.candidate.tables[table]
     if stray := {day: rows for day in sorted(days) if (rows := versions[day].detail.get("stray"))}:
         logic = review.candidate.graph.logic(table)
-        message = (
-            f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. "
-            "Give each row a whole `day` from `start` on; if it is not its input's day, declare a window."
-        )
+        advice = "Give each row a whole `day` from `start` on; if it is not its input's day, declare a window."
+        if any(read.window.ahead in {"week", "month"} for read in logic.inputs.values()):
+            advice = "If `start` cuts the first period, date each row by `min(day)`, or start where a period does."
+        message = f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. {advice}"
         yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())))
 
 
@@ -150,6 +150,7 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     new, old = review.candidate.tables[table], review.candidate.published(table)
     tolerance = review.required(table).row_tolerance
     faults: dict[str, list[date]] = {}
+    shrunk: list[date] = []
     changed = sorted(review.changed(table) & old.keys() & new.keys())
     was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
     for day in changed:
@@ -165,10 +166,32 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
             if moves and review.is_settled(table, day):
                 what = f"The row count would move by more than {tolerance}" if tolerance else "Most rows would vanish"
                 faults.setdefault(what, []).append(day)
+            elif after * 2 < before and not review.is_settled(table, day) and table.startswith("staging."):
+                shrunk.append(day)
+    if shrunk:
+        message = f"Most rows vanish on {describe(shrunk)}, which may still move freely."
+        yield finding("row_count", "warn", table, shrunk, message + _replaced_by(review, table, shrunk))
     for what, on in faults.items():
         samples = [{"day": str(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
         owner = review.ws.settings.history.owner
-        yield finding("row_count", "hold", table, on, f"{what} on {describe(on)}.", owner=owner, samples=samples)
+        message = f"{what} on {describe(on)}.{_replaced_by(review, table, on)}"
+        yield finding("row_count", "hold", table, on, message, owner=owner, samples=samples)
+
+
+def _replaced_by(review: Review, table: str, days: list[date]) -> str:
+    """A few late rows, sent to a source of extracts, take the place of their whole day."""
+    candidate, logic = review.candidate, review.candidate.graph.logic(table)
+    if not (logic.reading and logic.reading.kind == "extracts"):
+        return ""
+    source = candidate.sources[logic.source]
+    arriving = source.by_day(candidate.edit.admit, candidate.graph.first, set(days)).values()
+    paths = [source.batches[each.batch].path for slices in arriving for each in slices]
+    return (
+        f" {max(paths)} replaces them, as an extract is the whole truth for the days that it covers. "
+        "If such files only add rows, give the source `kind: changes` and a key."
+        if paths
+        else ""
+    )
 
 
 def _sizes(review: Review, table: str, versions: Days, days: list[date]) -> dict[date, int]:

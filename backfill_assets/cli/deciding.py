@@ -20,7 +20,7 @@ optional_reason = click.option("--reason", help="Why. It goes in the audit log."
 @click.command()
 @click.argument("id")
 @by
-@click.option("--note", help="A remark for the audit log and the restatement note.")
+@click.option("--note", "--reason", "note", help="A remark for the audit log and the restatement note.")
 @acts(held_is_done=True)
 def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
     """Sign the holds that you own. It is published once every owner has.
@@ -73,15 +73,16 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
 @click.argument("period")
 @by
 @click.option("--name", help="Also give the live release this name, as close-2025-03.")
+@optional_reason
 @acts()
-def close(ws: Workspace, period: str, by: str, name: str | None) -> Outcome:
-    """Close a period, so that any change to it needs approval.
+def close(ws: Workspace, period: str, by: str, name: str | None, reason: str | None) -> Outcome:
+    """Close a period, so that any change to it but a rollback needs approval.
 
     PERIOD is 2025-03, 2025-Q1, 2025-W11, a day, FIRST..LAST, or a period of one of your calendars.
     """
     from backfill_assets.release import decisions
 
-    return decisions.close(ws, period, by, name)
+    return decisions.close(ws, period, by, name, reason)
 
 
 @click.command()

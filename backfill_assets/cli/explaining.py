@@ -15,7 +15,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @click.argument("subject", required=False, metavar="[ID|RELEASE]")
 @click.argument("other", required=False, metavar="[RELEASE]")
-@click.option("--table", "tables", multiple=True, metavar="NAME", help="Only this table and its metrics. Repeatable.")
+@click.option("--select", "tables", multiple=True, metavar="TABLE", help="Only this table and its metrics. Repeatable.")
 @click.option(
     "--samples", type=click.IntRange(0, 1000), default=2, help="Sample rows of each kind from each end of the range."
 )
@@ -30,7 +30,7 @@ def diff(
 
     \b
     backfill diff b7
-    backfill diff 3 5 --table mart.orders
+    backfill diff 3 5 --select mart.orders
     """
     from backfill_assets.cli import render
     from backfill_assets.explain import diff

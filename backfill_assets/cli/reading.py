@@ -154,6 +154,7 @@ def _show_status(ws: Workspace, found: Status) -> None:
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
+    kind = "" if {*live.outline.logic, *live.metrics}.isdisjoint(found.edits) else " --kind correction"
     lines = [
         *(["Behind", f"{name} lacks this release. `backfill team sync` says why."] for name in found.behind),
         *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in found.frozen.items()),
@@ -163,9 +164,9 @@ def _show_status(ws: Workspace, found: Status) -> None:
         *(["Not landed", f"{count(len(each), 'file')} with no _SUCCESS yet, such as {each[0]}"] for each in unmarked),
         *(["Pending", str(each)] for each in found.pending),
         *(["Outside", f"{each}, waiting because the project does not have those days"] for each in found.outside),
-        *(["Refused", message] for message in found.refused),
+        *(["Refused", each.message] for each in found.refused),
         *(["Declined", f"{each.what}: {each.why}"] for each in found.declined),
-        *[["Edited", f"{', '.join(found.edits)}. Release with `backfill run --kind correction`."]] * bool(found.edits),
+        *[["Edited", f"{', '.join(found.edits)}. Release with `backfill run{kind}`."]] * bool(found.edits),
     ]
     render.table([], lines, 2)
     for backfill in found.waiting:

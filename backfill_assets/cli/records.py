@@ -42,7 +42,7 @@ def of_status(ws: Workspace, found: Status) -> dict[str, Any]:
         "pending": [rows(each) for each in found.pending],
         "outside": [rows(each) for each in found.outside],
         "declined": [rows(each.what) | {"why": each.why} for each in found.declined],
-        "refused": found.refused,
+        "refused": [finding_to_json(each) for each in found.refused],
         "edits": found.edits,
         "closed": found.closed,
         "frozen": {name: {"by": event.by, "reason": event.note} for name, event in found.frozen.items()},

@@ -60,7 +60,7 @@ def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None) -> Outcom
 @reason
 @acts()
 def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
-    """Take a delivery's rows out, through the gate. Its bytes stay.
+    """Take a batch's rows out, through the gate. Its bytes stay.
 
     BATCH is its number or its path.
     """
@@ -77,7 +77,7 @@ def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
 def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
     """Make declined data or logic pending again.
 
-    WHAT is the rejected backfill or the rollback (b7), or a batch's number or path.
+    ID is the rejected backfill or the rollback, as b7. BATCH is a number or a path.
     """
     from backfill_assets.release import recovery
 
@@ -90,7 +90,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
 @reason
 @acts()
 def reassert(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
-    """Make an earlier delivery win again over a later one of equal authority.
+    """Make an earlier batch win again over a later one of equal authority.
 
     BATCH is its number or its path.
     """

@@ -151,7 +151,8 @@ def _request(ws: Workspace, start: str | None, end: str | None, by: str | None =
     from backfill_assets.ledger.backfills import Request
     from backfill_assets.project.periods import parse_range
 
-    return Request(days=parse_range(start, end, ws.settings.calendars), by=by or _login(), **options)
+    days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day))
+    return Request(days=days, by=by or _login(), **options)
 
 
 def _login() -> str:
@@ -177,8 +178,8 @@ def _show_plan(plan: Plan) -> None:
         say("A model's days are the most that it may need: a day whose inputs turn out unchanged is not built.")
         say(
             "There is no earlier run to estimate the time from."
-            if plan.seconds is None
-            else f"Earlier runs suggest about {max(plan.seconds, 1):,.0f} s."
+            if plan.estimated_seconds is None
+            else f"Earlier runs suggest about {max(plan.estimated_seconds, 1):,.0f} s."
         )
     else:
         say("Nothing to build.")

@@ -73,7 +73,7 @@ def validate(session: Session) -> None:
     project = load(session.project)
     tables, settings = validate(project), project.settings
     if session.json:
-        return session.emit({"status": "valid", "tables": tables})
+        return session.emit({"status": "ok", "tables": tables})
     parts = [count(len(settings.sources), "source"), count(len(tables) - 2 * len(settings.sources), "model")]
     return click.echo(f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}.")
 

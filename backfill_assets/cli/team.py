@@ -36,7 +36,7 @@ def move(session: Session) -> None:
         notes, release = catch_up(ws), ws.ledger.head()[0]
     if session.json:
         found = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
-        return session.emit({"status": "moved", "release": release, **found, "notes": notes})
+        return session.emit({"status": "ok", "release": release, **found, "notes": notes})
     parts = [*["the ledger"] * moved.has_ledger, count(moved.files, "file"), count(runs, "Dagster run")]
     return click.echo("\n".join([f"Copied {', '.join(parts)}. Release {release} is live.", *notes]))
 
@@ -56,7 +56,7 @@ def sync(session: Session, warehouse: bool) -> None:
             raise BackfillError("\n".join(notes))
         release = ws.ledger.head()[0]
     if session.json:
-        return session.emit({"status": "current", "release": release})
+        return session.emit({"status": "ok", "release": release})
     return click.echo(f"Readers see release {release}." if release else "Nothing is published yet.")
 
 

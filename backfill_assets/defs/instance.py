@@ -29,7 +29,7 @@ def open_instance(
     The project's own keeps its history in SQLite, or in PostgreSQL at the URL in the variable `postgres_url_env`.
     Its runs go to Celery workers if the `project`'s settings name a broker.
     """
-    home = project_dir.resolve() / ".backfill" / "dagster"
+    home = own_home(project_dir)
     chosen = Path(os.environ.get("DAGSTER_HOME") or home).expanduser().resolve()
     if chosen != home.resolve():
         if not chosen.is_dir():
@@ -51,6 +51,10 @@ def open_instance(
         instance = instance_at(home, {}, draft.name)
         draft.replace(file)
         return instance
+
+
+def own_home(project_dir: Path) -> Path:
+    return project_dir.resolve() / ".backfill" / "dagster"
 
 
 def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:

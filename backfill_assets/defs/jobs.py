@@ -116,17 +116,18 @@ class Unfreeze(Signed):
 
 
 class Close(Signed):
-    """Close a period. From then on, any change to it needs approval."""
+    """Close a period. From then on, any change to it but a rollback needs approval."""
 
     period: str = Field(description="Such as 2025-03, 2025-Q1, or a period of one of your calendars.")
     name: str | None = Field(None, description="A name to give the live release, such as close-2025-03.")
+    reason: str | None = Field(None, description=_REASON)
 
     def take(self, ws: Workspace) -> Outcome:
-        return decisions.close(ws, self.period, self.by, self.name)
+        return decisions.close(ws, self.period, self.by, self.name, self.reason)
 
 
 class Retract(Signed):
-    """Take a bad delivery's rows out, through the gate like any other change. Its bytes are kept."""
+    """Take a bad batch's rows out, through the gate like any other change. Its bytes are kept."""
 
     batch: str = Field(description=_BATCH)
     reason: str = Field(description=_REASON)
@@ -146,7 +147,7 @@ class Readmit(Signed):
 
 
 class Reassert(Signed):
-    """Declare an earlier delivery the freshest word on its rows, to undo a later one."""
+    """Declare an earlier batch the freshest word on its rows, to undo a later one."""
 
     batch: str = Field(description=_BATCH)
     reason: str = Field(description=_REASON)

@@ -9,7 +9,7 @@ from pathlib import Path
 import dagster as dg
 import sqlalchemy as sa
 
-from backfill_assets.defs.instance import open_instance, queue_name
+from backfill_assets.defs.instance import open_instance, own_home, queue_name
 from backfill_assets.defs.jobs import URGENT
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.private.storage import BATCH_SETTING
@@ -42,7 +42,7 @@ def move_history(project: Project) -> int:
     """Copy the project's own Dagster history from SQLite to PostgreSQL. Returns how many runs were copied."""
     from backfill_assets.defs.private.moving import copy_history
 
-    settings, home = project.settings, project.root / ".backfill" / "dagster"
+    settings, home = project.settings, own_home(project.root)
     with open_instance(project.root, settings.dagster.postgres_url_env, settings) as instance:
         return copy_history(home, instance) if home.resolve() == Path(instance.root_directory) else 0
 

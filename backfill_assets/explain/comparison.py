@@ -159,6 +159,10 @@ class Comparison:
         return self.old.outline.days - self.new.outline.days
 
     @property
+    def lost_metrics(self) -> list[str]:
+        return [name for name in self.old.metrics if name not in self.new.metrics] if self.is_whole else []
+
+    @property
     def is_whole(self) -> bool:
         """Whether all of the new side was built, so that what did not change in it would not change."""
         if not (backfill := self.backfill):

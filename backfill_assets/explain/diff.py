@@ -76,7 +76,7 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
         "status": backfill and backfill.state,
         "where": dict(comparison.where),
         "complete": comparison.is_whole,
-        "logic": [rewrite_to_json(each) for each in causes.rewrites(comparison)],
+        "logic_changes": [rewrite_to_json(each) for each in causes.rewrites(comparison)],
         "batches": [delivery_to_json(each) for each in causes.deliveries(comparison)],
         "metrics": {
             each.name: {

@@ -15,7 +15,7 @@ from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Figures, Move
-from backfill_assets.days import runs
+from backfill_assets.days import WHOLE, runs
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit
@@ -23,7 +23,8 @@ from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
 from backfill_assets.project.base import allowed
 from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period
+from backfill_assets.project.periods import Period, period_of
+from backfill_assets.store import views
 
 Cause = Literal["data", "logic", "both"]
 ZERO = Decimal(0)
@@ -101,6 +102,8 @@ class Movement:
     @cached_property
     def daily(self) -> list[Shift]:
         """The figures that move, day by day."""
+        if self._gains_or_loses_days:
+            return []
         periods = figures.periods_of(self.comparison.ws, "day", self.changed)
         is_same = self.period is None and self.metric.grain == "day"
         return [each for each in (self.shifts if is_same else self.compare(periods, split=False)) if each.moved]
@@ -115,7 +118,7 @@ class Movement:
     @cached_property
     def overall(self) -> list[Shift]:
         """The total and the segments over those days as one."""
-        if self.period:
+        if self.period or self._gains_or_loses_days:
             return self.shifts
         days, grain = self.restated_days, self.metric.grain
         chosen = set(figures.periods_of(self.comparison.ws, grain, days).values())
@@ -145,6 +148,8 @@ class Movement:
         return self.compare(self.periods(grain))
 
     def periods(self, grain: str) -> dict[date, Period]:
+        if self._gains_or_loses_days:
+            return dict.fromkeys(self.old.keys() | self.new.keys(), period_of(WHOLE, grain, {}))
         periods = figures.periods_of(self.comparison.ws, grain, self.old.keys() | self.new.keys())
         touched = {periods[day] for day in self.changed if day in periods}
         return {day: period for day, period in periods.items() if period in touched}
@@ -164,6 +169,11 @@ class Movement:
                 data = None if halfway is None else (between.get(segment) or ZERO) - (was or ZERO)
                 found.append(Shift(period, segment, was, new[period].get(segment), data))
         return found
+
+    @property
+    def _gains_or_loses_days(self) -> bool:
+        """Whether only one side is unpartitioned, so that the two share no period but the whole."""
+        return bool(self.old and self.new) and (WHOLE in self.old) != (WHOLE in self.new)
 
     @property
     def _scope(self) -> list[date]:
@@ -191,7 +201,11 @@ class Movement:
         return self.compare(dict.fromkeys(days, period))
 
     def _compute(self, metric: Metric, versions: Days, periods: Mapping[date, Period]) -> Figures:
-        return figures.compute(self.comparison.ws, metric, versions, periods, self.comparison.where)
+        where = self.comparison.where
+        # A preview leaves a table without the column as it is. Elsewhere, a side that lacks it has no such figure.
+        cut = {name for name, _ in where if self.period or name in views.columns(self.old) | views.columns(self.new)}
+        has_columns = cut <= views.columns(versions).keys() if cut else True
+        return figures.compute(self.comparison.ws, metric, versions if has_columns else {}, periods, where)
 
     def _halfway(self, periods: Mapping[date, Period]) -> Figures | None:
         """The figures from the new deliveries and the old logic, unless that logic fails on them."""

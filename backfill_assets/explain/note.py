@@ -33,6 +33,8 @@ def kind(comparison: Comparison, moving: Sequence[Movement]) -> Kind:
 def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
     which = kind(comparison, moving)
     names = words.listed([_name(each) for each in _concerned(which, moving)], 4) or "records"
+    if which == "no effect" and comparison.lost_metrics:
+        return f"No longer reported: {_lost(comparison)}"
     return {
         "coverage": f"Newly reported: {names}",
         "correction": f"Restatement of {names}",
@@ -96,14 +98,23 @@ def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> It
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
+        for each in comparison.backfill.findings if comparison.backfill else ():
+            yield f"That includes {dates(each.days)}, which had been closed."
     elif which == "no effect":
-        yield "The underlying records were updated, and every reported figure stays as it was."
+        if not comparison.lost_metrics:
+            yield "The underlying records were updated, and every reported figure stays as it was."
     else:
         yield from _definition(comparison, names)
     if which != "coverage" and comparison.new_days:
         yield f"The figures also include {dates(comparison.new_days)} for the first time."
     if comparison.lost_days:
         yield f"There are no longer figures for {dates(comparison.lost_days)}."
+    if comparison.lost_metrics:
+        yield f"We no longer report {_lost(comparison)}."
+
+
+def _lost(comparison: Comparison) -> str:
+    return words.listed(name.replace("_", " ") for name in comparison.lost_metrics)
 
 
 def _definition(comparison: Comparison, names: str) -> Iterator[str]:

@@ -43,7 +43,7 @@ class Plan:
     """For each source, the days being covered that have no data."""
     consumers: dict[str, str | None]
     """Those downstream of a table that may change, with their owners."""
-    seconds: float | None
+    estimated_seconds: float | None
     notes: list[str]
 
 

@@ -57,8 +57,7 @@ def export(ws: Workspace, text: str, snapshot: Snapshot, release: Release, path:
     if path.is_relative_to(ws.folder.resolve()) or not path.parent.is_dir():
         raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")
     with _reader(ws, text, snapshot, release, path) as db:
-        result = db.sql(text)
-        result.create_view("result")
+        db.register("result", db.sql(text))
         columns = [_cell(name, str(kind), path.suffix) for name, kind, *_ in db.execute("DESCRIBE result").fetchall()]
         copy = f"COPY (SELECT {', '.join(columns)} FROM result) TO {sql.literal(path)} (USE_TMP_FILE false)"
         return int(sql.value(db, copy))

@@ -85,6 +85,7 @@ def scope(comparison: Comparison) -> Iterator[Block]:
     said = [str(each) for each in causes.rewrites(comparison)]
     said += [f"It adds {count(len(days), 'day')}: {describe(days)}." for days in [comparison.new_days] if days]
     said += [f"It takes out {count(len(days), 'day')}: {describe(days)}." for days in [comparison.lost_days] if days]
+    said += [f"{name} is no longer reported." for name in comparison.lost_metrics]
     if said:
         yield Text(" ".join(said))
 

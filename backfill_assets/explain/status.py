@@ -12,6 +12,7 @@ from backfill_assets.landing.scan import unlanded, unmarked
 from backfill_assets.ledger import backfills
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Event, Rules
+from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
 from backfill_assets.ledger.releases import Summary
 from backfill_assets.plan.edits import backlog
@@ -66,7 +67,7 @@ class Status:
     outside: list[Rows] = field(default_factory=list)
     """Dated outside the project's days."""
     declined: list[Declined] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)
+    refused: list[Finding] = field(default_factory=list)
     edits: list[str] = field(default_factory=list)
     """Tables and metrics whose files differ from their published logic."""
 
@@ -162,4 +163,4 @@ def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, r
         decision = rules.declines(id)
         by_decision[decision.id if decision else 0].add(id)
     found.declined += [Declined(rows(ids), rules.declines(min(ids))) for _, ids in sorted(by_decision.items())]
-    found.refused += [each.message for each in undelivered(ws, source, rules)]
+    found.refused += undelivered(ws, source, rules)

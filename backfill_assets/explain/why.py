@@ -72,6 +72,8 @@ class Story:
     revisions: list[Revision]
     waiting: list[Revision]
     """What each held backfill would do to the figure."""
+    ended: int | None
+    """The first release without the metric, if the live one lacks it."""
 
 
 def story(
@@ -103,7 +105,8 @@ def story(
     waiting = [Revision(each, (), is_detailed=release is None) for each in held if each and each.moved]
     for each in _to_detail(revisions, release, every):
         each.is_detailed = True
-    return Story(name, chosen, where, revisions, waiting)
+    last = max(each.number for each in summaries if name in each.metrics)
+    return Story(name, chosen, where, revisions, waiting, None if last == summaries[-1].number else last + 1)
 
 
 def blocks(ws: Workspace, story: Story) -> Iterator[Block]:
@@ -116,7 +119,8 @@ def blocks(ws: Workspace, story: Story) -> Iterator[Block]:
         since = f"It has not changed since release {first.label} first reported it."
         if later := [each.total for each in story.revisions[1:]]:
             since = f"Release {first.label} first reported {figure(first.total.new)}. Since then: {_sum(later)}."
-        yield Callout("info", f"{subject} is {figure(last.total.new)}.", since)
+        ended = f", until release {story.ended} stopped reporting it" if story.ended else ""
+        yield Callout("info", f"{subject} {'was' if ended else 'is'} {figure(last.total.new)}{ended}.", since)
     if shown := [*story.revisions, *story.waiting]:
         header = [
             "release",
@@ -142,7 +146,8 @@ def to_json(story: Story) -> dict[str, Any]:
         "metric": story.name,
         "period": story.period.name,
         "where": dict(story.where),
-        "value": story.revisions[-1].total.new if story.revisions else None,
+        "value": story.revisions[-1].total.new if story.revisions and not story.ended else None,
+        "ended_in_release": story.ended,
         "revisions": [_to_json(each) for each in story.revisions],
         "waiting": [_to_json(each) for each in story.waiting],
     }
@@ -269,7 +274,7 @@ def _to_json(revision: Revision) -> dict[str, Any]:
         "published_at": last and last.published_at,
         "backfill": backfill and backfill.id,
         "kind": backfill.kind if backfill else "daily",
-        "by": backfill and backfill.request.by,
+        "requested_by": backfill and backfill.request.by,
         "reason": backfill and backfill.request.reason,
         "approved_by": revision.approved_by,
         **{name: amounts[name] for name in ("before", "after", "change", "data", "logic")},

@@ -86,6 +86,8 @@ def _guessed(draft: Draft) -> Iterator[str]:
     name, settings = draft.name, draft.kind.settings
     yield f"Source {name}: {count(draft.rows, 'row')} in {count(len(draft.feed.files), 'file')}, {draft.feed.pattern}."
     yield f"Its kind is {draft.kind.name}: {draft.kind.why}."
+    if draft.day and draft.kind.name == "extracts" and "scope" not in settings:
+        yield "A later file replaces every day that it covers. If late files only add rows, use `kind: changes`."
     if draft.day:
         from_path = any(guess.name == draft.day and guess.from_path for guess in draft.guesses)
         yield f"A row's day comes from {'the path of its file' if from_path else draft.day}."

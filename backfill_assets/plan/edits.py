@@ -91,7 +91,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     if logic.declined:
         notes.append(
             f"The edit to {', '.join(logic.declined)} was declined, so it is left out. Undo it in the project's files, "
-            "or a later edit there will bring it along. See `backfill status`."
+            "or a later edit there will bring it along. `backfill status` says how to readmit it."
         )
     if logic.blocked:
         notes.append(

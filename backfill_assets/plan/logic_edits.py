@@ -120,6 +120,11 @@ def _require_models(request: Request, recipe: Recipe, edit: LogicEdit, changed: 
     what = "A from-date" if request.from_date else "A migration"
     if not changed:
         raise UsageError(f"{what} needs an edited model, and every model is as published. Edit one first.")
+    if request.from_date and edit.formulas:
+        raise UsageError(
+            f"A from-date applies to models, but the formula of {', '.join(edit.formulas)} is edited too, and that "
+            "is for all history. Release the two edits one after the other, or use a migration."
+        )
     for table in changed:
         old, new = recipe.logic[table][-1].logic, edit.timelines[table][0].logic
         if new.reading:

@@ -65,8 +65,8 @@ class Calendar(Section):
 class _Check(Section):
     table: str
     """The table that is checked."""
-    severity: Literal["warn", "block"] = "block"
-    """`block` fails the backfill unless someone waives the check; `warn` only reports."""
+    severity: Literal["warn", "fail"] = "fail"
+    """`fail` stops the backfill unless someone waives the check; `warn` only reports."""
     description: str | None = None
     """Shown in Dagster."""
 

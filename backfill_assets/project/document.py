@@ -84,7 +84,9 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         if last.endswith(")"):
             return 'a comma splits a value inside { }. Put the type in quotes, as "decimal(18,2)".'
-        return f"there is no such setting. {suggest(last, _keys_at(Settings, error['loc'][:-1]))}"
+        keys = _keys_at(Settings, error["loc"][:-1])
+        meant = keys & {"model", "table"} if last in {"model", "table"} else set()
+        return f"there is no such setting. {suggest(min(meant, default=last), keys)}"
     if error["type"] == "missing":
         return f"`{last}` is missing. Add it."
     if error["type"] == "value_error":

@@ -59,6 +59,8 @@ def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
             return period_of(date(int(found[1]), int(found[2]) * 3, 1), "quarter", {})
         elif re.fullmatch(r"\d{4}-W\d\d", text):
             return period_of(date.fromisoformat(text), "week", {})
+        elif re.fullmatch(r"\d{8}", text):
+            return period_of(date.fromisoformat(text), "day", {})
         elif grain := {4: "year", 7: "month", 10: "day"}.get(len(text), ""):
             return period_of(date.fromisoformat(f"{text}-01-01"[:10]), grain, {})
     except ValueError:
@@ -69,13 +71,20 @@ def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
     )
 
 
-def parse_range(start: str | None, end: str | None, calendars: Mapping[str, Calendar]) -> frozenset[date]:
-    """The days from the beginning of one period to the end of another, or those of one period alone."""
+def parse_range(
+    start: str | None, end: str | None, calendars: Mapping[str, Calendar], within: tuple[date, date]
+) -> frozenset[date]:
+    """The days from the beginning of one period to the end of another, or those of one period alone.
+
+    A period that is only partly `within` the project's days, such as this month, stands for that part.
+    """
     if start is None:
         return frozenset()
-    first, last = parse_period(start, calendars), parse_period(end or start, calendars)
-    if not end and first.name == str(first.first):  # A day alone could as well mean "from then on".
+    opens, closes = parse_period(start, calendars), parse_period(end or start, calendars)
+    if not end and opens.name == str(opens.first):  # A day alone could as well mean "from then on".
         raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
-    if first.first > last.last:
+    if opens.first > closes.last:
         raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
-    return frozenset(span(first.first, last.last))
+    first = within[0] if opens.first < within[0] <= opens.last else opens.first
+    last = within[1] if closes.first <= within[1] < closes.last else closes.last
+    return frozenset(span(first, last) or span(opens.first, closes.last))

@@ -86,7 +86,11 @@ class _Daily:
     def _attempt(self, edit: Edit) -> tuple[Backfill, Attempt]:
         base, rules = current(self.ws)
         edit = edit.but(withhold=self.pending.everything.days - edit.days)
-        backfill = Backfill(kind="daily", request=self.request, edit=edit, today=self.ws.today, created_at=now())
+        # What someone said of the deliveries that waited stays with them.
+        request = self.request
+        for earlier in (each.request for each, _ in self.pending.own.values() if each.edit.admit & edit.admit):
+            request = request.but(reason=request.reason or earlier.reason, note=request.note or earlier.note)
+        backfill = Backfill(kind="daily", request=request, edit=edit, today=self.ws.today, created_at=now())
         key = base.number, rules.count, edit.causes
         if key not in self.attempts:
             self.attempts[key] = gate.attempt(self.ws, base, backfill, rules)

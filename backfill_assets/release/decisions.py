@@ -1,6 +1,7 @@
 """What people decide about backfills, periods and metrics. Names are recorded, not authenticated."""
 
 import re
+from difflib import get_close_matches
 from typing import Any
 
 from backfill_assets.errors import UsageError, suggest
@@ -29,6 +30,10 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
             outcome.notes.append(f"{backfill.id} had failed, and no approval lifts a failure. It was judged again.")
         else:
             holds = [each for each in backfill.blocking if not each.lasts_until]
+            owners = {each.owner.casefold(): each.owner for each in holds if each.owner}
+            owners.pop(by.casefold(), None)
+            if not _is_known(ws, by) and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
+                raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
             signs = signature(each for each in holds if _may_sign(ws, by, each.owner))
             _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs)
             if holds and not signs:
@@ -109,7 +114,7 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
     return outcome
 
 
-def close(ws: Workspace, period: str, by: str, name: str | None = None) -> Outcome:
+def close(ws: Workspace, period: str, by: str, name: str | None = None, reason: str | None = None) -> Outcome:
     """Close a period: from now on, any change to it needs approval. `name` is given to the live release."""
     first, last, label = parse_period(period, ws.settings.calendars)
     if last >= ws.today:
@@ -118,7 +123,7 @@ def close(ws: Workspace, period: str, by: str, name: str | None = None) -> Outco
         number = ws.ledger.head()[0]
         if name:
             _name(ws, number, name, by)
-        _record(ws, "closed", by, release=number, subject=label, days=[str(first), str(last)])
+        _record(ws, "closed", by, release=number, subject=label, note=reason, days=[str(first), str(last)])
         outcome.notes.append(f"{label} is closed as release {number} has it{f', named {name}' if name else ''}.")
     return outcome
 
@@ -154,7 +159,11 @@ def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None = None) ->
 
 
 def release_number(ws: Workspace, given: str | int) -> int:
-    """A release, by its number or its name."""
+    """A release, by its number, its name, or the backfill that published it."""
+    if re.fullmatch(r"[bB]\d+", str(given)):
+        if number := backfills.get(ws.ledger, given).release:
+            return number
+        raise UsageError(f"{given} is not published, so it has no release. `backfill releases` lists them.")
     names = events.release_names(ws.ledger)
     if str(given) in names:
         return names[str(given)]
@@ -164,7 +173,7 @@ def release_number(ws: Workspace, given: str | int) -> int:
 
 
 def _name(ws: Workspace, number: int, name: str, by: str) -> None:
-    if not re.fullmatch(r"(?!b\d+$)[A-Za-z][\w.-]*", name):
+    if not re.fullmatch(r"(?![bB]\d+$)[A-Za-z][\w.-]*", name):
         raise UsageError(f"{name!r} cannot name a release. Start with a letter and use no spaces, as close-2025-03.")
     if events.release_names(ws.ledger).get(name, number) != number:
         raise UsageError(f"{name} already names another release, and names never move. Choose another.")
@@ -174,11 +183,15 @@ def _name(ws: Workspace, number: int, name: str, by: str) -> None:
 def _open(backfill: Backfill) -> Backfill:
     if backfill.state not in OPEN:
         undo = " To undo it: backfill rollback" if backfill.state == "published" else ""
-        why = f" {backfill.note}" if backfill.state == "superseded" else ""
-        raise UsageError(
-            f"{backfill.id} no longer waits: it is {backfill.state}.{why} `backfill status` lists what does.{undo}"
-        )
+        why = backfill.note if backfill.state == "superseded" else f"It is {backfill.state}."
+        raise UsageError(f"{backfill.id} no longer waits. {why} `backfill status` lists what does.{undo}")
     return backfill
+
+
+def _is_known(ws: Workspace, by: str) -> bool:
+    settings = ws.settings
+    owners = {settings.history.owner, *settings.owners, *(each.owner for each in settings.metrics.values())}
+    return any(_may_sign(ws, by, owner) for owner in owners if owner)
 
 
 def _may_sign(ws: Workspace, by: str, owner: str | None) -> bool:

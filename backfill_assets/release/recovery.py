@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from backfill_assets.build.candidate import changed_days
-from backfill_assets.days import count
+from backfill_assets.checks.review import finding, is_closed
+from backfill_assets.days import count, describe
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import originals
 from backfill_assets.landing.catalog import catalog
@@ -68,10 +69,13 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             changed=changed,
         )
         request = Request(kind="rollback", by=by, reason=reason)
+        closed = {day for days in changed.values() for day in days if is_closed(ws, rules, day)}
+        warning = f"It changes {describe(closed)}, which is closed. A rollback does not wait for approval."
+        backfill = Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now())
         retracted = edit.retract - _reread(ws, undone, then, differing)
         backfill = commit(
             ws,
-            Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now(), change=change),
+            backfill.but(change=change, findings=[finding("closed", "warn", None, closed, warning)] * bool(closed)),
             target.summary.but(restores=target.number),
             entries,
             rules.count,
@@ -143,7 +147,8 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
                 "batches": [id] * (id in rules.batches),
             }
         if not any(lifted.values()):
-            raise UsageError(f"Nothing of {what} is declined. `backfill status` lists what is.")
+            named = f"batch {what}" if what.isdecimal() else what
+            raise UsageError(f"Nothing of {named} is declined. `backfill status` lists what is.")
         waiting = backfills.in_state(ws.ledger, *OPEN)
         with ws.ledger.write() as transaction:
             events.record(transaction, "readmitted", by, subject=what, note=reason, readmit=lifted)
@@ -173,7 +178,7 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
     named = [each for each in known.values() if delivery == str(each.id) or f"/{each.path}".endswith(f"/{delivery}")]
     named = named or [each for each in known.values() if ws.project.root / each.path == Path(delivery).absolute()]
     if not named:
-        raise UsageError(f"No delivery {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
+        raise UsageError(f"No batch {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
     if len(paths := {each.path for each in named}) > 1:
         raise UsageError(f"{count(len(paths), 'path')} end in {delivery}, such as {min(paths)}. Give more of the path.")
     return known[named[-1].repeats or named[-1].id]

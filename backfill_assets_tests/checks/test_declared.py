@@ -43,7 +43,7 @@ def test_each_kind_passes_good_rows_blocks_bad_ones_and_can_warn_instead(shop, k
         sources={"regions": regions}, checks={"mine": {"kind": kind, **settings}}, models={"mart.daily": {"key": None}}
     )
     shop.write("regions/all.csv", "code,since\neu,2020-01-01\nus,2020-01-01\nasia,2025-01-10\n")
-    assert shop.do("validate")["status"] == "valid"
+    assert shop.do("validate")["status"] == "ok"
     shop.stock()
     shop.deliver(*good)
     assert findings(shop.run()) == set()

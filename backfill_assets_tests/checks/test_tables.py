@@ -1,5 +1,7 @@
 """The built-in checks fail with the days and sample rows, and readers keep the old release."""
 
+import pytest
+
 from backfill_assets.build import staging
 from backfill_assets_tests.sandbox import findings, january
 
@@ -112,3 +114,17 @@ def test_a_twin_is_found_among_many_days_whose_keys_lie_elsewhere(shop):
     [failure] = [each for each in shop.run(code=1)["findings"] if each["status"] == "fail"]
     assert (failure["check"], failure["days"]) == ("key_unique", ["2025-03-01", "2025-04-30"])
     assert "2025-03-11" in shop.do("show", "b2")["changed"]["staging.orders"]  # the day that k070 left
+
+
+@pytest.mark.parametrize(("day", "status", "code"), [("2025-01-02", "hold", 3), ("2025-01-10", "warn", 0)])
+def test_a_few_late_rows_that_replace_a_day_of_an_extract_name_their_file(shop, day, status, code):
+    tills = {"kind": "extracts", "path": "tills", "day": "on", "columns": {"on": "date", "amount": "integer"}}
+    shop.configure(sources={"tills": tills})
+    shop.write("tills/all.csv", "on,amount\n" + f"{day},5\n" * 4)
+    shop.stock()
+    shop.write("tills/late.csv", f"on,amount\n{day},7\n")
+
+    [found] = shop.run(code=code)["findings"]
+
+    assert (found["check"], found["status"]) == ("row_count", status)
+    assert "tills/late.csv replaces them" in found["message"]

@@ -37,6 +37,12 @@ def test_a_large_sum_inside_a_list_is_exported_exactly(shop, tmp_path):
     assert duckdb.read_parquet(str(tmp_path / "out.parquet")).fetchall() == [([9007199254740993],)]
 
 
+def test_a_pivot_can_be_exported(stocked, tmp_path):
+    query = "PIVOT (SELECT region, revenue FROM mart.daily) ON region USING sum(revenue)"
+    stocked.do("query", query, "--output", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "eu,us\n1000.00,1000.00\n"
+
+
 def test_a_terminal_is_sent_no_escape_codes_from_the_data(shop):
     assert shop.cli("query", "SELECT chr(27) || '[2J[bold]' AS text").out.splitlines()[1] == "\\x1b[2J[bold]"
 

@@ -2,7 +2,7 @@
 
 FIELDS = {
     "run": "status backfill release changed waits_for findings notes seconds",
-    "plan": "release tables logic gaps consumers seconds notes",
+    "plan": "release tables logic gaps consumers estimated_seconds notes",
     "status": "release published_at days uncovered waiting unlanded unmarked pending outside declined refused edits"
     " closed frozen behind",
     "show b2": "backfill status kind days reason requested_by requested_at release changed waits_for findings next"

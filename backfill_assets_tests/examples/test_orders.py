@@ -10,7 +10,7 @@ from backfill_assets_tests.sandbox import Sandbox
 def test_the_example_runs_as_copied_and_agrees_with_its_accounting_export(sandbox):
     sandbox.do("init", sandbox.root)
     sandbox.next_day(100)
-    assert sandbox.do("validate")["status"] == "valid"
+    assert sandbox.do("validate")["status"] == "ok"
     assert sandbox.run()["findings"] == []
     assert sandbox.value("SELECT sum(revenue_usd) FROM mart.daily_revenue") == sandbox.value(
         "SELECT sum(revenue_usd) FROM staging.accounting"

@@ -40,7 +40,7 @@ def test_rows_added_removed_changed_and_moved_with_their_profile(stocked):
 
 
 def test_any_two_releases_either_way_with_samples_from_both_edges(restated):
-    back = restated.do("diff", 2, 1, "--samples", 1, "--table", "mart.orders")
+    back = restated.do("diff", 2, 1, "--samples", 1, "--select", "mart.orders")
     assert list(back["tables"]) == ["mart.orders"]
     orders = back["tables"]["mart.orders"]
     assert counts(orders) == {"removed": 1, "changed": 20}
@@ -142,7 +142,7 @@ def test_wrong_calls_say_what_to_do(restated):
     for arguments, advice in [
         (["diff", "b9"], "There is no backfill b9"),
         (["diff", "1", "9"], "There is no release 9"),
-        (["diff", "--table", "mart.order"], "Did you mean mart.orders?"),
+        (["diff", "--select", "mart.order"], "Did you mean mart.orders?"),
         (["report", "-o", restated.root / "backfill.yaml"], "must end in .html"),
         (["note", "-o", restated.root / "no/such.md"], "Choose a folder that exists"),
     ]:

@@ -185,3 +185,30 @@ def test_wrong_calls_say_what_to_do(restated):
     ]:
         result = restated.cli("why", *arguments)
         assert (result.code, advice in result.err) == (2, True), result.text
+
+
+def test_a_release_without_the_column_has_no_figure_for_its_segment(stocked):
+    rows = "SELECT day, region, count(*) AS orders, sum(usd) AS revenue, region = 'eu' AS near FROM mart.orders"
+    stocked.model("mart.daily", f"{rows} GROUP BY ALL")
+    stocked.run_and_approve("--kind", "correction")
+    story = stocked.do("why", "revenue", "--where", "near=true")
+    assert [(each["release"], each["before"], each["after"]) for each in story["revisions"]] == [(2, None, 1000)]
+
+
+def test_a_metric_that_is_no_longer_reported_says_so(stocked):
+    stocked.model("mart.orders", DOUBLED)
+    stocked.run_and_approve("--kind", "migration")
+    stocked.do("rollback", "--by", "ana", "--reason", "too soon")
+
+    assert stocked.do("why", "revenue_v2")["value"] is None
+    assert "was 4,000.00, until release 3 stopped reporting it" in stocked.cli("why", "revenue_v2").out
+    assert "We no longer report revenue v2." in stocked.cli("note", "3").out
+
+
+def test_a_model_that_loses_its_days_is_compared_as_a_whole(stocked):
+    stocked.model("mart.daily", "SELECT region, sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    stocked.configure(models={"mart.daily": {"build": "unpartitioned", "key": ["region"]}})
+    held = stocked.run("--kind", "correction", code=3)["backfill"]
+    overall = stocked.do("diff", held)["metrics"]["revenue"]["overall"]
+    assert (overall["before"], overall["after"]) == (2000, 2000)
+    stocked.do("report", held)

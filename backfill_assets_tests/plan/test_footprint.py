@@ -117,7 +117,7 @@ def test_a_plan_shows_reuse_gaps_consumers_and_estimates(stocked):
         "rows": 6,
     }
     assert plan["gaps"] == {"orders": days(11, 12)}
-    assert plan["seconds"] > 0
+    assert plan["estimated_seconds"] > 0
     assert "orders has no data for 2 days" in stocked.cli("plan").out
 
 

@@ -210,3 +210,61 @@ def test_mending_a_new_model_closes_its_failed_backfill(stocked):
     stocked.run(code=2)
     stocked.model("mart.total", "SELECT day, revenue FROM mart.daily")
     assert (list(stocked.run()["changed"]), stocked.do("status")["waiting"]) == (["mart.total"], [])
+
+
+PRICED = """
+    SELECT o.day, o.id, o.region, (o.amount * r.rate)::DECIMAL(12, 2) AS usd, {}
+    FROM staging.orders o ASOF LEFT JOIN staging.rates r ON o.day >= r.valid_from"""
+
+
+def test_a_type_that_changes_from_a_date_does_not_reach_back(shop):
+    shop.model("mart.orders", PRICED.format("101 AS grams"))
+    shop.model("mart.packs", "SELECT day, id, grams // 2 AS packs FROM mart.orders")
+    shop.model("mart.everything", "FROM mart.orders")
+    shop.stock()
+    shop.model("mart.orders", PRICED.format("101::DOUBLE AS grams, 'web' AS channel"))
+    shop.run_and_approve("--from", "2025-01-08")
+
+    shop.deliver(("late", 2, 1), ("later", 9, 1))
+    shop.run()
+
+    packs = "SELECT DISTINCT day >= '2025-01-08', packs FROM mart.packs ORDER BY 1"
+    assert shop.rows(packs) == [(False, 50), (True, 50.5)]
+    shop.do("verify", "--rebuild")
+
+
+def test_older_logic_still_compiles_after_a_from_date_and_newer_logic_sees_the_new_columns(shop):
+    daily = "SELECT day, region, count(*) AS orders, sum(usd) AS revenue FROM mart.orders WHERE {} GROUP BY ALL"
+    shop.model("mart.orders", PRICED.format("1 AS tier"))
+    shop.model("mart.daily", daily.format("tier > 0"))
+    shop.stock()
+    shop.model("mart.orders", PRICED.format("'gold' AS tier, 'web' AS channel"))
+    shop.model("mart.daily", daily.format("tier <> 'test'"))
+    shop.run_and_approve("--from", "2025-01-08")
+
+    shop.deliver(("late", 2, 1))
+    shop.model("mart.channels", "SELECT day, channel, count(*) AS orders FROM mart.orders GROUP BY ALL")
+    shop.run()
+
+    assert shop.revenue() == 2001
+    assert shop.rows("SELECT channel, sum(orders) FROM mart.channels GROUP BY 1 ORDER BY 1") == [("web", 6), (None, 15)]
+    shop.do("verify", "--rebuild")
+
+
+def test_a_formula_cannot_change_from_a_date(stocked):
+    stocked.model("mart.orders", PRICED.format("1 AS tier"))
+    stocked.configure(metrics={"revenue": {"value": "sum(revenue) * 1.01"}})
+    assert "formula of revenue" in stocked.do("run", "--from", "2025-01-08", code=2)["error"]
+
+
+def test_another_key_for_a_frozen_dimension_is_held(shop):
+    columns = {"region": "text", "since": "date", "name": "text"}
+    heads = {"kind": "dimension", "path": "heads", "key": ["region"], "valid_from": "since", "columns": columns}
+    shop.configure(sources={"heads": heads})
+    shop.write("heads/1.csv", "region,since,name\neu,2025-01-01,a\neu,2025-01-04,b\n")
+    shop.stock()
+    shop.do("freeze", "staging.heads", "--by", "ana", "--reason", "audit")
+
+    shop.configure(sources={"heads": {"key": ["region", "name"]}})
+
+    assert [each["check"] for each in shop.run("--kind", "correction", code=3)["findings"]] == ["frozen"]

@@ -196,3 +196,11 @@ def test_nothing_is_released_while_the_first_run_keeps_failing(shop):
     assert shop.run(code=2)["release"] is None
     shop.model("mart.daily", working)
     assert (shop.run()["release"], shop.revenue(), shop.do("status")["waiting"]) == (1, 100, [])
+
+
+def test_a_reason_stays_with_its_deliveries_when_their_backfill_is_superseded(stocked):
+    stocked.deliver(("late", 2, 50))
+    first = stocked.run("--reason", "a missed till", code=3)["backfill"]
+    stocked.deliver(("later", 3, 50))
+    second = stocked.run(code=3)["backfill"]
+    assert (second != first, stocked.do("show", second)["reason"]) == (True, "a missed till")

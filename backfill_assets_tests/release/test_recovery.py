@@ -99,3 +99,15 @@ def test_a_release_name_never_moves(stocked):
     assert stocked.cli("name", 2, "close-2025-01", "--by", "finance").code == 2
     stocked.do("rollback", "--to", "close-2025-01", *WHO)
     assert stocked.revenue() == 2000
+
+
+def test_a_rollback_into_a_closed_period_warns_and_tells_finance(stocked):
+    stocked.deliver(("late", 2, 50))
+    stocked.run_and_approve()
+    stocked.do("close", "2025-01-01..2025-01-05", "--by", "finance", "--reason", "week one")
+
+    [warning] = stocked.do("rollback", "--by", "ana", "--reason", "unsure")["findings"]
+
+    assert (warning["check"], warning["status"], warning["days"]) == ("closed", "warn", ["2025-01-02"])
+    assert "That includes 2 January 2025, which had been closed." in stocked.cli("note", "3").out
+    assert stocked.do("query", "SELECT sum(revenue) AS n FROM mart.daily", "--release", "b2") == [{"n": 2050}]

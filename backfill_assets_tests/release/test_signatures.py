@@ -71,3 +71,10 @@ def test_readmitting_a_batch_closes_its_waiting_retraction(stocked):
     stocked.do("retract", path, "--by", "ana", "--reason", "a test", code=3)
     stocked.do("readmit", path, "--by", "ana")
     assert (stocked.do("status")["waiting"], stocked.revenue(2)) == ([], 700)
+
+
+def test_a_misspelt_owner_signs_nothing(stocked):
+    stocked.deliver(("late", 2, 50))
+    held = stocked.run(code=3)["backfill"]
+    assert "Did you mean finance?" in stocked.do("approve", held, "--by", "finace", code=2)["error"]
+    assert [each["action"] for each in stocked.do("show", held)["log"]] == ["held"]
