@@ -11,14 +11,14 @@ from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
 from backfill_assets.build.writer import write
-from backfill_assets.days import WHOLE
+from backfill_assets.days import WHOLE, describe
 from backfill_assets.landing.catalog import catalogs
 from backfill_assets.ledger import versions
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.ledger.versions import Version
-from backfill_assets.plan.footprint import stale_days
+from backfill_assets.plan.footprint import Stale, stale_days
 from backfill_assets.plan.graph import Graph
 from backfill_assets.project.logic import Logic, digest
 from backfill_assets.workspace import Workspace
@@ -80,7 +80,8 @@ class _Step:
         candidate.footprint[table] = stale
         candidate.reused[table] = {each.day for each in cached.values()}
         candidate.missing[table] = stale.keys() - self.versions.keys()
-        candidate.moved[table] = {
+        lost: Stale = dict.fromkeys(self.old.keys() - self.graph.days(table), "window")
+        candidate.moved[table] = lost | {
             day: why
             for day, why in stale.items()
             if day not in self.versions
@@ -138,9 +139,13 @@ class _Step:
                     self._chunk(logic, {day: keys[day] for day in days[n : n + size]}, divisible=not in_one_piece)
                     self.ws.progress(f"building {self.table}", min(n + size, len(days)), len(days))
             except ModelError as error:
-                self.candidate.faults.append(
-                    Finding(check="compile", status="fail", table=self.table, message=str(error))
-                )
+                message = str(error)
+                for read in models.varying_inputs(logic, self.graph, self.candidate.tables)[:1]:
+                    message += (
+                        f" It failed for {describe(days)}, and a from-date has given {read.table} other columns on "
+                        'other days: see "Logic changes" in docs/gate.md.'
+                    )
+                self.candidate.faults.append(Finding(check="compile", status="fail", table=self.table, message=message))
                 return
 
     def _groups(self, days: Iterable[date]) -> Iterator[tuple[Logic, list[date]]]:

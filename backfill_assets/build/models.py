@@ -7,10 +7,10 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import dimensions
-from backfill_assets.build.faults import DataError, ModelError
+from backfill_assets.build.faults import ModelError
 from backfill_assets.build.writer import Output
 from backfill_assets.days import WHOLE
-from backfill_assets.ledger.versions import Days, Detail, Shape, Tables
+from backfill_assets.ledger.versions import Detail, Shape, Tables
 from backfill_assets.plan.graph import Graph
 from backfill_assets.project.logic import Input, Logic
 from backfill_assets.store import views
@@ -19,27 +19,11 @@ from backfill_assets.workspace import Workspace
 
 def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date]) -> Output:
     """The model's rows for `days`. It sees its inputs cut to those days and their windows, and `days` itself."""
-    import duckdb
-
-    def attempt(inputs: Tables) -> tuple[Shape, str]:
-        for name, read in logic.inputs.items():
-            views.define(ws.db, name, _input(ws, read, graph, inputs[read.table], days))
-        return execute(ws.db, logic)
-
+    for name, read in logic.inputs.items():
+        views.define(ws.db, name, _input(ws, read, graph, tables, days))
     listed = graph.recipe.days if WHOLE in days else days
     ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(sorted(listed), 'DATE')}")
-    # After a from-date, an input has other columns on other days. A day is built from those of the days that it reads,
-    # so that a later change cannot reach back. Only logic that does not fit them gets the whole table's.
-    own = {
-        read.table: {day: tables[read.table][day] for day in graph.reads(read, days) & tables[read.table].keys()}
-        for read in _varying(logic, graph, tables)
-    }
-    try:
-        shape, query = attempt({**tables, **{table: versions for table, versions in own.items() if versions}})
-    except (duckdb.BinderException, DataError):
-        if not own:
-            raise
-        shape, query = attempt(tables)
+    shape, query = execute(ws.db, logic)
     if not logic.is_partitioned:
         return Output(f"SELECT {sql.literal(WHOLE)} AS _day, * FROM ({query})", shape)
     inside = f"day IN ({sql.members(days, 'DATE')})"
@@ -50,7 +34,7 @@ def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collect
 
 def alike(logic: Logic, graph: Graph, tables: Tables, days: Iterable[date]) -> list[list[date]]:
     """`days` in the groups that can be built together: those whose inputs have the same columns."""
-    varying = _varying(logic, graph, tables) if logic.kind == "daily" else []
+    varying = varying_inputs(logic, graph, tables) if logic.kind == "daily" else []
     groups = defaultdict(list)
     for day in days:
         seen = ((tables[read.table], graph.reads(read, [day])) for read in varying)
@@ -83,15 +67,17 @@ def execute(db: sql.Connection, logic: Logic) -> tuple[Shape, str]:
     return Shape(tuple(columns.items())), f"SELECT {casts} FROM output"
 
 
-def _varying(logic: Logic, graph: Graph, tables: Tables) -> list[Input]:
+def varying_inputs(logic: Logic, graph: Graph, tables: Tables) -> list[Input]:
+    """The inputs whose columns are not the same on all days."""
     models = (read for read in logic.inputs.values() if not graph.logic(read.table).reading)
     return [read for read in models if len({each.shape_json for each in tables[read.table].values()}) > 1]
 
 
-def _input(ws: Workspace, read: Input, graph: Graph, versions: Days, days: Collection[date]) -> str:
-    wanted = graph.reads(read, days)
+def _input(ws: Workspace, read: Input, graph: Graph, tables: Tables, days: Collection[date]) -> str:
+    versions, wanted = tables[read.table], graph.reads(read, days)
     if not graph.logic(read.table).is_dimension:
-        return views.select(ws.store, versions, wanted)
+        # After a from-date, other days may have other columns. They must not reach these.
+        return views.select(ws.store, {day: versions[day] for day in wanted & versions.keys()} or versions, wanted)
     history = dimensions.history(ws, read.table, versions)
     return dimensions.cut(history, versions[graph.first].shape, min(wanted), max(wanted), graph.first)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import describe
-from backfill_assets.landing.catalog import Catalog
+from backfill_assets.landing.catalog import Catalog, as_read
 from backfill_assets.ledger.batches import Slice
 from backfill_assets.ledger.findings import Finding
 
@@ -37,6 +37,23 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     if source.reading.day and (partial := [day for day in candidate.edit.days & days.keys() if _is_rest(days[day])]):
         message = f"Most rows for {describe(partial)} are declined, so those that are left are not the whole day."
         yield finding("declined", "hold", table, partial, message, owner=owner)
+    if paths := _recut(review, source):
+        message = f"The new settings move declined rows of {min(paths)} to other days, where they may count again."
+        yield finding("declined", "hold", table, (), message, owner=owner)
+
+
+def _recut(review: Review, source: Catalog) -> list[str]:
+    """Rows are declined by file and day, so in a file that is partly declined they can slip to another day."""
+    candidate, raw = review.candidate, f"raw.{source.source}"
+    if raw not in candidate.edit.logic or raw not in candidate.base.recipe.logic:
+        return []
+    before = as_read(review.ws, candidate.base.recipe.logic[raw][-1].logic).slices
+    declined = (before[id] for id in before.keys() & review.rules.slices.keys())
+    return [
+        source.batches[each.batch].path
+        for each in declined
+        if each.batch not in review.rules.batches and each.rows > source.slices.get(each.id, Slice(0, 0)).rows
+    ]
 
 
 def _bringing_back(review: Review, source: Catalog, day: _Day) -> Iterator[str]:

@@ -39,6 +39,7 @@ def check_deliveries(review: Review) -> Iterator[Finding]:
         yield from _refused(review, source)
         yield from check_pulls(review, source)
         yield from _incomplete(review, source)
+        yield from _undeclared(review, source)
         yield from _stretched(review, source)
         yield from check_declined(review, source)
         yield from _worth_knowing(review, source)
@@ -91,13 +92,27 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
     if not declared or not declared.files_per_day:
         return
     dated = {
-        (each.facts.get("date"), each.path) for each in source.batches.values() if each.id not in review.rules.batches
+        (each.facts.get("date"), each.part) for each in source.batches.values() if each.id not in review.rules.batches
     }
     files = Counter(day for day, _ in dated)
     if short := [day for day in sorted(review.candidate.edit.days) if files[str(day)] < declared.files_per_day]:
         message = f"Fewer than {count(declared.files_per_day, 'file')} have arrived for {describe(short)}."
         samples = [{"day": str(day), "files": files[str(day)]} for day in short[:5]]
         yield finding("files_per_day", "hold", f"raw.{source.source}", short, message, samples=samples)
+
+
+def _undeclared(review: Review, source: Catalog) -> Iterator[Finding]:
+    """Nothing lands for a source that has left backfill.yaml, so published models would take its new days for empty."""
+    candidate, name = review.candidate, source.source
+    if name in review.ws.settings.sources or not source.reading.day or not candidate.edit.days:
+        return
+    if readers := candidate.graph.downstream([f"raw.{name}"]) - {f"raw.{name}", f"staging.{name}"}:
+        message = (
+            f"{name} is no longer in backfill.yaml, and {min(readers)} as published would be empty for "
+            f"{describe(candidate.edit.days)}. Release the edit with `backfill run --kind correction`, or undo it."
+        )
+        owner = review.ws.settings.history.owner
+        yield finding("source", "hold", f"raw.{name}", candidate.edit.days, message, owner=owner)
 
 
 def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:

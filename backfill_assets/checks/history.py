@@ -108,15 +108,16 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
 
 
 def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
-    """A metric that goes with its table takes its frozen and closed figures along."""
+    """A metric that goes takes its freeze along, and if its table goes too, its closed figures."""
     candidate, kept = review.candidate, {each.name for each in contracts}
     for name, metric in candidate.base.summary.metrics.items():
-        if name in kept or metric.model in candidate.recipe.logic:
+        if name in kept:
             continue
         said = f"{name} would no longer be reported"
         if event := review.rules.frozen.get(name):
             message, undo = f"{said}, and {event.by} has frozen it: {event.note}", f"backfill unfreeze {name} --by NAME"
             yield finding("frozen", "hold", None, (), message, metric=name, lasts_until=undo)
-        if days := [day for day in candidate.published(metric.model) if review.is_closed(day)]:
+        lost = {} if metric.model in candidate.recipe.logic else candidate.published(metric.model)
+        if days := [day for day in lost if review.is_closed(day)]:
             message = f"{said} for {describe(days)}, which is closed."
             yield finding("closed", "hold", None, days, message, metric=name, owner=metric.owner)

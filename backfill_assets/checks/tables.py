@@ -5,7 +5,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import count, describe
+from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.errors import suggest
 from backfill_assets.landing.zones import may_hold
 from backfill_assets.ledger.findings import Finding
@@ -40,11 +40,20 @@ def check_tables(review: Review) -> Iterator[Finding]:
     """For each table and check: what is wrong, and one passing finding for the other days."""
     checks = {"key_unique": _keys, "not_null": _nulls, "day_boundary": _boundary, "row_count": _row_counts}
     for table, days in review.scope.items():
+        yield from _lost_days(review, table)
         for name in built_in(review.required(table), review.candidate.graph.logic(table)) if days else ():
             found = list(_unfit(review, table, name) or checks[name](review, table, days))
             yield from found
             if clean := days.difference(*(each.days or days for each in found)):
                 yield finding(name, "pass", table, clean, DESCRIPTIONS[name])
+
+
+def _lost_days(review: Review, table: str) -> Iterator[Finding]:
+    """A table lacks a day whose window reaches days that are not covered, even if it had that day before."""
+    old, kept = review.candidate.published(table), review.candidate.graph.days(table)
+    if WHOLE not in kept and (lost := [day for day in old.keys() - kept - {WHOLE} if old[day].rows]):
+        message = f"Every row would vanish on {describe(lost)}, as the window reads days that are not covered yet."
+        yield finding("row_count", "hold", table, lost, message, owner=review.ws.settings.history.owner)
 
 
 def _unfit(review: Review, table: str, check: str) -> list[Finding]:

@@ -71,7 +71,7 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
     parts: dict[object, Slice] = {}
     for each in sorted(slices):
         batch = batches[each.batch]
-        parts[batch.path if "date" in batch.facts and not batch.reasserts else batch.id] = each
+        parts[batch.part if "date" in batch.facts and not batch.reasserts else batch.id] = each
     ranked = defaultdict(list)
     for each in parts.values():
         for scope in each.scopes if each.cover != "withdrawn" else ():

@@ -100,7 +100,7 @@ def _index(
     file, sha256 = _write(ws, logic, group) if slices else (None, None)
 
     found: dict[int, Contents] = {}
-    at_path = {known[id].path: each.slices for id, each in earlier.items() if id in known and not each.refusal}
+    of_part = {known[id].part: each.slices for id, each in earlier.items() if id in known and not each.refusal}
     quarantined = _quarantine(ws, logic)
     start, others = ws.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
     early = {one.day for each in others if reading.replaces for one in each if one.rows and one.day < start}
@@ -108,8 +108,8 @@ def _index(
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
             try:
-                own = at_path[batch.path] = extracts.cover(
-                    reading, batch, own, at_path.get(batch.path, ()), start, early
+                own = of_part[batch.part] = extracts.cover(
+                    reading, batch, own, of_part.get(batch.part, ()), start, early
                 )
             except extracts.OutOfRange as error:
                 refused[batch.id] = str(error)

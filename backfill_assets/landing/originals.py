@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.paths import PathFacts
+from backfill_assets.landing.paths import PathFacts, below
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch
 from backfill_assets.ledger.database import now
@@ -48,6 +48,7 @@ def keep(
     firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
     arrived = sorted(arrived, key=lambda each: (each.facts.date or date.min, each.path))
     stored = {batch.sha256: batch for batch in known.values()}
+    present = batches.seen_files(ws.ledger, name).keys() if source.replaces else set()
     notes: list[str] = []
     added: list[Batch] = []
     written: dict[Path, str] = {}
@@ -73,6 +74,8 @@ def keep(
                 file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
             facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
+            if source.path and source.replaces and arrival.facts.date:
+                facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
             # An undated table is its file, so going back to earlier bytes is an edit and no replay.
             if arrival.is_pulled or (source.replaces and not source.dated_by and arrival.path in newest):
@@ -167,6 +170,13 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
         ) from None
     target.unlink(missing_ok=True)
     return None
+
+
+def _part(path: str, pattern: str, before: Batch | None, known: Mapping[int, Batch], present: Collection[str]) -> str:
+    """New bytes at a path are the same part as the old. If those had only been moved there, they keep their name."""
+    if before is None:
+        return below(path, pattern)
+    return known[before.repeats].part if before.repeats and known[before.repeats].path not in present else before.part
 
 
 def _sameness(source: Source, sha256: str, facts: dict[str, Any]) -> tuple[object, ...]:

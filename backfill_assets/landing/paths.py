@@ -48,15 +48,15 @@ def matches(path: str, pattern: str) -> bool:
 
 
 def facts(path: str, pattern: str) -> PathFacts:
-    below = _below(path, pattern)
-    folders = (folder.partition("=") for folder in below.split("/")[:-1])
+    varying = below(path, pattern)
+    folders = (folder.partition("=") for folder in varying.split("/")[:-1])
     fields = {name: unquote(value) for name, is_set, value in folders if is_set}
     if match := _compiled(pattern).fullmatch(path):
         fields |= match.groupdict()
 
     named = {name.lower(): value for name, value in fields.items()}
     parts = "-".join(named.get(part, "") for part in ("year", "month", "day"))
-    for text in (named.get("date", ""), parts, below):
+    for text in (named.get("date", ""), parts, varying):
         if by_name := _dates(text):
             # A range says most. Else the outermost date: a file in a `dt=` folder often adds the time it was written.
             days = max(by_name, key=len)
@@ -107,7 +107,7 @@ def _one_of(choices: str) -> str:
         return "(?!)"
 
 
-def _below(path: str, pattern: str) -> str:
+def below(path: str, pattern: str) -> str:
     """The part of the path that varies. For a source that is one file, its name."""
     return path.removeprefix(prefix(pattern)).lstrip("/") or path.rpartition("/")[2]
 
@@ -125,7 +125,7 @@ def _dates(text: str) -> list[set[datetime.date]]:
 def _is_data(path: str, pattern: str) -> bool:
     if path == pattern or not matches(path, pattern):
         return path == pattern
-    parts = _below(path, pattern).lower().split("/")
+    parts = below(path, pattern).lower().split("/")
     hidden = any(part.startswith((".", "~$")) or (part.startswith("_") and "=" not in part) for part in parts)
     return bool(parts[-1]) and not (hidden or _ABOUT.fullmatch(parts[-1]) or any(map(_UNFINISHED.fullmatch, parts)))
 

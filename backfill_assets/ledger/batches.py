@@ -21,13 +21,18 @@ class Batch(NamedTuple):
     """The copy in the store: the original bytes, unless personal columns were removed."""
     file_sha256: str
     facts: dict[str, Any]
-    """What its path said: `date`, `first` and `fields`. A pull has `pulled` too."""
+    """What its path said: `date`, `first`, `part` and `fields`. A pull has `pulled` too."""
     landed_at: str
     landed_on: str
     repeats: int | None = None
     """The earlier batch with the same bytes. A repeat has no slices."""
     reasserts: int | None = None
     """The earlier batch whose rows a person has declared the freshest again."""
+
+    @property
+    def part(self) -> str:
+        """What tells it from the other files of its date, even after its source's folder has moved."""
+        return str(self.facts.get("part", self.path))
 
     @property
     def is_freshest(self) -> bool:

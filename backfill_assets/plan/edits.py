@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from backfill_assets.days import WHOLE, count, describe, span, union
+from backfill_assets.days import DAY, WHOLE, count, describe, span, union
 from backfill_assets.errors import UsageError
 from backfill_assets.landing.catalog import Catalog, catalog, catalogs
 from backfill_assets.ledger import releases
@@ -148,13 +148,15 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
             old, new = catalog(ws, recipe.logic[table][-1].logic), catalog(ws, timeline[-1].logic)
             admitted |= {id for id in _carried_over(old, new, recipe) if not rules.declines(id)}
     days = recipe.days | edit.days
+    # Published days were built without what lies before their `start`, and must not lose their place for want of it.
+    earlier = span(edit.start, recipe.start - DAY) if recipe.days else []
     models = {timeline[-1].logic.declared_as for timeline in logic.values()}
     formulas = {name: each for name, each in {**recipe.formulas, **edit.formulas}.items() if each.model in models}
     return replace(
         recipe,
         start=min(recipe.start, edit.start),
         days=days,
-        withheld=(recipe.withheld | edit.withhold) - days,
+        withheld=recipe.withheld.union(edit.withhold, earlier) - days,
         admitted=frozenset((admitted | edit.admit) - edit.retract),
         logic=logic,
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},

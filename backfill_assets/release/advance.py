@@ -105,9 +105,14 @@ def supersede(ws: Workspace, newer: Backfill) -> None:
         if (not left and newer.state == "published") or (
             older.number < newer.number and _takes_over(newer, older, left <= newer.edit)
         ):
-            with suppress(ConflictError), ws.ledger.write() as transaction:
-                backfills.save(transaction, older.but(state="superseded", note=f"Superseded by {newer.id}."))
-                events.record(transaction, "superseded", newer.request.by, backfill=older.number, subject=newer.id)
+            end(ws, older, newer.request.by, f"Superseded by {newer.id}.", newer.id)
+
+
+def end(ws: Workspace, backfill: Backfill, by: str, why: str, successor: str | None = None) -> None:
+    """Mark a backfill as superseded, unless it has been decided meanwhile."""
+    with suppress(ConflictError), ws.ledger.write() as transaction:
+        backfills.save(transaction, backfill.but(state="superseded", note=why))
+        events.record(transaction, "superseded", by, backfill=backfill.number, subject=successor)
 
 
 def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:

@@ -15,8 +15,9 @@ from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit
+from backfill_assets.plan import edits
 from backfill_assets.release import gate
-from backfill_assets.release.advance import advance, conclude, current
+from backfill_assets.release.advance import advance, conclude, current, end
 from backfill_assets.release.gate import Attempt
 from backfill_assets.release.outcome import Outcome, Step
 from backfill_assets.release.pending import pending
@@ -76,12 +77,19 @@ class _Daily:
             edit -= part
 
     def _set_aside(self, edit: Edit, waiting: Backfill | None) -> None:
+        if waiting and self._has_lost_a_table(waiting):
+            end(self.ws, waiting, self.request.by, "It has a table that the project's files no longer have.")
         if waiting and edit <= waiting.edit and backfills.get(self.ws.ledger, waiting.number).state in OPEN:
             step = advance(self.ws, waiting.number)  # keeps its id, and so its approvals
             if step.backfill.state not in {"superseded", "unchanged"}:
                 self.outcome.steps.append(step)
         elif edit:
             self.outcome.steps.append(conclude(self.ws, *self._attempt(edit)))
+
+    def _has_lost_a_table(self, waiting: Backfill) -> bool:
+        base, rules = current(self.ws)
+        left = edits.remaining(waiting.edit, base.recipe, rules)
+        return bool(left.logic.keys() - self.pending.everything.logic.keys())
 
     def _attempt(self, edit: Edit) -> tuple[Backfill, Attempt]:
         base, rules = current(self.ws)

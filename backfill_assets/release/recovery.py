@@ -1,6 +1,7 @@
 """Recovering from a bad release or a bad delivery. Nothing is erased: each of these is one more edit."""
 
 import re
+from collections.abc import Set
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         closed = {day for days in changed.values() for day in days if is_closed(ws, rules, day)}
         warning = f"It changes {describe(closed)}, which is closed. A rollback does not wait for approval."
         backfill = Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now())
-        retracted = edit.retract - _reread(ws, undone, then, differing)
+        retracted = _as_read_then(ws, edit.retract, undone, then, differing)
         backfill = commit(
             ws,
             backfill.but(change=change, findings=[finding("closed", "warn", None, closed, warning)] * bool(closed)),
@@ -184,13 +185,13 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
     return known[named[-1].repeats or named[-1].id]
 
 
-def _reread(ws: Workspace, now: Recipe, then: Recipe, differing: list[str]) -> set[int]:
-    """Slices that exist only under source settings being undone. Declining those settings covers them."""
-    found: set[int] = set()
+def _as_read_then(ws: Workspace, undone: Set[int], now: Recipe, then: Recipe, differing: list[str]) -> set[int]:
+    """The slices to decline. Where source settings are undone too, a batch's rows may lie on other days again."""
+    found = set(undone)
     for table in differing:
         if table.startswith("raw.") and table in now.logic and table in then.logic:
-            found |= (
-                catalog(ws, now.logic[table][-1].logic).slices.keys()
-                - catalog(ws, then.logic[table][-1].logic).slices.keys()
-            )
+            new, old = (catalog(ws, recipe.logic[table][-1].logic).slices.keys() for recipe in (now, then))
+            recut = set(map(batch_of, found & (new - old)))
+            never_live = new - now.admitted
+            found = (found - (new - old)) | {id for id in old - then.admitted - never_live if batch_of(id) in recut}
     return found

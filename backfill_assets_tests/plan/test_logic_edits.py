@@ -233,7 +233,7 @@ def test_a_type_that_changes_from_a_date_does_not_reach_back(shop):
     shop.do("verify", "--rebuild")
 
 
-def test_older_logic_still_compiles_after_a_from_date_and_newer_logic_sees_the_new_columns(shop):
+def test_older_logic_still_compiles_after_a_from_date_and_newer_logic_supplies_what_earlier_days_lack(shop):
     daily = "SELECT day, region, count(*) AS orders, sum(usd) AS revenue FROM mart.orders WHERE {} GROUP BY ALL"
     shop.model("mart.orders", PRICED.format("1 AS tier"))
     shop.model("mart.daily", daily.format("tier > 0"))
@@ -243,7 +243,11 @@ def test_older_logic_still_compiles_after_a_from_date_and_newer_logic_sees_the_n
     shop.run_and_approve("--from", "2025-01-08")
 
     shop.deliver(("late", 2, 1))
-    shop.model("mart.channels", "SELECT day, channel, count(*) AS orders FROM mart.orders GROUP BY ALL")
+    channels = "SELECT day, channel, count(*) AS orders FROM {} GROUP BY ALL"
+    shop.model("mart.channels", channels.format("mart.orders"))
+    assert "a from-date has given mart.orders other columns" in shop.cli("run").out
+    padded = "(FROM mart.orders UNION ALL BY NAME SELECT NULL::TEXT AS channel WHERE false)"
+    shop.model("mart.channels", channels.format(padded))
     shop.run()
 
     assert shop.revenue() == 2001
