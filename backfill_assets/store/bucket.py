@@ -111,7 +111,7 @@ class Bucket:
                 raise
             if isinstance(error, PermissionError | FileNotFoundError | NoCredentialsError) or code in _REFUSED:
                 raise BackfillError(
-                    f"{cause} Check the URL, the AWS region and credentials and what they may do, and run again."
+                    f"{cause} Check the URL, the region, the AWS credentials and what they may do, and run again."
                 ) from None
             raise UnavailableError(f"{cause} Nothing was lost. Run again once it answers.") from None
 

@@ -1,18 +1,21 @@
 """If one of these fails after an upgrade of Dagster, `backfill_assets/defs/private/` has to follow the upgrade."""
 
+import inspect
 import itertools
+import logging
 import re
 from datetime import date
 from pathlib import Path
 
 import dagster as dg
 import pytest
+from dagster._core.execution import asset_backfill
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from dagster._core.storage.event_log.schema import SqlEventLogStorageMetadata
 
 import backfill_assets
 from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.private import events
+from backfill_assets.defs.private import events, hosting
 from backfill_assets.defs.private.runs import add_finished_run, step_log, ui_backfill, unblock_downstream
 
 DAYS = ["2025-01-01", "2025-01-02", "2025-01-03"]
@@ -164,3 +167,20 @@ def test_only_one_package_uses_private_api():
     package = Path(backfill_assets.__file__).parent
     users = {file.parent for file in package.rglob("*.py") if re.search(r"dagster\._|dagster_shared", file.read_text())}
     assert users == {package / "defs" / "private"}
+
+
+def test_a_backfill_ends_only_after_a_whole_tick_with_no_run_going(tmp_path):
+    source = inspect.getsource(asset_backfill)
+    assert "if backfill_runs_are_complete(" in source and "ASSET_BACKFILL_CURSOR_OFFSET" in source
+    are_complete = hosting._twice(asset_backfill.backfill_runs_are_complete)
+
+    with open_instance(tmp_path) as instance:
+
+        def tick():
+            return are_complete("one", instance, logging.getLogger())
+
+        assert [tick(), tick()] == [False, True]
+        retry = instance.add_run(dg.DagsterRun("job", tags={"dagster/backfill": "one"}))
+        assert not tick()
+        instance.report_run_failed(retry)
+        assert [tick(), tick()] == [False, True]

@@ -140,7 +140,7 @@ def test_clean_up_waits_for_a_build_whose_files_the_ledger_does_not_protect_yet(
 
 def test_a_file_that_grows_while_it_is_landed_waits_for_the_next_run(live):
     file = live.root / live.deliver(("eu1", 1, 101, "eu", 2))
-    run = paused(live, "run", before="backfill_assets.landing.scan.Copy")  # it has just been copied
+    run = paused(live, "run", before="backfill_assets.landing.originals.Copy")  # it has just been copied
     with file.open("a") as delivery:
         delivery.write("eu2,2025-01-02,101,eu,2\n")
 

@@ -107,10 +107,10 @@ def test_machines_that_share_no_disk_build_on_each_other_and_fetch_each_file_onc
 
 
 def test_an_asset_of_your_own_reads_the_live_release_on_any_worker(cloud):
-    from backfill_assets.defs.resources import Warehouse
+    from backfill_assets.defs.resources import SharedWarehouse
 
     cloud.stock(days=1)
-    warehouse = Warehouse(database=str(another_machine(cloud).root / "warehouse.duckdb"), is_shared=True)
+    warehouse = SharedWarehouse(database=str(another_machine(cloud).root / "warehouse.duckdb"))
     with warehouse.get_connection() as db:
         assert db.execute(REVENUE).fetchall() == [(200,)]
 
