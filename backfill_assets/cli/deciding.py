@@ -21,7 +21,7 @@ optional_reason = click.option("--reason", help="Why. It goes in the audit log."
 @click.argument("id")
 @by
 @click.option("--note", "--reason", "note", help="A remark for the audit log and the restatement note.")
-@acts(held_is_done=True)
+@acts(signs=True)
 def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
     """Sign the holds that you own. It is published once every owner has.
 
@@ -50,7 +50,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None) -> Outcome:
 @click.argument("check")
 @by
 @reason
-@acts(held_is_done=True)
+@acts(signs=True)
 def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
     """Let a backfill past one of your own checks that it failed."""
     from backfill_assets.release import decisions
@@ -61,7 +61,7 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
 @click.command()
 @click.argument("id")
 @by
-@acts(held_is_done=True)
+@acts(signs=True)
 def canary(ws: Workspace, id: str, by: str) -> Outcome:
     """Show a held backfill in canary.duckdb, and run the canary queries on it."""
     from backfill_assets.release import decisions

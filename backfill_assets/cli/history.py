@@ -1,7 +1,6 @@
 """Getting what a command did into Dagster's history.
 
 Dagster takes longer to import than a small run takes, so a second process does that while the engine works.
-It starts before anyone knows whether there will be something to record: waiting would slow every run that has.
 """
 
 from __future__ import annotations
@@ -10,9 +9,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING
@@ -24,44 +21,40 @@ if TYPE_CHECKING:
     from backfill_assets.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Recorder:
-    process: subprocess.Popen[bytes] | None = None
-    errors: IO[bytes] | None = None
+class Recorder(ExitStack):
+    def __init__(self, project: Path) -> None:
+        super().__init__()
+        self._command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(project)]
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Begin loading Dagster, unless that has begun. It takes a core from the engine for over a second."""
+        if self._process or os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
+            return
+        self._errors = self.enter_context(TemporaryFile())  # noqa: SIM115
+        process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=self._errors)
+        self._process = self.enter_context(process)
+        self.callback(process.kill)  # It has recorded nothing unless it was given an outcome.
 
     def record(self, ws: Workspace, command: str, outcome: Outcome, started: float) -> None:
         """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
-        news = [step.backfill for step in outcome.steps if step.is_news]
-        if not (self.process and self.process.stdin and self.errors and news):
+        if not (news := [step.backfill for step in outcome.steps if step.is_news]):
+            return
+        self.start()
+        if not (self._process and self._process.stdin):
             return
         from concurrent.futures import ThreadPoolExecutor
 
         from backfill_assets.explain.brief import brief
 
         # The recorder writes each day's events while the reports are written here, where the figures are at hand.
-        with suppress(Exception), self.process.stdin as pipe, ThreadPoolExecutor(1) as sender:
+        with suppress(Exception), self._process.stdin as pipe, ThreadPoolExecutor(1) as sender:
             sender.submit(_send, pipe, (ws.project, ws.today, command, outcome, started))
             sender.submit(_send, pipe, {each.id: brief(ws, each) for each in news})
-        if self.process.wait():
-            self.errors.seek(0)
-            cause = self.errors.read().decode(errors="replace").strip().rpartition("\n")[2] or "its process was stopped"
-            click.echo(f"This run is missing from Dagster's history: {cause}", err=True)
-
-
-@contextmanager
-def recorder(project: Path) -> Iterator[Recorder]:
-    if os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
-        yield Recorder()
-        return
-    command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(project)]
-    with (
-        TemporaryFile() as errors,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors) as process,
-    ):
-        try:
-            yield Recorder(process, errors)
-        finally:
-            process.kill()  # It has recorded nothing unless it was given an outcome.
+        if self._process.wait():
+            self._errors.seek(0)
+            cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+            click.echo(f"This run is missing from Dagster's history: {cause or 'its process was stopped'}", err=True)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:

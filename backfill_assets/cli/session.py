@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from backfill_assets.cli.history import recorder
+from backfill_assets.cli.history import Recorder
 from backfill_assets.cli.output import progress_bar, to_json
 
 if TYPE_CHECKING:
@@ -49,33 +49,45 @@ class Session:
     started: float = field(default_factory=time.time)
 
     @contextmanager
-    def open(self, *, catch_up: bool = True) -> Iterator[Workspace]:
+    def open(self, *, catch_up: bool = True, on_work: Callable[[], None] = lambda: None) -> Iterator[Workspace]:
         from backfill_assets.release import targets
         from backfill_assets.workspace import Workspace
 
-        with Workspace.open(self.project, self.today) as ws, progress_bar() as progress:
+        with Workspace.open(self.project, self.today) as ws, progress_bar() as show:
+
+            def progress(task: str, done: int, total: int) -> None:
+                on_work()
+                show(task, done, total)
+
             ws.progress = progress
             if catch_up:
                 targets.catch_up(ws)  # in case the last command died between the ledger and the readers
             yield ws
 
-    def act(self, action: Callable[[Workspace], Outcome], *, held_is_done: bool = False) -> NoReturn:
-        """Run or decide, show the outcome, record it in Dagster, and exit with its code."""
-        context = click.get_current_context()
-        with recorder(self.project) as history, self.open() as ws:
-            outcome, decided = action(ws), time.time()
-            if not self.json:
-                from backfill_assets.cli import render
+    def act(self, action: Callable[[Workspace], Outcome], *, signs: bool = False) -> NoReturn:
+        """Run or decide, show the outcome, record it in Dagster, and exit with its code.
 
-                render.outcome(ws, outcome)  # first, since readers have it already
-            history.record(ws, str(context.info_name), outcome, self.started)
+        Dagster loads once there is work that takes time, so it slows neither a rollback nor a run with nothing to do.
+        A command that `signs` always has such work, as it judges a candidate again; and a hold that remains exits 0.
+        """
+        context = click.get_current_context()
+        with Recorder(self.project) as history:
+            if signs:
+                history.start()
+            with self.open(on_work=history.start) as ws:
+                outcome, decided = action(ws), time.time()
+                if not self.json:
+                    from backfill_assets.cli import render
+
+                    render.outcome(ws, outcome)  # first, since readers have it already
+                history.record(ws, str(context.info_name), outcome, self.started)
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})
             for finding in [*outcome.problems, *(each for step in outcome.steps for each in step.backfill.blocking)]:
                 if finding.status == "fail" and outcome.status == "failed":
                     click.echo(finding.message, err=True)
-        context.exit(0 if held_is_done and outcome.status == "held" else outcome.exit_code)
+        context.exit(0 if signs and outcome.status == "held" else outcome.exit_code)
 
     def emit(self, value: object) -> None:
         click.echo(to_json(value))
@@ -84,14 +96,14 @@ class Session:
 pass_session = click.make_pass_decorator(Session, ensure=True)
 
 
-def acts(*, held_is_done: bool = False) -> Callable[[Callable[..., Outcome]], Callable[..., None]]:
-    """For a command that is one action: `action(ws, **options)`. With `held_is_done`, a hold that remains exits 0."""
+def acts(*, signs: bool = False) -> Callable[[Callable[..., Outcome]], Callable[..., None]]:
+    """For a command that is one action: `action(ws, **options)`."""
 
     def decorate(action: Callable[..., Outcome]) -> Callable[..., None]:
         @pass_session
         @wraps(action)
         def command(session: Session, /, **options: Any) -> None:
-            session.act(partial(action, **options), held_is_done=held_is_done)
+            session.act(partial(action, **options), signs=signs)
 
         return command
 

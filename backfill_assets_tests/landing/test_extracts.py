@@ -173,3 +173,16 @@ def test_an_earlier_start_does_not_bring_back_rows_that_a_later_extract_deleted(
     shop.configure(start="2025-01-01")
     shop.run()
     assert shop.rows("SELECT id FROM staging.orders") == [("kept",)]
+
+
+def test_two_parts_that_began_with_the_same_bytes_stay_two_parts(shop):
+    sales = {"kind": "extracts", "path": "sales", "day": "on", "columns": {"on": "date", "amount": "integer"}}
+    shop.configure(sources={"sales": sales})
+    for part in ("east", "west"):
+        shop.write(f"sales/2025-01-09/{part}.csv", "on,amount\n2025-01-09,1\n")
+    shop.stock()
+
+    shop.write("sales/2025-01-09/west.csv", "on,amount\n2025-01-09,2\n")
+    shop.run()
+
+    assert shop.rows("SELECT amount FROM staging.sales ORDER BY 1") == [(1,), (2,)]
