@@ -70,6 +70,11 @@ def members(values: Iterable[int] | Iterable[date], kind: str) -> str:
     return f"SELECT unnest('[{text}]'::{kind}[])"
 
 
+def ordinal(day: str) -> str:
+    """Python's `date.toordinal`."""
+    return f"({day} - DATE '0001-01-01' + 1)"
+
+
 def files(paths: Iterable[Path | str]) -> str:
     """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
     joined = glob.escape("\0".join(map(str, paths)))  # One string again: there may be thousands.

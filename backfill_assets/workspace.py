@@ -39,6 +39,8 @@ class Workspace:
     today: date
     is_scratch: bool = False
     progress: Progress = lambda task, done, total: None
+    on_outcome: Callable[[Any], None] = lambda outcome: None
+    """Told what a command came to as soon as the ledger has it, which is before readers do."""
     cache: dict[str, Any] = field(default_factory=dict)
     """Things that are costly to load, by a key that changes when they do."""
 

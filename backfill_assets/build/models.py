@@ -61,8 +61,9 @@ def execute(db: sql.Connection, logic: Logic) -> tuple[Shape, str]:
                 f"Add one, or set `build: unpartitioned` for {logic.declared_as} in backfill.yaml."
             )
         columns = {("day" if name == day else name): "DATE" if name == day else kind for name, kind in columns.items()}
-    if "_day" in columns:
-        raise ModelError(f"{logic.file}:1: the column name _day is reserved. Rename it.")
+    for name in columns:
+        if name.lower() in {"_day", "_piece"}:
+            raise ModelError(f"{logic.file}:1: the column name {name} is reserved. Rename it.")
     casts = ", ".join(f"{sql.name(name)}::{kind} AS {sql.name(name)}" for name, kind in columns.items())
     return Shape(tuple(columns.items())), f"SELECT {casts} FROM output"
 

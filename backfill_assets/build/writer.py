@@ -1,4 +1,4 @@
-"""Turning computed rows into versions: one write-once Parquet file for each day that has rows."""
+"""Turning computed rows into versions: write-once Parquet, a file for each large day and one for the rest."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.build import fingerprints
@@ -17,6 +18,7 @@ from backfill_assets.workspace import Workspace
 
 _AS_TEXT = re.compile(r"\b(INTERVAL|TIME WITH TIME ZONE)\b(?!\")")
 """Parquet's intervals have no sign and no microseconds, and its times no offset."""
+_SMALL_DAY = 5000
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
     measured = _measure(ws, logic, output, keys)
     contents: dict[date, str] = {}
     details: dict[date, Detail] = {}
-    unstored = []
+    unstored = {}
     for day in keys:
         stored, total, _, detail = measured.get(day, (0, None, 0, Detail()))
         contents[day] = fingerprints.fingerprint(dialect, shape, stored, total)
@@ -55,7 +57,7 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
                 details[day]["files"] = old.detail.get("files", {})
                 continue
         if stored:
-            unstored.append(day)
+            unstored[day] = stored
     for day, files in _store(ws, logic.table, _storable(output.query, shape), unstored).items():
         details[day]["files"] = files
 
@@ -126,14 +128,27 @@ def _dialect(ws: Workspace) -> str:
     return str(ws.cache["dialect"])
 
 
-def _store(ws: Workspace, table: str, query: str, days: list[date]) -> dict[date, dict[str, str]]:
-    if not days:
-        return {}
-    folder = ws.store.new(f"tables/{table}")
-    ws.db.execute(f"""
-        COPY (FROM ({query}) WHERE _day IN ({", ".join(map(sql.literal, days))}))
-        TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
-    found: dict[date, dict[str, str]] = {day: {} for day in days}
-    for name, sha256 in ws.store.keep(sorted(folder.glob("*/*"))).items():
-        found[date.fromisoformat(name.split("/")[-2].removeprefix("_day="))][name] = sha256
+def _store(ws: Workspace, table: str, query: str, rows: Mapping[date, int]) -> dict[date, dict[str, str]]:
+    """Write the days in `rows`, and return each one's files."""
+    small = [day for day, n in rows.items() if n < _SMALL_DAY]
+    shared = set(small) if len(small) > 1 else set()
+    written: dict[Path, Collection[date]] = {}
+    if shared:
+        path = ws.store.new(f"tables/{table}", views.SHARED)
+        ws.db.execute(f"""
+            COPY (SELECT * EXCLUDE (_day), {views.first_piece(path.name)} + {sql.ordinal("_day")} AS _piece
+                  FROM ({query}) WHERE _day IN ({sql.members(shared, "DATE")}) ORDER BY _day)
+            TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
+        written[path] = shared
+    if own := rows.keys() - shared:
+        folder = ws.store.new(f"tables/{table}")
+        ws.db.execute(f"""
+            COPY (FROM ({query}) WHERE _day IN ({", ".join(map(sql.literal, own))}))
+            TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
+        for path in sorted(folder.glob("*/*")):
+            written[path] = [date.fromisoformat(path.parent.name.removeprefix("_day="))]
+    found: dict[date, dict[str, str]] = {day: {} for day in rows}
+    for (name, sha256), days in zip(ws.store.keep(list(written)).items(), written.values(), strict=True):
+        for day in days:
+            found[day][name] = sha256
     return found

@@ -103,6 +103,15 @@ def periods_of(ws: Workspace, grain: str, days: Iterable[date]) -> dict[date, Pe
     return {day: period_of(day, grain, ws.settings.calendars) for day in days}
 
 
+def around(ws: Workspace, grain: str, days: Iterable[date], among: Iterable[date]) -> dict[date, Period]:
+    """The days of `among` that share a period with one of `days`."""
+    touched = set(periods_of(ws, grain, days).values())
+    first = min((each.first for each in touched), default=date.max)
+    last = max((each.last for each in touched), default=date.min)
+    near = periods_of(ws, grain, (day for day in among if first <= day <= last))
+    return {day: period for day, period in near.items() if period in touched}
+
+
 def moves(before: Figures, after: Figures) -> Iterator[Move]:
     """The figures that differ. A segment that only one side has is a move, whatever its value."""
     for period in sorted(before.keys() | after.keys()):

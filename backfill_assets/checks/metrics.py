@@ -64,14 +64,7 @@ class Contract:
         return figures.periods_of(self.review.ws, self.metric.grain, days)
 
     def around(self, days: Iterable[date], among: Iterable[date]) -> dict[date, Period]:
-        """The days of `among` that share a period with one of `days`."""
-        touched = set(self.periods(days).values())
-        first, last = (
-            min((each.first for each in touched), default=date.max),
-            max((each.last for each in touched), default=date.min),
-        )
-        near = self.periods(day for day in among if first <= day <= last)
-        return {day: period for day, period in near.items() if period in touched}
+        return figures.around(self.review.ws, self.metric.grain, days, among)
 
     @cached_property
     def protected(self) -> dict[date, Period]:

@@ -12,7 +12,8 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING
+from threading import Thread
+from typing import TYPE_CHECKING
 
 import click
 
@@ -22,41 +23,58 @@ if TYPE_CHECKING:
 
 
 class Recorder(ExitStack):
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, command: str, started: float) -> None:
         super().__init__()
-        self._command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(project)]
+        self._project, self._command, self._started = project, command, started
         self._process: subprocess.Popen[bytes] | None = None
+        self._sender: Thread | None = None
 
     def start(self) -> None:
         """Begin loading Dagster, unless that has begun. It takes a core from the engine for over a second."""
         if self._process or os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
             return
         self._errors = self.enter_context(TemporaryFile())  # noqa: SIM115
-        process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=self._errors)
-        self._process = self.enter_context(process)
-        self.callback(process.kill)  # It has recorded nothing unless it was given an outcome.
+        command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(self._project)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=self._errors)
+        self.callback(self._end)
 
-    def record(self, ws: Workspace, command: str, outcome: Outcome, started: float) -> None:
+    def begin(self, ws: Workspace, outcome: Outcome) -> None:
+        """If Dagster is loading already, have it write each day's events while the readers catch up."""
+        if self._process and not self._sender and any(step.is_news for step in outcome.steps):
+            message = pickle.dumps((ws.project, ws.today, self._command, outcome, self._started))
+            self._sender = Thread(target=self._send, args=[message], daemon=True)
+            self._sender.start()
+
+    def finish(self, ws: Workspace, outcome: Outcome) -> None:
         """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
-        if not (news := [step.backfill for step in outcome.steps if step.is_news]):
+        if news := [step.backfill for step in outcome.steps if step.is_news]:
+            self.start()
+            self.begin(ws, outcome)
+        if not self._sender:
             return
-        self.start()
-        if not (self._process and self._process.stdin):
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
         from backfill_assets.explain.brief import brief
 
-        # The recorder writes each day's events while the reports are written here, where the figures are at hand.
-        with suppress(Exception), self._process.stdin as pipe, ThreadPoolExecutor(1) as sender:
-            sender.submit(_send, pipe, (ws.project, ws.today, command, outcome, started))
-            sender.submit(_send, pipe, {each.id: brief(ws, each) for each in news})
-        if self._process.wait():
+        with suppress(Exception):  # Written here, where the figures are at hand. Failing that, the recorder tries.
+            briefs = pickle.dumps({each.id: brief(ws, each) for each in news})
+            self._sender.join()
+            self._send(briefs)
+        if self._end():
             self._errors.seek(0)
             cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             click.echo(f"This run is missing from Dagster's history: {cause or 'its process was stopped'}", err=True)
 
+    def _send(self, message: bytes) -> None:
+        assert self._process and self._process.stdin
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(message)
+            self._process.stdin.flush()
 
-def _send(pipe: IO[bytes], message: object) -> None:
-    pickle.dump(message, pipe)
-    pipe.flush()
+    def _end(self) -> int:
+        assert self._process and self._process.stdin
+        if self._sender:
+            self._sender.join()
+        else:
+            self._process.terminate()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        return self._process.wait()

@@ -116,7 +116,7 @@ def _explain(error: Exception) -> str | None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports make many objects and no garbage: collecting is a fifth of a short run
+    gc.set_threshold(1_000_000)  # imports and the ledger make many objects and no garbage, and collecting is slow
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every installed package
     code = invoke(sys.argv[1:])
     gc.freeze()  # nor is there anything to gain by collecting on the way out

@@ -71,16 +71,17 @@ class Session:
         A command that `signs` always has such work, as it judges a candidate again; and a hold that remains exits 0.
         """
         context = click.get_current_context()
-        with Recorder(self.project) as history:
+        with Recorder(self.project, str(context.info_name), self.started) as history:
             if signs:
                 history.start()
             with self.open(on_work=history.start) as ws:
+                ws.on_outcome = partial(history.begin, ws)
                 outcome, decided = action(ws), time.time()
                 if not self.json:
                     from backfill_assets.cli import render
 
                     render.outcome(ws, outcome)  # first, since readers have it already
-                history.record(ws, str(context.info_name), outcome, self.started)
+                history.finish(ws, outcome)
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})

@@ -7,6 +7,7 @@ if __name__ == "__main__":
 
 import os
 import pickle
+import signal
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from backfill_assets.defs.instance import open_instance, own_home
+from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.mirror import Mirror, run_tags, went_well
 from backfill_assets.defs.private.runs import LAZY_MODULES, add_finished_run
@@ -56,11 +57,12 @@ def _main(root: Path) -> None:
     gc.set_threshold(100_000)
     gc.enable()
     settings = Document(root).settings()
-    instance = cache(lambda: open_instance(root, settings.dagster.postgres_url_env, settings))
-    if (own_home(root) / "dagster.yaml").exists():  # Until it has an outcome it may be killed, so it creates nothing.
-        instance()
-    project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
-    record(Workspace.of(project, today), instance(), command, outcome, started, _briefs)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # From here on it writes, so only the end of its input stops it.
+        signal.signal(stop, signal.SIG_IGN)
+    instance = open_instance(root, settings.dagster.postgres_url_env, settings)
+    if sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+        project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
+        record(Workspace.of(project, today), instance, command, outcome, started, _briefs)
     os._exit(0)  # All is stored, and the command is waiting.
 
 

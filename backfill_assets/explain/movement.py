@@ -148,11 +148,10 @@ class Movement:
         return self.compare(self.periods(grain))
 
     def periods(self, grain: str) -> dict[date, Period]:
+        every = self.old.keys() | self.new.keys()
         if self._gains_or_loses_days:
-            return dict.fromkeys(self.old.keys() | self.new.keys(), period_of(WHOLE, grain, {}))
-        periods = figures.periods_of(self.comparison.ws, grain, self.old.keys() | self.new.keys())
-        touched = {periods[day] for day in self.changed if day in periods}
-        return {day: period for day, period in periods.items() if period in touched}
+            return dict.fromkeys(every, period_of(WHOLE, grain, {}))
+        return figures.around(self.comparison.ws, grain, every.intersection(self.changed), every)
 
     def compare(self, periods: Mapping[date, Period], *, split: bool = True) -> list[Shift]:
         """The figures of both sides, with each day counted in its given period."""

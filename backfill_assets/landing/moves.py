@@ -32,14 +32,16 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     }
     files = dict(may_hold(db, zones, own.fetchall(), f"SELECT {first} FROM arriving WHERE {has_key}"))
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
+    wanderers = "SELECT key FROM days WHERE first <> last"
+    days = f"SELECT key, min(_day) AS first, max(_day) AS last FROM ({sightings}) GROUP BY key"
     if files:
-        sightings += f"""
-            UNION ALL SELECT {key}, _day, _batch, _row, _slice
+        landed = f"""
+            SELECT {key} AS key, _day, _batch, _row, _slice
             FROM {sql.parquet(ws.store.paths(dict.fromkeys(files.values())))}
             WHERE _slice IN ({sql.members(files, "BIGINT")})"""
-    db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE wanderers AS
-        SELECT key FROM ({sightings}) GROUP BY key HAVING min(_day) <> max(_day) AND bool_or(slice IS NULL)""")
+        sightings += f" UNION ALL {landed}"
+        wanderers += f" UNION ALL SELECT key FROM ({landed}) JOIN days USING (key) WHERE _day <> first"
+    db.execute(f"CREATE OR REPLACE TEMP TABLE wanderers AS WITH days AS MATERIALIZED ({days}) {wanderers}")
     if not sql.value(db, "SELECT count(*) FROM wanderers"):
         return {}
     db.execute(f"""

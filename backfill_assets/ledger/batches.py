@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from backfill_assets import sql
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger, Transaction
 
@@ -78,7 +79,7 @@ def slice_id(day: date, batch: int) -> int:
 
 
 def slice_id_sql(day: str, batch: str, moved: str) -> str:
-    return f"((({day} - DATE '0001-01-01' + 1) << 32) | ({batch}::BIGINT << 1) | ({moved})::BIGINT)"
+    return f"(({sql.ordinal(day)} << 32) | ({batch}::BIGINT << 1) | ({moved})::BIGINT)"
 
 
 def day_of(slice_id: int) -> date:

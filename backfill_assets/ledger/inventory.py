@@ -1,8 +1,10 @@
 """The stored files that the ledger names, and which versions are more than a cache."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 import sqlalchemy as sa
@@ -17,12 +19,19 @@ class StoredFile:
     name: str
     sha256: str
     kind: Literal["original", "landed", "table"]
-    """A delivery's bytes; its rows or bad rows as one logic read them; or a day of a staging table or model."""
+    """A delivery's bytes; its rows or bad rows as one logic read them; or days of a staging table or model."""
     batches: list[int] = field(default_factory=list)
     logic: str | None = None
     """For a landed file: the code version that read it."""
     versions: list[Version] = field(default_factory=list)
     """All that share it."""
+
+    def by_day(self) -> dict[date, list[Version]]:
+        """The versions of one day have the same rows."""
+        found = defaultdict(list)
+        for version in self.versions:
+            found[version.day].append(version)
+        return dict(sorted(found.items()))
 
 
 def stored_files(ledger: Ledger) -> dict[str, StoredFile]:

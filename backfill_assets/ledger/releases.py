@@ -115,13 +115,11 @@ class Release:
 
     @cached_property
     def tables(self) -> Tables:
-        placed = schema.placements.c
         other, known = self._near or (0, {})
         found = {table: dict(known.get(table, ())) for table in self.summary.outline.logic}
-        ended = sa.select(placed.name, placed.key).where(_held(placed, other), ~_held(placed, self.number))
-        for table, day in self._ledger.read(ended) if known else ():
-            found.get(table, {}).pop(date.fromisoformat(day), None)
-        for version in self._versions(~_held(placed, other)):
+        for table, day in self.ended_since(other) if known else ():
+            found.get(table, {}).pop(day, None)
+        for version in self._versions(~_held(schema.placements.c, other)):
             found[version.table][version.day] = version
         return found
 
@@ -133,6 +131,14 @@ class Release:
         within = sa.true() if days is None else placed.key.between(str(min(days)), str(max(days)))
         return {each.day: each for each in self._versions(sa.and_(placed.name == name, within))}
 
+    def placed_since(self, other: int) -> list[tuple[str, date, int]]:
+        """Each table and day whose version another release lacks, with the release that placed it."""
+        return self._placed(self.number, other)
+
+    def ended_since(self, other: int) -> list[tuple[str, date]]:
+        """Each table and day of another release whose version this one lacks."""
+        return [(table, day) for table, day, _ in self._placed(other, self.number)]
+
     @property
     def snapshot(self) -> Snapshot:
         return Snapshot(self.recipe, self.tables)
@@ -141,6 +147,11 @@ class Release:
         """One of the per-release maps, as this release has it."""
         query = sa.select(table.c.name, table.c.key, table.c.value).where(_held(table.c, self.number))
         return {(name, key): value for name, key, value in self._ledger.read(query)}
+
+    def _placed(self, within: int, without: int) -> list[tuple[str, date, int]]:
+        placed = schema.placements.c
+        query = sa.select(placed.name, placed.key, placed.since).where(_held(placed, within), ~_held(placed, without))
+        return sorted((table, date.fromisoformat(day), since) for table, day, since in self._ledger.read(query))
 
     def _versions(self, where: sa.ColumnElement[bool]) -> Iterator[Version]:
         placed = schema.placements

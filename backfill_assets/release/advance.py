@@ -25,9 +25,10 @@ def command(ws: Workspace) -> Iterator[Outcome]:
     try:
         with ws.writing():
             yield outcome
+        outcome.release = ws.ledger.head()[0]
+        ws.on_outcome(outcome)
     finally:
         outcome.notes += targets.catch_up(ws)
-    outcome.release = ws.ledger.head()[0]
     outcome.notes += send_notices(ws)
 
 

@@ -42,20 +42,26 @@ METRIC_HISTORY = """
       ON f.since_release <= r.release AND r.release < coalesce(f.until_release, r.release + 1)"""
 
 
-def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool = False) -> None:
+def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool = False, earlier: int = 0) -> None:
     """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger.
 
     With `as_live`, a release that is published meanwhile stays out of `ops.releases`, as its tables are not there.
+    `earlier` is the release of a database attached under that name, whose unchanged partitions are copied.
     """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
-        for table, rows in _rows(ws.ledger, release).items():
+        for table, rows in _rows(ws.ledger, release, earlier).items():
             file = Path(folder, table)
             file.write_bytes(to_json(list(rows)))
             types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
             columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
             scan = f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
             db.execute(f"CREATE TABLE ops.{table} AS FROM {scan}")
+    if earlier:
+        ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
+        db.execute(f"""
+            INSERT INTO ops.partitions FROM earlier.ops.partitions
+            WHERE table_name || ' ' || coalesce(day, '{WHOLE}') NOT IN (SELECT unnest(split({ended}, ',')))""")
     if as_live:
         db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")
         db.execute(f"UPDATE ops.releases SET is_live = (release = {release.number})")
@@ -81,13 +87,13 @@ def create_quarantine(ws: Workspace, db: sql.Connection, recipe: Recipe) -> None
             views.define(db, f"quarantine.{logic.source}", query)
 
 
-def _rows(ledger: Ledger, release: Release) -> dict[str, Iterable[dict[str, Any]]]:
+def _rows(ledger: Ledger, release: Release, earlier: int) -> dict[str, Iterable[dict[str, Any]]]:
     runs = backfills.headlines(ledger)
     published = {run["release"]: run for run in runs if run["release"]}
     return {
         "backfill_runs": runs,
         "releases": _releases(ledger, published),
-        "partitions": _partitions(ledger, release, published),
+        "partitions": _partitions(release, earlier, published),
         "logic": _logic(ledger),
         "figures": _figures(ledger),
         "definitions": ({**run, "metric": metric} for run in published.values() for metric in run["redefines"]),
@@ -129,25 +135,20 @@ def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[
             }
 
 
-def _partitions(ledger: Ledger, release: Release, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    placed = schema.placements.c
-    query = sa.select(placed.value, placed.since).where(placed.until > release.number, placed.since <= release.number)
-    since: dict[str, int] = dict(ledger.read(query))
-    for table, versions in release.tables.items():
-        is_source = release.recipe.logic[table][-1].logic.reading is not None
-        for day, version in sorted(versions.items()):
-            slices = version.detail.get("slices", ()) if is_source else ()
-            yield {
-                "table_name": table,
-                "day": None if day == WHOLE else day,
-                "rows": version.rows,
-                "data_version": version.fingerprint,
-                "code_version": version.logic,
-                "batches": sorted(set(map(batches.batch_of, slices))),
-                "built_at": version.built_at,
-                "release": since[version.id],
-                "backfill": published[since[version.id]]["backfill"],
-            }
+def _partitions(release: Release, earlier: int, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for table, day, since in release.placed_since(earlier):
+        version = release.tables[table][day]
+        yield {
+            "table_name": table,
+            "day": None if day == WHOLE else day,
+            "rows": version.rows,
+            "data_version": version.fingerprint,
+            "code_version": version.logic,
+            "batches": sorted(set(map(batches.batch_of, version.detail.get("slices", ())))),
+            "built_at": version.built_at,
+            "release": since,
+            "backfill": published[since]["backfill"],
+        }
 
 
 def _logic(ledger: Ledger) -> Iterator[dict[str, Any]]:

@@ -8,9 +8,11 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from backfill_assets import sql
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, events, locks, releases
 from backfill_assets.ledger.releases import Release, Snapshot
+from backfill_assets.project.logic import digest
 from backfill_assets.release import ops
 from backfill_assets.store import views
 from backfill_assets.store.files import sync
@@ -58,9 +60,10 @@ class DuckDBFile:
         # Made elsewhere, as DuckDB cannot write a database below a folder with `?` in its name.
         with tempfile.TemporaryDirectory(prefix="backfill-target-") as folder:
             with self.ws.connect(Path(folder, self.name)) as db:
+                earlier = self._attach_earlier(db)
                 db.execute("BEGIN")
                 views.create(db, self.ws.store, snapshot.tables, self.ws.settings.publish.native)
-                ops.create(self.ws, db, release, as_live=True)
+                ops.create(self.ws, db, release, as_live=True, earlier=earlier)
                 ops.create_quarantine(self.ws, db, snapshot.recipe)
                 db.execute("COMMIT; CHECKPOINT")
             shutil.copyfile(Path(folder, self.name), aside)
@@ -82,10 +85,28 @@ class DuckDBFile:
         """Have the file written again, whatever it seems to show."""
         self._note.unlink(missing_ok=True)
 
+    def _attach_earlier(self, db: sql.Connection) -> int:
+        """Attach the present file as `earlier` and return its release, or 0 if it cannot be relied on."""
+        import duckdb
+
+        with suppress(duckdb.Error):  # as when a reader has it open for writing
+            if self.shows():
+                db.execute(f"ATTACH {sql.literal(self.path)} AS earlier (READ_ONLY)")
+                live = "SELECT release, strftime(published_at AT TIME ZONE 'UTC', '%xT%X.%f+00:00')"
+                [(number, published_at)] = db.execute(f"{live} FROM earlier.ops.releases WHERE is_live").fetchall()
+                # A ledger that was restored from a backup gives its numbers out again.
+                if (
+                    number <= self.ws.ledger.head()[0]
+                    and Release(self.ws.ledger, number).summary.published_at == published_at
+                ):
+                    return int(number)
+        return 0
+
     def _identity(self) -> list[object]:
         """Views name their files by absolute path, so the file is stale once it or the store has moved."""
         status = self.path.stat()
-        return [str(self.ws.store.root), status.st_size, status.st_mtime_ns, list(self.ws.settings.publish.native)]
+        form = digest(self.ws.settings.publish.native, ops.COLUMNS)
+        return [str(self.ws.store.root), status.st_size, status.st_mtime_ns, form]
 
 
 def catch_up(ws: Workspace) -> list[str]:

@@ -10,6 +10,8 @@ from backfill_assets.store.files import Store
 
 TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
 """Where a raw or staging row came from. Readers see these; models and fingerprints do not."""
+SHARED = ".days.parquet"
+"""Ends the name of a file that holds several small days, since opening a file costs as much as reading 5,000 rows."""
 
 
 def select(store: Store, table: Days, days: Iterable[date] | None = None, *, trace: bool = False) -> str:
@@ -26,9 +28,22 @@ def select(store: Store, table: Days, days: Iterable[date] | None = None, *, tra
 
 
 def files_of(store: Store, versions: Iterable[Version]) -> str | None:
-    """A scan of the versions' files as they are stored, hidden columns included."""
-    names = dict.fromkeys(name for version in versions for name in version.detail.get("files", ()))
-    return sql.parquet(store.paths(names)) if names else None
+    """A scan of the versions' rows as they are stored, hidden columns included."""
+    days: dict[str, list[date]] = defaultdict(list)
+    for version in versions:
+        for name in version.detail.get("files", ()):
+            days[name].append(version.day)
+    own = [name for name in days if not name.endswith(SHARED)]
+    if not (shared := {name: first_piece(name) for name in days if name.endswith(SHARED)}):
+        return sql.parquet(store.paths(own)) if own else None
+    pieces = sql.members((first + day.toordinal() for name, first in shared.items() for day in days[name]), "BIGINT")
+    scan = f"SELECT * EXCLUDE (_piece) FROM {sql.parquet(store.paths(shared))} WHERE _piece IN ({pieces})"
+    return f"(FROM {sql.parquet(store.paths(own))} UNION ALL {scan})" if own else f"({scan})"
+
+
+def first_piece(name: str) -> int:
+    """In a shared file, `_piece` is this plus the day's ordinal. It tells a day's rows from those it has elsewhere."""
+    return int(name.rpartition("/")[2][:10], 16) << 22
 
 
 def columns(table: Days) -> dict[str, str]:

@@ -8,13 +8,14 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 
 import duckdb
 
 from backfill_assets.build.writer import content_now
 from backfill_assets.checks.review import finding
-from backfill_assets.days import label
+from backfill_assets.days import describe
 from backfill_assets.landing.index import read_again
 from backfill_assets.ledger import batches, events, inventory, releases
 from backfill_assets.ledger.batches import Contents
@@ -58,7 +59,8 @@ def _original(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) ->
             copy = ws.store.new(f"originals/{batch.source}")
             shutil.copyfile(delivered, copy)
             if sha256(copy) == file.sha256:
-                _substitute(ws, [file], ws.store.keep([copy]), broken)
+                _substitute(ws, [file], ws.store.keep([copy]))
+                del broken[file.name]
                 yield f"{file.name} was copied again from {batch.path}."
                 return
             copy.unlink()
@@ -80,7 +82,8 @@ def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> I
         return
     contents = again[together.index(file.batches[0])]
     new = vars(contents) if file.name == rows_file else contents.quarantine
-    _substitute(ws, [file], {new["file"]: new["sha256"]}, broken)
+    _substitute(ws, [file], {new["file"]: new["sha256"]})
+    del broken[file.name]
     yield f"{file.name} was read again from its originals."
 
 
@@ -89,28 +92,36 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
     published, waiting = inventory.published_in(ws.ledger), inventory.waiting_in(ws.ledger)
     by_owner: dict[int | str, dict[tuple[str, date], Version]] = defaultdict(dict)
     for file in _of(broken, "table"):
-        if version := next((each for each in file.versions if each.id in published or each.id in waiting), None):
-            by_owner[published.get(version.id) or waiting[version.id].id][version.table, version.day] = version
-        else:
-            with ws.ledger.write() as transaction:
-                inventory.forget(transaction, [each.id for each in file.versions])
-            del broken[file.name]
+        spare: list[str] = []
+        for alike in file.by_day().values():
+            if version := next((each for each in alike if each.id in published or each.id in waiting), None):
+                by_owner[published.get(version.id) or waiting[version.id].id][version.table, version.day] = version
+            else:
+                spare += [each.id for each in alike]
+        with ws.ledger.write() as transaction:
+            inventory.forget(transaction, spare)
+        if len(spare) == len(file.versions):
             yield f"{file.name} was dropped: no release or waiting backfill has it."
-    if _of(broken, "landed"):
-        return
 
-    for owner, lost in by_owner.items():
+    for owner, lost in () if _of(broken, "landed") else by_owner.items():
         change = None if isinstance(owner, int) else waiting[next(iter(lost.values())).id].change
         recipe = releases.snapshot_of(ws.ledger, change).recipe if change else Release(ws.ledger, int(owner)).recipe
         wanted = {table: [day for name, day in lost if name == table] for table, _ in lost}
         rebuilt = replay(ws, recipe, wanted).tables
-        for (table, day), version in lost.items():
-            new = rebuilt[table].get(day)
-            if new and _is_same(ws, version, new):
-                _substitute(ws, [files[name] for name in version.detail["files"]], new.detail["files"], broken)
-                yield f"{table} for {label(day)} was built again from raw."
-            else:
-                yield f"{table} for {label(day)} does not build to the same rows. Restore its file from a backup."
+        for table, days in wanted.items():
+            same = [
+                day for day in days if day in rebuilt[table] and _is_same(ws, lost[table, day], rebuilt[table][day])
+            ]
+            for day in same:
+                old = [files[name] for name in lost[table, day].detail["files"]]
+                of_day = [replace(file, versions=[each for each in file.versions if each.day == day]) for file in old]
+                _substitute(ws, of_day, rebuilt[table][day].detail["files"])
+            if same:
+                yield f"{table} for {describe(same)} was built again from raw."
+            if other := set(days).difference(same):
+                yield f"{table} for {describe(other)} does not build to the same rows. Restore its file from a backup."
+    for name in broken.keys() - inventory.stored_files(ws.ledger).keys():
+        del broken[name]
 
 
 def _is_same(ws: Workspace, lost: Version, new: Version) -> bool:
@@ -119,12 +130,10 @@ def _is_same(ws: Workspace, lost: Version, new: Version) -> bool:
     return False
 
 
-def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str], broken: dict[str, StoredFile]) -> None:
+def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str]) -> None:
     with ws.ledger.write() as transaction:
         inventory.substitute(transaction, old, new)
         events.record(transaction, "repaired", "verify", subject=old[0].name, note=f"Replaced by {', '.join(new)}.")
-    for each in old:
-        broken.pop(each.name, None)
     ws.cache.clear()
 
 

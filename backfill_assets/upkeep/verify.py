@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from backfill_assets import sql
 from backfill_assets.checks.review import finding
-from backfill_assets.days import count, label
+from backfill_assets.days import count, describe
 from backfill_assets.ledger import batches, inventory, schema
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.inventory import StoredFile
@@ -117,8 +117,8 @@ def _ledger_problems(ws: Workspace) -> Iterator[str]:
 
 def _report(file: StoredFile, what: str, known: dict[int, batches.Batch]) -> Finding:
     if file.kind == "table":
-        table, days = file.versions[0].table, [file.versions[0].day]
-        holds = f"{table} for {label(days[0])}"
+        table, days = file.versions[0].table, list(file.by_day())
+        holds = f"{table} for {describe(days)}"
     else:
         first = known[file.batches[0]]
         table, days = f"raw.{first.source}", []

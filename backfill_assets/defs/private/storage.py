@@ -1,13 +1,14 @@
 """Dagster's SQLite event log, with the same files and less work for each event. `dagster.yaml` names this class."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Self
 
 import dagster as dg
 import sqlalchemy as sa
 from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME
 
 from backfill_assets.defs.private.events import store
 
@@ -32,10 +33,25 @@ class SqliteEventLog(SqliteEventLogStorage):
         with self._db_lock:
             if shard not in self._initialized_dbs:
                 if not sa.inspect(engine).has_table("alembic_version"):  # Made last, and slow to ask Alembic about.
-                    self._initdb(engine)
+                    (self._initdb if shard == INDEX_SHARD_NAME else self._start_run_shard)(engine)
                 self._initialized_dbs.add(shard)
             with engine.begin() as connection:
                 yield connection
+
+    def _start_run_shard(self, engine: sa.Engine) -> None:
+        """Give a run's file the index's tables and revision. Alembic would take ten times as long."""
+        with _engine(self.conn_string_for_shard(INDEX_SHARD_NAME)).connect() as index:
+            listed = "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY type DESC"
+            statements = index.exec_driver_sql(listed).scalars().all()
+            revisions = [tuple(row) for row in index.exec_driver_sql("SELECT * FROM alembic_version")]
+        with suppress(sa.exc.OperationalError), engine.connect() as connection:  # Locked: another does the same.
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if not sa.inspect(connection).has_table("alembic_version"):  # Another process may have come first.
+                for statement in statements:
+                    connection.exec_driver_sql(statement)
+                connection.exec_driver_sql("INSERT INTO alembic_version VALUES (?)", revisions)
 
 
 @lru_cache(maxsize=32)
