@@ -106,6 +106,18 @@ def row_hash(columns: Iterable[str]) -> str:
     return f"hash(hash({', '.join(columns)}))"
 
 
+def mistakes(*others: type[Exception]) -> tuple[type[Exception], ...]:
+    """DuckDB's errors that a query's author can correct, as opposed to the machine's."""
+    import duckdb
+
+    return duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError, duckdb.PermissionException, *others
+
+
+def without_hugeint(kind: str, instead: str) -> str:
+    """Parquet would turn a HUGEINT, which is what sum() makes of integers, into a DOUBLE."""
+    return re.sub(r"\bU?HUGEINT\b(?!\")", instead, kind)
+
+
 def cause(error: Exception) -> str:
     """DuckDB's message without the echo of our generated SQL."""
     return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())

@@ -1,6 +1,5 @@
 """Running a model on some days of its inputs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import date
@@ -95,6 +94,5 @@ def _astray(logic: Logic, graph: Graph, inside: str) -> str:
 
 
 def _storable(kind: str) -> str:
-    # Parquet would turn a HUGEINT, which is what sum() makes of integers, into a DOUBLE.
-    kind = re.sub(r"\bU?HUGEINT\b", "BIGINT", kind)
+    kind = sql.without_hugeint(kind, "BIGINT")
     return "VARCHAR" if kind.startswith(("ENUM", '"NULL"')) else kind

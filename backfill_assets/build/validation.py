@@ -2,8 +2,6 @@
 
 from datetime import date
 
-import duckdb
-
 from backfill_assets import sql
 from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
@@ -32,7 +30,7 @@ def validate(project: Project) -> dict[str, dict[str, str]]:
         for location, query in _expressions(project):
             try:
                 db.execute(f"DESCRIBE {query}")
-            except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
+            except sql.mistakes() as error:
                 raise project.document.error(location, f"{sql.cause(error).rstrip('.!')}. Correct it there.") from None
     return found
 

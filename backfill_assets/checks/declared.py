@@ -39,8 +39,6 @@ class _Result:
 
 
 def check_declared(review: Review) -> Iterator[Finding]:
-    import duckdb
-
     candidate = review.candidate
     for name, check in review.ws.settings.checks.items():
         # After a migration, a check follows the series that the project's files now describe.
@@ -51,8 +49,8 @@ def check_declared(review: Review) -> Iterator[Finding]:
         table = tables["table"]
         try:
             result = _run(review, check.model_copy(update=tables))
-        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError, ProjectError) as error:
-            cause = sql.cause(error) if isinstance(error, duckdb.Error) else str(error)
+        except sql.mistakes(ProjectError) as error:
+            cause = sql.cause(error)
             message = str(
                 review.ws.project.document.error(
                     ["checks", name], f"{cause.rstrip('.!')}{'.' * (cause[-1] != '?')} Correct the check."
@@ -71,19 +69,17 @@ def check_declared(review: Review) -> Iterator[Finding]:
 
 
 def check_canary(review: Review) -> Iterator[Finding]:
-    import duckdb
-
     for name, query in review.ws.settings.canary.queries.items():
         try:
             _show(review, query, ())
             answer = sql.rows(review.ws.db, query)
-        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError, ProjectError) as error:
+        except sql.mistakes(ProjectError) as error:
             yield finding(
                 name,
                 "fail",
                 None,
                 (),
-                f"The canary query {name} does not run on this candidate: {' '.join(str(error).split())}",
+                f"The canary query {name} does not run on this candidate: {sql.cause(error)}",
             )
             continue
         if answer and all(next(iter(row.values())) is True for row in answer):

@@ -44,7 +44,7 @@ def new_files_sensor(layout: Layout, job: Any) -> dg.SensorDefinition:
     )
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with layout.open() as ws:
-            fresh = [each for name in ws.settings.sources for each in unlanded(ws, name).items()]
+            fresh = [each for name in ws.settings.sources for each in unlanded(ws, name).ready.items()]
         if not fresh:
             return dg.SkipReason("No new files.")
         if context.cursor != (state := digest(sorted(fresh))):

@@ -60,7 +60,7 @@ def _main(root: Path) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # From here on it writes, so only the end of its input stops it.
         signal.signal(stop, signal.SIG_IGN)
     instance = open_instance(root, settings.dagster.postgres_url_env, settings)
-    if sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    if sys.stdin.buffer.peek():  # type: ignore[union-attr]
         project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
         record(Workspace.of(project, today), instance, command, outcome, started, _briefs)
     os._exit(0)  # All is stored, and the command is waiting.

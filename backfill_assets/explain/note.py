@@ -99,7 +99,8 @@ def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> It
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
         for each in comparison.backfill.findings if comparison.backfill else ():
-            yield f"That includes {dates(each.days)}, which had been closed."
+            if each.check == "closed":
+                yield f"That includes {dates(each.days)}, which had been closed."
     elif which == "no effect":
         if not comparison.lost_metrics:
             yield "The underlying records were updated, and every reported figure stays as it was."

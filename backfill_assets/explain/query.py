@@ -1,14 +1,11 @@
 """Querying any release, or a candidate, as its readers would. A query can change nothing."""
 
 import glob
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from zoneinfo import ZoneInfo
-
-import duckdb
 
 from backfill_assets import sql
 from backfill_assets.errors import UsageError
@@ -78,12 +75,7 @@ def _reader(
         try:
             reading_only.require(db, text)
             yield db
-        except (
-            duckdb.ProgrammingError,
-            duckdb.DataError,
-            duckdb.NotSupportedError,
-            duckdb.PermissionException,
-        ) as error:
+        except sql.mistakes() as error:
             empty = "" if snapshot.tables else " Nothing is published yet: start with `backfill run`."
             raise UsageError(f"The query failed: {sql.cause(error)}{empty}") from None
 
@@ -94,7 +86,7 @@ def _cell(name: str, kind: str, suffix: str) -> str:
         # A spreadsheet would run such text as a formula.
         risky = f"regexp_matches({column}, '{_FORMULA}') AND NOT regexp_full_match({column}, '{_NUMBER}')"
         return f"CASE WHEN {risky} THEN '''' || {column} ELSE {column} END AS {column}"
-    exact = re.sub(r"\bU?HUGEINT\b", "DECIMAL(38, 0)", kind)  # Parquet would make it a float
+    exact = sql.without_hugeint(kind, "DECIMAL(38, 0)")
     return column if exact == kind else f"{column}::{exact} AS {column}"
 
 

@@ -8,7 +8,7 @@ from datetime import date
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.days import count, describe, span
 from backfill_assets.landing.catalog import Catalog, catalogs
-from backfill_assets.landing.scan import unlanded, unmarked
+from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Event, Rules
@@ -74,13 +74,13 @@ class Status:
 
 def status(ws: Workspace) -> Status:
     live, rules = current(ws)
-    recipe = live.recipe
+    recipe, files = live.recipe, {name: unlanded(ws, name) for name in ws.settings.sources}
     found = Status(
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
-        {name: n for name in ws.settings.sources if (n := len(unlanded(ws, name)))},
-        [path for name in ws.settings.sources for path in unmarked(ws, name)],
+        {name: len(each.ready) for name, each in files.items() if each.ready},
+        [path for each in files.values() for path in each.unmarked],
         sorted(rules.closed),
         rules.frozen,
         targets.behind(ws),

@@ -68,17 +68,11 @@ def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     """From one full listing, the files to land now."""
     listing = sorted(paths)
     finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
-    found = [path for path in listing if _is_data(path, pattern)]
+    found = [path for path in listing if is_data(path, pattern)]
     ready = [path for path in found if finished and finished.intersection(_folders(path))]
     # One marker where this source's files go shows that its writer leaves them, so other folders are unfinished.
     name = found[0].rpartition("/")[2] if found else ""
-    return ready if ready or any(_is_data(f"{folder}/{name}", pattern) for folder in finished) else found
-
-
-def unmarked(paths: Iterable[str], pattern: str) -> list[str]:
-    """From one full listing, the files that wait for their folder's `_SUCCESS`."""
-    listing = set(paths)
-    return sorted(path for path in listing.difference(deliverable(listing, pattern)) if _is_data(path, pattern))
+    return ready if ready or any(is_data(f"{folder}/{name}", pattern) for folder in finished) else found
 
 
 @cache
@@ -122,7 +116,7 @@ def _dates(text: str) -> list[set[datetime.date]]:
     return list(found.values())
 
 
-def _is_data(path: str, pattern: str) -> bool:
+def is_data(path: str, pattern: str) -> bool:
     if path == pattern or not matches(path, pattern):
         return path == pattern
     parts = below(path, pattern).lower().split("/")

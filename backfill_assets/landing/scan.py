@@ -1,9 +1,10 @@
 """Finding the deliveries that are new."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 from backfill_assets.landing import paths
 from backfill_assets.landing.originals import Arrival, keep, stamp_of
@@ -28,29 +29,31 @@ def land(ws: Workspace, request: Request | None = None) -> list[str]:
     return notes
 
 
-def unlanded(ws: Workspace, name: str) -> dict[str, str]:
-    """The stamp of each of a source's files that is new or changed since the last landing."""
-    pattern, seen = ws.settings.sources[name].path, batches.seen_files(ws.ledger, name)
-    return _changed(_stamps(ws, pattern), seen) if pattern else {}
+class Unlanded(NamedTuple):
+    ready: dict[str, str]
+    """The stamp of each file that is new or changed since the last landing."""
+    unmarked: list[str]
+    """The files that wait for a `_SUCCESS` in their folder."""
 
 
-def unmarked(ws: Workspace, name: str) -> list[str]:
-    """A source's files that are not landed, because their folder has no `_SUCCESS` yet."""
+def unlanded(ws: Workspace, name: str) -> Unlanded:
     if not (pattern := ws.settings.sources[name].path):
-        return []
-    inbox, seen = Inbox.of(ws, pattern), batches.seen_files(ws.ledger, name)
-    listed = inbox.stamps() if inbox else _listing(ws.project.root, paths.prefix(pattern))
-    return [path for path in paths.unmarked(listed, pattern) if path not in seen]
+        return Unlanded({}, [])
+    seen, (listed, present) = batches.seen_files(ws.ledger, name), _look(ws, pattern)
+    waiting = (path for path in listed if path not in present and path not in seen)
+    return Unlanded(_changed(present, seen), sorted(path for path in waiting if paths.is_data(path, pattern)))
 
 
-def _stamps(ws: Workspace, pattern: str) -> dict[str, str]:
-    """The finished files that a source's `path` matches now."""
+def _look(ws: Workspace, pattern: str) -> tuple[Collection[str], dict[str, str]]:
+    """Every file where a source's `path` points, and the stamps of the finished ones that it matches."""
     if inbox := Inbox.of(ws, pattern):
-        listed = inbox.stamps()
-        return {path: listed[path] for path in paths.deliverable(listed, pattern)}
+        stamps = inbox.stamps()
+        return stamps, {path: stamps[path] for path in paths.deliverable(stamps, pattern)}
     root = f"{ws.project.root}/" * (not pattern.startswith("/"))
-    found = paths.deliverable(_listing(ws.project.root, paths.prefix(pattern)), pattern)
-    return {path: stamp for path in found if (stamp := stamp_of(root + path))}
+    listed = list(_listing(ws.project.root, paths.prefix(pattern)))
+    stamped = {path: stamp_of(root + path) for path in paths.deliverable(listed, pattern)}
+    # A link that leads nowhere has no stamp, and waits for nothing.
+    return [path for path in listed if stamped.get(path, True)], {path: at for path, at in stamped.items() if at}
 
 
 def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) -> dict[str, str]:
@@ -58,7 +61,7 @@ def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) ->
 
 
 def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) -> list[str]:
-    seen, present = batches.seen_files(ws.ledger, name), _stamps(ws, pattern)
+    seen, present = batches.seen_files(ws.ledger, name), _look(ws, pattern)[1]
     fresh = [
         Arrival(path, Path() if inbox else ws.project.root / path, paths.facts(path, pattern), stamp)
         for path, stamp in _changed(present, seen).items()

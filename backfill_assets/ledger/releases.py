@@ -178,6 +178,11 @@ def live_at(ledger: Ledger, moment: str) -> int:
     return int(ledger.read(query)[0][0] or 0)
 
 
+def was_published(ledger: Ledger, number: int, moment: str) -> bool:
+    listed = schema.releases.c
+    return bool(ledger.read(sa.select(listed.number).where(listed.number == number, listed.published_at == moment)))
+
+
 def snapshot_of(ledger: Ledger, change: Change) -> Snapshot:
     """The candidate that a stored change describes."""
     base = Release(ledger, change.base)

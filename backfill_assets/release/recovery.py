@@ -17,7 +17,7 @@ from backfill_assets.ledger.backfills import OPEN, Backfill, Request
 from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
-from backfill_assets.ledger.releases import Change, Release
+from backfill_assets.ledger.releases import Change
 from backfill_assets.plan.edits import whole_batches
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
@@ -33,7 +33,8 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
     """
     with command(ws) as outcome:
         live, rules = current(ws)
-        target = Release(ws.ledger, live.number - 1 if to is None else to, [live] * bool(live.tables))
+        before = live.tables  # loaded first, so that the target reads only the days that differ
+        target = ws.release(live.number - 1 if to is None else to)
         if not 0 < target.number < live.number:
             raise UsageError(
                 f"Release {live.number} is live, and a rollback restores an earlier one. See `backfill releases`."
@@ -60,7 +61,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         versions: dict[str, dict[date, str | None]] = {}
         for (table, day), id in entries[schema.placements].items():
             versions.setdefault(table, {})[date.fromisoformat(day)] = id
-        changed = changed_days(live.tables, target.tables, {table: set(days) for table, days in versions.items()})
+        changed = changed_days(before, target.tables, {table: set(days) for table, days in versions.items()})
         change = Change(
             base=live.number,
             outline=target.summary.outline,

@@ -95,10 +95,7 @@ class DuckDBFile:
                 live = "SELECT release, strftime(published_at AT TIME ZONE 'UTC', '%xT%X.%f+00:00')"
                 [(number, published_at)] = db.execute(f"{live} FROM earlier.ops.releases WHERE is_live").fetchall()
                 # A ledger that was restored from a backup gives its numbers out again.
-                if (
-                    number <= self.ws.ledger.head()[0]
-                    and Release(self.ws.ledger, number).summary.published_at == published_at
-                ):
+                if releases.was_published(self.ws.ledger, number, published_at):
                     return int(number)
         return 0
 

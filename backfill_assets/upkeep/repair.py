@@ -109,9 +109,7 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
         wanted = {table: [day for name, day in lost if name == table] for table, _ in lost}
         rebuilt = replay(ws, recipe, wanted).tables
         for table, days in wanted.items():
-            same = [
-                day for day in days if day in rebuilt[table] and _is_same(ws, lost[table, day], rebuilt[table][day])
-            ]
+            same = [day for day in days if _is_same(ws, lost[table, day], rebuilt[table].get(day))]
             for day in same:
                 old = [files[name] for name in lost[table, day].detail["files"]]
                 of_day = [replace(file, versions=[each for each in file.versions if each.day == day]) for file in old]
@@ -124,9 +122,9 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
         del broken[name]
 
 
-def _is_same(ws: Workspace, lost: Version, new: Version) -> bool:
+def _is_same(ws: Workspace, lost: Version, new: Version | None) -> bool:
     with suppress(duckdb.Error):  # a fingerprint from another DuckDB can be compared only by reading its file
-        return content_now(ws, lost) == new.content
+        return new is not None and content_now(ws, lost) == new.content
     return False
 
 

@@ -17,7 +17,7 @@ def test_each_damaged_file_is_named_with_what_it_holds_and_then_repaired(publish
     assert "All is sound" in published.cli("verify").out
     before = everything(published)
     original, landed, day = (
-        stored(published, each)[0] for each in ("originals/rates/*", "landed/orders/*", "tables/mart.daily/*/*01-03/*")
+        stored(published, each)[0] for each in ("originals/rates/*", "landed/orders/*", "tables/mart.daily/*.parquet")
     )
     flip_a_bit(original)
     landed.write_bytes(landed.read_bytes()[:100])
@@ -27,7 +27,7 @@ def test_each_damaged_file_is_named_with_what_it_holds_and_then_repaired(publish
 
     assert f"{name(published, original)} has changed. It holds the original of landing/rates/rates.csv" in first
     assert f"{name(published, landed)} has changed. It holds the rows read from landing/orders/" in second
-    assert f"{name(published, day)} is missing. It holds mart.daily for 2025-01-03" in third
+    assert f"{name(published, day)} is missing. It holds mart.daily for 2025-01-01..2025-01-03" in third
     assert published.do("verify", "--repair")["release"] == 2
     assert everything(published) == before
     assert published.revenue() == 601
