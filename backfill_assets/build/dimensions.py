@@ -63,6 +63,15 @@ def history(ws: Workspace, table: str, versions: Days) -> str:
     return f"main.{held}"
 
 
+def last_end(ws: Workspace, table: str, versions: Days, first: date, last: date) -> date | None:
+    """The latest day after `first`, and up to `last`, on which one of the dimension's rows ends."""
+    within = f"valid_to::DATE > {sql.literal(first)} AND valid_to::DATE <= {sql.literal(last)}"
+    ended: date | None = sql.value(
+        ws.db, f"SELECT max(valid_to::DATE) FROM {history(ws, table, versions)} WHERE {within}"
+    )
+    return ended
+
+
 def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
     """What a model sees of a `history` between two days: just what those days' fingerprints cover.
 

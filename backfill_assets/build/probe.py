@@ -4,10 +4,11 @@ A running total, `lag`, or a join to later payments gives other rows for a day a
 its window is declared. So logic is run both ways until it has agreed with itself over enough days.
 """
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
-from backfill_assets.build import fingerprints, models
+from backfill_assets.build import dimensions, fingerprints, models
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.days import describe
 from backfill_assets.ledger import versions
@@ -21,29 +22,54 @@ ENOUGH_DAYS = 45
 
 def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
     """What is wrong with the logic and how to fix it, if anything is."""
-    if logic.kind != "daily" or (proved := versions.proved_days(ws.ledger, logic.version)) >= ENOUGH_DAYS:
+    if logic.kind != "daily":
         return None
+    samples = _samples(ws, candidate, logic)
+    for days in dict.fromkeys(map(tuple, samples.values())):
+        if problem := _problem(ws, candidate, logic, days):
+            return problem
+    for proof, sample in samples.items():
+        versions.add_proof(ws.ledger, proof, len(sample))
+    return None
+
+
+def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, list[date]]:
+    """The days to try, by what they would prove.
+
+    A join to a dimension's newest rows looks right until one of them ends, so each dimension needs a proof of its own.
+    """
     graph, tables = candidate.graph, candidate.tables
-    feeds = [tables[read.table] for read in logic.inputs.values() if graph.logic(read.table).is_partitioned]
+    reads = [read.table for read in logic.inputs.values()]
+    proofs = {table: f"{logic.version} {table}" for table in reads if graph.logic(table).is_dimension}
+    unproved = {table: proof for table, proof in proofs.items() if not versions.proved_days(ws.ledger, proof)}
+    if (proved := versions.proved_days(ws.ledger, logic.version)) >= ENOUGH_DAYS and not unproved:
+        return {}
+    feeds = [tables[table] for table in reads if graph.logic(table).is_partitioned]
     own = [day for day, version in sorted(tables[logic.table].items()) if version.logic == logic.version]
     days = [
         day for day in own if tables[logic.table][day].rows or any(day in feed and feed[day].rows for feed in feeds)
     ]
-    days = max(models.alike(logic, graph, tables, days), key=len, default=[])[-ENOUGH_DAYS:]
-    if len(days) <= max(proved, 1):
-        return None
+    days = max(models.alike(logic, graph, tables, days), key=len, default=[])
+    recent = days[-ENOUGH_DAYS:]
+    found = {logic.version: recent} if len(recent) > max(proved, 1) else {}
+    for table, proof in unproved.items() if days else ():
+        if ended := dimensions.last_end(ws, table, tables[table], days[0], days[-1]):
+            found[proof] = recent if recent[0] < ended else days[: bisect_left(days, ended) + 1][-ENOUGH_DAYS:]
+    return found
+
+
+def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> str | None:
     together = _digests(ws, candidate, logic, days)
     stored = _stored_digests(ws, candidate, logic, days)
     suspects = [day for day in days if stored.get(day) != together.get(day)]  # they were built in other chunks
-    trials = [[day] for day in sorted({*_spread(days), *_spread(together), *suspects[:2]})]
+    trials: list[Sequence[date]] = [[day] for day in sorted({*_spread(days), *_spread(together), *suspects[:2]})]
     if not any(read.window.is_wide for read in logic.inputs.values()):
         trials.append(days[1::2])  # tests them all at once, where no window brings the days between back in
 
     if not (wrong := set(_differing(ws, candidate, logic, together, trials))):
-        versions.add_proof(ws.ledger, logic.version, len(days))
         return None
     problem = f"{logic.file}: its rows for {describe(wrong, 2)} differ when other days are built with them"
-    trials = [[day] for day in _spread(wrong)] + trials
+    trials = [*([day] for day in _spread(wrong)), *trials]
     firsts = {day.replace(day=1) for day in days}
     is_monthly = len(together) <= len(firsts) < len(days) and together.keys() <= {*firsts, days[0]}
     for reach in _remedies(logic, candidate, is_monthly):

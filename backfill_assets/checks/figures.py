@@ -63,6 +63,10 @@ def series(ws: Workspace, recipe: Recipe, published: Mapping[str, Metric]) -> di
                 found[named] = metric.model_copy(update={"model": table})
                 if table != recipe.series.get(metric.model, table) and named in published:
                     found[named] = redefined(found[named], published[named])  # an older series keeps its definition
+    for name, metric in published.items():
+        # One that left the project's files with its table stays for as long as that table is published.
+        if metric.model in recipe.logic and recipe.logic[metric.model][-1].logic.declared_as not in ws.project.logic:
+            found.setdefault(name, metric)
     return found
 
 

@@ -24,6 +24,7 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
     yield from _frozen(review, contracts)
     yield from _definitions(review, contracts)
     yield from _dropped(review, contracts)
+    yield from _new_terms(review, contracts)
 
 
 def _guard(
@@ -108,8 +109,8 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
 
 
 def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
-    """A metric that goes takes its freeze along, and if its table goes too, its closed figures."""
-    candidate, kept = review.candidate, {each.name for each in contracts}
+    """A metric that goes takes its freeze along, and a table that goes its closed days."""
+    candidate, kept = review.candidate, {each.name for each in contracts if not each.is_leaving}
     for name, metric in candidate.base.summary.metrics.items():
         if name in kept:
             continue
@@ -121,3 +122,28 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
         if days := [day for day in lost if review.is_closed(day)]:
             message = f"{said} for {describe(days)}, which is closed."
             yield finding("closed", "hold", None, days, message, metric=name, owner=metric.owner)
+    watched = {metric.model for metric in candidate.base.summary.metrics.values()}  # their owners are asked
+    for table in sorted(candidate.base.recipe.logic.keys() - candidate.recipe.logic.keys() - watched):
+        days = [day for day, version in candidate.published(table).items() if version.rows and review.is_closed(day)]
+        if days and not table.startswith("raw."):
+            message = f"{table} would be dropped, with its rows for {describe(days)}, which is closed."
+            yield finding("closed", "hold", None, days, message, owner=review.ws.settings.history.owner)
+
+
+def _new_terms(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """Whoever edits the project sets the limits, but the first release under new ones says so."""
+    now = {each.former or each.name: each.metric for each in contracts if not each.is_leaving}
+    for name, old in review.candidate.base.summary.metrics.items() if review.candidate.edit else ():
+        if name not in now:
+            yield finding("contract", "warn", None, (), f"The contract of {name} ends with this release.", metric=name)
+        elif edited := [
+            f"{term} was {_shown(was)} and is {_shown(new)}"
+            for term in ("tolerance", "direction", "settle_days", "owner")
+            if (was := getattr(old, term)) != (new := getattr(now[name], term))
+        ]:
+            message = f"The contract of {name} was edited: {', '.join(edited)}."
+            yield finding("contract", "warn", None, (), message, metric=name)
+
+
+def _shown(setting: object) -> object:
+    return "unset" if setting is None else setting

@@ -25,6 +25,14 @@ class Contract:
     review: Review
     name: str
     metric: Metric
+    former: str | None = None
+    """The name that it is published under, if it has been renamed."""
+    is_leaving: bool = False
+    """It has left the project's files. It still judges the release that drops it."""
+
+    @property
+    def published(self) -> Metric | None:
+        return self.review.candidate.base.summary.metrics.get(self.former or self.name)
 
     @property
     def new(self) -> Days:
@@ -33,8 +41,7 @@ class Contract:
     @cached_property
     def as_published(self) -> Metric:
         """The metric as the release computes it. Grain and segments are today's, where its table allows."""
-        published = self.review.candidate.base.summary.metrics.get(self.name)
-        if published is None:
+        if (published := self.published) is None:
             return self.metric
         alike = self.metric.model_copy(update=published.formula._asdict())
         old = self.review.candidate.published(alike.model)
@@ -79,10 +86,11 @@ class Contract:
         """The versions last approved or first settled, on the days that have drifted, if the formula can read them."""
         ws, metric = self.review.ws, self.as_published
         entries = self.review.candidate.base.entries(schema.anchors)
-        found = versions.by_id(ws.ledger, (id for (name, _), id in entries.items() if name == self.name)).values()
+        ids = (id for (name, _), id in entries.items() if name == (self.former or self.name))
+        found = versions.by_id(ws.ledger, ids).values()
         shapes = {each.shape_json: each for each in found}
         fit = {shape for shape, each in shapes.items() if not figures.problem(ws, metric, {each.day: each})}
-        return {each.day: each for each in found if each.table == metric.model and each.shape_json in fit}
+        return {each.day: each for each in found if each.shape_json in fit}
 
     def compare(self, periods: dict[date, Period], baseline: Days | None = None) -> list[Move]:
         ws, where, old = self.review.ws, self.review.request.where, self.old if baseline is None else baseline
@@ -116,7 +124,9 @@ def contracts(review: Review) -> tuple[list[Contract], list[Finding]]:
     """The metrics that can be computed from the candidate, and a finding for each that cannot."""
     ws, published = review.ws, review.candidate.base.summary.metrics
     usable, unusable = [], []
-    for name, metric in figures.series(ws, review.candidate.recipe, published).items():
+    series = figures.series(ws, review.candidate.recipe, published)
+    gone = {name: metric for name, metric in published.items() if name not in series}
+    for name, metric in series.items():
         table = review.candidate.tables[metric.model]
         if not table:
             continue
@@ -132,7 +142,11 @@ def contracts(review: Review) -> tuple[list[Contract], list[Finding]]:
             error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
             unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
         else:
-            usable.append(Contract(review, name, metric))
+            alike = (old for old, was in gone.items() if name not in published and was.formula == metric.formula)
+            usable.append(Contract(review, name, metric, former=next(alike, None)))
+    for name in sorted(gone.keys() - {each.former for each in usable}):
+        if (rows := review.candidate.tables.get(gone[name].model)) and not figures.problem(ws, gone[name], rows):
+            usable.append(Contract(review, name, gone[name], is_leaving=True))
     return usable, unusable
 
 
@@ -183,6 +197,8 @@ def anchor_edits(contract: Contract, findings: Iterable[Finding]) -> Entries:
     signed = [day for each in findings if each.metric == contract.name and each.cleared_by for day in each.days]
     reset = contract.around(signed, contract.anchors.keys() | contract.changed)
     edits: dict[tuple[str, str], str | None] = {}
+    for day, version in contract.anchors.items() if contract.former else ():
+        edits |= {(str(contract.former), str(day)): None, (contract.name, str(day)): version.id}
     for day in contract.changed | reset.keys():
         if day in reset or day not in contract.protected:
             if day in contract.anchors:

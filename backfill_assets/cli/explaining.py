@@ -150,7 +150,7 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
                 ws, output, text if output.suffix.lower() == ".md" else page.html(title, ws.settings.name, blocks)
             )
         if session.json:
-            about = {"backfill": backfill.id, "release": backfill.release, "kind": note.kind(comparison, moving)}
+            about = {"backfill": backfill.id, "release": backfill.release, "effect": note.effect(comparison, moving)}
             return session.emit(about | {"title": title, "markdown": text, "path": output})
     return render.say(f"Wrote {output}.") if output else render.blocks([document.Heading(title), *blocks])
 

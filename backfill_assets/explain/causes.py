@@ -17,6 +17,7 @@ from backfill_assets.ledger.batches import Batch, batch_of, is_moved
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.versions import Version
 from backfill_assets.project.logic import Logic
+from backfill_assets.release.gate import is_signed
 from backfill_assets.store import views
 
 Scope = Literal["all history", "from a date", "migration", "new table", "removed"]
@@ -129,7 +130,7 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
     """The approvals and waivers that cleared something."""
     found = []
     for event in events.log(ledger, ["approved", "waived"], backfill.number):
-        cleared = [each for each in backfill.findings if each.cleared_by and each.is_among(event.data["signs"])]
+        cleared = [each for each in backfill.findings if each.cleared_by and is_signed(backfill, each, event)]
         if cleared:
             owners = sorted({each.owner for each in cleared if each.owner})
             found.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))

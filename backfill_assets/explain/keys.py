@@ -20,6 +20,7 @@ from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
 from backfill_assets.ledger.batches import Batch
 from backfill_assets.project.sources import Reading
+from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 Fate = Literal["wins", "loses", "repeat", "pending", "declined"]
@@ -48,11 +49,16 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
     rows = _landed(ws, source, condition)
     judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
     rules, since = events.rules(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
+    spans = _in_force(side, source, condition)
     found = []
     for row in rows:
         fate: Fate
         if row["_slice"] in side.recipe.admitted:
             fate, why = _fate(source, row, rows, judged)
+            if fate == "wins" and _place(row) in spans:
+                why += f", and is in force {spans[_place(row)]}"
+            elif fate == "wins" and source.reading.snapshots:
+                fate, why = "repeat", "the same values as in the snapshot before"
         elif decision := rules.declines(row["_slice"]):
             fate, why = "declined", f"{decision.action} by {decision.by}"
         else:
@@ -149,6 +155,15 @@ def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[
     staging.judge(ws, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
     rows = ws.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
     return {(batch, row): (wins, deleted) for batch, row, wins, deleted in rows}
+
+
+def _in_force(side: Side, source: Catalog, condition: str) -> dict[tuple[int, int], str]:
+    """When each of a dimension's published rows applies."""
+    if source.reading.kind != "dimension" or not (versions := side.versions(f"staging.{source.source}")):
+        return {}
+    span = "'from ' || valid_from || coalesce(' until ' || valid_to, '')"
+    query = f"SELECT _batch, _row, {span} FROM ({views.select(side.ws.store, versions, trace=True)}) WHERE {condition}"
+    return {(batch, row): text for batch, row, text in side.ws.db.execute(query).fetchall()}
 
 
 def _fate(

@@ -14,11 +14,11 @@ from backfill_assets.ledger import events
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.project.periods import Period
 
-Kind = Literal["coverage", "correction", "definition", "rollback", "no effect"]
+Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
 
 
-def kind(comparison: Comparison, moving: Sequence[Movement]) -> Kind:
+def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
     """Judged by what the release does, whatever its request called it."""
     if comparison.backfill and comparison.backfill.kind == "rollback":
         return "rollback"
@@ -31,7 +31,7 @@ def kind(comparison: Comparison, moving: Sequence[Movement]) -> Kind:
 
 
 def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
-    which = kind(comparison, moving)
+    which = effect(comparison, moving)
     names = words.listed([_name(each) for each in _concerned(which, moving)], 4) or "records"
     if which == "no effect" and comparison.lost_metrics:
         return f"No longer reported: {_lost(comparison)}"
@@ -46,7 +46,7 @@ def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
 
 def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block]:
     """The note, without its title."""
-    backfill, which = comparison.backfill, kind(comparison, moving)
+    backfill, which = comparison.backfill, effect(comparison, moving)
     assert backfill is not None
     if not backfill.release:
         state = "is waiting for a decision" if backfill.state == "held" else "was not published"
@@ -84,7 +84,7 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
         yield Code(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")
 
 
-def _lead(comparison: Comparison, which: Kind, moving: Sequence[Movement]) -> Iterator[str]:
+def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> Iterator[str]:
     concerned = _concerned(which, moving)
     names = words.listed(map(_name, concerned)) or "the records"
     days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
@@ -179,7 +179,7 @@ def _headline(movement: Movement) -> str:
     return f"{name}{when}: {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{share}."
 
 
-def _why(comparison: Comparison, backfill: Backfill, which: Kind, moving: Sequence[Movement]) -> Iterator[str]:
+def _why(comparison: Comparison, backfill: Backfill, which: Effect, moving: Sequence[Movement]) -> Iterator[str]:
     if backfill.request.reason:
         yield f"The reason given: {sentence(backfill.request.reason)}"
     files = causes.deliveries(comparison)
@@ -209,6 +209,7 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
         did = "Approved" if each.action == "approved" else f"The check {each.check} failed, and was waived"
         said = f": {each.note}" if each.note else ""
         yield sentence(f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{said}")
+    yield from (each.message for each in backfill.findings if each.check == "contract")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
@@ -244,7 +245,7 @@ def _run(first: date, last: date) -> str:
     return end if first == last else f"{first.day}{rest} to {end}"
 
 
-def _concerned(which: Kind, moving: Sequence[Movement]) -> list[Movement]:
+def _concerned(which: Effect, moving: Sequence[Movement]) -> list[Movement]:
     if which == "definition":
         return [each for each in moving if each.cause != "data"]
     return [each for each in moving if (each.is_restated if which == "correction" else each.moved)]

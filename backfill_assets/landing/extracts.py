@@ -10,6 +10,9 @@ from backfill_assets.landing.originals import facts_of
 from backfill_assets.ledger.batches import Batch, Cover, Slice, slice_id
 from backfill_assets.project.sources import Reading
 
+Extract = tuple[str, int]
+"""The date that an extract's parts share, or else its one batch."""
+
 
 class OutOfRange(Exception):
     """A file does not fit the range that its source declares."""
@@ -63,26 +66,37 @@ def claimed(reading: Reading, batch: Batch, start: date) -> list[date]:
 
 def is_part(batch: Batch) -> bool:
     """Files with the same date in their paths are parts of one extract."""
-    return "date" in batch.facts and not batch.is_freshest
+    return "date" in batch.facts and "pulled" not in batch.facts
 
 
 def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple[int, str]]:
-    """Of one day's admitted slices, the (slice, scope) pairs that are the truth."""
-    parts: dict[object, Slice] = {}
-    for each in sorted(slices):
-        batch = batches[each.batch]
-        parts[batch.part if "date" in batch.facts and not batch.reasserts else batch.id] = each
-    ranked = defaultdict(list)
-    for each in parts.values():
-        for scope in each.scopes if each.cover != "withdrawn" else ():
-            ranked[scope].append((_rank(batches[each.batch]), each.id))
-    return [(id, scope) for scope, rivals in ranked.items() for rank, id in rivals if rank == max(rivals)[0]]
+    """Of one day's admitted slices, the (slice, scope) pairs that are the truth.
+
+    Of the dated extracts the latest counts. Of it and what is undated, pulled or reasserted, the last to land wins.
+    """
+    landed = [(each, batches[each.batch]) for each in sorted(slices)]
+    parts = {batch.part if "date" in batch.facts else batch.id: (each, batch) for each, batch in landed}
+    rivals: dict[str, dict[Extract, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for each, batch in parts.values():
+        for scope in _scopes(each):
+            rivals[scope][_extract(batch)].append(each.id)
+    latest = {scope: max(extracts) for scope, extracts in rivals.items()}
+    won = {
+        scope: rivals[scope][extract]
+        for each, batch in landed
+        for scope in _scopes(each)
+        if (extract := _extract(batch)) in rivals[scope]
+        and (extract == latest[scope] or batch.reasserts or not is_part(batch))
+    }
+    return [(id, scope) for scope, ids in won.items() for id in ids]
 
 
-def _rank(batch: Batch) -> tuple[str, int]:
-    if is_part(batch):
-        return batch.facts["date"], 0
-    return max(batch.landed_on, batch.facts.get("date", "")), batch.id
+def _extract(batch: Batch) -> Extract:
+    return (batch.facts["date"], 0) if is_part(batch) else ("", batch.id)
+
+
+def _scopes(said: Slice) -> Sequence[str]:
+    return () if said.cover == "withdrawn" else said.scopes
 
 
 def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
@@ -35,10 +35,16 @@ class Arrival:
     """A pull says what is true now, so it is never a replay of earlier bytes."""
 
 
+def in_order(arrived: Iterable[Arrival], source: Source) -> list[Arrival]:
+    """By path date and then path. An extract with no date is taken to be of the day that it lands."""
+    undated = date.max if source.replaces else date.min
+    return sorted(arrived, key=lambda each: (each.facts.date or undated, each.path))
+
+
 def keep(
     ws: Workspace, name: str, arrived: Sequence[Arrival], copied: Mapping[str, "Copy | None"] | None = None
 ) -> list[str]:
-    """Land files as batches, by path date and then path. The caller holds the landing lock.
+    """Land files as batches. The caller holds the landing lock.
 
     `copied` has what `copy_in` returned for each path, if that was done ahead.
     """
@@ -46,7 +52,7 @@ def keep(
     known = batches.all_batches(ws.ledger, name)
     newest = {batch.path: batch for batch in known.values()}
     firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
-    arrived = sorted(arrived, key=lambda each: (each.facts.date or date.min, each.path))
+    arrived = in_order(arrived, source)
     stored = {batch.sha256: batch for batch in known.values()}
     present = batches.seen_files(ws.ledger, name).keys() if source.replaces else set()
     notes: list[str] = []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,7 @@ def land_shared(
 ) -> list[str]:
     """Land the `fresh` files, but for those that another process lands first. `seen` was read before the listing."""
     notes: list[str] = []
-    left = {each.path: each for each in fresh}
+    left = {each.path: each for each in originals.in_order(fresh, ws.settings.sources[name])}
 
     def waiting() -> list[list[Arrival]]:
         now = batches.seen_files(ws.ledger, name)
@@ -44,10 +43,9 @@ def land_shared(
 
 
 def _groups(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
-    """In landing order. Files of one date may be parts of one extract, so they are never seen apart."""
+    """Files of one date may be parts of one extract, so they are never seen apart."""
     groups: list[list[Arrival]] = []
-    ordered = sorted(arrivals, key=lambda each: (each.facts.date or date.min, each.path))
-    for _, parts in groupby(ordered, key=lambda each: each.facts.date):
+    for _, parts in groupby(arrivals, key=lambda each: each.facts.date):
         if not groups or len(groups[-1]) >= _GROUP_FILES:
             groups.append([])
         groups[-1] += parts

@@ -65,6 +65,8 @@ class Backfill(Record):
     findings: list[Finding] = []
     objected: Edit | None = None
     """The part of the edit that the gate objected to. The daily run leaves it alone."""
+    without: str = ""
+    """A digest of the edit's parts that were declined when it was last judged. A signature holds only for that."""
     change: Change | None = None
     """The candidate, as it was last built."""
     release: int | None = None

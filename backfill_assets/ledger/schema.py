@@ -83,7 +83,7 @@ proofs = Table(
     metadata,
     Column("logic", Text, primary_key=True),
     Column("days", Integer, nullable=False),
-    comment="Over how many days some logic was seen to give the same rows, however they were chunked.",
+    comment="Over how many days some logic, or its join to a dimension, gave the same rows however they were cut.",
 )
 
 versions = Table(

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 
 from backfill_assets.days import WHOLE
-from backfill_assets.landing.catalog import Catalog
+from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Edit
+from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.plan import edits
 from backfill_assets.plan.footprint import Stale
 from backfill_assets.plan.graph import Graph
+from backfill_assets.workspace import Workspace
 
 
 def blame(
@@ -57,6 +60,18 @@ def on_days(edit: Edit, days: Iterable[date], sources: Mapping[str, Catalog]) ->
         each.id for source in dated for found in source.by_day(edit.admit, edit.start, days).values() for each in found
     }
     return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
+
+
+def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
+    """The part that covers new days on which all that was delivered is declined. It would report them as empty."""
+    if not (edit.days and (rules.slices or rules.batches)):
+        return Edit(start=edit.start)
+    sources = catalogs(ws, edits.apply(ws, recipe, edit, rules))
+    days = set()
+    for source in (each for each in sources.values() if each.reading.day):
+        waiting = edits.backlog(ws, source, recipe, rules)
+        days |= source.by_day(waiting.declined, edit.start).keys() - source.by_day(waiting.pending, edit.start).keys()
+    return on_days(edit, days, sources)
 
 
 def _trace(

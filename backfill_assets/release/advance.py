@@ -64,6 +64,7 @@ def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Step:
     judged = backfill.but(
         findings=attempt.findings,
         change=candidate.change,
+        without=attempt.without,
         note=None,
         seconds=backfill.seconds or attempt.seconds,
         built_days=backfill.built_days or sum(len(candidate.built(table)) for table in candidate.tables),

@@ -35,10 +35,15 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
             if not _is_known(ws, by) and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
                 raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
             signs = signature(each for each in holds if _may_sign(ws, by, each.owner))
-            _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs)
+            _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs, without=backfill.without)
             if holds and not signs:
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
-        outcome.steps.append(advance(ws, backfill.number))
+        outcome.steps.append(step := advance(ws, backfill.number))
+        if step.backfill.state == "held" and step.backfill.without != backfill.without:
+            outcome.notes.append(
+                f"A part of {backfill.id} was declined or readmitted after it was shown, so no approval so far counts. "
+                "Review it as it is now, and approve it again."
+            )
     return outcome
 
 
@@ -54,7 +59,16 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
                 f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
             )
         signs = signature([failed[check]])
-        _record(ws, "waived", by, backfill=backfill.number, subject=check, note=reason, signs=signs)
+        _record(
+            ws,
+            "waived",
+            by,
+            backfill=backfill.number,
+            subject=check,
+            note=reason,
+            signs=signs,
+            without=backfill.without,
+        )
         outcome.steps.append(advance(ws, backfill.number))
     return outcome
 

@@ -21,12 +21,13 @@ from backfill_assets.checks.tables import check_tables
 from backfill_assets.days import WHOLE, count
 from backfill_assets.ledger import events
 from backfill_assets.ledger.backfills import Backfill, Request
-from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.events import Event, Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
-from backfill_assets.plan.blame import blame
+from backfill_assets.plan.blame import blame, declined_days
+from backfill_assets.project.logic import digest
 from backfill_assets.workspace import Workspace
 
 Verdict = Literal["pass", "held", "failed"]
@@ -38,6 +39,7 @@ class Attempt:
     contracts: Sequence[Contract]
     findings: list[Finding]
     seconds: float
+    without: str
 
     @property
     def candidate(self) -> Candidate:
@@ -67,6 +69,9 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
     """Rebase a backfill on `base`, build what is not built yet, and run every check as the project has it now."""
     began, request = time.perf_counter(), backfill.request
     edit = edits.remaining(backfill.edit, base.recipe, rules)
+    if base.number and not request.days:
+        edit -= declined_days(ws, edit, base.recipe, rules)
+    without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit)
     conflicts = edits.overtaken(edit, base.recipe)
     if conflicts:
         edit = Edit(start=edit.start)
@@ -97,7 +102,9 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
         why = "shown on the canary first" if request.canary else "held for review"
         findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
     findings += [each for each in backfill.findings if each.check == "size"]
-    return Attempt(review, contracts, signed(ws, backfill, findings), time.perf_counter() - began)
+    return Attempt(
+        review, contracts, signed(ws, backfill.but(without=without), findings), time.perf_counter() - began, without
+    )
 
 
 def before_building(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> list[Finding]:
@@ -114,9 +121,19 @@ def signed(ws: Workspace, backfill: Backfill, findings: Iterable[Finding]) -> li
 
     def signer(found: Finding) -> str | None:
         given = (event for event in reversed(log) if event.action == actions.get(found.status))
-        return next((event.by for event in given if found.is_among(event.data["signs"])), None)
+        return next((event.by for event in given if is_signed(backfill, found, event)), None)
 
     return [each.but(cleared_by=signer(each)) for each in findings]
+
+
+def is_signed(backfill: Backfill, found: Finding, event: Event) -> bool:
+    """Whether an approval or waiver covers a finding. A size is approved before any rows are built or shown."""
+    is_as_shown = event.data.get("without", "") == backfill.without or found.check == "size"
+    return is_as_shown and found.is_among(event.data["signs"])
+
+
+def _name(part: Edit) -> str:
+    return digest(sorted(part.days), sorted(part.admit), sorted([*part.logic, *part.formulas])) if part else ""
 
 
 def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Iterator[Finding]:

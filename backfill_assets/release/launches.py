@@ -18,6 +18,7 @@ from contextlib import suppress
 from datetime import date
 
 from backfill_assets.build.builder import build
+from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
 from backfill_assets.checks.deliveries import check_deliveries
 from backfill_assets.checks.review import Review
@@ -175,6 +176,8 @@ def checked(ws: Workspace, request: Request) -> Request:
         raise UsageError(
             f"The from-date must be after {ws.settings.start} and no later than {ws.today}. Choose another."
         )
+    if request.from_date:
+        validate(ws.project)  # The new logic may have no day yet on which to fail.
     if request.series != Request().series and request.kind != "migration":
         raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)

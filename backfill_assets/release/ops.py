@@ -28,7 +28,8 @@ COLUMNS = {
     "logic": "code_version TEXT, table_name TEXT, file TEXT, text TEXT",
     "figures": """metric TEXT, period TEXT, first_day DATE, last_day DATE, segment TEXT, value DECIMAL(38,10),
         since_release INTEGER, until_release INTEGER""",
-    "definitions": "metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[]",
+    "definitions": """metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[],
+        is_undone BOOLEAN""",
     "audit_log": """id INTEGER, logged_at TIMESTAMPTZ, action TEXT, actor TEXT, backfill TEXT, release INTEGER,
         subject TEXT, note TEXT""",
     "freezes": "subject TEXT, frozen_at TIMESTAMPTZ, frozen_by TEXT, reason TEXT, release INTEGER",
@@ -90,13 +91,14 @@ def create_quarantine(ws: Workspace, db: sql.Connection, recipe: Recipe) -> None
 def _rows(ledger: Ledger, release: Release, earlier: int) -> dict[str, Iterable[dict[str, Any]]]:
     runs = backfills.headlines(ledger)
     published = {run["release"]: run for run in runs if run["release"]}
+    releases = list(_releases(ledger, published))
     return {
         "backfill_runs": runs,
-        "releases": _releases(ledger, published),
+        "releases": releases,
         "partitions": _partitions(release, earlier, published),
         "logic": _logic(ledger),
         "figures": _figures(ledger),
-        "definitions": ({**run, "metric": metric} for run in published.values() for metric in run["redefines"]),
+        "definitions": _definitions(releases),
         "audit_log": (
             {
                 **event._asdict(),
@@ -133,6 +135,16 @@ def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[
                 "restores": summary.get("restores"),
                 "git_revision": summary.get("revision"),
             }
+
+
+def _definitions(releases: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A release stands if the live one descends from it. A rollback descends from the release that it restores."""
+    standing = {len(releases)}
+    for each in reversed(releases):
+        if each["release"] in standing:
+            standing.add(each["restores"] or each["release"] - 1)
+    for each in releases:
+        yield from (each | {"metric": name, "is_undone": each["release"] not in standing} for name in each["redefines"])
 
 
 def _partitions(release: Release, earlier: int, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:

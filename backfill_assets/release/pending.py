@@ -8,7 +8,7 @@ from backfill_assets.ledger.backfills import OPEN, Backfill, Request
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
-from backfill_assets.plan.blame import on_days
+from backfill_assets.plan.blame import declined_days, on_days
 from backfill_assets.workspace import Workspace
 
 
@@ -30,9 +30,7 @@ class Pending:
 def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pending:
     everything, notes = edits.draft(ws, recipe, request, rules)
     sources = catalogs(ws, edits.apply(ws, recipe, everything, rules))
-    found = Pending(
-        everything, everything - _declined_days(ws, everything, recipe, sources, rules), {}, [], sources, notes
-    )
+    found = Pending(everything, everything - declined_days(ws, everything, recipe, rules), {}, [], sources, notes)
     for backfill in backfills.in_state(ws.ledger, *OPEN):
         is_own = backfill.request.is_daily and not (backfill.request.hold or backfill.request.canary)
         if is_own and backfill.state != "building":
@@ -65,13 +63,3 @@ def _repeats(edit: Edit, held: Edit, sources: dict[str, Catalog]) -> Edit:
         said = {source.slices[id].content for id in source.slices.keys() & held.admit}
         ids.update(*source.repeating(edit.admit, said))
     return Edit(start=edit.start, admit=frozenset(ids))
-
-
-def _declined_days(ws: Workspace, edit: Edit, recipe: Recipe, sources: dict[str, Catalog], rules: Rules) -> Edit:
-    """New days on which all that was delivered is declined. Covering them would report them as empty."""
-    dated = [source for source in sources.values() if source.reading.day] if edit.days else []
-    days = set()
-    for source in dated:
-        waiting = edits.backlog(ws, source, recipe, rules)
-        days |= source.by_day(waiting.declined, edit.start).keys() - source.by_day(waiting.pending, edit.start).keys()
-    return on_days(edit, days, sources)

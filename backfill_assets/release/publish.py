@@ -27,7 +27,7 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
     }
     summary = Summary(
         outline=change.outline,
-        metrics={each.name: each.metric for each in attempt.contracts},
+        metrics={each.name: each.metric for each in attempt.contracts if not each.is_leaving},
         required={
             table: attempt.review.required(table).model_dump(include={"key", "not_null"})
             for table in change.outline.logic
@@ -65,9 +65,10 @@ def _figure_edits(ws: Workspace, attempt: Attempt) -> Entries:
     """The figures that this release reports anew: those of the periods that changed, or all of a new formula."""
     base = attempt.candidate.base
     have = base.entries(schema.figures)
-    names = {each.name for each in attempt.contracts}
+    contracts = [each for each in attempt.contracts if not each.is_leaving]
+    names = {each.name for each in contracts}
     edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in names}
-    for each in attempt.contracts:
+    for each in contracts:
         old = base.summary.metrics.get(each.name)
         anew = old is None or old.definition != each.metric.definition or each.metric.grain in ws.settings.calendars
         if anew:

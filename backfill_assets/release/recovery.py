@@ -116,18 +116,23 @@ def retract(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
     """Take a delivery's rows out, through the gate like any other change. Its bytes stay."""
     with command(ws) as outcome:
         batch = find_batch(ws, delivery)
+        ids = _with_reassertions(ws, batch)
         with ws.ledger.write() as transaction:
-            events.record(
-                transaction, "retracted", by, subject=batch.path, note=reason, decline={"batches": [batch.id]}
-            )
+            events.record(transaction, "retracted", by, subject=batch.path, note=reason, decline={"batches": ids})
         recipe = ws.release().recipe
-        edit = Edit(start=recipe.start, retract=frozenset(id for id in recipe.admitted if batch_of(id) == batch.id))
+        edit = Edit(start=recipe.start, retract=frozenset(id for id in recipe.admitted if batch_of(id) in ids))
         if edit:
             outcome.steps.append(
                 advance(ws, pin(ws, Request(kind="retraction", by=by, reason=reason), edit, outcome).number)
             )
         else:
-            outcome.notes.append(f"Batch {batch.id} ({batch.path}) is declined. None of its rows was published.")
+            outcome.notes.append(f"Batch {batch.id} ({batch.path}) is declined, and is not in the live release.")
+        live, known = set(map(batch_of, recipe.admitted)).difference(ids), batches.all_batches(ws.ledger, batch.source)
+        if others := [str(id) for id, each in known.items() if each.path == batch.path and id in live]:
+            outcome.notes.append(
+                f"{batch.path} was also delivered as batch {', '.join(others)}, and those rows stay. "
+                f"To take them out too: backfill retract {others[-1]} --by NAME --reason TEXT"
+            )
     return outcome
 
 
@@ -143,10 +148,10 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
                 for kind in ("slices", "batches", "logic")
             }
         else:
-            id = find_batch(ws, what).id
+            ids = _with_reassertions(ws, find_batch(ws, what))
             lifted = {
-                "slices": [each for each in rules.slices if batch_of(each) == id],
-                "batches": [id] * (id in rules.batches),
+                "slices": [each for each in rules.slices if batch_of(each) in ids],
+                "batches": [id for id in ids if id in rules.batches],
             }
         if not any(lifted.values()):
             named = f"batch {what}" if what.isdecimal() else what
@@ -157,7 +162,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
             for each in waiting:
                 if each.edit.retract and set(map(batch_of, each.edit.retract)) <= set(lifted["batches"]):
                     backfills.save(transaction, each.but(state="superseded", note="Its batch was readmitted."))
-        again = "backfill run --kind correction" if lifted.get("logic") else "backfill run"
+        again = f"backfill run {_as_released(ws, what)}" if lifted.get("logic") else "backfill run"
         outcome.notes.append(f"{what} is pending again. `{again}` takes it through the gate.")
     return outcome
 
@@ -175,7 +180,7 @@ def reassert(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
 
 
 def find_batch(ws: Workspace, delivery: str) -> Batch:
-    """A batch, by its number or by the path that it last came from. A repeat stands for its original."""
+    """A batch, by its number or by the path that it last came from. A repeat or a reassertion leads to its original."""
     known = batches.all_batches(ws.ledger)
     named = [each for each in known.values() if delivery == str(each.id) or f"/{each.path}".endswith(f"/{delivery}")]
     named = named or [each for each in known.values() if ws.project.root / each.path == Path(delivery).absolute()]
@@ -183,7 +188,30 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
         raise UsageError(f"No batch {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
     if len(paths := {each.path for each in named}) > 1:
         raise UsageError(f"{count(len(paths), 'path')} end in {delivery}, such as {min(paths)}. Give more of the path.")
-    return known[named[-1].repeats or named[-1].id]
+    last = named[-1]
+    return known[last.repeats or (last.reasserts if delivery != str(last.id) else None) or last.id]
+
+
+def _with_reassertions(ws: Workspace, batch: Batch) -> list[int]:
+    ids = [batch.id]
+    for each in batches.all_batches(ws.ledger, batch.source, after=batch.id).values():
+        if each.reasserts in ids:
+            ids.append(each.id)
+    return ids
+
+
+def _as_released(ws: Workspace, id: str) -> str:
+    """The options that ask again for the logic that a rejection or a rollback declined."""
+    backfill = backfills.get(ws.ledger, id)
+    if backfill.release and (restores := ws.release(backfill.release).summary.restores):
+        undone = [
+            backfills.get(ws.ledger, each.backfill)
+            for each in releases.summaries(ws.ledger)[restores : backfill.release - 1]
+        ]
+        backfill = next((each for each in reversed(undone) if each.edit.logic), backfill)
+    if backfill.request.from_date:
+        return f"--from {backfill.request.from_date}"
+    return f"--kind migration --series {backfill.request.series}" if backfill.edit.series else "--kind correction"
 
 
 def _as_read_then(ws: Workspace, undone: Set[int], now: Recipe, then: Recipe, differing: list[str]) -> set[int]:

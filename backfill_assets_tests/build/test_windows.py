@@ -99,3 +99,14 @@ def test_a_running_total_that_starts_with_one_day_is_caught_on_the_second(till):
     till.next_day()
     assert "window" in findings(till.run(code=1), "fail")
     assert till.by_day("mart.total") == {1: 1}
+
+
+@pytest.mark.parametrize("changes_on", [2, 9], ids=["long ago", "lately"])
+def test_a_join_to_a_dimensions_newest_rows_fails_when_the_first_of_them_ends(shop, monkeypatch, changes_on):
+    monkeypatch.setattr("backfill_assets.build.probe.ENOUGH_DAYS", 4)
+    shop.model("mart.now", "SELECT day, amount * rate AS usd FROM staging.orders, staging.rates WHERE valid_to IS NULL")
+    shop.stock()
+    shop.write("landing/rates/new.csv", f"currency,valid_from,rate\nEUR,{january(changes_on)},1.001\n")
+
+    assert findings(shop.run(code=1), "fail") == {"window"}
+    assert shop.value("SELECT sum(usd) FROM mart.now") == 2000

@@ -102,6 +102,16 @@ def test_bulk_writes_leave_the_rows_that_dagster_writes_one_by_one(new_instance,
         assert dump(ours, run_id) == expected
 
 
+def test_a_runs_own_file_has_the_tables_that_dagster_would_make(tmp_path):
+    def schema(instance):
+        with instance, instance.event_log_storage.run_connection("new") as connection:
+            queries = "SELECT sql FROM sqlite_master", "SELECT * FROM alembic_version", "PRAGMA journal_mode"
+            return [set(connection.exec_driver_sql(query).scalars()) for query in queries]
+
+    (tmp_path / "stock").mkdir()
+    assert schema(open_instance(tmp_path)) == schema(dg.DagsterInstance.local_temp(str(tmp_path / "stock")))
+
+
 def test_a_step_records_each_day_and_resolves_its_planned_checks(new_instance):
     with new_instance() as instance:
         result = dg.materialize([orders], instance=instance, tags=RANGE)

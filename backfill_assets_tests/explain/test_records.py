@@ -12,7 +12,7 @@ from backfill_assets_tests.sandbox import january
 
 def test_the_note_on_a_correction_says_what_why_who_and_where(restated):
     note = restated.do("note", 2)
-    assert (note["kind"], note["title"]) == ("correction", "Restatement of revenue")
+    assert (note["effect"], note["title"]) == ("correction", "Restatement of revenue")
     for said in (
         "We have corrected revenue for 1 to 10 January 2025.",
         "| January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |",
@@ -29,7 +29,7 @@ def test_the_note_on_a_correction_says_what_why_who_and_where(restated):
 
 def test_the_note_on_new_coverage_restates_nothing(restated):
     note = restated.do("note", 1)
-    assert note["kind"] == "coverage"
+    assert note["effect"] == "coverage"
     assert "We now report revenue for 1 to 10 January 2025, for the first time." in note["markdown"]
     assert "Reported before" not in note["markdown"]
 
@@ -38,14 +38,14 @@ def test_a_definition_from_a_date_is_a_draft_until_it_is_approved_and_can_be_rev
     stocked.model("mart.orders", DOUBLED)
     held = stocked.run("--from", january(6), code=3)["backfill"]
     note = stocked.do("note", held)
-    assert note["kind"] == "definition"
+    assert note["effect"] == "definition"
     for said in ("**Draft.**", "It applies from 6 January 2025.", "Still to approve: finance."):
         assert said in note["markdown"]
     assert "has new logic from 2025-01-06 on" in stocked.cli("diff", held).out
     stocked.do("approve", held, "--by", "finance")
     assert "Draft" not in stocked.do("note", held)["markdown"]
     stocked.do("rollback", "--by", "ana", "--reason", "too early")
-    assert stocked.do("note")["kind"] == "rollback"
+    assert stocked.do("note")["effect"] == "rollback"
     assert stocked.cli("report").code == 0
 
 
@@ -54,7 +54,7 @@ def test_a_migration_sets_the_new_series_beside_the_old(stocked):
     stocked.deliver(("late", 9, 50))
     stocked.run_and_approve("--kind", "migration")
     note = stocked.do("note")
-    assert note["kind"] == "definition"
+    assert note["effect"] == "definition"
     assert "separate series" in note["markdown"]
     assert "| January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |" in note["markdown"]
     assert "mart.orders_v2 is a migration" in stocked.cli("diff").out
@@ -124,3 +124,19 @@ def test_ops_tables_are_current_after_a_hold_a_freeze_and_a_rollback(stocked):
     totals = "SELECT sum(value) FROM ops.metric_history GROUP BY release ORDER BY release"
     assert stocked.rows(totals) == [(2000,), (Decimal("2050.25"),), (2000,)]
     assert stocked.rows("FROM ops.freezes") == []
+
+
+def test_partitions_that_are_carried_from_the_last_file_are_those_of_the_ledger(stocked):
+    def agree():
+        query = "SELECT list(p ORDER BY p)::VARCHAR AS rows FROM ops.partitions p"
+        assert stocked.value(query) == stocked.do("query", query)[0]["rows"]
+
+    stocked.configure(models={"mart.total": {"build": "unpartitioned"}})
+    stocked.model("mart.total", "SELECT sum(usd) AS usd FROM mart.orders")
+    stocked.run()
+    stocked.next_day()
+    stocked.deliver(("eu9", 9, 1, "eu", 2), ("new", 11, 1))
+    stocked.run()
+    agree()
+    stocked.do("rollback", "--to", 1, "--by", "ana", "--reason", "undo")
+    agree()

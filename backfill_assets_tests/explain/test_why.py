@@ -212,3 +212,17 @@ def test_a_model_that_loses_its_days_is_compared_as_a_whole(stocked):
     overall = stocked.do("diff", held)["metrics"]["revenue"]["overall"]
     assert (overall["before"], overall["after"]) == (2000, 2000)
     stocked.do("report", held)
+
+
+def test_a_key_of_snapshots_shows_when_each_row_was_in_force(sandbox):
+    columns = {"id": "text", "tier": "text", "listed_on": {"type": "date", "from_path": "date"}}
+    source = {"kind": "dimension", "path": "in", "key": "id", "snapshots": True, "valid_from": "listed_on"}
+    sandbox.configure(name="club", start=january(1), sources={"members": source | {"columns": columns}})
+    for day, row in enumerate(["a,gold", "a,gold", "a,silver", "c,gold"], 1):
+        sandbox.write(f"in/{january(day)}.csv", f"id,tier\nb,gold\n{row}\n")
+    sandbox.run()
+
+    shown = sandbox.cli("why", "members", "--key", "a").out
+
+    assert [line.split()[0] for line in shown.splitlines() if ".csv" in line] == ["wins", "repeat", "wins"]
+    assert f"from {january(3)} until {january(4)}" in shown

@@ -186,3 +186,48 @@ def test_two_parts_that_began_with_the_same_bytes_stay_two_parts(shop):
     shop.run()
 
     assert shop.rows("SELECT amount FROM staging.sales ORDER BY 1") == [(1,), (2,)]
+
+
+WHO = "--by", "ana", "--reason", "the later one was wrong"
+
+
+def test_a_reasserted_part_keeps_the_other_parts_and_can_be_corrected_again(depot):
+    depot.extract("2025-01-02_a.csv", [2])
+    depot.extract("2025-01-02_b.csv", [2], n=10, site="b")
+    depot.run()
+    depot.extract("2025-01-02_a.csv", [2], n=2)
+    depot.run()
+    depot.do("reassert", 1, *WHO)
+    depot.run()
+    assert depot.stock()[1] == 11
+
+    depot.extract("2025-01-02_a.csv", [2], n=3)
+    depot.run()
+    assert depot.stock()[1] == 13
+
+
+def test_a_reasserted_extract_stands_until_a_later_one_lands(depot):
+    depot.extract("2025-01-03.csv", [2], n=3)
+    depot.extract("2025-01-04.csv", [2], n=4)
+    depot.run()
+    depot.do("reassert", "2025-01-03.csv", *WHO)
+    depot.extract("2025-01-02.csv", [2], n=2)
+    depot.run()
+    assert depot.stock()[1] == 3
+
+    depot.extract("2025-01-05.csv", [2], n=5)
+    depot.run()
+    assert depot.stock()[1] == 5
+
+
+def test_between_an_undated_extract_and_the_latest_dated_one_the_last_to_land_wins(depot):
+    depot.extract("2025-01-03.csv", [2], n=3)
+    depot.extract("a_fix.csv", [2], n=9)
+    depot.run()
+    depot.extract("2025-01-02.csv", [2], n=2)
+    depot.run()
+    assert depot.stock()[1] == 9
+
+    depot.extract("2025-01-03.csv", [2], n=4)
+    depot.run()
+    assert depot.stock()[1] == 4

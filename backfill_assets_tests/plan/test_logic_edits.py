@@ -272,3 +272,10 @@ def test_another_key_for_a_frozen_dimension_is_held(shop):
     shop.configure(sources={"heads": {"key": ["region", "name"]}})
 
     assert [each["check"] for each in shop.run("--kind", "correction", code=3)["findings"]] == ["frozen"]
+
+
+def test_logic_from_a_date_that_has_not_come_must_compile(stocked):
+    stocked.model("mart.daily", "SELECT day, region, sum(misspelt) AS revenue FROM mart.orders GROUP BY ALL")
+
+    assert "misspelt" in stocked.run("--from", stocked.today, code=2)["error"]
+    assert stocked.do("status")["waiting"] == []

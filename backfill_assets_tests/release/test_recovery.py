@@ -111,3 +111,28 @@ def test_a_rollback_into_a_closed_period_warns_and_tells_finance(stocked):
     assert (warning["check"], warning["status"], warning["days"]) == ("closed", "warn", ["2025-01-02"])
     assert "That includes 2 January 2025, which had been closed." in stocked.cli("note", "3").out
     assert stocked.do("query", "SELECT sum(revenue) AS n FROM mart.daily", "--release", "b2") == [{"n": 2050}]
+
+
+def test_retracting_a_file_takes_its_reassertion_along_and_names_its_earlier_bytes(stocked):
+    stocked.deliver(("x", 10, 1), name="grows.csv")
+    stocked.run()
+    path = stocked.deliver(("x", 10, 1), ("y", 10, 2), name="grows.csv")
+    stocked.run()
+    stocked.do("reassert", path, *WHO)
+    stocked.run()
+
+    [note] = stocked.do("retract", path, *WHO)["notes"]
+
+    assert stocked.revenue(10) == 201
+    assert "backfill retract 3 " in note
+
+
+def test_a_from_date_that_was_rolled_back_is_marked_and_readmitted_as_it_was(stocked):
+    stocked.model("mart.daily", "SELECT day, region, sum(usd) + 1 AS revenue FROM mart.orders GROUP BY ALL")
+    stocked.run_and_approve("--from", january(5))
+    undone = stocked.do("rollback", *WHO)["backfill"]
+    assert stocked.rows("SELECT release, is_undone FROM ops.definitions") == [(2, True)]
+
+    assert f"run --from {january(5)}" in stocked.do("readmit", undone, "--by", "ana")["notes"][0]
+    stocked.do("rollback", "--to", 2, *WHO)
+    assert stocked.rows("SELECT release, is_undone FROM ops.definitions") == [(2, False)]

@@ -78,3 +78,43 @@ def test_a_misspelt_owner_signs_nothing(stocked):
     held = stocked.run(code=3)["backfill"]
     assert "Did you mean finance?" in stocked.do("approve", held, "--by", "finace", code=2)["error"]
     assert [each["action"] for each in stocked.do("show", held)["log"]] == ["held"]
+
+
+def test_an_approval_does_not_publish_what_a_retraction_uncovered(stocked):
+    stocked.deliver(("eu1", 1, 9000, "eu", 2))
+    mended = stocked.deliver(("eu1", 1, 110, "eu", 3))
+    held = stocked.run(code=3)["backfill"]
+    stocked.do("retract", mended, "--by", "ana", "--reason", "sent by mistake")
+
+    outcome = stocked.do("approve", held, "--by", "finance", "--note", "for 110")
+
+    assert (outcome["status"], stocked.revenue(1)) == ("held", 200)
+    assert "approve it again" in outcome["notes"][0]
+    assert stocked.do("approve", held, "--by", "finance")["status"] == "published"
+    assert stocked.revenue(1) == 9100
+    assert "for 110" not in stocked.cli("note").out
+
+
+def test_an_approval_does_not_publish_what_was_readmitted_after_it_was_shown(stocked):
+    stocked.deliver(("eu1", 1, 110, "eu", 2))
+    doubtful = stocked.deliver(("eu2", 2, 9000, "eu", 2))
+    held = stocked.run(code=3)["backfill"]
+    stocked.do("retract", doubtful, "--by", "ana", "--reason", "looks wrong")
+    stocked.run(code=3)
+    stocked.do("readmit", doubtful, "--by", "ana")
+
+    assert stocked.do("approve", held, "--by", "finance")["status"] == "held"
+    assert stocked.revenue() == 2000
+
+
+def test_a_held_correction_does_not_cover_a_day_that_was_rolled_back_since(stocked):
+    stocked.next_day()
+    stocked.deliver(("new", 11, 100))
+    stocked.model("mart.daily", "SELECT day, region, 2 * sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    held = stocked.run("--kind", "correction", code=3)["backfill"]
+    stocked.run()
+    stocked.do("rollback", "--by", "ana", "--reason", "a test order")
+    stocked.do("resume", held, code=3)
+
+    assert stocked.do("approve", held, "--by", "finance")["status"] == "published"
+    assert stocked.do("status")["uncovered"] == [january(11)]
