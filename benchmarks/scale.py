@@ -29,10 +29,11 @@ def scale(work: Path, parts: Iterable[str]) -> Iterator[str]:
         yield from (f"| {what} | {result} |" for what, result in PARTS[part](work))
 
 
-def _growth(work: Path, sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str, str]]:
+def _growth(work: Path, sizes: Iterable[tuple[int, int]], limit: str | None = None) -> Iterator[tuple[str, str]]:
     for days, per_day in sizes:
-        first, day = _build(work, days, per_day)
-        yield f"{days:,} days of {per_day:,} orders: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
+        first, day = _build(work, days, per_day, limit)
+        size = f"{days:,} days of {per_day:,} orders" + (f", with `memory_limit: {limit}`" if limit else "")
+        yield f"{size}: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
 
 
 def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
@@ -48,20 +49,25 @@ def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     yield from _dashboard(tool)
 
 
-def _build(work: Path, days: int, per_day: int) -> tuple[Clock, Clock]:
+def _build(work: Path, days: int, per_day: int, limit: str | None) -> tuple[Clock, Clock]:
+    """The first build, of all but three days; and the median of those three, delivered one by one."""
     source = stages.generate(work / f"stages/{days}x{per_day}", days, per_day)
     tool = Backfill(work, "scale")
     shutil.copytree(source, tool.landing, copy_function=os.link)
-    newest = tool.landing / f"order_events/dt={stages.last_day(source)}"
-    newest.rename(tool.folder / "tomorrow")
-    clocks = Clock(), Clock()
-    for clock in clocks:
+    if limit:
+        _configure(tool.folder, engine={"memory_limit": limit})
+    newest = sorted((tool.landing / "order_events").iterdir())[-3:]
+    for folder in newest:
+        folder.rename(tool.folder / folder.name)
+    clocks = []
+    for folder in (None, *newest):
+        if folder:
+            (tool.folder / folder.name).rename(folder)
         tool.last = stages.last_day(tool.landing)
-        tool.do("day", clock)
-        if not newest.exists():
-            (tool.folder / "tomorrow").rename(newest)
+        tool.do("day", clock := Clock())
+        clocks.append(clock)
     assert not stages.wrong_days(tool.warehouse, source)  # for ten years, the oracle takes five minutes the first time
-    return clocks
+    return clocks[0], sorted(clocks[1:], key=lambda each: each.seconds)[1]
 
 
 def _small_change(tool: Backfill) -> Iterator[tuple[str, str]]:
@@ -152,6 +158,7 @@ def _shown(clock: Clock) -> str:
 PARTS = {
     "floors": floors,
     "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
+    "tight": partial(_growth, sizes=[(3650, 1000)], limit="150MB"),
     "rows": partial(_growth, sizes=[(62, 100_000)]),
     "memory": _memory_limit,
     "models": _many_models,

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from backfill_assets.errors import ConflictError, UsageError
 from backfill_assets.ledger import schema, versions
@@ -110,8 +112,8 @@ class Release:
 
     @cached_property
     def recipe(self) -> Recipe:
-        slices = json.loads(f"[{','.join(self.entries(schema.admissions).values())}]")
-        return self.summary.outline.recipe(self._ledger, frozenset(each for batch in slices for each in batch))
+        slices = from_json(f"[{','.join(self.entries(schema.admissions).values())}]")
+        return self.summary.outline.recipe(self._ledger, frozenset(chain.from_iterable(slices)))
 
     @cached_property
     def tables(self) -> Tables:

@@ -37,10 +37,11 @@ def stale_days(
 
 def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> Stale:
     before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
-    differing = source.slices.keys() & (before ^ after)
+    differing = {id for id in (before - after) | (after - before) if id in source.slices}
     found: Stale = {}
     if graph.logic(table).kind == "staging":
-        found |= {source.day(id, start): "moved key" for id in source.linked(differing, before | after)}
+        linked = source.linked(differing, before) | source.linked(differing, after)
+        found |= {source.day(id, start): "moved key" for id in linked}
     for id in sorted(differing, key=is_moved, reverse=True):
         found[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
     if source.opens_early and base.recipe.days and start != base.recipe.start:

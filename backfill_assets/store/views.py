@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
+from itertools import chain
 
 from backfill_assets import sql
 from backfill_assets.ledger.versions import Days, Shape, Tables, Version
@@ -88,7 +89,7 @@ def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) ->
     if shape.layout == "raw":
         # Raw is not a copy: it is the landed files, cut to the admitted slices.
         stored["day"] = "_day"
-        admitted = sorted(each for version in versions for each in version.detail.get("slices", ()))
+        admitted = chain.from_iterable(version.detail.get("slices", ()) for version in versions)
         rest = f"WHERE _slice IN ({sql.members(admitted, 'BIGINT')})"
     elif shape.layout == "dimension":
         stored["valid_to"] = f"lead(valid_from) OVER (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"

@@ -56,5 +56,5 @@ with ThreadPoolExecutor(4) as pool, duckdb.connect(config=settings) as db:
         db.sql(f"SELECT count(*) - count(DISTINCT hash(order_id)) FROM {table}").fetchall()
     for table in ("staging.orders", "mart.orders", "mart.daily_revenue", "mart.daily_customers"):
         db.sql(f"SELECT day, sum(hash(*COLUMNS(*))) FROM {table} GROUP BY day").fetchall()
-        db.execute(f"COPY {table} TO '{table}' ({PARQUET}, PARTITION_BY (day))")
-    list(pool.map(keep, work.rglob("*.parquet")))
+        db.execute(f"COPY {table} TO '{table}.parquet' ({PARQUET}{', PARTITION_BY (day)' * table.endswith('orders')})")
+    list(pool.map(keep, filter(Path.is_file, work.rglob("*.parquet"))))
