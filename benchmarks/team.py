@@ -59,7 +59,7 @@ def dagster_events(postgres, folder):
     with open_instance(folder, "MEASURE_URL") as instance:
         [(before,)] = execute(url, size)
         with timed(f"{len(events)} Dagster events: a year of one table with four checks"):
-            add_finished_run(instance, "measure", events, message="", succeeded=True, run_tags={})
+            add_finished_run(instance, "measure", events, message=lambda: "", succeeded=True, run_tags={})
         print(f"They take {execute(url, size)[0][0] - before} kB.")
 
 

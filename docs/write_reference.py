@@ -45,7 +45,7 @@ For `run` and the decisions it has:
 | `BACKFILL_PROJECT`, `BACKFILL_TODAY` | As `--project` and `--today`. |
 | `BACKFILL_DAGSTER_HISTORY=off` | Commands are not recorded in Dagster. |
 | `DAGSTER_HOME` | Use this Dagster instance, and not the project's own. |
-| `PYDANTIC_DISABLE_PLUGINS` | Unless set, a command sets it to `__all__`, to start faster. Python models and pulls inherit that. |
+| `PYDANTIC_DISABLE_PLUGINS` | Unless set, `__all__`, for a faster start. Python models and pulls inherit it. |
 """
 
 

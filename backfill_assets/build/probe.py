@@ -18,6 +18,7 @@ from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 ENOUGH_DAYS = 45
+_FEW_DAYS = 7
 
 
 def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
@@ -34,28 +35,46 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
 
 
 def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, list[date]]:
-    """The days to try, by what they would prove.
+    """The days to try, by the name of what they would prove: the logic, or its join to one dimension.
 
-    A join to a dimension's newest rows looks right until one of them ends, so each dimension needs a proof of its own.
+    A join to a dimension's newest rows looks right until a row that it reads ends. So each join is tried when a row
+    first ends, and if the model names `valid_to`, whenever the dimension gets new rows.
     """
-    graph, tables = candidate.graph, candidate.tables
-    reads = [read.table for read in logic.inputs.values()]
-    proofs = {table: f"{logic.version} {table}" for table in reads if graph.logic(table).is_dimension}
-    unproved = {table: proof for table, proof in proofs.items() if not versions.proved_days(ws.ledger, proof)}
-    if (proved := versions.proved_days(ws.ledger, logic.version)) >= ENOUGH_DAYS and not unproved:
+    proved, found = versions.proved_days(ws.ledger, logic.version), {}
+    reads = (read.table for read in logic.inputs.values())
+    joins = {table: f"{logic.version} {table}" for table in reads if candidate.graph.logic(table).is_dimension}
+    unproved = [table for table, proof in joins.items() if not versions.proved_days(ws.ledger, proof)]
+    is_suspect = any("valid_to" in text.lower() for text in (logic.text, *logic.views.values()))
+    if (proved >= ENOUGH_DAYS and not (unproved or is_suspect)) or len(days := _comparable(candidate, logic)) < 2:
         return {}
-    feeds = [tables[table] for table in reads if graph.logic(table).is_partitioned]
+    recent = days[-ENOUGH_DAYS:]
+    if len(recent) > proved:
+        found[logic.version] = recent
+    for table, proof in joins.items():
+        rows = candidate.tables[table]
+        if table in unproved:
+            if ended := dimensions.last_end(ws, table, rows, days[0], days[-1]):
+                found[proof] = recent if recent[0] < ended else _up_to(days, ended, ENOUGH_DAYS)
+        elif is_suspect:
+            begun = (day for day in candidate.moved[table].keys() & rows.keys() if rows[day].detail.get("files"))
+            if first := min((day for day in begun if days[0] < day <= days[-1]), default=None):
+                found[proof] = _up_to(days, first, _FEW_DAYS)
+    return found
+
+
+def _comparable(candidate: Candidate, logic: Logic) -> list[date]:
+    """The most days of this logic that have rows, or inputs with rows, and that can be built together."""
+    graph, tables = candidate.graph, candidate.tables
+    feeds = [tables[read.table] for read in logic.inputs.values() if graph.logic(read.table).is_partitioned]
     own = [day for day, version in sorted(tables[logic.table].items()) if version.logic == logic.version]
     days = [
         day for day in own if tables[logic.table][day].rows or any(day in feed and feed[day].rows for feed in feeds)
     ]
-    days = max(models.alike(logic, graph, tables, days), key=len, default=[])
-    recent = days[-ENOUGH_DAYS:]
-    found = {logic.version: recent} if len(recent) > max(proved, 1) else {}
-    for table, proof in unproved.items() if days else ():
-        if ended := dimensions.last_end(ws, table, tables[table], days[0], days[-1]):
-            found[proof] = recent if recent[0] < ended else days[: bisect_left(days, ended) + 1][-ENOUGH_DAYS:]
-    return found
+    return max(models.alike(logic, graph, tables, days), key=len, default=[])
+
+
+def _up_to(days: list[date], last: date, most: int) -> list[date]:
+    return days[: bisect_left(days, last) + 1][-most:]
 
 
 def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> str | None:

@@ -12,7 +12,7 @@ from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 
 
-def validate(project: Project) -> dict[str, dict[str, str]]:
+def validate(project: Project, *, only_logic: bool = False) -> dict[str, dict[str, str]]:
     """Each table's columns and types. Raises ProjectError for the first thing that would not compile."""
     found: dict[str, dict[str, str]] = {}
     with sql.connect(project.settings.timezone) as db:
@@ -27,7 +27,7 @@ def validate(project: Project) -> dict[str, dict[str, str]]:
                     raise project.document.error(
                         [*where, setting], f"there is no column {name}. {suggest(name, found[table])}"
                     )
-        for location, query in _expressions(project):
+        for location, query in [] if only_logic else _expressions(project):
             try:
                 db.execute(f"DESCRIBE {query}")
             except sql.mistakes() as error:

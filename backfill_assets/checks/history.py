@@ -24,7 +24,8 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
     yield from _frozen(review, contracts)
     yield from _definitions(review, contracts)
     yield from _dropped(review, contracts)
-    yield from _new_terms(review, contracts)
+    if candidate.edit:
+        yield from _new_terms(review, contracts)
 
 
 def _guard(
@@ -77,7 +78,6 @@ def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
 def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     """Logic from a date, or as a new series, gives a metric another meaning. Its owner decides that."""
     candidate, request = review.candidate, review.request
-    published = candidate.base.summary.metrics
     redefined = candidate.graph.downstream(
         table
         for table, timeline in candidate.edit.logic.items()
@@ -103,7 +103,7 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
             yield each.finding("definition", "hold", days, message)
         elif each.metric.model in redefined:
             yield each.finding("definition", "hold", (), f"{each.name} starts as a new series, beside the old one.")
-        elif each.name in published and published[each.name].definition != each.metric.definition:
+        elif each.published and each.published.definition != each.metric.definition:
             message = f"The formula of {each.name} was edited, so its figures are reported anew from this release on."
             yield each.finding("definition", "warn", (), message)
 
@@ -132,8 +132,8 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
 
 def _new_terms(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     """Whoever edits the project sets the limits, but the first release under new ones says so."""
-    now = {each.former or each.name: each.metric for each in contracts if not each.is_leaving}
-    for name, old in review.candidate.base.summary.metrics.items() if review.candidate.edit else ():
+    now = {each.published_name: each.metric for each in contracts if not each.is_leaving}
+    for name, old in review.candidate.base.summary.metrics.items():
         if name not in now:
             yield finding("contract", "warn", None, (), f"The contract of {name} ends with this release.", metric=name)
         elif edited := [

@@ -9,10 +9,11 @@ from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Move
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import count
-from backfill_assets.ledger import schema, versions
+from backfill_assets.ledger import backfills, schema, versions
 from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.ledger.releases import Entries
 from backfill_assets.ledger.versions import Days
+from backfill_assets.plan import edits
 from backfill_assets.project.base import allowed
 from backfill_assets.project.contracts import Metric
 from backfill_assets.project.periods import Period
@@ -28,11 +29,15 @@ class Contract:
     former: str | None = None
     """The name that it is published under, if it has been renamed."""
     is_leaving: bool = False
-    """It has left the project's files. It still judges the release that drops it."""
+    """It has left the project's files, and this release drops it. It still judges this one."""
+
+    @property
+    def published_name(self) -> str:
+        return self.former or self.name
 
     @property
     def published(self) -> Metric | None:
-        return self.review.candidate.base.summary.metrics.get(self.former or self.name)
+        return self.review.candidate.base.summary.metrics.get(self.published_name)
 
     @property
     def new(self) -> Days:
@@ -86,7 +91,7 @@ class Contract:
         """The versions last approved or first settled, on the days that have drifted, if the formula can read them."""
         ws, metric = self.review.ws, self.as_published
         entries = self.review.candidate.base.entries(schema.anchors)
-        ids = (id for (name, _), id in entries.items() if name == (self.former or self.name))
+        ids = (id for (name, _), id in entries.items() if name == self.published_name)
         found = versions.by_id(ws.ledger, ids).values()
         shapes = {each.shape_json: each for each in found}
         fit = {shape for shape, each in shapes.items() if not figures.problem(ws, metric, {each.day: each})}
@@ -142,12 +147,27 @@ def contracts(review: Review) -> tuple[list[Contract], list[Finding]]:
             error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
             unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
         else:
-            alike = (old for old, was in gone.items() if name not in published and was.formula == metric.formula)
-            usable.append(Contract(review, name, metric, former=next(alike, None)))
-    for name in sorted(gone.keys() - {each.former for each in usable}):
-        if (rows := review.candidate.tables.get(gone[name].model)) and not figures.problem(ws, gone[name], rows):
-            usable.append(Contract(review, name, gone[name], is_leaving=True))
+            usable.append(Contract(review, name, metric, None if name in published else _claim(gone, metric)))
+    for name, metric in gone.items():
+        if (rows := review.candidate.tables.get(metric.model)) and not figures.problem(ws, metric, rows):
+            usable.append(Contract(review, name, metric, is_leaving=not _leaves_work_waiting(review)))
     return usable, unusable
+
+
+def _claim(gone: dict[str, Metric], metric: Metric) -> str | None:
+    """Take from `gone` the metric that this one is under another name, if there is one."""
+    alike = [name for name, old in gone.items() if old.formula == metric.formula]
+    name = max(alike, key=lambda each: gone[each].definition == metric.definition, default=None)
+    gone.pop(name or "", None)
+    return name
+
+
+def _leaves_work_waiting(review: Review) -> bool:
+    """Whether something is still held or pending after this candidate. It must not outwait a metric that is removed."""
+    ws, recipe, rules = review.ws, review.candidate.recipe, review.rules
+    return any(edits.remaining(each.edit, recipe, rules) for each in backfills.in_state(ws.ledger, "held")) or any(
+        edits.backlog(ws, source, recipe, rules).pending for source in review.candidate.sources.values()
+    )
 
 
 def check_tolerance(contract: Contract) -> Iterator[Finding]:
@@ -196,16 +216,14 @@ def anchor_edits(contract: Contract, findings: Iterable[Finding]) -> Entries:
     """On publishing: a day that drifts within tolerance keeps its anchor; one approved or moving freely has none."""
     signed = [day for each in findings if each.metric == contract.name and each.cleared_by for day in each.days]
     reset = contract.around(signed, contract.anchors.keys() | contract.changed)
-    edits: dict[tuple[str, str], str | None] = {}
-    for day, version in contract.anchors.items() if contract.former else ():
-        edits |= {(str(contract.former), str(day)): None, (contract.name, str(day)): version.id}
+    kept: dict[date, str | None] = {day: each.id for day, each in contract.anchors.items() if contract.former}
     for day in contract.changed | reset.keys():
         if day in reset or day not in contract.protected:
             if day in contract.anchors:
-                edits[contract.name, str(day)] = None
+                kept[day] = None
         elif day not in contract.anchors:
-            edits[contract.name, str(day)] = contract.old[day].id
-    return edits
+            kept[day] = contract.old[day].id
+    return {(contract.name, str(day)): id for day, id in kept.items()}
 
 
 def _breaches(metric: Metric, move: Move) -> bool:

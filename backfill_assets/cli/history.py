@@ -55,9 +55,9 @@ class Recorder(ExitStack):
         from backfill_assets.explain.brief import brief
 
         with suppress(Exception):  # Written here, where the figures are at hand. Failing that, the recorder tries.
-            briefs = pickle.dumps({each.id: brief(ws, each) for each in news})
+            rest = pickle.dumps((outcome.notes, {each.id: brief(ws, each) for each in news}))
             self._sender.join()
-            self._send(briefs)
+            self._send(rest)
         if self._end():
             self._errors.seek(0)
             cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -77,4 +77,7 @@ class Recorder(ExitStack):
             self._process.terminate()
         with suppress(BrokenPipeError):
             self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):  # With nothing to record, it has time only to finish its set-up.
+            self._process.wait(None if self._sender else 5)
+        self._process.kill()
         return self._process.wait()

@@ -43,7 +43,7 @@ def record(
         layout.name(f"cli_{command}"),
         mirror.days(outcome),
         mirror.release(outcome),
-        message=summary(layout, outcome),
+        message=lambda: summary(layout, outcome),
         succeeded=went_well(outcome, command),
         run_tags=run_tags(outcome),
         started=started,
@@ -62,17 +62,17 @@ def _main(root: Path) -> None:
     instance = open_instance(root, settings.dagster.postgres_url_env, settings)
     if sys.stdin.buffer.peek():  # type: ignore[union-attr]
         project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
-        record(Workspace.of(project, today), instance, command, outcome, started, _briefs)
+        record(Workspace.of(project, today), instance, command, outcome, started, cache(lambda: _rest(outcome)))
     os._exit(0)  # All is stored, and the command is waiting.
 
 
-@cache
-def _briefs() -> Mapping[str, Brief]:
-    """The command's second message, unless it failed or was stopped before it could send one."""
+def _rest(outcome: Outcome) -> Mapping[str, Brief]:
+    """The command's second message, unless it stopped before it could send one: its last notes, and the reports."""
     try:
-        return dict(pickle.load(sys.stdin.buffer))
+        outcome.notes, briefs = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return {}
+    return dict(briefs)
 
 
 if __name__ == "__main__":

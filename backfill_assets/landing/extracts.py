@@ -81,13 +81,12 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
         for scope in _scopes(each):
             rivals[scope][_extract(batch)].append(each.id)
     latest = {scope: max(extracts) for scope, extracts in rivals.items()}
-    won = {
-        scope: rivals[scope][extract]
-        for each, batch in landed
-        for scope in _scopes(each)
-        if (extract := _extract(batch)) in rivals[scope]
-        and (extract == latest[scope] or batch.reasserts or not is_part(batch))
-    }
+    won = {}
+    for each, batch in landed:
+        extract, is_asserted = _extract(batch), batch.reasserts or not is_part(batch)
+        for scope in _scopes(each):
+            if extract in rivals.get(scope, ()) and (is_asserted or extract == latest[scope]):
+                won[scope] = rivals[scope][extract]
     return [(id, scope) for scope, ids in won.items() for id in ids]
 
 

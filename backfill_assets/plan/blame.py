@@ -63,14 +63,14 @@ def on_days(edit: Edit, days: Iterable[date], sources: Mapping[str, Catalog]) ->
 
 
 def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
-    """The part that covers new days on which all that was delivered is declined. It would report them as empty."""
+    """The part that covers new days on which it has only declined rows. It would report them as empty."""
     if not (edit.days and (rules.slices or rules.batches)):
         return Edit(start=edit.start)
     sources = catalogs(ws, edits.apply(ws, recipe, edit, rules))
     days = set()
     for source in (each for each in sources.values() if each.reading.day):
-        waiting = edits.backlog(ws, source, recipe, rules)
-        days |= source.by_day(waiting.declined, edit.start).keys() - source.by_day(waiting.pending, edit.start).keys()
+        declined = edits.backlog(ws, source, recipe, rules).declined
+        days |= source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
     return on_days(edit, days, sources)
 
 

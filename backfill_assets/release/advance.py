@@ -9,7 +9,6 @@ from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.releases import Release
-from backfill_assets.plan import edits
 from backfill_assets.release import gate, targets
 from backfill_assets.release.gate import Attempt
 from backfill_assets.release.notices import send_notices
@@ -103,7 +102,7 @@ def supersede(ws: Workspace, newer: Backfill) -> None:
         if older.state == "building" and (older.launch or ws.ledger.is_locked(f"backfill-{older.number}")):
             continue
         base, rules = current(ws)
-        left = edits.remaining(older.edit, base.recipe, rules)
+        left = gate.rebased(ws, older, base, rules)
         if (not left and newer.state == "published") or (
             older.number < newer.number and _takes_over(newer, older, left <= newer.edit)
         ):

@@ -8,12 +8,13 @@ from backfill_assets.errors import UsageError, suggest
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.batches import batch_of, day_of
-from backfill_assets.ledger.findings import signature
+from backfill_assets.ledger.findings import Finding, signature
 from backfill_assets.ledger.recipes import keys_to_decline
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
 from backfill_assets.project.periods import parse_period
 from backfill_assets.release.advance import advance, command, current
+from backfill_assets.release.gate import rebased
 from backfill_assets.release.outcome import Outcome, Step
 from backfill_assets.workspace import Workspace
 
@@ -34,12 +35,12 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
             owners.pop(by.casefold(), None)
             if not _is_known(ws, by) and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
                 raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
-            signs = signature(each for each in holds if _may_sign(ws, by, each.owner))
-            _record(ws, "approved", by, backfill=backfill.number, note=note, signs=signs, without=backfill.without)
-            if holds and not signs:
+            own = [each for each in holds if _may_sign(ws, by, each.owner)]
+            _sign(ws, "approved", by, backfill, own, note=note)
+            if holds and not own:
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
         outcome.steps.append(step := advance(ws, backfill.number))
-        if step.backfill.state == "held" and step.backfill.without != backfill.without:
+        if backfill.change and step.backfill.state == "held" and step.backfill.without != backfill.without:
             outcome.notes.append(
                 f"A part of {backfill.id} was declined or readmitted after it was shown, so no approval so far counts. "
                 "Review it as it is now, and approve it again."
@@ -58,17 +59,7 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
             raise UsageError(
                 f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
             )
-        signs = signature([failed[check]])
-        _record(
-            ws,
-            "waived",
-            by,
-            backfill=backfill.number,
-            subject=check,
-            note=reason,
-            signs=signs,
-            without=backfill.without,
-        )
+        _sign(ws, "waived", by, backfill, [failed[check]], subject=check, note=reason)
         outcome.steps.append(advance(ws, backfill.number))
     return outcome
 
@@ -78,7 +69,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
     with command(ws) as outcome:
         backfill = _open(backfills.get(ws.ledger, id))
         base, rules = current(ws)
-        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        edit = rebased(ws, backfill, base, rules)
         if base.number and (edit.logic or edit.formulas) and not (backfill.request.days or backfill.request.is_daily):
             # No one asked for the new days that a change of logic took along, and no one objects to them.
             edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
@@ -210,6 +201,10 @@ def _is_known(ws: Workspace, by: str) -> bool:
 
 def _may_sign(ws: Workspace, by: str, owner: str | None) -> bool:
     return owner is None or by.casefold() in {name.casefold() for name in (owner, *ws.settings.owners.get(owner, ()))}
+
+
+def _sign(ws: Workspace, action: events.Action, by: str, backfill: Backfill, shown: list[Finding], **more: Any) -> None:
+    _record(ws, action, by, backfill=backfill.number, signs=signature(shown), without=backfill.without, **more)
 
 
 def _record(ws: Workspace, action: events.Action, by: str, **details: Any) -> None:

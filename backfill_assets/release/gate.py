@@ -54,7 +54,11 @@ class Attempt:
         worst = "fail" if self.verdict == "failed" else "hold"
         candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
         restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
-        if restates and not self.review.request.is_daily and all(each.table or each.metric for each in found):
+        if (
+            restates
+            and not self.review.request.is_daily
+            and all(each.table or each.metric or each.days for each in found)
+        ):
             # Whatever else it took along, the daily run can judge by itself under the published logic.
             return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
         return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
@@ -65,12 +69,16 @@ def verdict(findings: Iterable[Finding]) -> Verdict:
     return "failed" if "fail" in blocking else "held" if blocking else "pass"
 
 
+def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Rules) -> Edit:
+    """What a backfill still has to do. Unless it was asked for by date, it covers no day whose rows are declined."""
+    edit = edits.remaining(backfill.edit, base.recipe, rules)
+    return edit if backfill.request.days or not base.number else edit - declined_days(ws, edit, base.recipe, rules)
+
+
 def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Attempt:
     """Rebase a backfill on `base`, build what is not built yet, and run every check as the project has it now."""
     began, request = time.perf_counter(), backfill.request
-    edit = edits.remaining(backfill.edit, base.recipe, rules)
-    if base.number and not request.days:
-        edit -= declined_days(ws, edit, base.recipe, rules)
+    edit = rebased(ws, backfill, base, rules)
     without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit)
     conflicts = edits.overtaken(edit, base.recipe)
     if conflicts:
@@ -144,7 +152,7 @@ def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> I
             "hours", "hold", None, (), message, lasts_until=f"backfill resume {backfill.id}, during those hours"
         )
     if limits.approve_over_days:
-        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        edit = rebased(ws, backfill, base, rules)
         plan = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, dry=True)
         reached = (stale for table, stale in plan.footprint.items() if not plan.graph.logic(table).is_dimension)
         days = backfill.request.days.union(*reached) - {WHOLE}

@@ -102,7 +102,7 @@ def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[
             return outcome
         if backfill.state in {"rejected", "superseded"}:
             raise UsageError(f"Backfill {backfill.id} was {backfill.state}. Launch a new one.")
-        edit = edits.remaining(backfill.edit, base.recipe, rules)
+        edit = gate.rebased(ws, backfill, base, rules)
         wanted = {table: set(days) for table, days in wanted.items()}
         candidate = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, only=wanted)
         review = Review(ws, candidate, backfill.request, rules, wanted)
@@ -144,7 +144,7 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, key: str 
         for twin in backfills.in_state(ws.ledger, *OPEN) if edit and not request.is_preview else ():
             alike = twin.request.hold or _terms(twin.request) == _terms(request)
             is_taken = key and twin.launch and twin.state == "building"
-            if alike and not is_taken and edits.remaining(twin.edit, base.recipe, rules).causes == edit.causes:
+            if alike and not is_taken and gate.rebased(ws, twin, base, rules).causes == edit.causes:
                 doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
                 outcome.notes.append(f"The same backfill {doing}, as {twin.id}. This run goes on with it.")
                 with suppress(ConflictError), ws.ledger.write() as transaction:
@@ -177,7 +177,7 @@ def checked(ws: Workspace, request: Request) -> Request:
             f"The from-date must be after {ws.settings.start} and no later than {ws.today}. Choose another."
         )
     if request.from_date:
-        validate(ws.project)  # The new logic may have no day yet on which to fail.
+        validate(ws.project, only_logic=True)  # The new logic may have no day yet on which to fail.
     if request.series != Request().series and request.kind != "migration":
         raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)

@@ -17,6 +17,7 @@ from backfill_assets.ledger.releases import Release
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
+EARLIER = sql.name("earlier file")  # a name that no schema can have
 COLUMNS = {
     "backfill_runs": """backfill TEXT, status TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE,
         reason TEXT, requested_by TEXT, requested_at TIMESTAMPTZ, changed_days INTEGER, changed_tables TEXT[],
@@ -47,7 +48,7 @@ def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool
     """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger.
 
     With `as_live`, a release that is published meanwhile stays out of `ops.releases`, as its tables are not there.
-    `earlier` is the release of a database attached under that name, whose unchanged partitions are copied.
+    `earlier` is the release of a database attached as `EARLIER`, whose unchanged partitions are copied.
     """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
@@ -61,7 +62,7 @@ def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool
     if earlier:
         ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
         db.execute(f"""
-            INSERT INTO ops.partitions FROM earlier.ops.partitions
+            INSERT INTO ops.partitions FROM {EARLIER}.ops.partitions
             WHERE table_name || ' ' || coalesce(day, '{WHOLE}') NOT IN (SELECT unnest(split({ended}, ',')))""")
     if as_live:
         db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from backfill_assets.checks import figures, metrics
 from backfill_assets.ledger import backfills, events, releases, schema
 from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.releases import Entries, Summary
+from backfill_assets.ledger.releases import Entries, Release, Summary
 from backfill_assets.release.gate import Attempt
 from backfill_assets.workspace import Workspace
 
@@ -21,13 +21,15 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
     assert attempt.verdict == "pass" and attempt.review.only is None
     change = attempt.candidate.change
     entries = releases.entries_for(change, attempt.candidate.recipe.admitted)
-    entries[schema.figures] = _figure_edits(ws, attempt)
-    entries[schema.anchors] = {
-        key: id for each in attempt.contracts for key, id in metrics.anchor_edits(each, attempt.findings).items()
+    contracts = {each.name: each for each in attempt.contracts if not each.is_leaving}
+    base = attempt.candidate.base
+    entries[schema.figures] = _figure_edits(ws, base, contracts)
+    entries[schema.anchors] = {key: None for key in base.entries(schema.anchors) if key[0] not in contracts} | {
+        key: id for each in contracts.values() for key, id in metrics.anchor_edits(each, attempt.findings).items()
     }
     summary = Summary(
         outline=change.outline,
-        metrics={each.name: each.metric for each in attempt.contracts if not each.is_leaving},
+        metrics={name: each.metric for name, each in contracts.items()},
         required={
             table: attempt.review.required(table).model_dump(include={"key", "not_null"})
             for table in change.outline.logic
@@ -61,14 +63,11 @@ def commit(
     return backfill
 
 
-def _figure_edits(ws: Workspace, attempt: Attempt) -> Entries:
+def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, metrics.Contract]) -> Entries:
     """The figures that this release reports anew: those of the periods that changed, or all of a new formula."""
-    base = attempt.candidate.base
     have = base.entries(schema.figures)
-    contracts = [each for each in attempt.contracts if not each.is_leaving]
-    names = {each.name for each in contracts}
-    edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in names}
-    for each in contracts:
+    edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in contracts}
+    for each in contracts.values():
         old = base.summary.metrics.get(each.name)
         anew = old is None or old.definition != each.metric.definition or each.metric.grain in ws.settings.calendars
         if anew:

@@ -188,8 +188,10 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
         raise UsageError(f"No batch {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
     if len(paths := {each.path for each in named}) > 1:
         raise UsageError(f"{count(len(paths), 'path')} end in {delivery}, such as {min(paths)}. Give more of the path.")
-    last = named[-1]
-    return known[last.repeats or (last.reasserts if delivery != str(last.id) else None) or last.id]
+    found = known[named[-1].repeats or named[-1].id]
+    while found.reasserts and delivery != str(found.id):
+        found = known[found.reasserts]
+    return found
 
 
 def _with_reassertions(ws: Workspace, batch: Batch) -> list[int]:

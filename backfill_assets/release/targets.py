@@ -86,14 +86,16 @@ class DuckDBFile:
         self._note.unlink(missing_ok=True)
 
     def _attach_earlier(self, db: sql.Connection) -> int:
-        """Attach the present file as `earlier` and return its release, or 0 if it cannot be relied on."""
+        """Attach the present file and return its release, or 0 if it cannot be relied on."""
         import duckdb
 
         with suppress(duckdb.Error):  # as when a reader has it open for writing
             if self.shows():
-                db.execute(f"ATTACH {sql.literal(self.path)} AS earlier (READ_ONLY)")
+                db.execute(f"ATTACH {sql.literal(self.path)} AS {ops.EARLIER} (READ_ONLY)")
                 live = "SELECT release, strftime(published_at AT TIME ZONE 'UTC', '%xT%X.%f+00:00')"
-                [(number, published_at)] = db.execute(f"{live} FROM earlier.ops.releases WHERE is_live").fetchall()
+                [(number, published_at)] = db.execute(
+                    f"{live} FROM {ops.EARLIER}.ops.releases WHERE is_live"
+                ).fetchall()
                 # A ledger that was restored from a backup gives its numbers out again.
                 if releases.was_published(self.ws.ledger, number, published_at):
                     return int(number)

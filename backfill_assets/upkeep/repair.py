@@ -103,7 +103,9 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
         if len(spare) == len(file.versions):
             yield f"{file.name} was dropped: no release or waiting backfill has it."
 
-    for owner, lost in () if _of(broken, "landed") else by_owner.items():
+    if _of(broken, "landed"):
+        by_owner.clear()  # there is nothing to build them from
+    for owner, lost in by_owner.items():
         change = None if isinstance(owner, int) else waiting[next(iter(lost.values())).id].change
         recipe = releases.snapshot_of(ws.ledger, change).recipe if change else Release(ws.ledger, int(owner)).recipe
         wanted = {table: [day for name, day in lost if name == table] for table, _ in lost}

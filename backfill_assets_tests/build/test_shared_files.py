@@ -41,3 +41,18 @@ def test_a_lost_file_is_repaired_though_its_days_belong_to_different_releases(st
     stocked.do("verify", "--repair")
 
     assert [everything(stocked, "--release", number) for number in (1, 2)] == before
+
+
+def test_a_replaced_row_that_stays_in_a_shared_file_cannot_break_a_query(shop):
+    shop.today = shop.today.replace(month=4)
+    shop.configure(engine={"chunk_days": 365})
+    shop.deliver(*((f"o{day}", day, 1, "abc" if day == 50 else "1") for day in range(1, 100)))
+    shop.run()
+    shop.deliver(("o50", 50, 1, "1", 2))
+    shop.run_and_approve()
+
+    shop.model("mart.coded", "SELECT day, id FROM staging.orders WHERE region::INTEGER > 0")
+    shop.run()
+
+    assert shop.value("SELECT count(*) FROM mart.coded") == 99
+    assert shop.value("SELECT count(*) FROM staging.orders WHERE region::INTEGER > 0") == 99

@@ -110,3 +110,15 @@ def test_a_join_to_a_dimensions_newest_rows_fails_when_the_first_of_them_ends(sh
 
     assert findings(shop.run(code=1), "fail") == {"window"}
     assert shop.value("SELECT sum(usd) FROM mart.now") == 2000
+
+
+def test_a_join_on_valid_to_is_tried_again_after_an_end_that_it_did_not_read(shop, monkeypatch):
+    monkeypatch.setattr("backfill_assets.build.probe.ENOUGH_DAYS", 4)
+    shop.model("mart.orders", "SELECT day, id, region, amount AS usd FROM staging.orders")
+    joined = "FROM staging.orders, staging.rates WHERE valid_to IS NULL AND currency = 'EUR'"
+    shop.model("mart.now", f"SELECT day, amount * rate AS usd {joined}")
+    shop.write("landing/rates/yen.csv", f"currency,valid_from,rate\nJPY,{january(1)},1\nJPY,{january(9)},2\n")
+    shop.stock()
+    shop.write("landing/rates/new.csv", f"currency,valid_from,rate\nEUR,{january(5)},1.001\n")
+
+    assert findings(shop.run(code=1), "fail") == {"window"}

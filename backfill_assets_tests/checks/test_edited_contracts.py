@@ -28,8 +28,11 @@ def test_a_removed_metric_judges_the_release_that_drops_it(stocked):
     stocked.deliver(("eu1", 1, 900, "eu", 2))
     held = stocked.run(code=3)["backfill"]
     stocked.configure(metrics=None)
+    stocked.deliver(("x", 10, 1))
 
-    assert stocked.run(code=3)["waits_for"] == ["finance"]
+    outcome = stocked.run(code=3)
+
+    assert (outcome["release"], outcome["waits_for"], stocked.revenue(1)) == (2, ["finance"], 200)
     assert findings(stocked.do("approve", held, "--by", "finance"), "warn") == {"contract"}
     stocked.deliver(("eu2", 2, 900, "eu", 2))
     assert not findings(stocked.run())
@@ -66,3 +69,31 @@ def test_a_table_with_closed_days_is_not_dropped_unasked(stocked):
     assert findings(held, "hold") == {"closed"}
     assert stocked.value("SELECT count(*) FROM mart.bills") == 20
     assert stocked.do("approve", held["backfill"], "--by", "ana")["status"] == "published"
+
+
+def test_new_days_go_on_while_dropping_a_table_waits(stocked):
+    stocked.model("mart.bills", "SELECT day, id, usd FROM mart.orders")
+    stocked.run()
+    stocked.do("close", january(2), "--by", "finance")
+    (stocked.root / "models/mart/bills.sql").unlink()
+    stocked.next_day()
+    stocked.deliver(("new", 11, 7))
+    stocked.run(*CORRECT, code=3)
+
+    stocked.cli("run")
+
+    assert stocked.revenue(11) == 7
+
+
+def test_metrics_with_one_formula_are_each_renamed_to_their_own(stocked):
+    monthly = REVENUE | {"grain": "month", "tolerance": "9%"}
+    stocked.configure(metrics={"revenue_by_month": monthly})
+    stocked.deliver(("x", 10, 1))
+    stocked.run()
+    stocked.configure(metrics={"revenue": None, "revenue_by_month": None, "monthly": monthly, "daily": REVENUE})
+    stocked.deliver(("y", 10, 1))
+    assert not findings(stocked.run())
+
+    stocked.configure(metrics={"daily": None, "yearly": REVENUE | {"grain": "year"}})
+    stocked.deliver(("z", 10, 1))
+    assert findings(stocked.run()) == {"definition"}

@@ -13,7 +13,7 @@ import sys, pathlib, dagster as dg
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.private.runs import add_finished_run
 events = [dg.AssetMaterialization("orders", partition=f"{sys.argv[2]}-{n}") for n in range(500)]
-add_finished_run(open_instance(pathlib.Path(sys.argv[1])), "run", events, message="", succeeded=True, run_tags={})
+add_finished_run(open_instance(pathlib.Path(sys.argv[1])), "run", events, message=str, succeeded=True, run_tags={})
 """
 
 

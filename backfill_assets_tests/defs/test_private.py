@@ -136,10 +136,10 @@ def test_a_later_step_of_the_run_is_not_skipped():
 def test_work_done_elsewhere_becomes_a_finished_run(new_instance):
     with new_instance() as instance:
         first = [built(ORDERS, DAYS[0]), checked(DAYS[0])]
-        add_finished_run(instance, "run", first, message="Published.", succeeded=True, run_tags={})
+        add_finished_run(instance, "run", first, message=lambda: "Published.", succeeded=True, run_tags={})
         failures = [checked(DAYS[0], False), checked(DAYS[1], False)]
         run_id = add_finished_run(
-            instance, "run", failures, message="Failed.", succeeded=False, run_tags={"by": "ana"}, started=1e9
+            instance, "run", failures, message=lambda: "Failed.", succeeded=False, run_tags={"by": "ana"}, started=1e9
         )
 
         [record] = instance.get_run_records(dg.RunsFilter(tags={"by": "ana"}))

@@ -118,3 +118,16 @@ def test_a_held_correction_does_not_cover_a_day_that_was_rolled_back_since(stock
 
     assert stocked.do("approve", held, "--by", "finance")["status"] == "published"
     assert stocked.do("status")["uncovered"] == [january(11)]
+
+
+def test_a_day_whose_rows_were_retracted_is_not_covered_for_the_sake_of_a_later_file(stocked):
+    stocked.next_day()
+    wrong = stocked.deliver(("a", 11, 1))
+    held = stocked.run("--hold", code=3)["backfill"]
+    stocked.do("retract", wrong, "--by", "ana", "--reason", "wrong")
+    stocked.deliver(("b", 11, 2))
+    stocked.cli("run")
+
+    assert stocked.do("approve", held, "--by", "ana")["status"] == "unchanged"
+    stocked.run()
+    assert stocked.revenue(11) == 2

@@ -63,6 +63,17 @@ def test_grants_and_views_outlive_an_added_column_and_its_rollback(shop, bi):
     assert bi.value("SELECT has_table_privilege('public', 'mart.daily', 'SELECT')")
 
 
+def test_a_nan_inside_a_nested_value_is_refused_and_readers_keep_their_release(shop, bi):
+    shop.stock()
+    shop.model("mart.odd", "SELECT day, {ratio: 'nan'::DOUBLE} AS stats FROM days")
+    shop.run()
+
+    refused = shop.cli("team", "sync")
+
+    assert refused.code == 1 and "NaN" in refused.text
+    assert bi.value("SELECT max(release) FROM ops.releases") == 1
+
+
 def test_a_new_type_waits_for_the_view_that_reads_the_column_and_names_it(shop, bi):
     shop.stock()
     bi.rows("CREATE VIEW public.counts AS SELECT orders FROM mart.daily")

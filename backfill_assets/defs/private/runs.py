@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -41,7 +41,7 @@ def add_finished_run(
     instance: dg.DagsterInstance,
     job_name: str,
     *events: Iterable[AssetEvent],
-    message: str,
+    message: Callable[[], str],
     succeeded: bool,
     run_tags: Mapping[str, str],
     started: float | None = None,
@@ -78,7 +78,7 @@ def add_finished_run(
         no_error = StepFailureData(None, None)  # type: ignore[no-untyped-call]
         report("STEP_FAILURE", "Something is held or has failed.", no_error)
     instance.run_storage.handle_run_event(run_id, start, datetime.fromtimestamp(started, UTC))
-    report("RUN_SUCCESS" if succeeded else "RUN_FAILURE", message)
+    report("RUN_SUCCESS" if succeeded else "RUN_FAILURE", message())
     return run_id
 
 
