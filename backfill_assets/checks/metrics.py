@@ -163,7 +163,7 @@ def _claim(gone: dict[str, Metric], metric: Metric) -> str | None:
 
 
 def _leaves_work_waiting(review: Review) -> bool:
-    """Whether something is still held or pending after this candidate. It must not outwait a metric that is removed."""
+    """Whether something is still held or pending after this candidate, which a removed metric has yet to judge."""
     ws, recipe, rules = review.ws, review.candidate.recipe, review.rules
     return any(edits.remaining(each.edit, recipe, rules) for each in backfills.in_state(ws.ledger, "held")) or any(
         edits.backlog(ws, source, recipe, rules).pending for source in review.candidate.sources.values()

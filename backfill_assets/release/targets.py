@@ -60,7 +60,7 @@ class DuckDBFile:
         # Made elsewhere, as DuckDB cannot write a database below a folder with `?` in its name.
         with tempfile.TemporaryDirectory(prefix="backfill-target-") as folder:
             with self.ws.connect(Path(folder, self.name)) as db:
-                earlier = self._attach_earlier(db)
+                earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")
                 views.create(db, self.ws.store, snapshot.tables, self.ws.settings.publish.native)
                 ops.create(self.ws, db, release, as_live=True, earlier=earlier)
@@ -85,17 +85,19 @@ class DuckDBFile:
         """Have the file written again, whatever it seems to show."""
         self._note.unlink(missing_ok=True)
 
-    def _attach_earlier(self, db: sql.Connection) -> int:
-        """Attach the present file and return its release, or 0 if it cannot be relied on."""
+    def _attach_earlier(self, db: sql.Connection, copy: Path) -> int:
+        """Attach a copy of the present file, which locks no reader out. Returns its release, or 0 if it is no help."""
         import duckdb
 
-        with suppress(duckdb.Error):  # as when a reader has it open for writing
-            if self.shows():
-                db.execute(f"ATTACH {sql.literal(self.path)} AS {ops.EARLIER} (READ_ONLY)")
-                live = "SELECT release, strftime(published_at AT TIME ZONE 'UTC', '%xT%X.%f+00:00')"
-                [(number, published_at)] = db.execute(
-                    f"{live} FROM {ops.EARLIER}.ops.releases WHERE is_live"
-                ).fetchall()
+        if self.ws.settings.publish.native:  # too large to copy
+            return 0
+        with suppress(OSError, duckdb.Error):
+            shutil.copyfile(self.path, copy)
+            if self.shows():  # so no one has written to it, even during the copy
+                db.execute(f"ATTACH {sql.literal(copy)} AS {ops.EARLIER} (READ_ONLY)")
+                moment = "strftime(published_at AT TIME ZONE 'UTC', '%xT%X.%f+00:00')"
+                live = f"SELECT release, {moment} FROM {ops.EARLIER}.ops.releases WHERE is_live"
+                [(number, published_at)] = db.execute(live).fetchall()
                 # A ledger that was restored from a backup gives its numbers out again.
                 if releases.was_published(self.ws.ledger, number, published_at):
                     return int(number)

@@ -6,6 +6,7 @@ import shlex
 from datetime import date
 from decimal import Decimal
 
+from backfill_assets.release import ops
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.sandbox import january
 
@@ -126,7 +127,10 @@ def test_ops_tables_are_current_after_a_hold_a_freeze_and_a_rollback(stocked):
     assert stocked.rows("FROM ops.freezes") == []
 
 
-def test_partitions_that_are_carried_from_the_last_file_are_those_of_the_ledger(stocked):
+def test_partitions_that_are_carried_from_the_last_file_are_those_of_the_ledger(stocked, monkeypatch):
+    carried, create = [], ops.create
+    monkeypatch.setattr(ops, "create", lambda *a, **k: (carried.append(k.get("earlier")), create(*a, **k)))
+
     def agree():
         query = "SELECT list(p ORDER BY p)::VARCHAR AS rows FROM ops.partitions p"
         assert stocked.value(query) == stocked.do("query", query)[0]["rows"]
@@ -140,3 +144,4 @@ def test_partitions_that_are_carried_from_the_last_file_are_those_of_the_ledger(
     agree()
     stocked.do("rollback", "--to", 1, "--by", "ana", "--reason", "undo")
     agree()
+    assert list(filter(None, carried)) == [1, 2, 3]
