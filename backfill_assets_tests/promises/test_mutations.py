@@ -16,7 +16,7 @@ MUTATIONS = {
     "tie rule": ("build/staging.py", '"_seen DESC"', '"_seen ASC"', HISTORIES, "is not its recipe"),
     "footprint of a moved key": (
         "plan/footprint.py",
-        "source.linked(differing, before | after)",
+        "source.linked(differing, before) | source.linked(differing, after)",
         "()",
         HISTORIES,
         "AssertionError",
