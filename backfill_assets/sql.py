@@ -35,6 +35,17 @@ def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) 
     return db
 
 
+def use_published(db: Connection, path: Path | str, alias: str) -> None:
+    """Attach a published file to read. DuckDB fails if a release replaces it just as it is opened, so try twice."""
+    import duckdb
+
+    attach = f"ATTACH {literal(path)} AS {name(alias)} (READ_ONLY); USE {name(alias)}"
+    try:
+        db.execute(attach)
+    except duckdb.IOException:
+        db.execute(attach)
+
+
 def use_zone(db: Connection, timezone: str) -> None:
     db.execute(f"SET TimeZone = {literal(timezone)}")
 

@@ -82,7 +82,7 @@ class Sandbox:
     def rows(self, query, file="warehouse.duckdb"):
         """What a reader of the published file sees."""
         with sql.connect() as db:
-            db.execute(f"ATTACH {sql.literal(self.root / file)} AS published (READ_ONLY); USE published")
+            sql.use_published(db, self.root / file, "published")
             return db.execute(query).fetchall()
 
     def value(self, query, file="warehouse.duckdb"):

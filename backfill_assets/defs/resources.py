@@ -25,7 +25,7 @@ class Warehouse(DuckDBResource):
         # The stock resource opens the file for writing, which locks other readers out. And only a fresh ATTACH sees a
         # new release while this process still has an older one open.
         with sql.connect(self.timezone, **self.connection_config) as connection:
-            connection.execute(f"ATTACH {sql.literal(self.database)} AS warehouse (READ_ONLY); USE warehouse")
+            sql.use_published(connection, self.database, "warehouse")
             yield connection
 
 
