@@ -14,6 +14,7 @@ from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.ledger.releases import Entries
 from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
+from backfill_assets.plan.backlog import backlog
 from backfill_assets.project.base import allowed
 from backfill_assets.project.contracts import Metric
 from backfill_assets.project.periods import Period
@@ -166,7 +167,7 @@ def _leaves_work_waiting(review: Review) -> bool:
     """Whether something is still held or pending after this candidate, which a removed metric has yet to judge."""
     ws, recipe, rules = review.ws, review.candidate.recipe, review.rules
     return any(edits.remaining(each.edit, recipe, rules) for each in backfills.in_state(ws.ledger, "held")) or any(
-        edits.backlog(ws, source, recipe, rules).pending for source in review.candidate.sources.values()
+        backlog(ws, source, recipe, rules).pending for source in review.candidate.sources.values()
     )
 
 

@@ -15,7 +15,7 @@ from backfill_assets.ledger.events import Event, Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
 from backfill_assets.ledger.releases import Summary
-from backfill_assets.plan.edits import backlog
+from backfill_assets.plan.backlog import backlog
 from backfill_assets.plan.logic_edits import edited, edited_formulas
 from backfill_assets.release import targets
 from backfill_assets.release.advance import current

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from backfill_assets import sql
 from backfill_assets.days import WHOLE
-from backfill_assets.landing import extracts
+from backfill_assets.landing import digests, extracts
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.moves import can_move, find_moves
 from backfill_assets.landing.originals import facts_of
@@ -125,14 +125,14 @@ def _index(
 def _slices(
     db: sql.Connection, reading: Reading, timezone: str, links: Mapping[int, list[int]]
 ) -> dict[int, list[Slice]]:
-    content = sql.row_hash(map(sql.name, (*reading.types, *reading.instants(timezone).values())))
+    content = digests.row_hash(reading, timezone)
     key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
     scopes = f"list(DISTINCT {extracts.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
     found = defaultdict(list)
     for id, rows, digest, low, high, scope in db.execute(
         f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"
     ).fetchall():
-        found[batch_of(id)].append(Slice(id, rows, f"{digest % 2**64:x}", low, high, links.get(id, ()), "rows", scope))
+        found[batch_of(id)].append(Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope))
     return found
 
 

@@ -10,6 +10,7 @@ from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
+from backfill_assets.plan.backlog import backlog
 from backfill_assets.plan.footprint import Stale
 from backfill_assets.plan.graph import Graph
 from backfill_assets.workspace import Workspace
@@ -69,7 +70,7 @@ def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Rules) -> Ed
     sources = catalogs(ws, edits.apply(ws, recipe, edit, rules))
     days = set()
     for source in (each for each in sources.values() if each.reading.day):
-        declined = edits.backlog(ws, source, recipe, rules).declined
+        declined = backlog(ws, source, recipe, rules).declined
         days |= source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
     return on_days(edit, days, sources)
 

@@ -1,49 +1,19 @@
 """Drafting a request as an edit, and applying an edit to a recipe."""
 
-from collections.abc import Iterable, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 
-from backfill_assets.days import DAY, WHOLE, count, describe, span, union
+from backfill_assets.days import DAY, WHOLE, describe, span, union
 from backfill_assets.errors import UsageError
-from backfill_assets.landing.catalog import Catalog, catalog, catalogs
+from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger import releases
 from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.batches import batch_of, day_of
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, logic_key, stamp
+from backfill_assets.plan.backlog import admissions, carried_over
 from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.logic_edits import draft_logic, drop_orphans
 from backfill_assets.workspace import Workspace
-
-
-@dataclass
-class Backlog:
-    """A source's slices that a recipe does not admit."""
-
-    pending: set[int] = field(default_factory=set)
-    declined: set[int] = field(default_factory=set)
-    outside: set[int] = field(default_factory=set)
-    """Dated outside the project's days."""
-
-
-def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Backlog:
-    found = Backlog()
-    start, last = min(recipe.start, ws.settings.start), ws.last_day
-    waiting = source.slices.keys() - recipe.admitted
-    declined = {id for id in waiting if rules.declines(id)} if rules.slices or rules.batches else set()
-    if declined:
-        # What was declined stays so when it is delivered again, as it is whenever a file is sent whole.
-        slices = (source.slices[id] for id in declined)
-        unwanted = {each.content for each in slices if each.rows or each.day in recipe.days}
-        new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
-        repeats = source.repeating(waiting - declined, unwanted)
-        declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
-    for id in waiting:
-        day = source.day(id, start)
-        inside = day == WHOLE or start <= day <= last
-        (found.declined if id in declined else found.pending if inside else found.outside).add(id)
-    return found
 
 
 def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tuple[Edit, list[str]]:
@@ -70,18 +40,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     after = apply(ws, recipe, edit, rules)
     days = _with_windows(after, recipe, edit, asked, ws.last_day) if request.days else set(asked)
     new = days - recipe.days - (recipe.withheld - asked)
-    admit: set[int] = set()
-    declined = 0
-    notes: list[str] = []
-    for source in catalogs(ws, after).values():
-        notes += _rowless(source, ws.today)
-        waiting = backlog(ws, source, after, rules)
-        wanted = set(asked) | new | {WHOLE}
-        if source.reading.kind == "dimension":
-            # Rows from days that no one has covered are still in force on these.
-            wanted |= set(span(start, max(days))) - recipe.days
-        admit |= {id for id in waiting.pending if source.day(id, start) in wanted}
-        declined += sum(source.day(id, start) in asked for id in waiting.declined)
+    admit, notes = admissions(ws, after, recipe, request, rules, asked, days, new)
 
     if logic.waiting:
         notes.append(
@@ -105,8 +64,6 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             f"Published days stay when `start` or `end` moves past them: {describe(beyond)}. "
             "To begin again without them, move .backfill and warehouse.duckdb away."
         )
-    if declined and request.days:
-        notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
     return edit.but(days=frozenset(new), admit=frozenset(admit)), notes
 
 
@@ -146,7 +103,7 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
     for table, timeline in edit.logic.items():
         if timeline and timeline[-1].logic.kind == "raw" and table in recipe.logic:
             old, new = catalog(ws, recipe.logic[table][-1].logic), catalog(ws, timeline[-1].logic)
-            admitted |= {id for id in _carried_over(old, new, recipe) if not rules.declines(id)}
+            admitted |= {id for id in carried_over(old, new, recipe) if not rules.declines(id)}
     days = recipe.days | edit.days
     # Published days were built without what lies before their `start`, and must not lose their place for want of it.
     earlier = span(edit.start, recipe.start - DAY) if recipe.days else []
@@ -162,35 +119,6 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
         formulas={name: formulas.get(name, metric.formula) for name, metric in ws.settings.metrics.items()},
     )
-
-
-def whole_batches(ws: Workspace, recipe: Recipe, slices: Set[int]) -> set[int]:
-    """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
-    contents = (each for source in catalogs(ws, recipe).values() for each in source.contents.values())
-    return {each.batch for each in contents if each.slices and all(one.id in slices for one in each.slices)}
-
-
-def _rowless(source: Catalog, today: date) -> Iterable[str]:
-    """Today's deliveries that have nothing to admit, and so reach no check, though they were meant to."""
-    for id, contents in source.contents.items():
-        batch = source.batches[id]
-        if not (contents.slices or contents.refusal) and batch.landed_on == today.isoformat():
-            if rows := contents.quarantine.get("rows"):
-                yield f"{count(rows, 'bad row')} of {batch.path} set aside in quarantine.{source.source}, leaving none."
-            elif source.reading.snapshots:
-                yield f"{batch.path} has no rows, so it is not taken as a snapshot: it would end every key."
-
-
-def _carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:
-    """Read anew, an admitted batch may have rows on other days. They are as admitted as it is."""
-    published = {batch_of(id) for id in recipe.admitted & old.slices.keys()}
-    for id in new.slices.keys() - old.slices.keys():
-        sibling = id ^ 1
-        if sibling in old.slices:
-            if sibling in recipe.admitted:
-                yield id
-        elif batch_of(id) in published and (day_of(id) in recipe.days or new.opens_early or day_of(id) == WHOLE):
-            yield id
 
 
 def _with_windows(after: Recipe, before: Recipe, edit: Edit, asked: frozenset[date], last: date) -> set[date]:

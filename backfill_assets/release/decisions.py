@@ -11,7 +11,7 @@ from backfill_assets.ledger.batches import batch_of, day_of
 from backfill_assets.ledger.findings import Finding, signature
 from backfill_assets.ledger.recipes import keys_to_decline
 from backfill_assets.ledger.releases import Release
-from backfill_assets.plan import edits
+from backfill_assets.plan.backlog import whole_batches
 from backfill_assets.project.periods import parse_period
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.gate import rebased
@@ -76,7 +76,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
         decline = {
             "slices": sorted(edit.admit),
-            "batches": sorted(edits.whole_batches(ws, base.recipe, edit.admit).union(refused)),
+            "batches": sorted(whole_batches(ws, base.recipe, edit.admit).union(refused)),
             # Tables that were only starting are not what anyone objects to.
             "logic": keys_to_decline(base.recipe, edit.logic, edit.formulas) if base.number else [],
         }

@@ -18,7 +18,7 @@ from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
 from backfill_assets.ledger.releases import Change
-from backfill_assets.plan.edits import whole_batches
+from backfill_assets.plan.backlog import whole_batches
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
 from backfill_assets.release.outcome import Outcome, Step

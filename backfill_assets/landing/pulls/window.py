@@ -16,7 +16,7 @@ import requests
 import sqlalchemy as sa
 import tenacity
 
-from backfill_assets.project.sources import Pull
+from backfill_assets.project.pulls import Pull
 
 P = ParamSpec("P")
 T = TypeVar("T")

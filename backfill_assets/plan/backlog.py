@@ -1,0 +1,100 @@
+"""What has landed and is not published yet, and which of it a request admits."""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from datetime import date
+
+from backfill_assets.days import WHOLE, count, span
+from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.ledger.backfills import Request
+from backfill_assets.ledger.batches import batch_of, day_of
+from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Backlog:
+    """A source's slices that a recipe does not admit."""
+
+    pending: set[int] = field(default_factory=set)
+    declined: set[int] = field(default_factory=set)
+    outside: set[int] = field(default_factory=set)
+    """Dated outside the project's days."""
+
+
+def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Backlog:
+    found = Backlog()
+    start, last = min(recipe.start, ws.settings.start), ws.last_day
+    waiting = source.slices.keys() - recipe.admitted
+    declined = {id for id in waiting if rules.declines(id)} if rules.slices or rules.batches else set()
+    if declined:
+        # What was declined stays so when it is delivered again, as it is whenever a file is sent whole.
+        slices = (source.slices[id] for id in declined)
+        unwanted = {each.content for each in slices if each.rows or each.day in recipe.days}
+        new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
+        repeats = source.repeating(waiting - declined, unwanted)
+        declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
+    for id in waiting:
+        day = source.day(id, start)
+        inside = day == WHOLE or start <= day <= last
+        (found.declined if id in declined else found.pending if inside else found.outside).add(id)
+    return found
+
+
+def admissions(
+    ws: Workspace,
+    after: Recipe,
+    recipe: Recipe,
+    request: Request,
+    rules: Rules,
+    asked: Set[date],
+    days: Set[date],
+    new: Set[date],
+) -> tuple[set[int], list[str]]:
+    """The pending slices for the days `asked` for and those `new` to the recipe, and what a person should know."""
+    start = after.start
+    admit: set[int] = set()
+    declined = 0
+    notes: list[str] = []
+    for source in catalogs(ws, after).values():
+        notes += _rowless(source, ws.today)
+        waiting = backlog(ws, source, after, rules)
+        wanted = set(asked) | new | {WHOLE}
+        if source.reading.kind == "dimension":
+            # Rows from days that no one has covered are still in force on these.
+            wanted |= set(span(start, max(days))) - recipe.days
+        admit |= {id for id in waiting.pending if source.day(id, start) in wanted}
+        declined += sum(source.day(id, start) in asked for id in waiting.declined)
+    if declined and request.days:
+        notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
+    return admit, notes
+
+
+def whole_batches(ws: Workspace, recipe: Recipe, slices: Set[int]) -> set[int]:
+    """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
+    contents = (each for source in catalogs(ws, recipe).values() for each in source.contents.values())
+    return {each.batch for each in contents if each.slices and all(one.id in slices for one in each.slices)}
+
+
+def _rowless(source: Catalog, today: date) -> Iterable[str]:
+    """Today's deliveries that have nothing to admit, and so reach no check, though they were meant to."""
+    for id, contents in source.contents.items():
+        batch = source.batches[id]
+        if not (contents.slices or contents.refusal) and batch.landed_on == today.isoformat():
+            if rows := contents.quarantine.get("rows"):
+                yield f"{count(rows, 'bad row')} of {batch.path} set aside in quarantine.{source.source}, leaving none."
+            elif source.reading.snapshots:
+                yield f"{batch.path} has no rows, so it is not taken as a snapshot: it would end every key."
+
+
+def carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:
+    """Read anew, an admitted batch may have rows on other days. They are as admitted as it is."""
+    published = {batch_of(id) for id in recipe.admitted & old.slices.keys()}
+    for id in new.slices.keys() - old.slices.keys():
+        sibling = id ^ 1
+        if sibling in old.slices:
+            if sibling in recipe.admitted:
+                yield id
+        elif batch_of(id) in published and (day_of(id) in recipe.days or new.opens_early or day_of(id) == WHOLE):
+            yield id

@@ -1,0 +1,40 @@
+"""A source's `pull` block: fetching rows from a database or a function."""
+
+import re
+from datetime import date
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from backfill_assets.project.base import Section
+
+
+class Pull(Section):
+    """Fetches a source by day window, from a database or from a function."""
+
+    url_env: str | None = None
+    """The environment variable that holds a SQLAlchemy URL."""
+    query: str | None = None
+    """SQL with the dates `:start` and `:end` (the day after the window), or the instants `:start_at` and `:end_at`."""
+    function: str | None = None
+    """`file.py:name`, a function of the window that yields rows."""
+    window_days: int = Field(default=7, ge=1)
+    """The most days in one pull."""
+    since: date | None = None
+    """For a dimension or opening rows: how far back to go before `start`. Those days are one pull."""
+    refresh_days: int = Field(default=3, ge=0)
+    """The newest days that each day's run pulls again, for late changes."""
+    per_second: float | None = Field(default=None, gt=0)
+    """The most requests in a second."""
+    retries: int = Field(default=5, ge=0)
+    """Further tries after a failed request."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.function) == bool(self.query) or bool(self.query) != bool(self.url_env):
+            raise ValueError("give either `function`, or `query` with `url_env`")
+        if self.function and not re.fullmatch(r".+\.py:\w+", self.function):
+            raise ValueError("`function` names a file and a function in it. Write it as pulls.py:orders")
+        if self.url_env and not self.url_env.isidentifier():
+            raise ValueError("`url_env` is the name of an environment variable, such as SHOP_URL. Put the URL in that")
+        return self
