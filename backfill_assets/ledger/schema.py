@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Column, Index, Integer, MetaData, Table, Text
 
-FORMAT = "1"
+FORMAT = "2"
 """The Alembic revision that these tables are."""
 OPEN = 2**31 - 1
 """The `until` of an entry that the live release holds."""
