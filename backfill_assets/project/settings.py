@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from backfill_assets.project.base import Amount, Cron, Identifier, Names, Section, Zone
 from backfill_assets.project.contracts import Calendar, Check, Metric
+from backfill_assets.project.limits import Limits
 from backfill_assets.project.sources import ColumnType, Source
 from backfill_assets.project.team import Team
 from backfill_assets.project.windows import Extent, Window
@@ -141,6 +142,8 @@ class Settings(Section):
     """Where to send notices, in Slack's format."""
     engine: Engine = Field(default_factory=Engine)
     """How much is computed at once."""
+    limits: Limits = Field(default_factory=Limits)
+    """The largest input that is accepted."""
     publish: Publish = Field(default_factory=Publish)
     """What readers get."""
     dagster: Dagster = Field(default_factory=Dagster)

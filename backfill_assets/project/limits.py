@@ -1,0 +1,24 @@
+"""The `limits` block: the largest input that is accepted, and the longest wait for it."""
+
+from pydantic import Field
+
+from backfill_assets.project.base import Section
+
+_WEEK = 7 * 24 * 3600
+
+
+class Limits(Section):
+    pull_connect_seconds: int = Field(default=30, ge=1, le=_WEEK)
+    """How long a pull waits for a server to accept its connection."""
+    pull_read_seconds: int = Field(default=300, ge=1, le=_WEEK)
+    """How long a pull waits for a server's next answer."""
+    pull_seconds: int = Field(default=3600, ge=1, le=_WEEK)
+    """How long the pull of one window may take, with its retries."""
+    pull_rows: int = Field(default=50_000_000, ge=1)
+    """The most rows in one window of a pull."""
+    pull_bytes: int = Field(default=10_000_000_000, ge=1)
+    """The most bytes in one window of a pull, as text."""
+
+    def describe(self, setting: str) -> str:
+        """A limit and the setting that changes it, for a refusal: "300 (`limits.pull_read_seconds`)"."""
+        return f"{getattr(self, setting):,} (`limits.{setting}`)"
