@@ -64,6 +64,7 @@ class _Step:
     def walk(self, needed: Collection[date] | None, dry: bool) -> None:
         candidate, table = self.candidate, self.table
         stale = stale_days(table, self.graph, candidate.base.snapshot, candidate.sources, candidate.moved)
+        stale = dict(sorted((self._found_stale() | stale).items()))
         stale = {day: why for day, why in stale.items() if needed is None or day in needed}
         for day in stale:
             self.versions.pop(day, None)
@@ -93,12 +94,20 @@ class _Step:
                 Finding(check="build", status="fail", table=table, days=frozenset(days), message=message)
             )
 
+    def _found_stale(self) -> Stale:
+        """The published days that the edit builds again, though their logic and inputs are as they were."""
+        ids = self.candidate.edit.rebuild
+        return {day: "stale" for day, version in self.versions.items() if version.id in ids} if ids else {}
+
     def _keys(self, days: Sequence[date]) -> dict[date, str]:
         """Each day's cache key: its logic, and the fingerprints of all that it is built from."""
         if not days:
             return {}
         inputs = self._slice_ids(days) if self.logic.reading else self._fingerprints(days)
-        return {day: digest(self.graph.logic(self.table, day).version, day, inputs[day]) for day in days}
+        keys = {day: digest(self.graph.logic(self.table, day).version, day, inputs[day]) for day in days}
+        # A stale version may be in the cache under its day's key.
+        ids = self.candidate.edit.rebuild
+        return keys | {day: digest(keys[day], old.id) for day in days if (old := self.old.get(day)) and old.id in ids}
 
     def _slice_ids(self, days: Sequence[date]) -> Mapping[date, object]:
         source, admitted = self.candidate.sources[self.logic.source], self.graph.recipe.admitted

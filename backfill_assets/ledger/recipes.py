@@ -73,9 +73,11 @@ class Edit(Record):
     """The stamp of each timeline that `logic` was drafted against."""
     series: dict[str, str] = {}
     formulas: dict[str, Formula] = {}
+    rebuild: frozenset[str] = frozenset()
+    """The ids of published versions that were found stale. The recipe stays, and their days are built again."""
 
     def __bool__(self) -> bool:
-        return bool(self.days or self.admit or self.retract or self.logic or self.formulas)
+        return bool(self.days or self.admit or self.retract or self.logic or self.formulas or self.rebuild)
 
     def __or__(self, other: "Edit") -> "Edit":
         return self.but(
@@ -87,6 +89,7 @@ class Edit(Record):
             replaces=self.replaces | other.replaces,
             series=self.series | other.series,
             formulas=self.formulas | other.formulas,
+            rebuild=self.rebuild | other.rebuild,
         )
 
     def __sub__(self, other: "Edit") -> "Edit":
@@ -98,6 +101,7 @@ class Edit(Record):
             retract=self.retract - other.retract,
             logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
             formulas={name: each for name, each in self.formulas.items() if other.formulas.get(name) != each},
+            rebuild=self.rebuild - other.rebuild,
         )
 
     def __and__(self, other: "Edit") -> "Edit":
@@ -118,6 +122,7 @@ class Edit(Record):
             self.retract,
             frozenset((table, *stamp(each)) for table, each in self.logic.items()),
             frozenset(self.formulas.items()),
+            self.rebuild,
         )
 
 

@@ -102,6 +102,14 @@ versions = Table(
     Column("built_at", Text, nullable=False),
 )
 
+suspects = Table(
+    "suspects",
+    metadata,
+    Column("version", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    comment="Published versions that have yet to be built again and compared, or that then differed.",
+)
+
 backfills = Table(
     "backfills",
     metadata,

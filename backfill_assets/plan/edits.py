@@ -13,6 +13,7 @@ from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, logic_key,
 from backfill_assets.plan.backlog import admissions, carried_over
 from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.logic_edits import draft_logic, drop_orphans
+from backfill_assets.plan.stale import to_rebuild
 from backfill_assets.workspace import Workspace
 
 
@@ -64,7 +65,8 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             f"Published days stay when `start` or `end` moves past them: {describe(beyond)}. "
             "To begin again without them, move .backfill and warehouse.duckdb away."
         )
-    return edit.but(days=frozenset(new), admit=frozenset(admit)), notes
+    rebuild, stale = to_rebuild(ws.ledger, request)
+    return edit.but(days=frozenset(new), admit=frozenset(admit), rebuild=rebuild), notes + stale
 
 
 def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:

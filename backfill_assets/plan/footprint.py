@@ -13,7 +13,7 @@ from backfill_assets.ledger.recipes import stamp
 from backfill_assets.ledger.releases import Snapshot
 from backfill_assets.plan.graph import Graph
 
-Reason = Literal["new", "late data", "moved key", "retracted", "window", "dimension", "logic"]
+Reason = Literal["new", "late data", "moved key", "retracted", "window", "dimension", "logic", "stale"]
 Stale = dict[date, Reason]
 
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from backfill_assets.errors import UsageError, suggest
-from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger import backfills, events, suspects
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.batches import batch_of, day_of
 from backfill_assets.ledger.findings import Finding, signature
@@ -70,7 +70,8 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         backfill = _open(backfills.get(ws.ledger, id))
         base, rules = current(ws)
         edit = rebased(ws, backfill, base, rules)
-        if base.number and (edit.logic or edit.formulas) and not (backfill.request.days or backfill.request.is_daily):
+        restates = edit.logic or edit.formulas or edit.rebuild
+        if base.number and restates and not (backfill.request.days or backfill.request.is_daily):
             # No one asked for the new days that a change of logic took along, and no one objects to them.
             edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
         refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
@@ -83,6 +84,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         readmit = {"batches": sorted(set(map(batch_of, edit.retract)))}
         with ws.ledger.write() as transaction:
             backfill = backfills.save(transaction, backfill.but(state="rejected", note=reason))
+            suspects.clear(transaction, edit.rebuild)  # `verify --rebuild` offers them again
             events.record(
                 transaction, "rejected", by, backfill=backfill.number, note=reason, decline=decline, readmit=readmit
             )

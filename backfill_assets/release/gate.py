@@ -55,12 +55,13 @@ class Attempt:
         candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
         restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
         if (
-            restates
+            (restates or candidate.edit.rebuild)
             and not self.review.request.is_daily
             and all(each.table or each.metric or each.days for each in found)
         ):
             # Whatever else it took along, the daily run can judge by itself under the published logic.
-            return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
+            edit = candidate.edit
+            return Edit(start=edit.start, logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
         return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
 
 
@@ -72,6 +73,8 @@ def verdict(findings: Iterable[Finding]) -> Verdict:
 def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Rules) -> Edit:
     """What a backfill still has to do. Unless it was asked for by date, it covers no day whose rows are declined."""
     edit = edits.remaining(backfill.edit, base.recipe, rules)
+    if edit.rebuild:
+        edit = edit.but(rebuild=edit.rebuild & {each.id for days in base.tables.values() for each in days.values()})
     return edit if backfill.request.days or not base.number else edit - declined_days(ws, edit, base.recipe, rules)
 
 
@@ -79,7 +82,7 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
     """Rebase a backfill on `base`, build what is not built yet, and run every check as the project has it now."""
     began, request = time.perf_counter(), backfill.request
     edit = rebased(ws, backfill, base, rules)
-    without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit)
+    without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit.but(rebuild=backfill.edit.rebuild))
     conflicts = edits.overtaken(edit, base.recipe)
     if conflicts:
         edit = Edit(start=edit.start)

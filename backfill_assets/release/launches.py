@@ -213,4 +213,4 @@ def _kind(request: Request, edit: Edit, recipe: Recipe) -> Kind:
     if request.kind or request.is_daily:
         return request.kind or "daily"
     restates = not request.days.isdisjoint(recipe.days) or not edit.logic.keys().isdisjoint(recipe.logic)
-    return "correction" if restates or edit.formulas else "coverage"
+    return "correction" if restates or edit.formulas or edit.rebuild else "coverage"

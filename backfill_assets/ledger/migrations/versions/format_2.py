@@ -1,8 +1,20 @@
 """Format 2. Its records have fields that format 1's readers would drop, so they must refuse it."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "2"
 down_revision = "1"
 
 
 def upgrade() -> None:
-    """Every table keeps its columns."""
+    _doubt_versions()
+
+
+def _doubt_versions() -> None:
+    """Format 1's fingerprints collide, so its versions are no longer a cache, and the published ones are checked."""
+    op.create_table(
+        "suspects", sa.Column("version", sa.Text, primary_key=True), sa.Column("state", sa.Text, nullable=False)
+    )
+    op.execute("INSERT INTO suspects SELECT DISTINCT value, 'unchecked' FROM placements WHERE name NOT LIKE 'raw.%'")
+    op.execute("UPDATE versions SET inputs = ''")
