@@ -1,6 +1,7 @@
 """Webhook notices, in Slack's format. The audit log is the outbox: what could not be sent goes with a later command."""
 
 import os
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from backfill_assets.days import describe
@@ -10,17 +11,42 @@ from backfill_assets.project.settings import Occasion, Webhook
 from backfill_assets.workspace import Workspace
 
 _STALE_AFTER = timedelta(days=2)
+_BUSY = (408, 429, 500, 502, 503, 504)
 
 
 def send_notices(ws: Workspace) -> list[str]:
-    """Send what each webhook has not been told. Returns a note for each that failed; a run never fails for it."""
+    """Send what each webhook has not been told. Returns a note for each failure; a run never fails for it."""
     if ws.is_scratch or not ws.settings.webhooks:
         return []
     with ws.ledger.lock("notices"):
-        return [note for hook in ws.settings.webhooks if (note := _send_all(ws, hook))]
+        return list(dict.fromkeys(note for hook in ws.settings.webhooks for note in _send_all(ws, hook)))
 
 
-def _send_all(ws: Workspace, hook: Webhook) -> str | None:
+def _send_all(ws: Workspace, hook: Webhook) -> Iterator[str]:
+    """A refusal may be of that one notice, so the others still go. After any other failure they wait, in order."""
+    webhook, again = f"The webhook in {hook.url_env}", "The next command sends the notice again."
+    for event, occasion, text in _unsent(ws, hook):
+        if not (url := os.environ.get(hook.url_env)):
+            yield f"No notice was sent: {hook.url_env} is not set."
+            return
+        try:
+            status = _post(url, f"{ws.settings.name}: {text}", occasion, event)
+        except (OSError, ValueError) as error:  # Its text holds the URL, which is a secret.
+            yield f"{webhook} could not be reached ({type(error).__name__}). {again}"
+            return
+        if 200 <= status < 300:
+            _record_sent(ws, hook, event, occasion)
+        elif 400 <= status < 500 and status not in _BUSY:
+            yield f"{webhook} answered {status} to the `{occasion}` notice. {again}"
+        elif 300 <= status < 400:
+            yield f"{webhook} answered {status}, a redirect. Put its new address in {hook.url_env}. {again}"
+            return
+        else:
+            yield f"{webhook} answered {status}. {again}"
+            return
+
+
+def _unsent(ws: Workspace, hook: Webhook) -> Iterator[tuple[Event, Occasion, str]]:
     told = {
         (event.data["event"], event.note)
         for event in events.log(ws.ledger, ["notified"])
@@ -30,23 +56,21 @@ def _send_all(ws: Workspace, hook: Webhook) -> str | None:
         if datetime.fromisoformat(event.at) < datetime.now(UTC) - _STALE_AFTER:
             continue
         for occasion, text in _notices(ws, event).items():
-            if occasion not in hook.when or (event.id, occasion) in told:
-                continue
-            if not (url := os.environ.get(hook.url_env)):
-                return f"No notice was sent: {hook.url_env} is not set."
-            if problem := _post(url, f"{ws.settings.name}: {text}", occasion, event):
-                return f"The webhook in {hook.url_env} {problem}. The next command sends the notice again."
-            with ws.ledger.write() as transaction:
-                events.record(
-                    transaction,
-                    "notified",
-                    "webhook",
-                    backfill=event.backfill,
-                    subject=hook.url_env,
-                    note=occasion,
-                    event=event.id,
-                )
-    return None
+            if occasion in hook.when and (event.id, occasion) not in told:
+                yield event, occasion, text
+
+
+def _record_sent(ws: Workspace, hook: Webhook, event: Event, occasion: Occasion) -> None:
+    with ws.ledger.write() as transaction:
+        events.record(
+            transaction,
+            "notified",
+            "webhook",
+            backfill=event.backfill,
+            subject=hook.url_env,
+            note=occasion,
+            event=event.id,
+        )
 
 
 def _notices(ws: Workspace, event: Event) -> dict[Occasion, str]:
@@ -73,10 +97,16 @@ def _notices(ws: Workspace, event: Event) -> dict[Occasion, str]:
     return found
 
 
-def _post(url: str, text: str, occasion: Occasion, event: Event) -> str | None:
-    """Returns what went wrong, without the URL: it is a secret."""
+def _post(url: str, text: str, occasion: Occasion, event: Event) -> int:
+    """Returns the status of the answer."""
     import requests
-    from requests.adapters import HTTPAdapter, Retry
+    from requests.adapters import HTTPAdapter
+    from urllib3 import Retry
+
+    class Session(requests.Session):
+        def get_redirect_target(self, resp: requests.Response) -> str | None:
+            """After any other redirect, the next request would be a GET without the notice."""
+            return super().get_redirect_target(resp) if resp.status_code in {307, 308} else None
 
     # Slack reads these three as markup, as in <!channel>.
     escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -90,16 +120,13 @@ def _post(url: str, text: str, occasion: Occasion, event: Event) -> str | None:
     retry = Retry(
         total=3,
         backoff_factor=0.25,
-        status_forcelist=[429, 500, 502, 503, 504],
+        status_forcelist=_BUSY,
         allowed_methods=None,
         raise_on_status=False,
         retry_after_max=30,
     )
-    with requests.Session() as session:
+    with Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
-        try:
-            response = session.post(url, json=body, timeout=10)
-        except requests.RequestException as error:
-            return f"could not be reached ({type(error).__name__})"
-    return None if response.ok else f"answered {response.status_code}"
+        with session.post(url, json=body, timeout=10, stream=True) as response:  # The answer's body is not read.
+            return response.status_code

@@ -14,17 +14,22 @@ def hook(stocked, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            code = server.answers.pop(0) if server.answers else 200
+            code = server.answers.pop(0) if server.answers else 400 if body["event"] in server.refused else 200
             if code == 200:
                 server.received.append(body)
             self.send_response(code)
+            self.send_header("Location", "/m0ved")
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_response(200)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.answers = [], []
+        server.received, server.answers, server.refused = [], [], set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/s3cret")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -61,6 +66,46 @@ def test_a_notice_that_cannot_be_sent_fails_no_run_leaks_no_url_and_goes_later(s
     assert (result.code, "answered 404" in result.out, "s3cret" in result.text, hook.received) == (0, True, False, [])
     stocked.run()
     assert [each["event"] for each in hook.received] == ["missing"]
+
+
+@pytest.mark.parametrize("code", [301, 302, 303, 304])
+def test_a_redirect_that_would_drop_the_body_does_not_count_as_sent(stocked, hook, code):
+    hook.answers += [code]
+    stocked.next_day()
+    [note] = [note for note in stocked.run()["notes"] if "webhook" in note]
+    assert f"answered {code}" in note and "Put its new address in HOOK" in note and "m0ved" not in note
+    assert hook.received == []
+    stocked.run()
+    assert [notice["event"] for notice in hook.received] == ["missing"]
+
+
+@pytest.mark.parametrize("code", [307, 308])
+def test_a_redirect_that_keeps_the_body_is_followed(stocked, hook, code):
+    hook.answers += [code]
+    stocked.deliver(("big", 2, 500))
+    assert (stocked.run(code=3)["notes"], len(hook.received)) == ([], 1)
+
+
+def test_a_refused_notice_holds_up_no_other_and_goes_once_it_is_accepted(stocked, hook):
+    hook.refused.add("held")
+    stocked.deliver(("big", 2, 500))
+    held = stocked.run(code=3)["backfill"]
+    [note] = stocked.do("approve", held, "--by", "finance")["notes"]
+    assert "answered 400 to the `held` notice" in note
+    assert [notice["event"] for notice in hook.received] == ["restated"]
+
+    hook.refused.clear()
+    assert stocked.run()["notes"] == []
+    assert [notice["event"] for notice in hook.received] == ["restated", "held"]
+
+
+def test_a_server_that_stays_busy_gets_its_notices_later_and_in_order(stocked, hook):
+    stocked.deliver(("big", 2, 500))
+    hook.answers += [503] * 8
+    stocked.do("approve", stocked.run(code=3)["backfill"], "--by", "finance")
+    assert (hook.answers, hook.received) == ([], [])
+    stocked.run()
+    assert [notice["event"] for notice in hook.received] == ["held", "restated"]
 
 
 def test_users_text_is_not_slack_markup(stocked, hook):
