@@ -8,10 +8,10 @@ from typing import Any
 
 import dagster as dg
 import yaml
-from filelock import FileLock
 
 from backfill_assets.defs.private.runs import BACKFILL_TAG, instance_at
 from backfill_assets.errors import UsageError
+from backfill_assets.ledger.locks import file_lock
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import require
 
@@ -43,7 +43,7 @@ def open_instance(
         return instance_at(home, {})
     # Dagster cannot create its tables from two processes at once. The file comes last, and so says that they exist.
     home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / "setup.lock"):
+    with file_lock(home / "setup.lock"):
         if file.is_file() and file.read_text() == text:
             return instance_at(home, {})
         draft = home / "dagster.yaml.new"

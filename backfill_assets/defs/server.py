@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from filelock import FileLock, Timeout
 
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.private.hosting import hosted
 from backfill_assets.defs.private.storage import BATCH_SETTING
 from backfill_assets.errors import BackfillError, UsageError
+from backfill_assets.ledger.locks import file_lock
 from backfill_assets.project.loader import load
 from backfill_assets.project.team import url_in
 
@@ -77,11 +77,9 @@ def _listen(port: int) -> socket.socket:
 @contextmanager
 def _only_server(project_dir: Path) -> Iterator[None]:
     """Two daemons on one instance would each start every run."""
-    try:
-        held = FileLock(project_dir / ".backfill" / "ui.lock").acquire(blocking=False)
-    except Timeout:
-        raise UsageError(f"`backfill ui` is already running for {project_dir}. Use that one, or stop it.") from None
-    with held:
+    with file_lock(project_dir / ".backfill" / "ui.lock", wait=False) as is_free:
+        if not is_free:
+            raise UsageError(f"`backfill ui` is already running for {project_dir}. Use that one, or stop it.")
         yield
 
 

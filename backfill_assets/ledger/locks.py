@@ -13,8 +13,9 @@ from backfill_assets.errors import UnavailableError
 
 
 @contextmanager
-def file_lock(path: Path, *, shared: bool, wait: bool) -> Iterator[bool]:
-    path.parent.mkdir(exist_ok=True)
+def file_lock(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+    """Yields whether it was free, if told not to wait."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as handle:
         try:
             fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))

@@ -23,9 +23,9 @@ from dagster._grpc.impl import core_execute_run
 from dagster._serdes import ConfigurableClass
 from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
-from filelock import FileLock, Timeout
 
 from backfill_assets.defs.private.runs import LAZY_MODULES
+from backfill_assets.ledger.locks import file_lock
 
 _WORKER_TAG = ".dagster/worker"  # The prefix hides it in the UI.
 _PRELOAD = [__name__, "backfill_assets.defs.definitions", *LAZY_MODULES]
@@ -103,15 +103,16 @@ class ForkingLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):
         """A worker holds a lock for as long as it lives. Its process id alone could be someone else's by now."""
         if not _local_pid(run):
             return False
-        try:
-            with _lock(self._instance, run.run_id).acquire(blocking=False):
-                return True
-        except Timeout:
-            return False
+        with file_lock(_lock_file(self._instance, run.run_id), shared=True, wait=False) as is_free:
+            return is_free
 
 
 def _work(instance_ref: Any, job: ReconstructableJob, run_id: str, announce: Connection) -> None:
-    with capture_interrupts(), dg.DagsterInstance.from_ref(instance_ref) as instance, _lock(instance, run_id):
+    with (
+        capture_interrupts(),
+        dg.DagsterInstance.from_ref(instance_ref) as instance,
+        file_lock(_lock_file(instance, run_id)),
+    ):
         instance.add_run_tags(run_id, {_WORKER_TAG: f"{os.getpid()}@{socket.gethostname()}"})
         announce.send("ready")
         if run := instance.get_run_by_id(run_id):
@@ -122,8 +123,8 @@ def _work(instance_ref: Any, job: ReconstructableJob, run_id: str, announce: Con
                     pass
 
 
-def _lock(instance: dg.DagsterInstance, run_id: str) -> FileLock:
-    return FileLock(Path(instance.storage_directory(), run_id, "worker.lock"))
+def _lock_file(instance: dg.DagsterInstance, run_id: str) -> Path:
+    return Path(instance.storage_directory(), run_id, "worker.lock")
 
 
 def _local_pid(run: dg.DagsterRun) -> int | None:
