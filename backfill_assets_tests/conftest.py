@@ -2,7 +2,7 @@ import pytest
 
 from backfill_assets_tests.sandbox import SHARED, Sandbox, Shop
 
-pytest_plugins = ["backfill_assets_tests.services"]
+pytest_plugins = ["backfill_assets_tests.no_skips", "backfill_assets_tests.services", "pytester"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
-"""Fixtures for real servers. A test that needs a missing one skips, or fails if BACKFILL_REQUIRE_SERVICES=1."""
+"""Fixtures for real servers. A test that needs a missing one skips, which `no_skips.py` turns into a failure in CI."""
 
-import os
 from contextlib import ExitStack
 from importlib.util import find_spec
 
@@ -41,12 +40,11 @@ def bucket(seaweed, monkeypatch):
 
 
 def _running(server, library=None):
-    give_up = pytest.fail if os.environ.get("BACKFILL_REQUIRE_SERVICES") == "1" else pytest.skip
     if library and not find_spec(library):
-        give_up(f"needs {library}: pip install -e '.[team]'")
+        pytest.skip(f"needs {library}: pip install -e '.[team]'")
     with ExitStack() as stack:
         try:
             stack.enter_context(server)
         except NotInstalled as missing:
-            give_up(str(missing))
+            pytest.skip(str(missing))
         yield server

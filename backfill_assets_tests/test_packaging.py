@@ -21,12 +21,17 @@ def test_an_installed_copy_runs_demo_init_run_and_ui_from_an_empty_folder(origin
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    if origin == "git" and not (ROOT / ".git").exists():
-        pytest.skip("this copy is not a git repository")
+    repository = ROOT
+    if origin == "git" and not (ROOT / ".git").exists():  # an exported copy
+        repository = tmp_path / "repository"
+        run("git", "init", repository)
+        git = ("git", "--git-dir", repository / ".git", "--work-tree", ROOT)
+        run(*git, "add", "pyproject.toml", "README.md", "backfill_assets", cwd=ROOT)
+        run(*git, "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "--message", "Export")
     pip, venv, home = (sys.executable, "-m", "pip"), tmp_path / "venv", tmp_path / "empty"
     if origin == "wheel":
         run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, ROOT)
-    package = next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}")
+    package = next(tmp_path.glob("*.whl"), f"git+{repository.as_uri()}")
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     # The dependencies are borrowed from this environment, to save minutes. Its link to the checkout is not followed.
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

@@ -73,9 +73,9 @@ def new_instance(request, tmp_path, monkeypatch):
     def opened(stock=False):
         folder = tmp_path / f"instance_{next(numbers)}"
         folder.mkdir()
-        url = request.param == "postgres" and request.getfixturevalue("postgres")(f"{tmp_path.name}_{folder.name}")
+        url = request.param == "postgres" and request.getfixturevalue("postgres").new_database()
         if stock:
-            storage = {"postgres": {"postgres_url": url.replace("://", "+psycopg2://")}} if url else None
+            storage = {"postgres": {"postgres_url": url}} if url else None
             return dg.DagsterInstance.local_temp(str(folder), overrides={"storage": storage} if url else None)
         monkeypatch.setenv("HISTORY_URL", url or "")
         return open_instance(folder, "HISTORY_URL" if url else None)
