@@ -76,6 +76,8 @@ class Format(Section):
     """The spellings of a missing value."""
     sheet: str | None = None
     """The worksheet of an xlsx file."""
+    merged: Literal["repeat", "once"] | None = None
+    """Whether a number in xlsx cells that are merged over several rows counts in each of them, or only in the first."""
     round: bool = False
     """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
 
@@ -215,7 +217,7 @@ class Source(Reading):
 
     def _check_pull(self, pull: Pull) -> None:
         for_files = self.model_fields_set & {"covers", "scope", "files_per_day"}
-        for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet"}
+        for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet", "merged"}
         if for_files:
             raise ValueError(f"`{min(for_files)}` describes files, and this source is pulled. Remove it")
         opens_early = not self.is_pulled_whole and (self.kind == "dimension" or self.before_start == "opening")

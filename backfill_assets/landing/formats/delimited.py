@@ -3,6 +3,7 @@
 The standard library's parser can't tell `""` from an empty field, so fields are split here, as DuckDB splits them.
 """
 
+import csv
 import mmap
 import re
 from collections import Counter
@@ -12,7 +13,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats import headers, unpack
 from backfill_assets.landing.formats.table import HEADER_ROWS, MAX_RECORD, Cells, Record, Refusal, Table, too_long
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -30,7 +31,21 @@ def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
         return (record for record in _split(file, delimiter, padded) if record.line > header.line)
 
     regular = header.line == 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
-    return Table(names, lambda: headers.body(records(), names), delimiter, ("csv", file) if regular else None)
+    scan, has_records = ("csv", file) if regular else None, partial(_has_records, file, delimiter)
+    return Table(names, lambda: headers.body(records(), names), delimiter, scan, has_records)
+
+
+def _has_records(file: Path, delimiter: str, scanned: int) -> bool:
+    """DuckDB leaves out a last line that is longer than its buffer, with no error. So its rows are counted again."""
+    breaks, last = 0, b""
+    for last in unpack.blocks(file):
+        breaks += last.count(b"\n") + (last.count(b"\r") - last.count(b"\r\n") if b"\r" in last else 0)
+    if breaks - last.endswith((b"\n", b"\r")) == scanned:
+        return True
+    try:  # There are empty lines or quoted line breaks, or else a record was lost.
+        return sum(map(bool, csv.reader((line for _, line in _lines(file)), delimiter=delimiter))) == scanned + 1
+    except (csv.Error, Refusal):
+        return False
 
 
 def _dialect(file: Path, columns: headers.Columns, declared: str | None) -> tuple[str, Record]:

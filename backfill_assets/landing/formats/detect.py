@@ -5,6 +5,7 @@ from pathlib import Path
 
 from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
 from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
+from backfill_assets.landing.formats.text import as_utf8
 from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
@@ -33,12 +34,12 @@ def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings
     if re.match(rb"PAR1[\x00-\x1f]", start):
         return columnar.table(db, file)
     if start.startswith(b"PK\x03\x04"):
-        return workbook.table(file, columns, settings.sheet)
+        return workbook.table(file, columns, settings, scratch)
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, start):
             raise Refusal(f"it is {what}. Deliver CSV, JSON, Parquet or xlsx, plain or gzipped.")
 
-    file = unpack.as_utf8(file, settings.encoding, scratch)
+    file = as_utf8(file, settings.encoding, scratch)
     name = delivery.path.lower().removesuffix(".gz")
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")

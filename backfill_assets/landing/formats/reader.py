@@ -105,7 +105,17 @@ def _read_as_they_are(db: Connection, files: Sequence[Opened], reading: Reading,
         except duckdb.Error:
             if len(group) > 1:
                 waiting.extend((shape, [member]) for member in group)
-    return done - plain.number_rows(db)
+    done -= plain.number_rows(db)
+    return done - _take_out_miscounted(db, [opened for opened in files if opened.delivery.batch in done])
+
+
+def _take_out_miscounted(db: Connection, files: Sequence[Opened]) -> set[int]:
+    """Takes out and returns the batches of which DuckDB did not give every record."""
+    rows = dict(db.execute("SELECT _batch, count(*) FROM incoming GROUP BY 1").fetchall())
+    tables = {opened.delivery.batch: opened.table for opened in files}
+    if miscounted := {batch for batch, table in tables.items() if not table.has_records(rows.get(batch, 0))}:
+        db.execute(f"DELETE FROM incoming WHERE _batch IN ({sql.members(miscounted, 'INTEGER')})")
+    return miscounted
 
 
 def _read_respelled(db: Connection, opened: Opened, reading: Reading, timezone: str, scratch: Path) -> None:

@@ -68,6 +68,8 @@ class Table:
     delimiter: str | None = None
     scan: tuple[str, Path] | None = None
     """`csv` or `parquet` and a file, if DuckDB would find these same records there."""
+    has_records: Callable[[int], bool] = lambda scanned: True
+    """Whether the file has exactly as many records as a scan of it found."""
     unit: str = "line"
     """What a record's `line` counts: lines of text, rows of a sheet, or records."""
     strings_are_json: bool = False

@@ -1,61 +1,79 @@
 """Excel workbooks."""
 
+from __future__ import annotations
+
+import errno
+import pickle
 import re
-import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from backfill_assets.errors import suggest
-from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats import headers, unpack
 from backfill_assets.landing.formats.table import HEADER_ROWS, Cells, Literal, Record, Refusal, Table, check_width
-from backfill_assets.landing.formats.unpack import check_expansion
+from backfill_assets.project.sources import Column, Format
 
-_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+if TYPE_CHECKING:
+    from backfill_assets.landing.formats.sheets import Book, Merge, Survey
+
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
+_NUMBERS = ("decimal", "integer", "bigint", "double")
 
 
-def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
+class _Error(str):
+    """What a cell shows for a formula that failed, such as `#REF!`."""
+
+    __slots__ = ()
+
+
+def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+    from backfill_assets.landing.formats import sheets  # openpyxl is slow to import
+
     with _readable(), zipfile.ZipFile(file) as archive:
-        check_expansion(sum(part.file_size for part in archive.infolist()), file.stat().st_size)
+        unpack.check_expansion(sum(part.file_size for part in archive.infolist()), file.stat().st_size)
         if not any(part.startswith("xl/") for part in archive.namelist()):
             raise Refusal("it is a zip archive, but not an xlsx workbook. Unpack it, or save it as xlsx or CSV.")
-        sheets = (part for part in archive.namelist() if part.startswith("xl/worksheets/"))
-        uncalculated = any(_UNCALCULATED.search(archive.read(part)) for part in sheets)
-
-    with _open(file) as book:
-        sheet, header = _choose(book, columns, declared)
-        rows = [row for row in _rows(book[sheet]) if row.line > header.line]
-        if uncalculated:
-            _check_formulas(file, book[sheet])
-    names = headers.names(header.cells)
-    width = max(len(row.cells) for row in (header, *rows))
-    check_width(width)
+    with _readable(), sheets.opened(file) as book:
+        title, header = _choose(book.wb, columns, settings.sheet)
+        names, survey = headers.names(header.cells), book.survey(title)
+        declared = _declared(names, columns)
+        uncalculated = {place for place in _uncalculated(book, survey) if place[0] > header.line}
+        if needed := [(row, at) for row, at in uncalculated if at in declared]:
+            raise Refusal(
+                f"the formula in cell {_cell_name(*min(needed))} was never calculated. "
+                "Open the workbook in a spreadsheet, have it calculate all formulas, and save it."
+            )
+        body = (row for row in _rows(book.wb[title], uncalculated) if row.line > header.line)
+        rows = _unmerged(body, [merge for merge in survey.merges if merge.top > header.line], declared, settings)
+        spool, width = _spool((_without_errors(row, declared, settings) for row in rows), scratch)
     names += ("",) * (width - len(names))
-    rows = [row._replace(cells=row.cells + [None] * (width - len(row.cells))) for row in rows]
-    return Table(names, lambda: headers.body(rows, names), unit="row")
+    return Table(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row")
 
 
 @contextmanager
 def _readable() -> Iterator[None]:
     try:
         yield
-    except Refusal:
+    except (Refusal, MemoryError):
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise.
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
         raise Refusal(f"the workbook is cut short or damaged ({type(error).__name__}). Save it again.") from None
 
 
-@contextmanager
-def _open(file: Path, values: bool = True) -> Iterator[Any]:
-    import openpyxl
-
-    with _readable(), file.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About styles and extensions, which hold no data.
-        yield openpyxl.load_workbook(stream, read_only=True, data_only=values, keep_links=False)
+def _declared(names: tuple[str, ...], columns: headers.Columns) -> dict[int, Column]:
+    """The columns whose values are kept, by position. A header that does not fit is refused by the caller."""
+    try:
+        places = headers.layout(names, columns).declared
+    except Refusal:
+        return {}
+    return {at: columns[name] for name, at in places if columns[name].personal != "drop"}
 
 
 def _choose(book: Any, columns: headers.Columns, declared: str | None) -> tuple[str, Record]:
@@ -66,7 +84,7 @@ def _choose(book: Any, columns: headers.Columns, declared: str | None) -> tuple[
         title: headers.find(rows, columns)
         for title in ([declared] if declared else titles)
         if (declared or book[title].sheet_state == "visible")
-        and (rows := list(islice(_rows(book[title]), HEADER_ROWS)))
+        and (rows := list(islice(_rows(book[title], set()), HEADER_ROWS)))
     }
     if not found:
         raise Refusal("the workbook is empty. A delivery with no rows needs a header.")
@@ -79,10 +97,16 @@ def _choose(book: Any, columns: headers.Columns, declared: str | None) -> tuple[
     return best[0], found[best[0]]
 
 
-def _rows(sheet: Any) -> Iterator[Record]:
+def _uncalculated(book: Book, survey: Survey) -> set[tuple[int, int]]:
+    """A writer that was given the results for a column has saved some that are not 0."""
+    zeros = survey.zeros if book.asks_for_calculation else ()
+    return survey.unsaved | {(row, at) for row, at in zeros if at not in survey.calculated}
+
+
+def _rows(sheet: Any, unknown: set[tuple[int, int]]) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells: Cells = [_text(cell) for cell in row]
+    for number, row in enumerate(islice(sheet.iter_rows(), 2**20), 1):
+        cells: Cells = [None if unknown and (number, at) in unknown else _text(cell) for at, cell in enumerate(row)]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
@@ -91,8 +115,10 @@ def _rows(sheet: Any) -> Iterator[Record]:
 
 def _text(cell: Any) -> str | None:
     value = cell.value
-    if value is None or isinstance(value, str):
-        return value or None
+    if value is None or value == "":
+        return None
+    if isinstance(value, str):
+        return _Error(value) if cell.data_type == "e" else _unescaped(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format):
@@ -105,14 +131,74 @@ def _text(cell: Any) -> str | None:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _check_formulas(file: Path, sheet: Any) -> None:
-    with _open(file, values=False) as book:
-        written = book[sheet.title]
-        written.reset_dimensions()
-        for formulas, results in zip(written.iter_rows(), sheet.iter_rows(), strict=True):
-            for formula, result in zip(formulas, results, strict=True):
-                if formula.data_type == "f" and result.value is None and result.data_type == "n":
-                    raise Refusal(
-                        f"the formula in cell {formula.coordinate} was never calculated. "
-                        "Open the workbook in a spreadsheet and save it."
-                    )
+def _unescaped(text: str) -> str:
+    """`_x000D_` is a carriage return. Each escape is a unit of UTF-16, so a character may take two."""
+    if "_x" in text:
+        with suppress(UnicodeError):
+            units = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+            return units.encode("utf-16", "surrogatepass").decode("utf-16")
+    return text
+
+
+def _unmerged(
+    rows: Iterable[Record], merges: list[Merge], declared: Mapping[int, Column], settings: Format
+) -> Iterator[Record]:
+    """Gives each row the values of the merged cells that reach down to it."""
+    coming = sorted(merges, reverse=True)
+    reaching: dict[int, tuple[Merge, str]] = {}
+    for row in rows:
+        while coming and coming[-1].top <= row.line:
+            merge = coming.pop()
+            if merge.top == row.line and merge.at < len(row.cells) and (value := row.cells[merge.at]):
+                reaching[merge.at] = merge, value
+        reaching = {at: (merge, value) for at, (merge, value) in reaching.items() if row.line <= merge.bottom}
+        for at, (merge, value) in reaching.items():
+            row.cells.extend([None] * (at + 1 - len(row.cells)))
+            is_figure = at in declared and declared[at].type.startswith(_NUMBERS)
+            if row.cells[at] is not None or (is_figure and settings.merged == "once"):
+                continue
+            if is_figure and not settings.merged:
+                raise Refusal(
+                    f"the number in cells {_cell_name(merge.top, at)}:{_cell_name(merge.bottom, at)} is merged over "
+                    "several rows. Set `format.merged` to repeat if it counts in each of them, or else to once."
+                )
+            row.cells[at] = value
+        yield row
+
+
+def _without_errors(row: Record, declared: Mapping[int, Column], settings: Format) -> Record:
+    """An error is no text, so it makes a bad row in a column of any type. `#N/A` says that a value is missing."""
+    for at, cell in enumerate(row.cells):
+        if isinstance(cell, _Error) and at in declared:
+            if cell in (("#N/A",) if settings.nulls is None else settings.nulls):
+                row.cells[at] = None
+            elif not row.fault:
+                advice = "Correct its formula, or list it in `format.nulls` if it means a missing value."
+                row = row._replace(fault=f"has the error {cell} in cell {_cell_name(row.line, at)}. {advice}")
+    return row
+
+
+def _cell_name(row: int, at: int) -> str:
+    from openpyxl.utils import get_column_letter
+
+    return f"{get_column_letter(at + 1)}{row}"
+
+
+def _spool(rows: Iterator[Record], scratch: Path) -> tuple[Path, int]:
+    """Keeps the rows on disk, since parsing them is slow and a table is read more than once. Also gives their width."""
+    width = 0
+
+    def chunks() -> Iterator[bytes]:
+        nonlocal width
+        while chunk := list(islice(rows, 200)):
+            check_width(width := max(width, *(len(row.cells) for row in chunk)))
+            yield pickle.dumps(chunk)
+
+    return unpack.write(chunks(), scratch), width
+
+
+def _spooled(spool: Path, width: int) -> Iterator[Record]:
+    with spool.open("rb") as stream:
+        while stream.peek(1):
+            for row in pickle.load(stream):
+                yield row._replace(cells=row.cells + [None] * (width - len(row.cells)))
