@@ -21,6 +21,10 @@ __all__ = ["Connection"]
 Row = dict[str, Any]
 PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000"
 """Giving up early on a dictionary of ids, and storing numbers as deltas, each saves about a quarter."""
+_ONE_WORD = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\((\d|1[0-8]),\d+\)|DOUBLE|FLOAT"
+    r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
+)
 
 
 def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) -> Connection:
@@ -112,8 +116,28 @@ def samples(db: Connection, query: str, most: int = 5) -> list[Row]:
     return rows(db, f"SELECT COLUMNS(*)::VARCHAR FROM (FROM ({query}) ORDER BY ALL LIMIT {most})")
 
 
-def row_hash(columns: Iterable[str]) -> str:
-    """Sums to a digest that ignores row order. Hashed twice, as DuckDB mixes in the last column only weakly."""
+def row_hash(columns: Iterable[str | tuple[str, str]]) -> str:
+    """64 bits that tell a row from any other, and sum to a digest that ignores row order.
+
+    DuckDB's `hash` is sound only for values that fit one word. It is equal for a 128-bit 0 and -1, for `[]` and NULL,
+    and for many texts that differ in two places. So all else goes through MD5, as one sort key, which spells out every
+    value without ambiguity. A column that is given with its type takes the faster way if it can.
+    """
+    words, others = ["1"], []  # without the 1, a row of zeros would hash to 0 and add nothing to a sum
+    for column in columns:
+        value, kind = (column, "") if isinstance(column, str) else column
+        if _ONE_WORD.fullmatch(kind):
+            words.append(value)
+        else:
+            others.append(f"{value}, 'ASC NULLS LAST'")
+    if others:
+        # The empty text makes the key a BLOB even if the rest would fit a number.
+        words.append(f"md5_number(create_sort_key({', '.join(others)}, '', 'ASC NULLS LAST'))")
+    return f"hash(hash({', '.join(words)}))"  # twice, as DuckDB mixes in the last column only weakly
+
+
+def format_1_hash(columns: Iterable[str]) -> str:
+    """What format 1 hashed rows with. It is sound only for whole numbers of up to 64 bits."""
     return f"hash(hash({', '.join(columns)}))"
 
 

@@ -12,7 +12,7 @@ from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
 from backfill_assets.build.writer import write
 from backfill_assets.days import WHOLE, describe
-from backfill_assets.landing.catalog import catalogs
+from backfill_assets.landing.catalog import as_read, catalogs
 from backfill_assets.ledger import versions
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import Edit, Recipe
@@ -97,7 +97,10 @@ class _Step:
     def _found_stale(self) -> Stale:
         """The published days that the edit builds again, though their logic and inputs are as they were."""
         ids = self.candidate.edit.rebuild
-        return {day: "stale" for day, version in self.versions.items() if version.id in ids} if ids else {}
+        days = [day for day, version in self.versions.items() if version.id in ids] if ids else []
+        if days and self.logic.is_dimension:  # its rows stay in force
+            days = [day for day in self.versions if day >= min(days)]
+        return dict.fromkeys(days, "stale")
 
     def _keys(self, days: Sequence[date]) -> dict[date, str]:
         """Each day's cache key: its logic, and the fingerprints of all that it is built from."""
@@ -195,20 +198,30 @@ class _Step:
         else:
             source = self.candidate.sources[logic.source]
             if logic.kind == "raw":
-                return {
-                    day: staging.raw_version(logic, source, day, self.slices[day], key) for day, key in keys.items()
-                }
+                built = (staging.raw_version(logic, source, day, self.slices[day], key) for day, key in keys.items())
+                return {version.day: self._named_as_before(version) for version in built}
             slices = {day: self.slices[day] for day in (graph.days(self.table) if logic.is_dimension else keys)}
             linked = source.linked((each.id for found in slices.values() for each in found), graph.recipe.admitted)
             stage = dimensions.stage if logic.is_dimension else staging.stage
             output = stage(ws, logic, source, slices, linked, graph.first)
         return write(ws, logic, output, keys, self.old if self.reuse else {})
 
+    def _named_as_before(self, raw: Version) -> Version:
+        """A raw day with the published rows keeps their fingerprint, which may be made of format 1's digests."""
+        old = self.old.get(raw.day)
+        if not old or old.content == raw.content or old.detail.get("slices") != raw.detail.get("slices"):
+            return raw
+        logic = self.candidate.base.recipe.logic[self.table][-1].logic
+        source = as_read(self.ws, logic)
+        slices = [source.slices[id] for id in old.detail.get("slices", ())]
+        is_same = staging.raw_version(logic, source, raw.day, slices, raw.inputs).content == raw.content
+        return raw._replace(content=old.content, fingerprint=old.fingerprint) if is_same else raw
+
     def _place(self, found: Iterable[Version]) -> None:
         """Put versions in the candidate. One that says nothing new leaves the published version where it is."""
         for version in found:
             old = self.old.get(version.day)
-            same = old is not None and _substance(old) == _substance(version)
+            same = old and old.id not in self.candidate.edit.rebuild and _substance(old) == _substance(version)
             self.versions[version.day] = old if old and same else version
 
     def _probe(self, days: set[date]) -> None:

@@ -1,7 +1,7 @@
 """Fingerprints of a day's rows, whatever their order.
 
-They use DuckDB's `hash`, which is ten times as fast as MD5 but may change with an upgrade. So each names the hash
-that made it, and one made by another is recomputed from its file before it is compared.
+`sql.row_hash` rests on functions that may change with an upgrade of DuckDB. So each fingerprint names the hash that
+made it, and one made by another is recomputed from its file before it is compared.
 """
 
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from datetime import date
 from itertools import accumulate
 
 from backfill_assets import sql
+from backfill_assets.build import floats
 from backfill_assets.ledger.versions import Days, Shape
 from backfill_assets.project.logic import digest
 
@@ -20,20 +21,37 @@ _SPECIMENS = (
 
 
 def dialect(db: sql.Connection) -> str:
-    """Names the hash function by what it makes of some specimens."""
-    return digest(sql.value(db, f"SELECT {sql.row_hash(_SPECIMENS)}"))[:4]
+    """Names the hash function by what it makes of some specimens, both as words and through MD5."""
+    return digest(sql.value(db, f"SELECT {sql.row_hash([*_SPECIMENS, *((each, 'BIGINT') for each in _SPECIMENS)])}"))[
+        :6
+    ]
 
 
-def row_hash(shape: Shape, digits: int = 13) -> str:
-    """A model's floats count to 13 digits: beyond that, a sum depends on the order in which threads finish."""
+def is_format_1(fingerprint: str) -> bool:
+    """Its dialects had four digits. Two of its fingerprints may be equal for different rows."""
+    return fingerprint[4] == "-"
+
+
+def row_hash(shape: Shape, digits: int = floats.DIGITS) -> str:
     columns = [
-        f"printf('%.{digits}g', {sql.name(name)} + 0.0)"
-        if kind in {"DOUBLE", "FLOAT"} and shape.layout == "model"
-        else sql.name(name)
-        for name, kind in shape.columns
-        if (name, shape.layout) != ("valid_to", "dimension")
+        floats.rounded(sql.name(name), kind, digits) if shape.layout == "model" else (sql.name(name), kind)
+        for name, kind in stored_columns(shape).items()
     ]
     return sql.row_hash([*columns, *map(sql.name, shape.hidden)])
+
+
+def format_1_hash(shape: Shape) -> str:
+    columns = [
+        f"printf('%.13g', {sql.name(name)} + 0.0)"
+        if kind in floats.TYPES and shape.layout == "model"
+        else sql.name(name)
+        for name, kind in stored_columns(shape).items()
+    ]
+    return sql.format_1_hash([*columns, *map(sql.name, shape.hidden)])
+
+
+def stored_columns(shape: Shape) -> dict[str, str]:
+    return {name: kind for name, kind in shape.columns if (name, shape.layout) != ("valid_to", "dimension")}
 
 
 def fingerprint(dialect: str, shape: Shape, *parts: object) -> str:
@@ -57,4 +75,6 @@ class Sums:
 
 
 def _number(versions: Days, day: date) -> int:
-    return int(digest(day, versions[day].fingerprint), 16) if day in versions else 0
+    if (version := versions.get(day)) is None:
+        return 0
+    return int(digest(day, version.id if is_format_1(version.fingerprint) else version.fingerprint), 16)

@@ -81,7 +81,7 @@ def _measure(
     seen = " FILTER (NOT _deleted)" if dimension else ""
     zone = next((name for name in ws.project.table(logic).key if name in names), None)
     key = f"{sql.name(zone)}::VARCHAR" if zone else "NULL"
-    trace = "NULL" if shape.layout == "model" else f"sum({sql.row_hash(['_batch', '_row'])})::VARCHAR"
+    trace = "NULL" if shape.layout == "model" else f"sum({sql.format_1_hash(['_batch', '_row'])})::VARCHAR"
     found = {}
     for day, stored, total, rows, low, high, traced, *filled in ws.db.execute(f"""
         SELECT _day, count(*), sum({fingerprints.row_hash(shape)}), count(*){seen}, min({key}), max({key}), {trace},
@@ -104,13 +104,25 @@ def content_now(ws: Workspace, version: Version) -> str:
 
 def stored_content(ws: Workspace, version: Version) -> str:
     """The fingerprint of the rows that a version's files hold."""
-    shape, measured = version.shape, (0, None)
-    if scan := views.files_of(ws.store, [version]):
-        # Parquet gives some types back as others, which hash differently.
-        stored = {name: kind for name, kind in shape.columns if (name, shape.layout) != ("valid_to", "dimension")}
-        query = f"SELECT count(*), sum({fingerprints.row_hash(shape)}) FROM ({_cast(f'FROM {scan}', stored)})"
-        measured = ws.db.execute(query).fetchall()[0]
-    return fingerprints.fingerprint(_dialect(ws), shape, *measured)
+    shape = version.shape
+    return fingerprints.fingerprint(_dialect(ws), shape, *_total(ws, version, fingerprints.row_hash(shape)))
+
+
+def has_content(ws: Workspace, version: Version, content: str) -> bool:
+    """Whether a version just built has this fingerprint, which may be format 1's."""
+    if not fingerprints.is_format_1(content):
+        return version.content == content
+    total = _total(ws, version, fingerprints.format_1_hash(version.shape))
+    return fingerprints.fingerprint(content.partition("-")[0], version.shape, *total) == content
+
+
+def _total(ws: Workspace, version: Version, row_hash: str) -> tuple[object, ...]:
+    """How many rows a version's files hold, and the sum of their hashes."""
+    if not (scan := views.files_of(ws.store, [version])):
+        return 0, None
+    # Parquet gives some types back as others, which hash differently.
+    rows = _cast(f"FROM {scan}", fingerprints.stored_columns(version.shape))
+    return ws.db.execute(f"SELECT count(*), sum({row_hash}) FROM ({rows})").fetchall()[0]
 
 
 def _storable(query: str, shape: Shape) -> str:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Literal
 
 from backfill_assets import sql
+from backfill_assets.build import floats
 from backfill_assets.checks.figures import narrowed
 from backfill_assets.days import WHOLE
 from backfill_assets.explain.comparison import Comparison
@@ -16,7 +17,6 @@ from backfill_assets.store import views
 Kind = Literal["added", "removed", "changed", "moved", "duplicated"]
 KINDS: tuple[Kind, ...] = ("duplicated", "changed", "moved", "added", "removed")
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+, ?\d+\)|DOUBLE|FLOAT")
-_FLOATS = {"DOUBLE", "FLOAT"}
 
 
 @dataclass(frozen=True)
@@ -146,23 +146,24 @@ class _Differ:
             every = views.select(self.comparison.ws.store, versions, None if self.is_dimension else days)
             rows = f"FROM ({every}) WHERE {narrowed(versions, self.comparison.where)}"
         on = "valid_from::DATE" if self.is_dimension else "day" if WHOLE not in versions and "day" in types else None
-        key = sql.row_hash([self._alike(name) for name in self.key or self.shared] or ["0"])
-        values = "".join(f", {self._alike(name)} AS _{n}" for n, name in enumerate(self.values))
+        key = sql.row_hash(map(self._alike, self.key or self.shared))
+        values = "".join(f", {sql.row_hash([self._alike(name)])} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
         own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
         return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key
                    {values} {amounts} {own} FROM ({rows})"""
 
-    def _alike(self, name: str) -> str:
-        """A column in a form that is equal on both sides whenever its value is, whatever its two types."""
+    def _alike(self, name: str) -> tuple[str, str]:
+        """A column in a form that is equal on both sides whenever its value is, and the type of that form."""
         kinds, column = self.shared[name], sql.name(name)
-        if self._is_number(name) and kinds & _FLOATS and (len(kinds) > 1 or self.logic.reading is None):
-            return f"printf('%.13g', {column}::DOUBLE + 0.0)"  # further digits vary with the order of a sum
+        if self._is_number(name) and kinds & floats.TYPES and (len(kinds) > 1 or self.logic.reading is None):
+            return floats.rounded(f"{column}::DOUBLE", "DOUBLE")
         if len(kinds) == 1:
-            return column
+            [kind] = kinds
+            return (column, kind) if self.logic.reading else floats.rounded(column, kind)
         if self._is_number(name):
-            return rf"regexp_replace({column}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')"
-        return f"{column}::VARCHAR"
+            return rf"regexp_replace({column}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')", "VARCHAR"
+        return f"{column}::VARCHAR", "VARCHAR"
 
     def _is_number(self, name: str) -> bool:
         return all(map(_NUMBER.fullmatch, self.shared[name]))
@@ -172,7 +173,7 @@ class _Differ:
         amounts = [f"_amount_{n}" for n in range(len(self.amounts))]
         kept = ", ".join(["_is_new", "_on", "_key", *values, *amounts])
         both = " UNION ALL ".join(f"SELECT {kept} FROM ({self._rows(side, days)})" for side in (0, 1))
-        measures = [f"bit_xor(hash({each})) <> 0 AS {each}_differs" for each in values] + [
+        measures = [f"bit_xor({each}) <> 0 AS {each}_differs" for each in values] + [
             f"coalesce(sum({each}) FILTER (_is_new), 0) - coalesce(sum({each}) FILTER (NOT _is_new), 0) AS {each}_by"
             for each in amounts
         ]

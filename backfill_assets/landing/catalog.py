@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
+from backfill_assets.landing import digests
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, Contents, Slice
 from backfill_assets.ledger.recipes import Recipe
@@ -95,7 +96,7 @@ def as_read(ws: Workspace, logic: Logic) -> Catalog:
     assert logic.kind == "raw" and logic.reading is not None
     key = f"catalog {logic.version}"
     old: Catalog = ws.cache.get(key) or Catalog(logic.source, logic.reading, {}, {})
-    read = batches.contents_of(ws.ledger, logic.version, after=max(old.contents, default=0))
+    read = digests.renewed(ws, logic, batches.contents_of(ws.ledger, logic.version, after=max(old.contents, default=0)))
     landed = batches.all_batches(ws.ledger, logic.source, after=max(old.batches, default=0))
     if read or landed:
         old = ws.cache[key] = replace(old, batches={**old.batches, **landed}, contents={**old.contents, **read})

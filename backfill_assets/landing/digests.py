@@ -1,12 +1,75 @@
 """A slice's digest: equal for two slices with the same rows, in whatever order."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
 from backfill_assets import sql
+from backfill_assets.errors import BackfillError
+from backfill_assets.ledger import schema
+from backfill_assets.ledger.batches import Contents
+from backfill_assets.project.logic import Logic
 from backfill_assets.project.sources import Reading
+from backfill_assets.workspace import Workspace
+
+_MARK = "2:"
+"""Tells a digest from format 1's, which were equal for some different rows."""
 
 
 def row_hash(reading: Reading, timezone: str) -> str:
-    return sql.row_hash(map(sql.name, (*reading.types, *reading.instants(timezone).values())))
+    return sql.row_hash((sql.name(name), kind) for name, kind in _hashed(reading, timezone).items())
 
 
 def of_sum(total: int) -> str:
-    return f"{total % 2**64:x}"
+    return f"{_MARK}{total % 2**64:x}"
+
+
+def is_current(contents: Contents) -> bool:
+    return all(part.digest.startswith(_MARK) for part in contents.slices if part.rows)
+
+
+def renewed(ws: Workspace, logic: Logic, read: Mapping[int, Contents]) -> dict[int, Contents]:
+    """These batches, with format 1's digests replaced for good. Or else a repeat of declined rows would look new."""
+    assert logic.reading is not None
+    found, by_file = dict(read), defaultdict(list)
+    for contents in read.values():
+        if not is_current(contents):
+            by_file[str(contents.file), str(contents.sha256)].append(contents)
+    for (file, sha256), batches in by_file.items():
+        _require_intact(ws, file, sha256)
+        totals = _totals(ws, file, row_hash(logic.reading, logic.timezone))
+        with ws.ledger.write() as transaction:
+            for old in batches:
+                slices = [part._replace(digest=of_sum(totals[part.id])) if part.rows else part for part in old.slices]
+                found[old.batch] = replace(old, slices=slices)
+                row = (schema.readings.c.logic == logic.version) & (schema.readings.c.batch == old.batch)
+                transaction.execute(schema.readings.update().where(row).values(slices=slices))
+    return found
+
+
+def as_format_1(ws: Workspace, logic: Logic, contents: Contents) -> Contents:
+    """A batch with the digests that format 1 would have given it, to compare it with one whose file is lost."""
+    assert logic.reading is not None
+    hashed = sql.format_1_hash(map(sql.name, _hashed(logic.reading, logic.timezone)))
+    totals = _totals(ws, contents.file, hashed) if contents.file else {}
+    return replace(
+        contents, slices=[part._replace(digest=f"{totals.get(part.id, 0) % 2**64:x}") for part in contents.slices]
+    )
+
+
+def _hashed(reading: Reading, timezone: str) -> dict[str, str]:
+    return reading.types | dict.fromkeys(reading.instants(timezone).values(), "TIMESTAMP")
+
+
+def _totals(ws: Workspace, file: str, hashed: str) -> dict[int, int]:
+    query = f"SELECT _slice, sum({hashed}) FROM {sql.parquet(ws.store.paths([file]))} GROUP BY 1"
+    return dict(ws.db.execute(query).fetchall())
+
+
+def _require_intact(ws: Workspace, file: str, sha256: str) -> None:
+    try:
+        if ws.store.is_intact(file, sha256):
+            return
+    except FileNotFoundError:
+        pass
+    raise BackfillError(f"The stored file {file} is missing or has changed. Run `backfill verify --repair`.")

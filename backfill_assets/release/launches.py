@@ -18,6 +18,7 @@ from contextlib import suppress
 from datetime import date
 
 from backfill_assets.build.builder import build
+from backfill_assets.build.replay import check_inherited
 from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
 from backfill_assets.checks.deliveries import check_deliveries
@@ -45,7 +46,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, gate and publish."""
     request = checked(ws, request)
     with command(ws) as outcome:
-        outcome.notes += land(ws, request)
+        outcome.notes += land(ws, request) + check_inherited(ws)
         if request.is_daily and not (request.hold or request.canary or request.expect):
             run_daily(ws, request, outcome)
             return outcome
@@ -69,6 +70,7 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
         with command(ws) as outcome:
             request = checked(ws, request)
             land(ws, request)
+            check_inherited(ws)
             backfill = pin(ws, request, _draft(ws, request)[0], outcome, key)
             base, rules = current(ws)
             limits = gate.before_building(ws, base, backfill, rules)

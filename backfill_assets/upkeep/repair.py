@@ -13,9 +13,11 @@ from datetime import date
 
 import duckdb
 
-from backfill_assets.build.writer import content_now
+from backfill_assets.build.replay import replay
+from backfill_assets.build.writer import content_now, has_content
 from backfill_assets.checks.review import finding
 from backfill_assets.days import describe
+from backfill_assets.landing import digests
 from backfill_assets.landing.index import read_again
 from backfill_assets.ledger import batches, events, inventory, releases
 from backfill_assets.ledger.batches import Contents
@@ -26,7 +28,6 @@ from backfill_assets.ledger.versions import Version
 from backfill_assets.release import targets
 from backfill_assets.store.files import sha256
 from backfill_assets.upkeep import verify
-from backfill_assets.upkeep.drill import replay
 from backfill_assets.workspace import Workspace
 
 
@@ -75,8 +76,10 @@ def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> I
         yield f"{file.name} cannot be read again until its originals are back."
         return
     again: Sequence[Contents] = ()
+    logic = releases.load_logic(ws.ledger, [file.logic])[file.logic]
     with suppress(duckdb.IOException, duckdb.InvalidInputException):  # an earlier file could not be repaired
-        again = read_again(ws, releases.load_logic(ws.ledger, [file.logic])[file.logic], together)
+        again = read_again(ws, logic, together)
+    again = [each if digests.is_current(before[each.batch]) else digests.as_format_1(ws, logic, each) for each in again]
     if not again or any(_substance(each) != _substance(before[each.batch]) for each in again):
         yield f"{file.name} was not replaced: its originals do not give the same rows now. Restore it from a backup."
         return
@@ -125,6 +128,8 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
 
 
 def _is_same(ws: Workspace, lost: Version, new: Version | None) -> bool:
+    if new is not None and has_content(ws, new, lost.content):
+        return True
     with suppress(duckdb.Error):  # a fingerprint from another DuckDB can be compared only by reading its file
         return new is not None and content_now(ws, lost) == new.content
     return False

@@ -99,7 +99,8 @@ def _check_warehouse(ws: Workspace) -> Iterator[Finding]:
 
 
 def _digest(db: sql.Connection, query: str) -> object:
-    return db.execute(f"SELECT count(*), sum({sql.row_hash(['*COLUMNS(*)'])}) FROM ({query})").fetchall()
+    columns = [(sql.name(name), kind) for name, kind, *_ in db.execute(f"DESCRIBE {query}").fetchall()]
+    return db.execute(f"SELECT count(*), sum({sql.row_hash(columns)}) FROM ({query})").fetchall()
 
 
 def _ledger_problems(ws: Workspace) -> Iterator[str]:

@@ -1,0 +1,71 @@
+"""Writes the projects that format 1 left with a fault in them.
+
+They show what that format did, so run this file with a checkout of c4d2f59 on PYTHONPATH, from another folder.
+"""
+
+import os
+import tempfile
+import zipfile
+from pathlib import Path
+
+from backfill_assets.ledger.schema import FORMAT
+from backfill_assets_tests.sandbox import Shop, january
+
+GAP = "SELECT day, sum(amount) - 200 AS gap FROM staging.orders GROUP BY day"
+TRAILING = """
+    SELECT d.day, sum(o.amount) AS amount FROM days d
+    JOIN staging.orders o ON o.day BETWEEN d.day - 89 AND d.day GROUP BY d.day
+"""
+
+
+def collided(shop):
+    """2 January's gap is stale and closed, 3 January's is stale in a waiting hold, and a delivery is declined."""
+    shop.model("mart.gap", GAP)
+    shop.model("mart.alert", "SELECT day, gap < 0 AS is_short FROM mart.gap")
+    shop.deliver(("eu2", 2, "99.99", "eu", 2), ("eu3", 3, "99.99", "eu", 2))
+    shop.stock()
+    shop.deliver(("eu2", 2, "100.00", "eu", 3))
+    shop.run("--by", "ana")
+    shop.deliver(("bad", 5, 9000))
+    shop.do("reject", shop.run("--by", "ana", code=3)["backfill"], "--by", "finance")
+    shop.do("close", f"{january(1)}..{january(4)}", "--by", "finance")
+    shop.deliver(("eu3", 3, "100.00", "eu", 3))
+    shop.run("--by", "ana", code=3)
+
+
+def short_window(shop):
+    """A 90-day sum with `lookback: 60`, marked as proved on 45 days."""
+    shop.model("mart.trailing", TRAILING)
+    shop.configure(models={"mart.trailing": {"lookback": 60}})
+    shop.next_day(35)
+    shop.stock(45)
+
+
+def refused_logic(shop):
+    """Models and settings that only format 1 accepted."""
+    shop.model("mart.ages", "SELECT day, id, age(day::TIMESTAMP) > INTERVAL 1 DAY AS is_old FROM staging.orders")
+    shop.model("mart.wide", "PIVOT (SELECT day, region FROM staging.orders) ON region USING count(*) GROUP BY day")
+    shop.model("mart.first", "SELECT day, first(region ORDER BY amount) AS region FROM staging.orders GROUP BY day")
+    shop.write("models/mart/squares.py", "def model(mart_counts):\n    return mart_counts.assign(n=mart_counts.n**2)\n")
+    shop.model("mart.counts", "SELECT day, 50000 AS n FROM days")
+    squares = {"columns": {"day": "date", "n": "bigint"}}
+    shop.configure(models={"mart.first": {"build": "whole", "lookback": 7}, "mart.squares": squares})
+    shop.stock()
+
+
+if __name__ == "__main__":
+    assert FORMAT == "1"
+    os.environ["BACKFILL_DAGSTER_HISTORY"] = "off"
+    for history in (collided, short_window, refused_logic):
+        archive = Path(__file__).with_name(f"{history.__name__}.zip")
+        with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as kept:
+            history(shop := Shop(folder))
+            for pattern in (
+                "backfill.yaml",
+                "models/**/*",
+                "landing/**/*",
+                ".backfill/ledger.*",
+                ".backfill/store/**/*",
+            ):
+                for file in filter(Path.is_file, sorted(shop.root.glob(pattern))):
+                    kept.write(file, file.relative_to(folder))
