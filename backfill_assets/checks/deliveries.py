@@ -10,7 +10,7 @@ from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import count, describe
 from backfill_assets.landing import extracts
 from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, obstacles
 from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
@@ -30,18 +30,19 @@ def refusals(ws: Workspace, source: Catalog, rules: Rules) -> dict[int, Finding]
 
 
 def undelivered(ws: Workspace, source: Catalog, rules: Rules) -> list[Finding]:
-    """The refused files and failed pulls that still stand."""
-    return [*refusals(ws, source, rules).values(), *failed_pulls(ws, source.source)]
+    """The refused files, obstacles to landing and failed pulls that still stand."""
+    return [*refusals(ws, source, rules).values(), *_obstacles(ws, source), *failed_pulls(ws, source.source)]
 
 
 def check_deliveries(review: Review) -> Iterator[Finding]:
     for source in review.candidate.sources.values():
-        yield from _refused(review, source)
-        yield from check_pulls(review, source)
+        failures = [*_refused(review, source), *_obstructed(review, source), *check_pulls(review, source)]
+        yield from failures
         yield from _incomplete(review, source)
         yield from _undeclared(review, source)
         yield from _stretched(review, source)
         yield from check_declined(review, source)
+        yield from _empty(review, source, {day for failure in failures for day in failure.days})
         yield from _worth_knowing(review, source)
 
 
@@ -50,6 +51,33 @@ def _refusal(source: Catalog, batch: Batch) -> Finding:
     message += f"To go on without the file: backfill retract {batch.id} --by NAME --reason TEXT"
     return finding(
         "delivery", "fail", f"raw.{source.source}", (), message, samples=[{"batch": batch.id, "path": batch.path}]
+    )
+
+
+def _obstacles(ws: Workspace, source: Catalog) -> list[Finding]:
+    declared = ws.settings.sources.get(source.source)
+    messages = obstacles.of_source(ws.ledger, source.source) if declared and declared.path else []
+    return [finding("delivery", "fail", f"raw.{source.source}", (), message) for message in messages]
+
+
+def _obstructed(review: Review, source: Catalog) -> Iterator[Finding]:
+    """Files that could not land may have rows for any day, so no new day is published without them."""
+    days = review.candidate.edit.days
+    for found in _obstacles(review.ws, source):
+        if days:
+            yield found.but(days=days)
+        elif not review.request.is_daily:  # The daily run reports it as a failure of its own.
+            yield found.but(status="warn")
+
+
+def _is_empty_start(review: Review) -> bool:
+    """Whether the candidate would be a first release with no day's rows in it."""
+    candidate = review.candidate
+    return not candidate.base.number and not any(
+        source.slices[id].rows
+        for source in candidate.sources.values()
+        if source.reading.day
+        for id in source.slices.keys() & candidate.recipe.admitted
     )
 
 
@@ -62,7 +90,9 @@ def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
         touched.update(extracts.claimed(source.reading, batch, candidate.graph.first))
         if not touched and "date" in batch.facts:
             touched = {date.fromisoformat(batch.facts["date"])}
-        if source.reading.kind == "dimension":
+        if _is_empty_start(review):
+            touched = set(days)
+        elif source.reading.kind == "dimension":
             touched = {day for day in days if day >= min(touched, default=day)}
         elif not touched:
             touched = {day for day in days if str(day) <= batch.landed_on or not source.reading.day}
@@ -135,15 +165,19 @@ def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:
             yield finding("extract_range", "hold", table, wiped, message, owner=review.ws.settings.history.owner)
 
 
-def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
-    candidate = review.candidate
-    raw, staging = f"raw.{source.source}", f"staging.{source.source}"
-    arriving = sorted({batch_of(id) for id in source.slices.keys() & candidate.edit.admit})
+def _empty(review: Review, source: Catalog, undelivered: set[date]) -> Iterator[Finding]:
+    """`undelivered` are the days whose rows are known to be missing, and why."""
+    candidate, raw = review.candidate, f"raw.{source.source}"
     if source.reading.day:
-        days = (candidate.edit.days | review.request.days).intersection(candidate.tables[raw])
+        days = (candidate.edit.days | review.request.days).intersection(candidate.tables[raw]) - undelivered
         if empty := [day for day in days if not candidate.tables[raw][day].rows]:
             message = f"{count(len(empty), 'day')} empty, with no rows delivered: {describe(empty)}."
             yield finding("empty_days", "warn", raw, empty, message)
+
+
+def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
+    candidate, staging = review.candidate, f"staging.{source.source}"
+    arriving = sorted({batch_of(id) for id in source.slices.keys() & candidate.edit.admit})
     for id in arriving:
         if rows := source.contents[id].quarantine.get("rows"):
             days = frozenset(source.day(each.id, candidate.graph.first) for each in source.contents[id].slices)

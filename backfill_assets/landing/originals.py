@@ -123,7 +123,8 @@ def reassert(ws: Workspace, batch: Batch) -> Batch:
 
 def facts_to_json(facts: PathFacts) -> dict[str, Any]:
     dates = {"date": facts.date, "first": facts.first}
-    return {name: day.isoformat() for name, day in dates.items() if day} | {"fields": dict(facts.fields)}
+    said = {"fields": dict(facts.fields), "orders": list(facts.orders)}
+    return {name: day.isoformat() for name, day in dates.items() if day} | said
 
 
 def facts_of(batch: Batch) -> PathFacts:

@@ -30,6 +30,8 @@ class PathFacts:
     """The first day, when one name holds a range."""
     fields: Mapping[str, str]
     """`NAME=value` folders and `{NAME}` captures."""
+    orders: tuple[str, ...] = ()
+    """For a name whose date may not begin with its year: the orders of day and month that give `date`."""
 
 
 @cache
@@ -48,20 +50,46 @@ def matches(path: str, pattern: str) -> bool:
 
 
 def facts(path: str, pattern: str) -> PathFacts:
-    varying = below(path, pattern)
-    folders = (folder.partition("=") for folder in varying.split("/")[:-1])
-    fields = {name: unquote(value) for name, is_set, value in folders if is_set}
-    if match := _compiled(pattern).fullmatch(path):
-        fields |= match.groupdict()
+    """With the dates that begin with their year. Others depend on the rest of the source's names."""
+    undated = PathFacts(None, None, _fields(path, pattern))
+    for text in dated_texts(path, pattern):
+        if days := year_first_dates(text):
+            return with_dates(undated, text, [(place.stop, day) for place, day in days])
+    return undated
 
-    named = {name.lower(): value for name, value in fields.items()}
+
+def dated_texts(path: str, pattern: str) -> list[str]:
+    """Where to look for the path's date, in turn."""
+    named = {name.lower(): value for name, value in _fields(path, pattern).items()}
     parts = "-".join(named.get(part, "") for part in ("year", "month", "day"))
-    for text in (named.get("date", ""), parts, varying):
-        if by_name := _dates(text):
-            # A range says most. Else the outermost date: a file in a `dt=` folder often adds the time it was written.
-            days = max(by_name, key=len)
-            return PathFacts(max(days), min(days) if len(days) > 1 else None, fields)
-    return PathFacts(None, None, fields)
+    texts = (named.get("date", ""), parts, below(path, pattern))
+    return [_RANDOM.sub(lambda noise: "x" * len(noise[0]), text) for text in texts if text.strip("-")]
+
+
+def year_first_dates(text: str) -> list[tuple[range, datetime.date]]:
+    found = []
+    for match in _DATE.finditer(text):
+        with suppress(ValueError):
+            day = datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
+            found.append((range(*match.span()), day))
+    return found
+
+
+def with_dates(facts: PathFacts, text: str, days: Iterable[tuple[int, datetime.date]]) -> PathFacts:
+    """`days` are the dates in a text, each with the place where it ends."""
+    by_name: dict[int, set[datetime.date]] = {}
+    for end, day in days:
+        by_name.setdefault(text.count("/", 0, end), set()).add(day)
+    # A range says most. Else the outermost date: a file in a `dt=` folder often adds the time it was written.
+    chosen = max(by_name.values(), key=len)
+    return PathFacts(max(chosen), min(chosen) if len(chosen) > 1 else None, facts.fields)
+
+
+def _fields(path: str, pattern: str) -> dict[str, str]:
+    folders = (folder.partition("=") for folder in below(path, pattern).split("/")[:-1])
+    fields = {name: unquote(value) for name, is_set, value in folders if is_set}
+    match = _compiled(pattern).fullmatch(path)
+    return fields | match.groupdict() if match else fields
 
 
 def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
@@ -84,8 +112,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
             parts.append(re.escape(part))
         elif part.startswith("["):
             # Brackets are also common in folder names, so they match themselves too.
-            choices = re.escape(part[1:-1]).replace(r"\-", "-")
-            parts.append(f"(?:{re.escape(part)}|{_one_of(choices)})")
+            parts.append(f"(?:{re.escape(part)}|{_one_of(part[1:-1])})")
         elif part.startswith("{") and part[1:-1].isidentifier():
             group = f"(?P<{part[1:-1]}>[^/]+?)"
             parts.append(f"(?P={part[1:-1]})" if group in parts else group)
@@ -95,25 +122,15 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _one_of(choices: str) -> str:
-    try:
-        return re.compile(f"[^/{choices[1:]}]" if choices.startswith("!") else f"[{choices}]").pattern
-    except re.error:
-        return "(?!)"
+    """One character of a set such as `a-f_`, or with `!` first one that is not in it."""
+    ranges = ((low, high or low) for low, high in re.findall("(.)(?:-(.))?", choices.removeprefix("!"), re.DOTALL))
+    listed = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in ranges if low <= high)
+    return f"[^/{listed}]" if choices.startswith("!") else f"[{listed}]" if listed else "(?!)"
 
 
 def below(path: str, pattern: str) -> str:
     """The part of the path that varies. For a source that is one file, its name."""
     return path.removeprefix(prefix(pattern)).lstrip("/") or path.rpartition("/")[2]
-
-
-def _dates(text: str) -> list[set[datetime.date]]:
-    """The dates of each folder or file name that has any."""
-    found: dict[int, set[datetime.date]] = {}
-    for match in _DATE.finditer(_RANDOM.sub(lambda noise: "x" * len(noise[0]), text)):
-        with suppress(ValueError):
-            day = datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
-            found.setdefault(text.count("/", 0, match.end()), set()).add(day)
-    return list(found.values())
 
 
 def is_data(path: str, pattern: str) -> bool:

@@ -1,16 +1,17 @@
 """Finding the deliveries that are new."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from backfill_assets.landing import paths
-from backfill_assets.landing.originals import Arrival, keep, stamp_of
+from backfill_assets.landing import dating, paths
+from backfill_assets.landing.listing import Listing, look
+from backfill_assets.landing.originals import Arrival, keep
 from backfill_assets.landing.pulls.land import pull_for
 from backfill_assets.landing.remote import Inbox
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, obstacles
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.workspace import Workspace
 
@@ -19,11 +20,12 @@ def land(ws: Workspace, request: Request | None = None) -> list[str]:
     """Keep every new file, and for a request pull what it needs. Returns what a person should know."""
     notes = []
     with ws.writing():
-        for name, source in ws.settings.sources.items():
-            if source.path:
-                inbox = Inbox.of(ws, source.path)
-                with nullcontext() if inbox else ws.ledger.lock("landing"):  # A bucket's files are landed in turns.
-                    notes += _land_folder(ws, name, source.path, inbox)
+        patterns = {name: source.path for name, source in ws.settings.sources.items() if source.path}
+        # Missing folders go last, as whether they matter depends on what the others bring.
+        for name in sorted(patterns, key=lambda name: _is_missing(ws, patterns[name])):
+            inbox = Inbox.of(ws, patterns[name])
+            with nullcontext() if inbox else ws.ledger.lock("landing"):  # A bucket's files are landed in turns.
+                notes += _land_folder(ws, name, patterns[name], inbox)
     if request:
         pull_for(ws, request)
     return notes
@@ -39,21 +41,9 @@ class Unlanded(NamedTuple):
 def unlanded(ws: Workspace, name: str) -> Unlanded:
     if not (pattern := ws.settings.sources[name].path):
         return Unlanded({}, [])
-    seen, (listed, present) = batches.seen_files(ws.ledger, name), _look(ws, pattern)
+    seen, (listed, present, _) = batches.seen_files(ws.ledger, name), look(ws, pattern)
     waiting = (path for path in listed if path not in present and path not in seen)
     return Unlanded(_changed(present, seen), sorted(path for path in waiting if paths.is_data(path, pattern)))
-
-
-def _look(ws: Workspace, pattern: str) -> tuple[Collection[str], dict[str, str]]:
-    """Every file where a source's `path` points, and the stamps of the finished ones that it matches."""
-    if inbox := Inbox.of(ws, pattern):
-        stamps = inbox.stamps()
-        return stamps, {path: stamps[path] for path in paths.deliverable(stamps, pattern)}
-    root = f"{ws.project.root}/" * (not pattern.startswith("/"))
-    listed = list(_listing(ws.project.root, paths.prefix(pattern)))
-    stamped = {path: stamp_of(root + path) for path in paths.deliverable(listed, pattern)}
-    # A link that leads nowhere has no stamp, and waits for nothing.
-    return [path for path in listed if stamped.get(path, True)], {path: at for path, at in stamped.items() if at}
 
 
 def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) -> dict[str, str]:
@@ -61,28 +51,62 @@ def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) ->
 
 
 def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) -> list[str]:
-    seen, present = batches.seen_files(ws.ledger, name), _look(ws, pattern)[1]
+    seen, listing = batches.seen_files(ws.ledger, name), look(ws, pattern)
+    if unreachable := list(_unreachable(ws, name, pattern, listing)):
+        obstacles.note(ws.ledger, name, unreachable)
+        return []
+    present = listing.stamps
+    dated = dating.date_files(ws, name, pattern, _changed(present, seen))
     fresh = [
-        Arrival(path, Path() if inbox else ws.project.root / path, paths.facts(path, pattern), stamp)
-        for path, stamp in _changed(present, seen).items()
+        Arrival(path, Path() if inbox else ws.project.root / path, facts, present[path])
+        for path, facts in dated.facts.items()
     ]
     if gone := seen.keys() - present.keys():
         with ws.ledger.write() as transaction:
             batches.note_files(transaction, name, {}, gone)
+    notes = [
+        f"The folder {folder} of source {name} can't be listed: {error.strerror}."
+        for folder, error in listing.unlisted.items()
+        if not isinstance(error, FileNotFoundError)
+    ]
     if not present and not seen:
-        return [f"Source {name} has no files at {pattern}."]
+        notes.append(f"Source {name} has no files at {pattern}.")
     if inbox and fresh:
         from backfill_assets.landing.sharing import land_shared
 
-        return land_shared(ws, name, inbox, fresh, seen)
-    return keep(ws, name, fresh) if fresh else []
+        notes += land_shared(ws, name, inbox, fresh, seen)
+    elif fresh:
+        notes += keep(ws, name, fresh)
+    obstacles.note(ws.ledger, name, [dated.problem] if dated.problem else [])
+    return notes + dating.dated_otherwise(ws, name, present)
 
 
-def _listing(root: Path, prefix: str) -> Iterator[str]:
-    top = root / prefix
-    if top.is_file():
-        yield prefix
-    for folder, folders, files in os.walk(top, followlinks=True):
-        folders[:] = [each for each in folders if not each.startswith(".")]
-        below = folder.removeprefix(str(top))
-        yield from (f"{prefix}{below}/{file}" if prefix else f"{below}/{file}".lstrip("/") for file in files)
+def _unreachable(ws: Workspace, name: str, pattern: str, listing: Listing) -> Iterator[str]:
+    """Why a folder that may hold deliveries can't be seen. One that is made at a source's first delivery holds none."""
+    if not listing.unlisted:
+        return
+    top, landed = paths.prefix(pattern), {batch.path for batch in batches.all_batches(ws.ledger, name).values()}
+    for folder, error in listing.unlisted.items():
+        if not isinstance(error, FileNotFoundError):
+            if folder == top or any(path.startswith(f"{folder}/") for path in landed):
+                yield f"The folder {folder} of source {name} can't be listed: {error.strerror}. Put that right."
+        elif folder == top and (landed or _has_nothing_yet(ws)):
+            missing = (ws.project.root / top).parent if top in landed else ws.project.root / top
+            if not missing.exists():
+                yield (
+                    f"The folder {missing} of source {name} is missing. Mount or restore it, or correct `path`. "
+                    "To go on without its files, create it empty."
+                )
+
+
+def _is_missing(ws: Workspace, pattern: str) -> bool:
+    return not (Inbox.of(ws, pattern) or os.access(ws.project.root / paths.prefix(pattern), os.F_OK))
+
+
+def _has_nothing_yet(ws: Workspace) -> bool:
+    """Whether a first release would have no day's rows."""
+    sources = ws.settings.sources
+    daily = [name for name in sources if sources[name].day] or sources
+    return not (
+        ws.ledger.head()[0] or any(sources[name].pull or batches.all_batches(ws.ledger, name) for name in daily)
+    )

@@ -46,6 +46,14 @@ seen = Table(
     comment="The files now in each source's folder, so that an unchanged one is not read again.",
 )
 
+obstacles = Table(
+    "obstacles",
+    metadata,
+    Column("source", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    comment="What kept a source's files from landing, at the last try.",
+)
+
 pulls = Table(
     "pulls",
     metadata,

@@ -7,17 +7,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backfill_assets.errors import UsageError
-from backfill_assets.landing import paths
+from backfill_assets.landing import name_dates, paths
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.headers import fold
 from backfill_assets.landing.formats.table import Delivery, Refusal
 from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
+
+_WEEKDAY = r"(?<![A-Za-z])(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?)(?![a-z])"
+_LIKE_A_DATE = re.compile(rf"\d+(?:st|nd|rd|th)?|{name_dates.MONTH}|{_WEEKDAY}")
+_VERSION = re.compile(r"(?<![a-z])(v|version|rev)[-_. ]?\d+|\(\d\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,24 +40,59 @@ class File:
     @property
     def series(self) -> str:
         """What the paths of one export's files have in common."""
-        return re.sub(r"\d+", "0", self.path.as_posix())
+        return _LIKE_A_DATE.sub("0", self.path.as_posix())
 
 
 @dataclass
 class Feed:
     files: list[File] = field(default_factory=list)
     pattern: str = ""
+    today: date = date.max
+    date_order: str | None = None
+    """The setting, if the values in the files call for one."""
+
+    @property
+    def dating(self) -> name_dates.Dating:
+        names = (file.path.as_posix() for file in self.files)
+        return name_dates.settle(names, self.pattern, self.date_order, {}, self.today)
 
     @property
     def deliveries(self) -> list[Delivery]:
+        """Where the names leave a date open, either choice serves to see how the rows relate."""
+        names, settled = [file.path.as_posix() for file in self.files], self.dating.facts
+        facts = (settled.get(name) or next(iter(name_dates.readings(name, self.pattern).values())) for name in names)
+        return [Delivery(n, Path(name), name, found) for n, (name, found) in enumerate(zip(names, facts, strict=True))]
+
+    @property
+    def differs_by_date(self) -> bool:
+        """Whether the files' names differ in something like a date, even if it can't be read as one."""
+        names = (_VERSION.sub("", file.path.as_posix()) for file in self.files)
+        return len({tuple(match[0] for match in _LIKE_A_DATE.finditer(name)) for name in names}) > 1
+
+    def name_the_files(self) -> list[str]:
+        """Puts `{NAME}` for each part of the pattern that varies, and returns those names."""
         names = [file.path.as_posix() for file in self.files]
-        return [Delivery(n, Path(name), name, paths.facts(name, self.pattern)) for n, name in enumerate(names)]
+        parts = self.pattern.split("/")
+        parts += ["*"] * (names[0].count("/") + 1 - len(parts))
+        varying = [at for at, part in enumerate(parts) if "*" in part]
+        fields = [*(f"folder_{n}" for n in range(1, len(varying))), "file_name"]
+        for at, name in zip(varying, fields, strict=False):
+            parts[at] = parts[at].replace("*", f"{{{name}}}", 1)
+        pattern = "/".join(parts)
+        told = {tuple(map(paths.facts(name, pattern).fields.get, fields)) for name in names}
+        if len(told) < len(names) or any(None in values for values in told):
+            raise UsageError(
+                f"{names[0]} and {names[1]} seem to be of different dates, but not every such file has a date that "
+                "can be read. Put one in each name, as 2025-01-31, and run init again."
+            )
+        self.pattern = pattern
+        return fields
 
     @property
     def name(self) -> str:
         """The innermost part of the pattern that holds a word."""
-        for part in reversed(self.pattern.split("/")):
-            stem = re.sub(r"\d{4}[-_.]?\d\d([-_.]?\d\d)?", "", part).split(".")[0]
+        for part in reversed(re.sub(r"\{\w+\}", "*", self.pattern).split("/")):
+            stem = re.sub(r"\d{4}[-_.]?\d\d([-_.]?\d\d)?", "", name_dates.without_dates(part)).split(".")[0]
             if "=" not in part and (word := snake_case(stem)) and word[0].isalpha() and word != "part":
                 return word
         return "records"
@@ -64,7 +104,7 @@ def snake_case(text: str) -> str:
     return "_".join(re.findall(r"[a-z0-9]+", letters.lower()))
 
 
-def find(db: Connection, given: Sequence[Path], project: Path, notes: list[str]) -> list[Feed]:
+def find(db: Connection, given: Sequence[Path], project: Path, today: date, notes: list[str]) -> list[Feed]:
     given = [Path(os.path.normpath(path.expanduser().absolute())) for path in given]
     feeds: list[Feed] = []
     listed = _listed(given)
@@ -72,7 +112,7 @@ def find(db: Connection, given: Sequence[Path], project: Path, notes: list[str])
     for file in _opened(db, listed, problems):
         feed = next((feed for feed in feeds if _belongs(file, feed)), None)
         if feed is None:
-            feeds.append(feed := Feed())
+            feeds.append(feed := Feed(today=today))
         feed.files.append(file)
     if not feeds:
         cause = problems[0] if problems else "Name CSV, JSON, Parquet or xlsx files, or a folder that holds some."
@@ -117,11 +157,11 @@ def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Itera
 
 
 def _belongs(file: File, feed: Feed) -> bool:
-    ours = set(map(fold, file.columns))
+    ours, path = set(map(fold, file.columns)), file.path.as_posix()
+    is_dated = bool(paths.facts(path, "/").date or name_dates.readings(path, "/"))
     for other in {(other.header, other.series): other for other in feed.files}.values():
         theirs = set(map(fold, other.columns))
         alike = len(ours & theirs) / len(ours | theirs)
-        is_dated = paths.facts(file.path.as_posix(), "/").date is not None
         if alike >= 0.8 or (file.series == other.series and (alike >= 0.5 or (is_dated and renames(other, file)))):
             return True
     return False
@@ -182,7 +222,8 @@ def _candidates(files: Sequence[Path], folders: Sequence[Path], project: Path) -
 
 
 def _wildcard(names: Sequence[str]) -> tuple[str, str]:
-    """`orders_*.csv` for `orders_1.csv` and `orders_2.csv`. Digits are taken to vary in files yet to come."""
+    """`orders_*.csv` for `orders_1.csv` and `orders_2.csv`. Digits and months will vary in files yet to come."""
+    names = [_LIKE_A_DATE.sub("0", name) for name in names]
     if len(set(names)) == 1 and not re.search(r"\d", names[0]):
         return names[0], glob.escape(names[0])
     start = _shared_start(names)

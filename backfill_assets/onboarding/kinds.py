@@ -23,6 +23,8 @@ class Kind:
     why: str
     settings: dict[str, str | list[str]] = field(default_factory=dict)
     """`day`, `key` and the like."""
+    is_last_resort: bool = False
+    """Later files are taken to replace earlier ones, though nothing in the rows shows that they do."""
 
 
 class Evidence:
@@ -89,7 +91,8 @@ def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
     days = sorted((name for name in moments if not _NOT_THE_DAY.search(name)), key=lambda x: bool(_REVISION.search(x)))
     day = days[0] if days else file_date
     if day is None:
-        return Kind("extracts", "no column or path dates every row, so the newest file is the whole table")
+        why = "no column or path dates every row, so the newest file is the whole table"
+        return Kind("extracts", why, is_last_resort=True)
     revisions = [x.name for x in filled if _REVISION.search(x.name) and x.type != "text" and x.name != day]
     kind = _dated_kind(evidence, day, ids, revisions, file_date)
     kind.settings = {"day": day, **kind.settings}
@@ -128,7 +131,16 @@ def _dated_kind(evidence: Evidence, day: str, ids: list[str], revisions: list[st
         "no key was found. Check this: files hold different rows for the same days, and the later file will replace "
         "the earlier. To keep both, give each file a date in its name and run init again"
     )
-    return Kind("extracts", why)
+    return Kind("extracts", why, is_last_resort=True)
+
+
+def kept_apart(kind: Kind, scope: list[str]) -> Kind:
+    """In place of a last resort, for files that may each be of another date."""
+    why = (
+        "the files' names differ by something like a date that can't be read, so each file keeps its own rows. "
+        "To date them, name the parts in `path`, as in sales_{month}-{day}-{year}.csv, or rename them, as 2025-01-31"
+    )
+    return Kind("extracts", why, {**kind.settings, "scope": scope})
 
 
 def _mostly_one_day(evidence: Evidence, key: str, day: str) -> bool:

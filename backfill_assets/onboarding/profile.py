@@ -6,11 +6,12 @@ from datetime import date
 from itertools import pairwise
 
 from backfill_assets import sql
+from backfill_assets.landing import paths
 from backfill_assets.landing.formats import values
 from backfill_assets.landing.formats.reader import read
 from backfill_assets.onboarding.columns import Guess, Habits, free_name, name_columns, type_columns
 from backfill_assets.onboarding.feeds import Feed
-from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind
+from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind, kept_apart
 from backfill_assets.project.sources import Format, Reading
 
 
@@ -38,6 +39,8 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
     read(db, deliveries, _reading(guesses, {}), "UTC")
     habits = type_columns(db, guesses, all(values.trusts_point(file.delimiter) for file in feed.files))
 
+    feed.date_order = habits.shown.get("date_order")
+    deliveries = feed.deliveries
     dates = [delivery.facts.date for delivery in deliveries]
     file_date = Guess(free_name(FILE_DATE, guesses), [], "date", from_path="date") if all(dates) else None
     guesses += [file_date] if file_date else []
@@ -51,8 +54,17 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
     if file_date and file_date.name not in (kind.settings.get("day"), *kind.settings.get("scope", ())):
         guesses.remove(file_date)
     days, strays = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
-    if days and "date_order" in habits.open:
+    open_name = feed.dating.example
+    if days and (
+        "date_order" in habits.open or (open_name and file_date and kind.settings.get("day") == file_date.name)
+    ):
         days = [days[0].replace(month=1, day=1), days[-1].replace(month=12, day=31)]
+    if open_name:
+        habits.open.setdefault("date_order", paths.below(open_name, feed.pattern))
+    if kind.is_last_resort and feed.differs_by_date:
+        parts = [Guess(free_name(part, guesses), [], from_path=part) for part in feed.name_the_files()]
+        guesses += parts
+        kind = kept_apart(kind, [guess.name for guess in parts])
     _rename_reserved(guesses, kind)
     return Draft(name, feed, guesses, habits, kind, evidence.rows, days, strays, list(refused.values()))
 

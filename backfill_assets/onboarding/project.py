@@ -28,10 +28,11 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
     if directory.is_file():
         raise UsageError(f"{directory} is a file. Name a folder for the new project.")
 
+    today = today or date.today()
     notes: list[str] = []
     drafts: list[Draft] = []
     with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
-        for feed in feeds.find(db, files, directory, notes):
+        for feed in feeds.find(db, files, directory, today, notes):
             drafts.append(profile(db, _free(feed.name, drafts), feed))
         if any(draft.day and not _is_lookup(draft) for draft in drafts):
             drafts = [_undated(draft) if _is_lookup(draft) else draft for draft in drafts]
@@ -41,7 +42,6 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
         cause = next((message for draft in drafts for message in draft.refusals), "Name files that hold some.")
         raise BackfillError(f"The files gave no rows to take types from. {cause}")
 
-    today = today or date.today()
     days = [day for draft in dated for day in draft.days]
     start = min(days or [day for draft in drafts for day in draft.days] or [today - DAY])
     end = max(days) if days and max(days) < today - _LONG_AGO else None
@@ -101,6 +101,8 @@ def _guessed(draft: Draft) -> Iterator[str]:
         yield "Headers that occur twice in a file are not declared. Rename one of each pair to use them."
     for setting, example in draft.habits.open.items():
         yield f"Set `format.{setting}` of {name} to {render.CHOICES[setting]} first: {example} can be read either way."
+    if (dating := draft.feed.dating).problem and not dating.example:
+        yield dating.problem
     if draft.strays and draft.day:
         yield f"A few rows are dated far from the rest, and set neither start nor end: {describe(draft.strays)}."
     if draft.refusals:

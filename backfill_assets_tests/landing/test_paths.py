@@ -1,7 +1,11 @@
 from datetime import date
+from fnmatch import fnmatchcase
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from backfill_assets.landing.name_dates import settle
 from backfill_assets.landing.paths import PathFacts, deliverable, facts, matches, prefix
 
 DAY = date(2025, 1, 31)
@@ -87,3 +91,26 @@ def test_a_folder_waits_for_its_marker_once_the_source_shows_one():
 
 def test_another_sources_marker_holds_nothing_back():
     assert deliverable(["in/spark/_SUCCESS", "in/a.csv"], "in/*.csv") == ["in/a.csv"]
+
+
+SYNTAX = r"* ** ? [ ] ! ^ - -- && || ~~ \ / . { } {a} {1} {é} {²} {date} {year} {month} {day} = % %ff _"
+WORDS = "a z é 0 1 02 13 31 99 2025 0000 \u0663 Jan may \u017fep"
+PIECES = [*SYNTAX.split(), *WORDS.split(), *" \n\0"]
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=12).map("".join)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(TEXTS, st.lists(TEXTS, max_size=3), st.sampled_from([None, "dmy", "mdy"]))
+def test_any_pattern_and_any_names_give_an_answer(pattern, names, setting):
+    listing = [pattern, *names, *(f"{prefix(pattern)}/{name}" for name in names)]
+    assert pattern.startswith(prefix(pattern))
+    assert set(deliverable(listing, pattern)) <= set(listing)
+    dating = settle(listing, pattern, setting, {}, DAY)
+    assert bool(dating.problem) == (dating.facts.keys() != set(listing))
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.from_regex(r"!?[ab^-]{1,4}", fullmatch=True), st.sampled_from("ab-!^c"))
+def test_a_set_of_characters_matches_as_in_a_shell(choices, letter):
+    assert matches(f"in/{letter}", f"in/[{choices}]") == fnmatchcase(letter, f"[{choices}]")

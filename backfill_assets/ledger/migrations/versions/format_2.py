@@ -9,6 +9,7 @@ down_revision = "1"
 
 def upgrade() -> None:
     _doubt_versions()
+    op.create_table("obstacles", *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "message")))
 
 
 def _doubt_versions() -> None:

@@ -1,0 +1,50 @@
+"""Listing the files where a source's `path` points."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from backfill_assets.landing import paths
+from backfill_assets.landing.originals import stamp_of
+from backfill_assets.landing.remote import Inbox
+from backfill_assets.workspace import Workspace
+
+
+class Listing(NamedTuple):
+    files: list[str]
+    stamps: dict[str, str]
+    """Of the finished files that the pattern matches."""
+    unlisted: dict[str, OSError]
+    """The folders that could not be listed."""
+
+
+def look(ws: Workspace, pattern: str) -> Listing:
+    if inbox := Inbox.of(ws, pattern):
+        stamps = inbox.stamps()
+        return Listing(list(stamps), {path: stamps[path] for path in paths.deliverable(stamps, pattern)}, {})
+    root = f"{ws.project.root}/" * (not pattern.startswith("/"))
+    unlisted: dict[str, OSError] = {}
+    listed = list(_files(ws.project.root, paths.prefix(pattern), unlisted))
+    stamped = {path: stamp_of(root + path) for path in paths.deliverable(listed, pattern)}
+    # A link that leads nowhere has no stamp, and waits for nothing.
+    files = [path for path in listed if stamped.get(path, True)]
+    return Listing(files, {path: stamp for path, stamp in stamped.items() if stamp}, unlisted)
+
+
+def _files(root: Path, prefix: str, unlisted: dict[str, OSError]) -> Iterator[str]:
+    top = root / prefix
+
+    def as_delivered(path: str) -> str:
+        below = path.removeprefix(str(top))
+        return f"{prefix}{below}" if prefix else below.lstrip("/")
+
+    def note(error: OSError) -> None:
+        unlisted[as_delivered(str(error.filename))] = error
+
+    if os.path.isfile(top):  # noqa: PTH113 - `Path.is_file` raises where access is denied
+        yield prefix
+        return
+    for folder, folders, files in os.walk(top, onerror=note, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (as_delivered(f"{folder}/{file}") for file in files)
