@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
 from backfill_assets import sql
-from backfill_assets.build import dimensions, models, staging
+from backfill_assets.build import dimensions, models, row_order, staging
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
@@ -14,7 +14,7 @@ from backfill_assets.build.writer import write
 from backfill_assets.days import WHOLE, describe
 from backfill_assets.landing.catalog import as_read, catalogs
 from backfill_assets.ledger import versions
-from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.ledger.versions import Version
@@ -227,15 +227,28 @@ class _Step:
     def _probe(self, days: set[date]) -> None:
         for _, logic in self.graph.recipe.logic[self.table]:
             if own := frozenset(day for day in days if self.versions[day].logic == logic.version):
-                try:
-                    with explained(logic):
-                        problem = probe(self.ws, self.candidate, logic)
-                except DataError as error:
-                    problem = str(error)
-                if problem:
-                    self.candidate.faults.append(
-                        Finding(check="window", status="fail", table=self.table, days=own, message=problem)
-                    )
+                self.candidate.faults += [
+                    Finding(check=check, status=status, table=self.table, days=own, message=message)
+                    for check, status, message in self._problems(logic)
+                ]
+
+    def _problems(self, logic: Logic) -> Iterator[tuple[str, Status, str]]:
+        """Row order goes first, since a model that depends on it also seems to read outside its window."""
+        if logic.reading:
+            return
+        try:
+            with explained(logic):
+                if problem := row_order.order_problem(self.ws, self.candidate, logic):
+                    # Logic that was published without this test has always been so. Stopping new days mends nothing.
+                    published = (entry.logic.version for entry in self.candidate.base.recipe.logic.get(self.table, ()))
+                    is_inherited = logic.version in published and not row_order.was_tried(self.ws, logic)
+                    yield "row_order", "warn" if is_inherited else "fail", problem
+                    if not is_inherited:
+                        return
+                if problem := probe(self.ws, self.candidate, logic):
+                    yield "window", "fail", problem
+        except DataError as error:
+            yield "window", "fail", str(error)
 
 
 def _substance(version: Version) -> tuple[str, ...]:

@@ -16,12 +16,12 @@ from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
 
-def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date]) -> Output:
-    """The model's rows for `days`. It sees its inputs cut to those days and their windows, and `days` itself."""
-    for name, read in logic.inputs.items():
-        views.define(ws.db, name, _input(ws, read, graph, tables, days))
-    listed = graph.recipe.days if WHOLE in days else days
-    ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(sorted(listed), 'DATE')}")
+def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = "") -> Output:
+    """The model's rows for `days`. It sees its inputs cut to those days and their windows, and `days` itself.
+
+    With an `order`, such as `DESC`, it sees their rows sorted that way.
+    """
+    define_inputs(ws, logic, graph, tables, days, order)
     shape, query = execute(ws.db, logic)
     if not logic.is_partitioned:
         return Output(f"SELECT {sql.literal(WHOLE)} AS _day, * FROM ({query})", shape)
@@ -29,6 +29,23 @@ def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collect
     stray = sql.samples(ws.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
     details = {day: Detail(stray=stray) for day in days}
     return Output(f"SELECT day AS _day, * FROM ({query}) WHERE {inside}", shape, details)
+
+
+def define_inputs(
+    ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = ""
+) -> None:
+    for name, read in logic.inputs.items():
+        rows = _input(ws, read, graph, tables, days)
+        if order:
+            ws.db.execute(f"CREATE OR REPLACE TABLE {sorted_table(name)} AS FROM ({rows}) ORDER BY ALL {order}")
+            rows = f"FROM {sorted_table(name)}"
+        views.define(ws.db, name, rows)
+    listed = sorted(graph.recipe.days if WHOLE in days else days, reverse=order.startswith("DESC"))
+    ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(listed, 'DATE')}")
+
+
+def sorted_table(name: str) -> str:
+    return f"main.{sql.name(f'sorted {name}')}"
 
 
 def alike(logic: Logic, graph: Graph, tables: Tables, days: Iterable[date]) -> list[list[date]]:

@@ -1,15 +1,18 @@
 """Finding models whose rows depend on how their days are chunked.
 
 A running total, `lag`, or a join to later payments gives other rows for a day alone than for a month at once, unless
-its window is declared. So logic is run both ways until it has agreed with itself over enough days.
+its window is declared. So logic is run both ways until it has agreed with itself over enough days, and
+again when history has grown past each distance that it may reach.
 """
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 
-from backfill_assets.build import dimensions, fingerprints, models
+from backfill_assets.build import dimensions, fingerprints, models, reach
 from backfill_assets.build.candidate import Candidate
+from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.days import describe
 from backfill_assets.ledger import versions
 from backfill_assets.project.logic import Input, Logic
@@ -26,12 +29,52 @@ def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
     if logic.kind != "daily":
         return None
     samples = _samples(ws, candidate, logic)
+    proofs = {proof: len(sample) for proof, sample in samples.items()}
+    if due := _reach_sample(ws, candidate, logic):
+        proofs[_reach_proof(logic)], samples[logic.version] = due
     for days in dict.fromkeys(map(tuple, samples.values())):
         if problem := _problem(ws, candidate, logic, days):
             return problem
-    for proof, sample in samples.items():
-        versions.add_proof(ws.ledger, proof, len(sample))
+    for proof, size in proofs.items():
+        versions.add_proof(ws.ledger, proof, size)
     return None
+
+
+def _reach_proof(logic: Logic) -> str:
+    return f"{logic.version} within its window"
+
+
+def _reach_sample(ws: Workspace, candidate: Candidate, logic: Logic) -> tuple[int, list[date]] | None:
+    """How long history is and the days to try, while it is growing past a distance that the model may reach."""
+    if not (distances := reach.distances(logic, ENOUGH_DAYS)):
+        return None
+    proved = versions.proved_days(ws.ledger, _reach_proof(logic))
+    if proved >= max(distances) + ENOUGH_DAYS or not (days := comparable(candidate, logic)):
+        return None
+    feeds = (candidate.tables[logic.inputs[name].table] for name in _dated(logic, candidate))
+    first = min((day for feed in feeds for day, version in feed.items() if version.rows), default=days[-1])
+    history = (days[-1] - first).days + 1
+    passed = [distance for distance in distances if distance < history and proved < distance + ENOUGH_DAYS]
+    if history <= proved or not passed:
+        return None
+    # The newest days have the most behind them. Those that have the distance ahead of them show a reach forwards.
+    earlier = [day for day in days if (days[-1] - day).days >= max(passed)]
+    return history, sorted({*days[-ENOUGH_DAYS:], *earlier[:1], *earlier[-_FEW_DAYS:]})
+
+
+def _dated(logic: Logic, candidate: Candidate) -> list[str]:
+    """The inputs that a window cuts."""
+    return [name for name, read in logic.inputs.items() if candidate.graph.logic(read.table).is_partitioned]
+
+
+def _unconfined(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
+    """The digests of these days built together, seeing well past any distance that the model declares or names."""
+    distances = reach.distances(logic, ENOUGH_DAYS)
+    if distances and not models.varying_inputs(logic, candidate.graph, candidate.tables):
+        wide = reach.widened(logic, _dated(logic, candidate), max(distances) + ENOUGH_DAYS)
+        with suppress(DataError, ModelError), explained(logic):  # logic from a date need not fit the rows before it
+            return _digests(ws, candidate, wide, days)
+    return _digests(ws, candidate, logic, days)
 
 
 def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, list[date]]:
@@ -45,7 +88,7 @@ def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, lis
     joins = {table: f"{logic.version} {table}" for table in reads if candidate.graph.logic(table).is_dimension}
     unproved = [table for table, proof in joins.items() if not versions.proved_days(ws.ledger, proof)]
     is_suspect = any("valid_to" in text.lower() for text in (logic.text, *logic.views.values()))
-    if (proved >= ENOUGH_DAYS and not (unproved or is_suspect)) or len(days := _comparable(candidate, logic)) < 2:
+    if (proved >= ENOUGH_DAYS and not (unproved or is_suspect)) or len(days := comparable(candidate, logic)) < 2:
         return {}
     recent = days[-ENOUGH_DAYS:]
     if len(recent) > proved:
@@ -62,7 +105,7 @@ def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, lis
     return found
 
 
-def _comparable(candidate: Candidate, logic: Logic) -> list[date]:
+def comparable(candidate: Candidate, logic: Logic) -> list[date]:
     """The most days of this logic that have rows, or inputs with rows, and that can be built together."""
     graph, tables = candidate.graph, candidate.tables
     feeds = [tables[read.table] for read in logic.inputs.values() if graph.logic(read.table).is_partitioned]
@@ -78,7 +121,7 @@ def _up_to(days: list[date], last: date, most: int) -> list[date]:
 
 
 def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> str | None:
-    together = _digests(ws, candidate, logic, days)
+    together = _unconfined(ws, candidate, logic, days)
     stored = _stored_digests(ws, candidate, logic, days)
     suspects = [day for day in days if stored.get(day) != together.get(day)]  # they were built in other chunks
     trials: list[Sequence[date]] = [[day] for day in sorted({*_spread(days), *_spread(together), *suspects[:2]})]
@@ -91,10 +134,10 @@ def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[d
     trials = [*([day] for day in _spread(wrong)), *trials]
     firsts = {day.replace(day=1) for day in days}
     is_monthly = len(together) <= len(firsts) < len(days) and together.keys() <= {*firsts, days[0]}
-    for reach in _remedies(logic, candidate, is_monthly):
-        widened = logic.model_copy(update={"inputs": logic.inputs | reach})
-        if not any(_differing(ws, candidate, widened, _digests(ws, candidate, widened, days), trials)):
-            setting = ", ".join(f"{name}: {_as_setting(read)}" for name, read in reach.items())
+    for remedy in _remedies(logic, candidate, is_monthly):
+        widened = logic.model_copy(update={"inputs": logic.inputs | remedy})
+        if not any(_differing(ws, candidate, widened, _unconfined(ws, candidate, widened, days), trials)):
+            setting = ", ".join(f"{name}: {_as_setting(read)}" for name, read in remedy.items())
             less = ", with a number of days, `week` or `month` instead of `all` if that is enough"
             return (
                 f"{problem}, so it reads days outside its window. Declare that for {logic.declared_as} in "
@@ -129,7 +172,7 @@ def _remedies(logic: Logic, candidate: Candidate, is_monthly: bool) -> Iterator[
             name: Input(table=read.table, window=read.window.model_copy(update=sides)) for name, read in reads.items()
         }
 
-    dated = [name for name, read in logic.inputs.items() if candidate.graph.logic(read.table).is_partitioned]
+    dated = _dated(logic, candidate)
     if is_monthly and dated:
         yield widened(dated, back="month", ahead="month")
     for names in [[name] for name in dated] + ([dated] if len(dated) > 1 else []):

@@ -122,3 +122,37 @@ def test_a_join_on_valid_to_is_tried_again_after_an_end_that_it_did_not_read(sho
     shop.write("landing/rates/new.csv", f"currency,valid_from,rate\nEUR,{january(5)},1.001\n")
 
     assert findings(shop.run(code=1), "fail") == {"window"}
+
+
+@pytest.mark.parametrize(
+    ("join", "window", "right_until", "cure"),
+    [
+        ("s.day BETWEEN d.day - 89 AND d.day", 60, 61, "back: all"),
+        ("s.day BETWEEN d.day AND d.day + 89", {"ahead": 60}, 61, "ahead: all"),
+        ("s.day IN (d.day, d.day - INTERVAL 20 WEEK)", 7, 140, "back: all"),
+        ("s.day IN (d.day, d.day - 70)", 0, 70, "back: all"),
+    ],
+    ids=["trailing", "leading", "far past its window", "with no window"],
+)
+def test_a_window_is_tried_again_once_history_is_long_enough_to_disprove_it(till, join, window, right_until, cure):
+    till.declare("mart.sum", AROUND.format(join), inputs={"staging.sales": window})
+    till.configure(history={"settle_days": 400})
+    till.sell(dict.fromkeys(range(1, right_until + 2), 100))
+    for days in (35, right_until - 45):
+        till.next_day(days)
+        till.run()
+    till.next_day()
+
+    failed = till.run(code=1)
+
+    [message] = [found["message"] for found in failed["findings"] if found["check"] == "window"]
+    assert cure in message and max(till.by_day("mart.sum")) == right_until
+
+
+def test_a_window_that_is_long_enough_passes_as_history_grows_past_it(till):
+    till.declare("mart.sum", AROUND.format("s.day BETWEEN d.day - 89 AND d.day"), lookback=89)
+    till.sell(dict.fromkeys(range(1, 141), 100))
+    for days in (35, 46, 49):
+        till.next_day(days)
+        till.run()
+    assert till.by_day("mart.sum")[140] == 9000
