@@ -1,11 +1,13 @@
 """What runs by itself: the daily run, and the sensors."""
 
+from collections.abc import Collection
 from typing import Any
 
 import dagster as dg
 
 from backfill_assets.defs.jobs import URGENT
 from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.private.retries import ask_for_retry, waiting_for_retry
 from backfill_assets.defs.private.runs import ui_backfill
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
@@ -72,6 +74,30 @@ def stopped_backfills_sensor(layout: Layout) -> dg.SensorDefinition:
         return dg.SkipReason(" ".join(stopped) or "No backfill has stopped short of the gate.")
 
     return stopped_backfills
+
+
+def lost_retries_sensor(layout: Layout, job_names: Collection[str]) -> dg.SensorDefinition:
+    own_assets = {layout.release, *map(layout.key, layout.tables)}
+
+    def is_own(run: dg.DagsterRun) -> bool:
+        """The instance may hold other people's runs too."""
+        return run.job_name in job_names or not own_assets.isdisjoint(run.asset_selection or ())
+
+    @dg.sensor(
+        name=layout.name("lost_retries"),
+        description="Reminds Dagster of a failed run that has waited for its retry from one look to the next.",
+        minimum_interval_seconds=30,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def lost_retries(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        waiting = {run.run_id: run for run in waiting_for_retry(context.instance) if is_own(run)}
+        lost = waiting.keys() & (context.cursor or "").split()
+        for run_id in lost:
+            ask_for_retry(context.instance, waiting[run_id])
+        context.update_cursor(" ".join(waiting.keys() - lost))
+        return dg.SkipReason(f"Asked again for the retry of {', '.join(sorted(lost))}." if lost else "None is lost.")
+
+    return lost_retries
 
 
 def _why_stopped(instance: dg.DagsterInstance, launch: str) -> str | None:

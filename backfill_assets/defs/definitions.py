@@ -6,7 +6,13 @@ from pathlib import Path
 import dagster as dg
 
 from backfill_assets.defs.assets import backfill_assets
-from backfill_assets.defs.automation import daily_run, daily_schedule, new_files_sensor, stopped_backfills_sensor
+from backfill_assets.defs.automation import (
+    daily_run,
+    daily_schedule,
+    lost_retries_sensor,
+    new_files_sensor,
+    stopped_backfills_sensor,
+)
 from backfill_assets.defs.drills import drill_job, drill_schedule
 from backfill_assets.defs.jobs import decision_jobs
 from backfill_assets.defs.layout import Layout
@@ -29,11 +35,13 @@ def build_definitions(
             f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"
         )
     daily, drill = daily_run(layout), drill_job(layout)
+    jobs = [daily, drill, *decision_jobs(layout)]
+    lost_retries = lost_retries_sensor(layout, {job.name for job in jobs})
     own = dg.Definitions(
         assets=[backfill_assets(layout, upstream), *consumer_specs(layout)],
-        jobs=[daily, drill, *decision_jobs(layout)],
+        jobs=jobs,
         schedules=[daily_schedule(layout, daily), drill_schedule(layout, drill)],
-        sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout)],
+        sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout), lost_retries],
         resources={layout.name("warehouse"): warehouse},
     )
     return dg.Definitions.merge(own, catch_up_definitions(layout))
