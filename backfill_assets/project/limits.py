@@ -18,6 +18,8 @@ class Limits(Section):
     """The most rows in one window of a pull."""
     pull_bytes: int = Field(default=10_000_000_000, ge=1)
     """The most bytes in one window of a pull, as text."""
+    pull_response_bytes: int = Field(default=500_000_000, ge=1)
+    """The most bytes in one HTTP answer to a pull, unless it is read with `stream=True`."""
 
     def describe(self, setting: str) -> str:
         """A limit and the setting that changes it, for a refusal: "300 (`limits.pull_read_seconds`)"."""

@@ -361,6 +361,33 @@ class TestPostgres:
         project.run()
         assert days(project) == [4, 5, 9]
 
+    def test_a_bound_can_be_cast_and_another_name_is_refused(self, project, database):
+        query = "SELECT * FROM sales WHERE sold_at::date >= :start::date AND sold_at < :{}::timestamptz"
+        project.configure(sources={"sales": {"pull": {"query": query.format("end_at")}}})
+        project.run()
+        assert days(project) == [4, 5, 9]
+
+        project.configure(sources={"sales": {"pull": {"query": "SELECT * FROM sales WHERE sold_at < :ends"}}})
+        assert "uses :ends, which is no bound of the window. Did you mean :end?" in project.cli("run").text
+
+    @pytest.mark.parametrize(
+        ("value", "text"),
+        [
+            ("interval '1 year 1 month'", "1 year 1 mon"),
+            ("interval '-1 month 3 days 04:05:06.5'", "-1 mons +3 days 04:05:06.5"),
+            ("interval '1 day 2 hours'", "1 day, 2:00:00"),
+            ("interval '3 days -0.000001 seconds'", "2 days, 23:59:59.999999"),
+            ("interval '0'", "0:00:00"),
+            ("NULL::interval", None),
+            ("ARRAY[interval '1 month', NULL, interval '30 days']", '["1 mon",null,"30 days, 0:00:00"]'),
+        ],
+    )
+    def test_an_interval_keeps_its_months(self, project, database, value, text):
+        query = f"SELECT id, sold_at, amount, {value} AS note, data, paid FROM sales WHERE id = '009'"
+        project.configure(sources={"sales": {"pull": {"query": query}}})
+        project.run(january(9), january(9))
+        assert project.value("SELECT note FROM staging.sales") == text
+
     def test_a_query_cannot_change_the_database(self, project, database):
         database.exec_driver_sql("CREATE SEQUENCE ids")
         project.configure(sources={"sales": {"pull": {"query": "SELECT nextval('ids')"}}})

@@ -1,34 +1,33 @@
 """Fetching one window of a source into a file."""
 
-import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from datetime import date, datetime, time
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-import sqlalchemy as sa
-
 from backfill_assets.days import DAY
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.pulls.rows import write_csv
+from backfill_assets.landing.pulls.database import Database
+from backfill_assets.landing.pulls.rows import TooLarge, write_csv
 from backfill_assets.landing.pulls.secrets import scrub
-from backfill_assets.landing.pulls.window import LONGEST_WAIT, Pacer, Window, is_passing, retry_after
+from backfill_assets.landing.pulls.watch import Deadline, TookTooLong, Watch
+from backfill_assets.landing.pulls.window import LONGEST_WAIT, Pacer, Window, is_transient, retry_after, timeout_setting
 from backfill_assets.project.loader import Project
 
 
 class PullFailed(BackfillError):
     """Its message holds no secret."""
 
-    def __init__(self, message: str, *, is_outage: bool) -> None:
+    def __init__(self, message: str, *, is_costly: bool) -> None:
         super().__init__(message)
-        self.is_outage = is_outage
+        self.is_costly = is_costly
+        """It used up its retries, or ran into a limit."""
 
 
 class Remote:
@@ -39,25 +38,39 @@ class Remote:
         assert self._source.pull
         self._pull = self._source.pull
         self._zone = self._source.timezone or project.settings.timezone
-        self._pacer = Pacer(self._pull)
+        self._limits = project.settings.limits
+        self._pacer, self._watch = Pacer(self._pull, self._limits), Watch()
+        self._database = Database(self._pull, self._zone, self._limits, self._watch)
         self._file, _, self._name = (self._pull.function or "").rpartition(":")
 
     def fetch(self, first: date, last: date, file: Path) -> str:
         """Write these days' rows as CSV. Returns a digest of them that ignores their order."""
         window = Window(first, last + DAY, self._midnight(first), self._midnight(last + DAY), self._pacer)
         header = [name for name, column in self._source.columns.items() if not column.from_path]
+        too_long = TookTooLong(
+            f"it was stopped unfinished. The limit in seconds is {self._limits.describe('pull_seconds')}"
+        )
+        deadline = Deadline.after(self._limits.pull_seconds, too_long)
+
+        def write(rows_of: Callable[[Window], Any]) -> str:
+            return self._watch.run(lambda: write_csv(rows_of(window), file, header, self._limits), deadline)
+
         try:
             if self._pull.query:  # A query that breaks off is one failed request, and starts its file again.
-                return window.call(lambda: write_csv(self._select(window), file, header))
+                return window.call(write, self._database.select)
             with redirect_stdout(sys.stderr):  # Standard output may be a command's JSON.
-                return write_csv(self._function(window), file, header)
+                return write(lambda window: self._function(window))  # Loading its file may hang too.
+        except TookTooLong:
+            raise
         except (Exception, SystemExit) as error:
-            raise PullFailed(self._explain(error), is_outage=is_passing(error)) from None
+            is_costly = is_transient(error) or isinstance(error, TooLarge)
+            raise PullFailed(self._explain(error), is_costly=is_costly) from None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._watch.close()
         self._pacer.session.close()
 
     def _midnight(self, day: date) -> datetime:
@@ -70,29 +83,6 @@ class Remote:
             raise BackfillError(f"{self._file} has no function named {self._name}")
         return found
 
-    @cached_property
-    def _engine(self) -> sa.Engine:
-        if not (text := os.environ.get(str(self._pull.url_env))):
-            raise BackfillError(f"{self._pull.url_env} is not set to a database's URL")
-        url = sa.make_url(text.strip())
-        if url.drivername in {"postgres", "postgresql"}:
-            url = url.set(drivername="postgresql+psycopg" if find_spec("psycopg") else "postgresql+psycopg2")
-        # JSON stays text: parsed, its decimals would become floats.
-        exact = {"json_deserializer": lambda text: text} if url.drivername.endswith("psycopg2") else {}
-        return sa.create_engine(url, poolclass=sa.NullPool, **exact)
-
-    def _select(self, window: Window) -> Iterator[dict[str, Any]]:
-        bounds = {name: getattr(window, name) for name in ("start", "end", "start_at", "end_at")}
-        with self._engine.connect() as connection:
-            if connection.dialect.name == "postgresql":
-                connection.execute(sa.text("SET TRANSACTION READ ONLY"))
-                connection.execute(sa.select(sa.func.set_config("TimeZone", self._zone, True)))
-            result = connection.execute(sa.text(str(self._pull.query)), bounds, execution_options={"yield_per": 10_000})
-            names = list(result.keys())
-            if twice := sorted({name for name in names if names.count(name) > 1}):
-                raise BackfillError(f"the query returns more than one column named {twice[0]}")
-            yield from (dict(zip(names, row, strict=True)) for row in result)
-
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, BackfillError):
             return scrub(str(error))
@@ -100,6 +90,8 @@ class Remote:
         # An error may quote the value that it met.
         said = "" if self._source.is_personal else scrub(str(cause)).split("\nLINE ")[0]
         text = f"{type(cause).__name__}: {' '.join(said.split())[:400]}".rstrip(":. ")
+        if setting := timeout_setting(error):
+            text += f". Unless the function sets its own, the limit in seconds is {self._limits.describe(setting)}"
         if (seconds := retry_after(error)) > LONGEST_WAIT:
             text += f" (the server asks to be left alone for {seconds / 60:,.0f} minutes)"
         own = str(self._project.root / self._file)

@@ -15,8 +15,8 @@ from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.workspace import Workspace
 
-_OUTAGES = 3
-"""After this many windows in a row have used up their retries, the rest are left for the next run."""
+_COSTLY_FAILURES = 3
+"""After this many windows in a row have used up their retries or were too large, the rest are left for the next run."""
 
 
 def pull_for(ws: Workspace, request: Request) -> None:
@@ -52,19 +52,20 @@ def _pull(ws: Workspace, name: str, days: Collection[date]) -> None:
     if not days:
         return
     from backfill_assets.landing.pulls.fetch import PullFailed, Remote  # its clients are slow to import
+    from backfill_assets.landing.pulls.watch import TookTooLong
 
-    windows, outages = due.windows(ws, name, days, pulls.of_source(ws.ledger, name)), 0
+    windows, failures = due.windows(ws, name, days, pulls.of_source(ws.ledger, name)), 0
     with Remote(ws.project, name) as remote, TemporaryDirectory(prefix="backfill-pull-") as folder:
         file = Path(folder, "rows.csv")
         for n, window in enumerate(windows, 1):
             try:
                 _keep_window(ws, name, window, file, remote.fetch(*due.bounds(ws, name, window), file))
-                outages = 0
+                failures = 0
             except BackfillError as error:
                 with ws.ledger.write() as transaction:
                     pulls.note(transaction, name, window, error=str(error))
-                outages = outages + 1 if isinstance(error, PullFailed) and error.is_outage else 0
-                if outages == _OUTAGES:
+                failures = failures + 1 if isinstance(error, PullFailed) and error.is_costly else 0
+                if failures == _COSTLY_FAILURES or isinstance(error, TookTooLong):
                     return
             ws.progress(f"pulling {name}", n, len(windows))
 

@@ -9,24 +9,33 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from backfill_assets.errors import BackfillError
+from backfill_assets.project.limits import Limits
 
 
-def write_csv(rows: Iterable[object], file: Path, header_if_empty: Sequence[str]) -> str:
+class TooLarge(BackfillError):
+    """A pull has brought more than a limit allows."""
+
+
+def write_csv(rows: Iterable[object], file: Path, header_if_empty: Sequence[str], limits: Limits) -> str:
     """Returns a digest that ignores the order of rows and of columns."""
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise BackfillError(f"the function must yield one dict for each row, and returned {type(rows).__name__}")
     header: dict[str, object] = {}
-    total = 0
+    total = size = 0
     # Rows may differ in their keys, so the header is known only after the last.
     with TemporaryFile() as spool:
-        for row in rows:
+        for count, row in enumerate(rows, 1):
+            if count > limits.pull_rows:
+                raise TooLarge(f"one window has too many rows. The limit is {limits.describe('pull_rows')}")
             if not isinstance(row, Mapping):
                 raise BackfillError(f"the function must yield one dict for each row, and gave {type(row).__name__}")
             cells = {str(name): _text(value) for name, value in row.items()}
             header.update(cells)
             line = json.dumps(cells, sort_keys=True).encode()
             total += int.from_bytes(hashlib.sha256(line).digest())
-            spool.write(line + b"\n")
+            size += spool.write(line + b"\n")
+            if size > limits.pull_bytes:
+                raise TooLarge(f"one window is too large. The limit in bytes is {limits.describe('pull_bytes')}")
         names = list(header or header_if_empty)
         spool.seek(0)
         with file.open("w", encoding="utf-8", newline="") as out:

@@ -15,15 +15,17 @@ from urllib.error import URLError
 import requests
 import sqlalchemy as sa
 import tenacity
+from urllib3.exceptions import ReadTimeoutError
 
+from backfill_assets.landing.pulls.rows import TooLarge
+from backfill_assets.project.limits import Limits
 from backfill_assets.project.pulls import Pull
 
 P = ParamSpec("P")
 T = TypeVar("T")
 LONGEST_WAIT = 600
 """A server that asks for more seconds than this is left for the next run."""
-_TIMEOUT = 60
-_PASSING = (
+_TRANSIENT = (
     ConnectionError,
     TimeoutError,
     URLError,
@@ -37,12 +39,12 @@ _PASSING = (
 class Pacer:
     """One source's requests, over all of its windows."""
 
-    def __init__(self, pull: Pull) -> None:
-        self.session = requests.Session()
+    def __init__(self, pull: Pull, limits: Limits) -> None:
+        self.session, self.limits = requests.Session(), limits
         self._gap = 1 / pull.per_second if pull.per_second else 0
         self._next, self._turn = 0.0, Lock()
         self._retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: is_passing(error) and retry_after(error) <= LONGEST_WAIT),
+            retry=tenacity.retry_if_exception(lambda error: is_transient(error) and retry_after(error) <= LONGEST_WAIT),
             stop=tenacity.stop_after_attempt(pull.retries + 1),
             wait=_wait,
             before=lambda _: self._take_turn(),
@@ -79,8 +81,14 @@ class Window:
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         """As `requests.request`, but an error status raises, and `json()` keeps decimals exact."""
 
+        limits = self._pacer.limits
+        timeout = (limits.pull_connect_seconds, limits.pull_read_seconds)
+        streamed: dict[str, Any] = {"timeout": timeout, **options, "stream": True}
+
         def send() -> requests.Response:
-            response = self._pacer.session.request(method, url, **{"timeout": _TIMEOUT, **options})
+            response = self._pacer.session.request(method, url, **streamed)
+            if not options.get("stream"):
+                _read_body(response, limits)
             response.raise_for_status()
             return response
 
@@ -89,11 +97,31 @@ class Window:
         return response
 
 
-def is_passing(error: BaseException) -> bool:
+def _read_body(response: requests.Response, limits: Limits) -> None:
+    """As `requests` does, which would read an endless body until memory ran out."""
+    body = bytearray()
+    for chunk in response.iter_content(2**16):
+        body += chunk
+        if len(body) > limits.pull_response_bytes:
+            response.close()
+            raise TooLarge(f"one answer is too large. The limit in bytes is {limits.describe('pull_response_bytes')}")
+    response._content = bytes(body)  # There is no public way to give a response its body.
+
+
+def is_transient(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     answer = _answer(error)
     status = getattr(answer, "status_code", None) or getattr(answer, "status", None)
-    return status in {408, 429, 500, 502, 503, 504} if isinstance(status, int) else isinstance(error, _PASSING)
+    return status in {408, 429, 500, 502, 503, 504} if isinstance(status, int) else isinstance(error, _TRANSIENT)
+
+
+def timeout_setting(error: BaseException) -> str | None:
+    """The limit behind a request that timed out. Within a body, `requests` reports that as a lost connection."""
+    if isinstance(error, requests.ConnectTimeout):
+        return "pull_connect_seconds"
+    if isinstance(error, requests.RequestException) and isinstance(error.__context__, ReadTimeoutError):
+        return "pull_read_seconds"
+    return None
 
 
 def retry_after(error: BaseException | None) -> float:
