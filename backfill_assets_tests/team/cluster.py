@@ -7,12 +7,15 @@ import subprocess
 import sys
 from datetime import date
 from importlib import import_module
+from unittest.mock import patch
 
 import requests
 
 from backfill_assets import sql
 from backfill_assets.days import span
+from backfill_assets.defs.instance import open_instance
 from backfill_assets.examples import templates
+from backfill_assets.project.loader import load
 from backfill_assets_tests.sandbox import Sandbox
 from backfill_assets_tests.servers import HOST, Server, execute, free_ports, until
 from backfill_assets_tests.team.teams import Reader, upload
@@ -126,6 +129,16 @@ class Cluster:
         where = f"WHERE {tag.format('dagster/backfill')} = '{backfill}'" if backfill else ""
         worker = f"split_part({tag.format('backfill/worker')}, '@', 1)"
         return execute(self.history, f"SELECT run_id, status, {worker} FROM runs {where} ORDER BY id")
+
+    def health_of(self, run):
+        """What Dagster's monitor would find now."""
+        root = self.machines["dagster"].folder / "project"
+        settings = load(root).settings
+        with (
+            patch.dict(os.environ, self.environment),
+            open_instance(root, settings.dagster.postgres_url_env, settings) as instance,
+        ):
+            return instance.run_launcher.check_run_worker_health(instance.get_run_by_id(run)).status.value
 
     def wait_for_backfill(self, id):
         ended = f"SELECT status FROM bulk_actions WHERE key = '{id}' AND status NOT IN ('REQUESTED', 'FAILING')"

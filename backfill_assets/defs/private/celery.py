@@ -4,11 +4,14 @@ The stock launcher asks the result backend whether a run is alive. That says "st
 is gone, and "success" for a run that could not record its own failure. This one asks the worker.
 """
 
+import os
+import signal
 from collections.abc import Mapping
 from typing import Any, Self
 
 import dagster as dg
-from celery import signals
+from celery import bootsteps, signals
+from celery.worker import state
 from dagster._core.launcher.base import CheckRunHealthResult, LaunchRunContext, WorkerStatus
 from dagster._core.storage import tags
 from dagster._serdes import unpack_value
@@ -77,9 +80,45 @@ def run_worker(broker: str, queue: str, slots: int, name: str) -> None:
         imports=_PRELOAD,
         broker_connection_max_retries=None,
     )
+    app.steps["consumer"].add(_FinishRunsOnSigterm)
     signals.task_prerun.connect(_note_worker)
     options = [f"--queues={queue}", f"--concurrency={slots}", f"--hostname={name}@%h", "--loglevel=INFO"]
     app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle"])
+
+
+class _FinishRunsOnSigterm(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Leaves the queue at SIGTERM, and lets Celery shut down only once no run is left.
+
+    Celery's own shutdown also waits for them, but answers nobody meanwhile: the launcher would take them for dead.
+    """
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+    _is_stopping = False
+    _timer: Any = None
+
+    def start(self, consumer: Any) -> None:
+        """Called again each time that the worker connects to the broker."""
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        self._timer = consumer.timer.call_repeatedly(0.5, self._wind_down, (consumer,))
+
+    def stop(self, consumer: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _on_sigterm(self, *_: object) -> None:
+        self._is_stopping = True
+        _stop_if_idle()  # Without a broker the timer does not run.
+
+    def _wind_down(self, consumer: Any) -> None:
+        if self._is_stopping:
+            for queue in list(consumer.task_consumer.queues):
+                consumer.cancel_task_queue(queue.name)
+            _stop_if_idle()
+
+
+def _stop_if_idle() -> None:
+    if not state.reserved_requests:
+        state.should_stop = os.EX_OK
 
 
 def _note_worker(task: Any, kwargs: Mapping[str, Any], **_: object) -> None:
