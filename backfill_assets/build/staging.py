@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 from backfill_assets import sql
+from backfill_assets.build import changes
 from backfill_assets.build.writer import Output, new_version
 from backfill_assets.landing import extracts
 from backfill_assets.landing.catalog import Catalog
@@ -35,7 +36,8 @@ def stage(ws: Workspace, logic: Logic, source: Catalog, slices: Slices, linked: 
     details = judge(ws, logic, source, slices, linked, start)
     shown, hidden = columns(source), tuple(source.reading.instants(logic.timezone).values())
     stored = ["_day AS day" if name == "day" else sql.name(name) for name in (*shown, *hidden)]
-    query = f"SELECT _day, {', '.join(stored)}, _batch, _row, _landed_at FROM judged WHERE _wins AND NOT _deleted"
+    rows = "merged" if source.reading.partial_updates else "judged WHERE _wins AND NOT _deleted"
+    query = f"SELECT _day, {', '.join(stored)}, _batch, _row, _landed_at FROM {rows}"
     return Output(query, Shape(tuple(shown.items()), "staging", (), hidden), details)
 
 
@@ -45,8 +47,7 @@ def judge(
     """Fill `judged` with these days' rows, marked `_wins` and `_deleted`. Returns the account of each day's rows."""
     reading = source.reading
     ids = sorted({each.id for found in slices.values() for each in found}.union(linked))
-    twins = reading.instants(logic.timezone)
-    kept = reading.types | dict.fromkeys(twins.values(), "TIMESTAMP")
+    kept = reading.stored(logic.timezone)
     files = source.files(ids)
     scan = (
         f"(FROM {sql.parquet(ws.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
@@ -55,44 +56,26 @@ def judge(
     )
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
     landed = f"SELECT _slice, {day} AS _day, {sql.names(kept)}, _batch, _row, _landed_at FROM {scan}"
-    ws.db.execute(
-        _latest_extract(source, landed, slices) if reading.replaces else _latest_version(source, landed, kept, twins)
-    )
-    ws.db.execute(f"DELETE FROM judged WHERE _day NOT IN ({sql.members(slices, 'DATE')})")
+    if reading.replaces:
+        ws.db.execute(_latest_extract(source, landed, slices))
+    else:
+        changes.judge(ws.db, source, landed, ids, logic.timezone)
+    is_superseded, elsewhere = "NOT _wins", f"_day NOT IN ({sql.members(slices, 'DATE')})"
+    if reading.partial_updates:
+        changes.merge(ws.db, reading, logic.timezone)
+        ws.db.execute(f"DELETE FROM merged WHERE {elsewhere}")
+        is_superseded = "NOT (_wins AND _deleted) AND _seen NOT IN (SELECT _stands_for FROM merged)"
+    ws.db.execute(f"DELETE FROM judged WHERE {elsewhere}")
 
     details = {day: Detail(slices=[each.id for each in found if each.rows]) for day, found in slices.items()}
-    for on, superseded, duplicate, deleted in ws.db.execute("""
-        SELECT _day, count(*) FILTER (NOT _wins), sum(_copies - 1), count(*) FILTER (_wins AND _deleted)
+    for on, superseded, duplicate, deleted in ws.db.execute(f"""
+        SELECT _day, count(*) FILTER ({is_superseded}), sum(_copies - 1), count(*) FILTER (_wins AND _deleted)
         FROM judged GROUP BY _day""").fetchall():
         details[on]["account"] = {"superseded": superseded, "duplicate": duplicate, "deleted": deleted}
     if not reading.replaces:
-        for on, replayed in _replays(ws, [twins.get(name, name) for name in (*reading.identity, *reading.authority)]):
+        for on, replayed in changes.replays(ws.db, reading, logic.timezone):
             details[on]["replayed"] = sorted(replayed)
     return details
-
-
-def _latest_version(source: Catalog, landed: str, kept: Iterable[str], twins: Mapping[str, str]) -> str:
-    """The highest authority wins; on a tie, the content first seen later. A second delivery makes nothing fresher."""
-    reading = source.reading
-    identity = [sql.name(twins.get(name, name)) for name in reading.identity]
-    order = [f"{sql.name(twins.get(name, name))} DESC NULLS LAST" for name in reading.authority]
-    first = {"_seen": "min((_batch::BIGINT << 32) | _row)", "_landed_at": "min(_landed_at)"}
-    if asserted := [id for id, batch in source.batches.items() if batch.is_freshest]:
-        among = f"FILTER (_batch IN ({', '.join(map(str, asserted))}))"
-        first = {name: f"coalesce({least.replace('min', 'max')} {among}, {least})" for name, least in first.items()}
-    # Rows with no key are no versions of one another. They all stay, for the key check to find.
-    keyless = " OR ".join(f"{name} IS NULL" for name in identity)
-    return f"""
-        CREATE OR REPLACE TEMP TABLE judged AS
-        SELECT *, (_seen >> 32)::INTEGER AS _batch, _seen & 4294967295 AS _row, {keyless} AS _wins,
-               coalesce(({reading.deleted_when or "false"}
-               ), false)::BOOLEAN AS _deleted
-        FROM (SELECT _day, {sql.names(kept)}, count(*) AS _copies, max(_batch) AS _last_batch,
-                     {", ".join(f"{value} AS {name}" for name, value in first.items())}
-              FROM ({landed}) GROUP BY ALL);
-        UPDATE judged SET _wins = true WHERE _seen IN (
-            SELECT first(_seen ORDER BY {", ".join([*order, "_seen DESC"])})
-            FROM judged GROUP BY {", ".join(identity)})"""
 
 
 def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
@@ -107,12 +90,3 @@ def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
         wins = f"_slice IN ({sql.members((int(each[:-1]) for each in truth), 'BIGINT')})"
     marks = f"{wins} AS _wins, false AS _deleted, 1 AS _copies"
     return f"CREATE OR REPLACE TEMP TABLE judged AS SELECT *, {marks} FROM ({landed})"
-
-
-def _replays(ws: Workspace, rank: Sequence[str]) -> list[tuple[date, list[int]]]:
-    """The batches that brought back a value after another of equal authority had replaced it."""
-    tied = " AND ".join(f"old.{sql.name(name)} IS NOT DISTINCT FROM new.{sql.name(name)}" for name in rank)
-    return ws.db.execute(f"""
-        SELECT old._day, list(DISTINCT old._last_batch) FROM judged old JOIN judged new ON {tied}
-        WHERE old._copies > 1 AND NOT old._wins AND new._wins AND old._last_batch > new._last_batch
-        GROUP BY 1""").fetchall()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
+from backfill_assets.days import WHOLE
 from backfill_assets.landing import digests
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch, Contents, Slice
@@ -74,6 +75,19 @@ class Catalog:
 
     def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
         return {other for id in ids for other in self.links.get(id, ()) if other in among}
+
+    def days_changed(self, slice_id: int, first: date, last: date) -> set[date]:
+        """The days from `first` to `last` that a slice is admitted with: its own, or else those that have its keys.
+
+        Rows with no day, or with one outside that range, are in no table. They can still end a key on another day.
+        """
+        own = self.day(slice_id, first)
+        if first <= own <= last and (batches.day_of(slice_id) != WHOLE or not self.reading.may_lack_day):
+            return {own}
+        edition = self.slices[slice_id].edition
+        others = (id for id in self.links.get(slice_id, ()) if max(edition, self.slices[id].edition) > 1)
+        days = (self.day(id, first) for id in others)
+        return {day for day in (own, *days) if first <= day <= last} | ({WHOLE} if own == WHOLE else set())
 
     def files(self, ids: Iterable[int]) -> dict[str, str]:
         """The landed files that hold these slices' rows, each with its SHA-256."""

@@ -17,7 +17,7 @@ _MARK = "2:"
 
 
 def row_hash(reading: Reading, timezone: str) -> str:
-    return sql.row_hash((sql.name(name), kind) for name, kind in _hashed(reading, timezone).items())
+    return sql.row_hash((sql.name(name), kind) for name, kind in reading.stored(timezone).items())
 
 
 def of_sum(total: int) -> str:
@@ -50,15 +50,11 @@ def renewed(ws: Workspace, logic: Logic, read: Mapping[int, Contents]) -> dict[i
 def as_format_1(ws: Workspace, logic: Logic, contents: Contents) -> Contents:
     """A batch with the digests that format 1 would have given it, to compare it with one whose file is lost."""
     assert logic.reading is not None
-    hashed = sql.format_1_hash(map(sql.name, _hashed(logic.reading, logic.timezone)))
+    hashed = sql.format_1_hash(map(sql.name, logic.reading.stored(logic.timezone)))
     totals = _totals(ws, contents.file, hashed) if contents.file else {}
     return replace(
         contents, slices=[part._replace(digest=f"{totals.get(part.id, 0) % 2**64:x}") for part in contents.slices]
     )
-
-
-def _hashed(reading: Reading, timezone: str) -> dict[str, str]:
-    return reading.types | dict.fromkeys(reading.instants(timezone).values(), "TIMESTAMP")
 
 
 def _totals(ws: Workspace, file: str, hashed: str) -> dict[int, int]:

@@ -10,11 +10,12 @@ from backfill_assets import sql
 from backfill_assets.days import WHOLE
 from backfill_assets.landing import digests, extracts
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
+from backfill_assets.landing.hosts import find_hosts
 from backfill_assets.landing.moves import can_move, find_moves
 from backfill_assets.landing.originals import facts_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
-from backfill_assets.ledger.batches import Batch, Contents, Slice, batch_of, slice_id_sql
+from backfill_assets.ledger.batches import EDITION, Batch, Contents, Slice, batch_of, slice_id_sql
 from backfill_assets.project.logic import Logic
 from backfill_assets.project.sources import Reading
 from backfill_assets.workspace import Workspace
@@ -48,8 +49,12 @@ def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch], contents: 
 def read_again(ws: Workspace, logic: Logic, ids: Sequence[int]) -> list[Contents]:
     """Read batches that were read together into new files, which the ledger is not told of."""
     known = batches.all_batches(ws.ledger, logic.source)
-    earlier = {id: each for id, each in batches.contents_of(ws.ledger, logic.version).items() if id < min(ids)}
+    contents = batches.contents_of(ws.ledger, logic.version)
+    earlier = {id: each for id, each in contents.items() if id < min(ids)}
     group = [known[id] for id in ids]
+    if logic.reading and not any(one.edition == EDITION for id in ids for one in contents[id].slices):
+        # The first edition read tombstones as it read any other row.
+        logic = logic.model_copy(update={"reading": logic.reading.model_copy(update={"deleted_when": None})})
     return _index(ws, logic, group, _parse(ws, logic, group), known, earlier)
 
 
@@ -88,9 +93,12 @@ def _index(
 ) -> list[Contents]:
     db, reading, (deliveries, refused) = ws.db, logic.reading, parsed
     assert reading is not None
-    day = f"{sql.name(reading.dated_by)}::DATE" if reading.dated_by else sql.literal(WHOLE)
+    rows, days = "incoming", [f"{sql.name(reading.dated_by)}::DATE"] if reading.dated_by else []
+    if reading.may_lack_day and find_hosts(ws, reading, earlier.values()):
+        rows, days = "incoming LEFT JOIN hosts USING (_batch, _row)", ["_host", *days]
     db.execute(f"""
-        CREATE OR REPLACE TEMP VIEW arriving AS SELECT {day} AS _day, * FROM incoming;
+        CREATE OR REPLACE TEMP VIEW arriving AS
+        SELECT coalesce({", ".join([*days, sql.literal(WHOLE)])}) AS _day, incoming.* FROM {rows};
         CREATE OR REPLACE TEMP TABLE moved (_batch INTEGER, _row BIGINT);
         CREATE OR REPLACE TEMP VIEW sliced AS
         SELECT {slice_id_sql("_day", "a._batch", "m._row IS NOT NULL")} AS _slice, a.*
@@ -132,7 +140,8 @@ def _slices(
     for id, rows, digest, low, high, scope in db.execute(
         f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"
     ).fetchall():
-        found[batch_of(id)].append(Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope))
+        own = Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope, EDITION)
+        found[batch_of(id)].append(own)
     return found
 
 

@@ -21,24 +21,12 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     """Fill `moved` with the rows of `arriving` that take a key from another day. Returns each new slice's links."""
     db = ws.db
     key = f"hash({sql.names(reading.identity)})"  # a collision only adds a needless link
-    has_key = " AND ".join(f"{sql.name(column)} IS NOT NULL" for column in reading.identity)
-    first = f"{sql.name(reading.identity[0])}::VARCHAR"
-    own = db.execute(f"SELECT min({first}), max({first}) FROM arriving WHERE {has_key} GROUP BY _day, _batch")
-    zones = {
-        (each.id, str(contents.file)): (each.low, each.high)
-        for contents in earlier
-        for each in contents.slices
-        if each.low is not None and each.high is not None
-    }
-    files = dict(may_hold(db, zones, own.fetchall(), f"SELECT {first} FROM arriving WHERE {has_key}"))
+    has_key = _has_key(reading)
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
     wanderers = "SELECT key FROM days WHERE first <> last"
     days = f"SELECT key, min(_day) AS first, max(_day) AS last FROM ({sightings}) GROUP BY key"
-    if files:
-        landed = f"""
-            SELECT {key} AS key, _day, _batch, _row, _slice
-            FROM {sql.parquet(ws.store.paths(dict.fromkeys(files.values())))}
-            WHERE _slice IN ({sql.members(files, "BIGINT")})"""
+    if scan := landed_with_keys(ws, reading, earlier, "arriving"):
+        landed = f"SELECT {key} AS key, _day, _batch, _row, _slice FROM {scan}"
         sightings += f" UNION ALL {landed}"
         wanderers += f" UNION ALL SELECT key FROM ({landed}) JOIN days USING (key) WHERE _day <> first"
     db.execute(f"CREATE OR REPLACE TEMP TABLE wanderers AS WITH days AS MATERIALIZED ({days}) {wanderers}")
@@ -61,3 +49,23 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
         WHERE a.is_new AND (NOT b.is_new OR b.slice < a.slice) ORDER BY ALL""").fetchall():
         links[new].append(other)
     return links
+
+
+def landed_with_keys(ws: Workspace, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
+    """A scan of the earlier slices that may share a key with a table's rows, if any may."""
+    first, rows = f"{sql.name(reading.identity[0])}::VARCHAR", f"{table} WHERE {_has_key(reading)}"
+    own = ws.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
+    zones = {
+        (each.id, str(contents.file)): (each.low, each.high)
+        for contents in earlier
+        for each in contents.slices
+        if each.low is not None and each.high is not None
+    }
+    if not (files := dict(may_hold(ws.db, zones, own, f"SELECT {first} FROM {rows}"))):
+        return None
+    paths = ws.store.paths(dict.fromkeys(files.values()))
+    return f"(FROM {sql.parquet(paths)} WHERE _slice IN ({sql.members(files, 'BIGINT')}))"
+
+
+def _has_key(reading: Reading) -> str:
+    return " AND ".join(f"{sql.name(column)} IS NOT NULL" for column in reading.identity)

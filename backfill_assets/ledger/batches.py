@@ -41,6 +41,13 @@ class Batch(NamedTuple):
         return bool(self.reasserts) or "pulled" in self.facts
 
 
+EDITION = 2
+"""Of the rules for reading a batch. What an earlier edition read keeps its rows, until a correction reads it again.
+
+In edition 1 a tombstone needed a day, a version outside the project's days ended no key, a tied version counted only
+where it was first seen, and two spellings of a JSON key were two columns.
+"""
+
 Cover = Literal["rows", "declared", "inferred", "withdrawn"]
 
 
@@ -58,6 +65,8 @@ class Slice(NamedTuple):
     cover: Cover = "rows"
     """Why an extract has a slice for a day on which it has no rows."""
     scopes: Sequence[str] = ()
+    edition: int = 1
+    """The rules that it was read by. See `EDITION`."""
 
     @property
     def day(self) -> date:
@@ -143,7 +152,7 @@ def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Content
     readings = schema.readings
     rows = ledger.read(sa.select(readings).where(readings.c.logic == logic, readings.c.batch > after).order_by("batch"))
     return {
-        batch: Contents(batch, file, sha256, [*map(Slice._make, slices)], quarantine, refusal)
+        batch: Contents(batch, file, sha256, [Slice(*fields) for fields in slices], quarantine, refusal)
         for _, batch, file, sha256, slices, quarantine, refusal in rows
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from datetime import date
 
-from backfill_assets.days import WHOLE, count, span
+from backfill_assets.days import WHOLE, count, describe, span
 from backfill_assets.landing.catalog import Catalog, catalogs
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.batches import batch_of, day_of
@@ -20,7 +20,7 @@ class Backlog:
     pending: set[int] = field(default_factory=set)
     declined: set[int] = field(default_factory=set)
     outside: set[int] = field(default_factory=set)
-    """Dated outside the project's days."""
+    """Dated outside the project's days, with no key that is also inside them."""
 
 
 def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Backlog:
@@ -36,8 +36,7 @@ def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Bac
         repeats = source.repeating(waiting - declined, unwanted)
         declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
     for id in waiting:
-        day = source.day(id, start)
-        inside = day == WHOLE or start <= day <= last
+        inside = source.days_changed(id, start, last)
         (found.declined if id in declined else found.pending if inside else found.outside).add(id)
     return found
 
@@ -64,7 +63,9 @@ def admissions(
         if source.reading.kind == "dimension":
             # Rows from days that no one has covered are still in force on these.
             wanted |= set(span(start, max(days))) - recipe.days
-        admit |= {id for id in waiting.pending if source.day(id, start) in wanted}
+        own = {id for id in waiting.pending if not wanted.isdisjoint(source.days_changed(id, start, ws.last_day))}
+        admit |= own
+        notes += _out_of_sight(ws, source, waiting.outside, own, start)
         declined += sum(source.day(id, start) in asked for id in waiting.declined)
     if declined and request.days:
         notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
@@ -86,6 +87,36 @@ def _rowless(source: Catalog, today: date) -> Iterable[str]:
                 yield f"{count(rows, 'bad row')} of {batch.path} set aside in quarantine.{source.source}, leaving none."
             elif source.reading.snapshots:
                 yield f"{batch.path} has no rows, so it is not taken as a snapshot: it would end every key."
+
+
+def _out_of_sight(ws: Workspace, source: Catalog, outside: Set[int], admit: Set[int], start: date) -> Iterable[str]:
+    """Rows that no table will show, because the project does not have their days."""
+    if not source.reading.dated_by:
+        return
+    name, last = source.source, ws.last_day
+    unseen = {id for id in admit if not start <= source.day(id, start) <= last}
+    moving = {id for id in unseen if day_of(id) != WHOLE}
+    since = ws.release().summary.published_at
+
+    def is_new(id: int) -> bool:
+        batch = source.batches[batch_of(id)]
+        return batch.landed_on == ws.today.isoformat() and batch.landed_at > since
+
+    def told(ids: Iterable[int]) -> str | None:
+        slices = [source.slices[id] for id in ids if source.slices[id].rows]
+        rows, days = sum(each.rows for each in slices), describe(each.day for each in slices)
+        return (
+            f"{count(rows, 'row')} of {name} dated {days}, outside the project's days ({start} to {last})"
+            if rows
+            else None
+        )
+
+    if waiting := told(filter(is_new, outside)):
+        yield f"Not published: {waiting}. They wait until the project has those days."
+    if taken := told(moving):
+        yield f"Not published: {taken}. Where one is its key's newest version, that key leaves the day that it was on."
+    if dayless := sum(source.slices[id].rows for id in unseen - moving if id not in source.links):
+        yield f"{count(dayless, 'change')} of {name} with no day, for keys that have none yet, will apply once they do."
 
 
 def carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:

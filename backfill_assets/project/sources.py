@@ -21,6 +21,8 @@ TYPES = {
     "timestamptz": "TIMESTAMP WITH TIME ZONE",
     "json": "JSON",
 }
+LEFT_OUT = "_left_out"
+"""The hidden column that says which fields a partial update leaves out."""
 _SYNONYMS = {"varchar": "text", "string": "text", "int": "integer", "bool": "boolean", "float": "double"}
 
 
@@ -99,6 +101,8 @@ class Reading(Section):
     """The columns whose highest value wins among versions of a row."""
     deleted_when: str | None = None
     """A SQL condition that marks a row as a tombstone."""
+    partial_updates: bool = False
+    """Changes: a field that a change leaves out keeps its value. An explicit null clears it."""
     row_id: Names = ()
     """Dimension: identifies a history row, so that a corrected `valid_from` replaces the old one."""
     snapshots: bool = False
@@ -127,6 +131,12 @@ class Reading(Section):
         return self.kind == "extracts" or self.snapshots
 
     @property
+    def may_lack_day(self) -> bool:
+        """Whether some rows need no day, because their key tells it: tombstones and partial updates."""
+        is_free = bool(self.day) and self.day not in (*self.key, *self.authority)
+        return is_free and bool(self.deleted_when or self.partial_updates)
+
+    @property
     def is_personal(self) -> bool:
         return any(column.personal for column in self.columns.values())
 
@@ -152,6 +162,11 @@ class Reading(Section):
             return {}
         return {name: f"_utc_{name}" for name in (*self.identity, *self.authority) if self.types[name] == "TIMESTAMP"}
 
+    def stored(self, project_zone: str) -> dict[str, str]:
+        """The DuckDB type of all that a landed row says: its columns, and the hidden ones."""
+        twins = dict.fromkeys(self.instants(project_zone).values(), "TIMESTAMP")
+        return self.types | twins | ({LEFT_OUT: "VARCHAR"} if self.partial_updates else {})
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         self._check_kind()
@@ -173,8 +188,8 @@ class Reading(Section):
         needs = {"changes": ["key"], "extracts": [], "dimension": ["key", "valid_from"]}[self.kind]
         refuses = {
             "changes": ["valid_from", "row_id", "snapshots", "covers", "scope"],
-            "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when"],
-            "dimension": ["day", "covers", "scope", "before_start"],
+            "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when", "partial_updates"],
+            "dimension": ["day", "covers", "scope", "before_start", "partial_updates"],
         }[self.kind]
         for setting in needs:
             if not getattr(self, setting):
@@ -220,6 +235,8 @@ class Source(Reading):
         for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet", "merged"}
         if for_files:
             raise ValueError(f"`{min(for_files)}` describes files, and this source is pulled. Remove it")
+        if self.partial_updates:
+            raise ValueError("a pull fetches whole rows, so `partial_updates` has no meaning for it. Remove it")
         opens_early = not self.is_pulled_whole and (self.kind == "dimension" or self.before_start == "opening")
         if opens_early and not pull.since:
             raise ValueError("rows from before `start` count in this source. Set `pull.since` to their earliest day")

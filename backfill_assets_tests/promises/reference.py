@@ -3,8 +3,9 @@
 It imports nothing from the engine and knows nothing of versions, footprints or caches. Days are days of January.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 FIRST_DAY = 1
@@ -80,9 +81,9 @@ class Reference:
         return Recipe(days, frozenset(each for each in slices if each.day <= last_day), fees)
 
     def orders(self, recipe):
-        """The highest version of each order. On a tie the content first seen later wins: a repeat is no fresher."""
+        """The highest version of each order. On a tie the later file and line win, but a replay is no fresher."""
         latest = {}
-        for order in dict.fromkeys(self._admitted("orders", recipe)):
+        for order in self._without_replays("orders", recipe, lambda order: (order.id, order.version)):
             if order.id not in latest or order.version >= latest[order.id].version:
                 latest[order.id] = order
         return [order for order in latest.values() if not order.deleted and order.day in recipe.days]
@@ -97,7 +98,7 @@ class Reference:
 
     def tables(self, recipe):
         orders = self.orders(recipe)
-        rates = {each.day: each.rate for each in dict.fromkeys(self._admitted("rates", recipe))}
+        rates = {each.day: each.rate for each in self._without_replays("rates", recipe, lambda rate: rate.day)}
         priced = [
             (each.day, each.id, _price(each.amount, _on(each.day, rates), _on(each.day, dict(recipe.fees))))
             for each in orders
@@ -114,6 +115,19 @@ class Reference:
             "mart.orders": priced,
             "mart.daily": [(day, revenue(day), revenue(day - 1, day)) for day in recipe.days if day - 1 in known],
         }
+
+    def _without_replays(self, source, recipe, tie):
+        """A file's tied rows count if it has one of them more often than any earlier file, in rows and in runs."""
+        groups = defaultdict(list)
+        for each, row in self.slices(source):
+            if each in recipe.admitted:
+                groups[each.path, tie(row)].append(row)
+        most_rows, most_runs = Counter(), Counter()
+        for rows in groups.values():
+            copies, runs = Counter(rows), Counter(row for row, _ in groupby(rows))
+            if (copies - most_rows) & (runs - most_runs):
+                yield from rows
+            most_rows, most_runs = most_rows | copies, most_runs | runs
 
     def _admitted(self, source, recipe):
         return [row for each, row in self.slices(source) if each in recipe.admitted]

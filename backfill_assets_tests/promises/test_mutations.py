@@ -13,7 +13,7 @@ HISTORIES = ["-c", "from backfill_assets_tests.promises.histories import explore
 RACES = ["-m", "pytest", "-q", "-x", "backfill_assets_tests/promises/test_races.py", "-k"]
 
 MUTATIONS = {
-    "tie rule": ("build/staging.py", '"_seen DESC"', '"_seen ASC"', HISTORIES, "is not its recipe"),
+    "tie rule": ("build/changes.py", '"_seen DESC"', '"_seen ASC"', HISTORIES, "is not its recipe"),
     "footprint of a moved key": (
         "plan/footprint.py",
         "source.linked(differing, before) | source.linked(differing, after)",

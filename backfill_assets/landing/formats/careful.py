@@ -1,19 +1,20 @@
 """Rewrites a file that is not plain as one that is, and sets its bad rows aside."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from backfill_assets.days import count
-from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats import gaps, headers
 from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import MAX_RECORD, BadValue, Cells, Record, Refusal, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.base import allowed
 from backfill_assets.project.sources import Reading
 
+NO_DAY = "is empty, so the row has no day. Fill it in."
 _NAMED = 10
 """How many bad rows a refusal points to, so that they can be mended in one go."""
 
@@ -32,8 +33,11 @@ class BadRow(NamedTuple):
         return f"column {self.column}: {self.value[:80] + '…' * (len(self.value) > 80)!r} {self.reason}"
 
 
-def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> None:
-    """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad."""
+def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path, undated: Set[int] = frozenset()) -> None:
+    """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad.
+
+    `undated` has the numbers of records that are known to lack a day which they need.
+    """
     convert = _converter(opened, reading)
     names = headers.distinct(opened.table.header)
     holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.layout.declared)
@@ -42,9 +46,10 @@ def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path) -> N
     bad = total = 0
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
         for total, record in enumerate(opened.table.records(), 1):
-            result = convert(record)
+            result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
             if not isinstance(result, BadRow):
-                good.write(_encode(_line(result, total), record.line))
+                left_out = gaps.left_out(reading, opened.layout, record) if reading.partial_updates else ""
+                good.write(_encode(_line(result, total, left_out), record.line))
                 continue
             firsts, bad = [*firsts, result][:_NAMED], bad + 1
             if not is_share and bad > _NAMED and bad > allowed(reading.bad_rows, 0):
@@ -63,7 +68,7 @@ def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | B
         column = stored_as(reading.columns[name])
         if column.type != "text" or reading.format.nulls:
             steps.append((name, positions[name], lru_cache(maxsize=2**16, typed=True)(opened.speller.of(column))))
-    dated_by = None if reading.dated_by in opened.constants else reading.dated_by
+    dated_by = None if reading.dated_by in opened.constants or reading.may_lack_day else reading.dated_by
     day_at = positions.get(dated_by or "")
 
     def convert(record: Record) -> Cells | BadRow:
@@ -80,14 +85,15 @@ def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | B
                 except BadValue as error:
                     return BadRow(record.line, name, text, str(error))
         if dated_by and (day_at is None or cells[day_at] is None):
-            return BadRow(record.line, dated_by, None, "is empty, so the row has no day. Fill it in.")
+            return BadRow(record.line, dated_by, None, NO_DAY)
         return cells
 
     return convert
 
 
-def _line(cells: Cells, number: int) -> str:
-    return "".join(["," if cell is None else '"' + cell.replace('"', '""') + '",' for cell in cells]) + f"{number}\n"
+def _line(cells: Cells, number: int, left_out: str) -> str:
+    quoted = "".join(["," if cell is None else '"' + cell.replace('"', '""') + '",' for cell in cells])
+    return f"{quoted}{number},{left_out}\n"
 
 
 def _encode(text: str, line: int) -> bytes:

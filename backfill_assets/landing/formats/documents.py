@@ -48,17 +48,48 @@ def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
         if isinstance(item, dict):
             keys |= item
         check_width(len(keys))
+    renamed = _spellings(list(keys), columns, items)
+    header = [key for key in keys if key not in renamed]
 
     def records() -> Iterator[Record]:
         for line, item in items():
             if isinstance(item, Record):
                 yield item
             elif isinstance(item, dict) and item:
-                yield Record(line, [_cell(item.get(key), line) for key in keys])
+                fields = _respelt(item, renamed) if renamed else item
+                left_out = (
+                    [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
+                )
+                yield Record(line, [_cell(fields.get(key), line) for key in header], None, tuple(left_out))
             else:
                 yield Record(line, [_cell(item, line)], "is not a JSON object with fields. Correct or remove it.")
 
-    return Table(headers.names(list(keys)), records, unit="line" if is_lines else "record", strings_are_json=True)
+    return Table(headers.names(list(header)), records, unit="line" if is_lines else "record", strings_are_json=True)
+
+
+def _spellings(keys: list[str], columns: headers.Columns, items: Callable[[], Items]) -> dict[str, str]:
+    """The keys that are other spellings of an earlier one, each with that one.
+
+    Two keys that give different values in one record are two fields, however alike they are spelt.
+    """
+    firsts: dict[str, str] = {}
+    renamed = {key: first for key in keys if (first := firsts.setdefault(headers.meaning(key, columns), key)) != key}
+    distinct = set()
+    for _, item in items() if renamed else ():
+        given: dict[str, Any] = {}
+        for key, value in item.items() if isinstance(item, dict) else ():
+            name = renamed.get(key) or key
+            if value is not None and given.setdefault(name, value) != value:
+                distinct.add(name)
+    return {key: first for key, first in renamed.items() if first not in distinct}
+
+
+def _respelt(item: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in item.items():
+        if fields.get(name := renamed.get(key, key)) is None:
+            fields[name] = value
+    return fields
 
 
 def _cell(value: Any, line: int) -> str | None:

@@ -71,6 +71,13 @@ def score(cells: Cells, columns: Columns) -> int:
     return sum(any(fold(known) in found for known in (name, *column.aliases)) for name, column in columns.items())
 
 
+def meaning(header: str, columns: Columns) -> str:
+    """Equal for two headers that name the same column, whether it is declared or not."""
+    known = {spelling: name for name, column in columns.items() for spelling in (name, *column.aliases)}
+    name = known.get(header) or next((name for spelling, name in known.items() if fold(spelling) == fold(header)), None)
+    return f"_{name}" if name else fold(header) or header  # No folded header has an underscore.
+
+
 def find(rows: Sequence[Record], columns: Columns) -> Record:
     """The header: the row that names most declared columns, or else the first that is as full as the data."""
     best = max(rows, key=lambda row: score(row.cells, columns))

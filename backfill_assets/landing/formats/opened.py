@@ -1,6 +1,7 @@
 """A delivery matched to its source's columns."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from backfill_assets.landing.formats import headers
@@ -19,6 +20,8 @@ class Opened:
     speller: Speller
     constants: dict[str, str | None]
     """The columns that come from the path, in plain notation."""
+    lacks: Refusal | None = None
+    """What is wrong with the header, unless every row turns out to be a tombstone."""
 
     def header(self, name: str) -> str:
         """What the file calls a declared column."""
@@ -33,16 +36,37 @@ def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
     table = open_table(db, delivery, in_file, reading.format, scratch)
     in_file |= {name: column for name, column in reading.columns.items() if name in table.hashed}
-    # A file that lacks its header has a row in that place, and a message must not repeat personal values.
-    is_personal = any(column.personal for column in reading.columns.values())
-    layout = headers.layout(table.header, in_file, quote_header=not is_personal)
+    layout, lacks = _layout(table, in_file, reading)
     speller = Speller(table, dict(layout.declared), in_file, reading.format)
     constants = {
         name: _from_path(delivery, name, reading, speller)
         for name, column in reading.columns.items()
         if name not in in_file and column.personal != "drop"
     }
-    return Opened(delivery, table, layout, speller, constants)
+    return Opened(delivery, table, layout, speller, constants, lacks)
+
+
+def _layout(table: Table, columns: headers.Columns, reading: Reading) -> tuple[headers.Layout, Refusal | None]:
+    """Where the columns are. Tombstones and partial updates may do without all but the key and the authority."""
+    # A file that lacks its header has a row in that place, and a message must not repeat personal values.
+    layout_of = partial(headers.layout, table.header, quote_header=not reading.is_personal)
+    try:
+        return layout_of(columns), None
+    except Refusal as refusal:
+        if reading.kind != "changes" or not (reading.deleted_when or reading.partial_updates):
+            raise
+        needed = (*reading.key, *reading.authority)
+        spare = {name: one.model_copy(update={"optional": True}) for name, one in columns.items() if name not in needed}
+        try:
+            layout = layout_of({**columns, **spare})
+        except Refusal:
+            raise refusal from None
+        # Beside a missing column, an unknown one may be its new name. JSON records differ freely.
+        if reading.partial_updates and (table.strings_are_json or not layout.extra):
+            return layout, None
+        if reading.is_personal and layout.extra:
+            raise  # The copy that is kept would lose that column.
+        return layout, refusal
 
 
 def stored_as(column: Column) -> Column:

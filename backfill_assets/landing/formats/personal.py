@@ -31,9 +31,10 @@ def redact(opened: Opened, reading: Reading, salt: str) -> Table:
         return None if plain is None else pseudonym(salt, plain)
 
     def records() -> Iterator[Record]:
-        for line, cells, fault in opened.table.records():
+        for line, cells, fault, left_out in opened.table.records():
+            unsaid = tuple(at for at, name in enumerate(kept) if positions.get(name) in left_out)
             # In a row that doesn't fit the header, any cell may be the personal one.
-            yield Record(line, [] if fault else [cell(name, cells) for name in kept], fault)
+            yield Record(line, [] if fault else [cell(name, cells) for name in kept], fault, unsaid)
 
     header, hashes = tuple(map(opened.header, kept)), frozenset(map(opened.header, hashed))
     return replace(opened.table, header=header, records=records, scan=None, hashed=hashes)

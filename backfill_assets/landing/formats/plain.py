@@ -4,16 +4,16 @@ DuckDB's casts round numbers and drop offsets, so each cast stands behind a test
 exact. A file with any other value is handed back, to be respelled and then read by this same query.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from backfill_assets import sql
-from backfill_assets.landing.formats import numbers, values
+from backfill_assets.landing.formats import gaps, numbers, values
 from backfill_assets.landing.formats.headers import Layout
 from backfill_assets.landing.formats.opened import Opened, stored_as
-from backfill_assets.landing.formats.table import MAX_RECORD
+from backfill_assets.landing.formats.table import MAX_RECORD, Refusal
 from backfill_assets.project.sources import Column, Reading
 
 _CLOCK = r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
@@ -27,7 +27,7 @@ class Shape:
     """What the files of one query have in common."""
 
     kind: str
-    """`csv`, `parquet`, or `respelled`: CSV in plain notation, with each record's number in a last column."""
+    """`csv`, `parquet`, or `respelled`: CSV in plain notation, then each record's number and what it leaves out."""
     delimiter: str | None
     layout: Layout
 
@@ -35,7 +35,7 @@ class Shape:
 @contextmanager
 def tables(db: sql.Connection, reading: Reading, timezone: str) -> Iterator[None]:
     """Creates `incoming` and `quarantine`, and while they are filled keeps what `number_rows` relies on."""
-    types = reading.types | dict.fromkeys(reading.instants(timezone).values(), "TIMESTAMP")
+    types = reading.stored(timezone)
     # A column called rowid would hide DuckDB's own, so it gets its name last.
     held = {name: "_rowid" for name in types if name.lower() == "rowid"}
     columns = "".join(f"{sql.name(held.get(name, name))} {kind}, " for name, kind in types.items())
@@ -69,12 +69,15 @@ def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]
         is_missing = f"{text} IS NULL" + (f" OR {text} IN ({_list(missing)})" if missing else "")
         # The usual spellings of null are not plain anyway, so only declared ones need taking out first.
         cells[name] = f"CASE WHEN {is_missing} THEN NULL ELSE {text} END" if raw and reading.format.nulls else text
-        if name == reading.dated_by:
+        if name == reading.dated_by and not reading.may_lack_day:
             doubts.append(f"t{len(casts)} IS NULL")
         elif column.type != "text":
             doubts.append(f"CASE WHEN t{len(casts)} IS NULL THEN NOT ({is_missing}) ELSE false END")
         casts.append(_typed(cells[name], column, kind, raw, reading, zone))
     casts += [_timestamp(cells[name], reading.timezone or zone, "UTC") for name in reading.instants(zone)]
+    if reading.partial_updates:
+        is_listed = shape.kind == "respelled"
+        casts.append(f"c{shape.layout.width + 1}" if is_listed else sql.literal(gaps.left_out(reading, shape.layout)))
     if shape.kind == "csv":  # A row may be blank if no cell sorts above a space.
         doubts.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(shape.layout.width)))
 
@@ -103,13 +106,29 @@ def number_rows(db: sql.Connection) -> set[int]:
             f"FROM (VALUES {', '.join(starts)}) _starts(_of, _first) WHERE _batch = _starts._of"
         )
     if doubted:
-        db.execute(f"DELETE FROM incoming WHERE _batch IN ({sql.members(doubted, 'INTEGER')})")
+        take_out(db, doubted)
     return doubted
+
+
+def rows_where(db: sql.Connection, reading: Reading, batches: Iterable[int], condition: str) -> dict[int, set[int]]:
+    """The numbers of each batch's rows that meet a condition on the declared columns, while `incoming` is filled."""
+    named = "".join(f", _rowid AS {sql.name(name)}" for name in reading.types if name.lower() == "rowid")
+    rows = f"SELECT *{named} FROM incoming WHERE _batch IN ({sql.members(batches, 'INTEGER')})"
+    try:
+        found = db.execute(f"SELECT _batch, list(_row) FROM ({rows}) WHERE {condition} GROUP BY 1").fetchall()
+    except sql.mistakes() as error:
+        raise Refusal(f"`deleted_when` fails on its rows ({sql.cause(error)}). Correct the condition.") from None
+    return {batch: set(numbers) for batch, numbers in found}
+
+
+def take_out(db: sql.Connection, batches: Iterable[int]) -> None:
+    among = f"_batch IN ({sql.members(batches, 'INTEGER')})"
+    db.execute(f"DELETE FROM incoming WHERE {among}; DELETE FROM quarantine WHERE {among}")
 
 
 def _scan(shape: Shape, files: Sequence[Path]) -> str:
     """The files as text columns `c0`, `c1` and so on."""
-    width = shape.layout.width + (shape.kind == "respelled")
+    width = shape.layout.width + (2 if shape.kind == "respelled" else 0)
     if shape.kind == "parquet":
         cells = "".join(f", #{at + 1}::VARCHAR AS c{at}" for at in range(width))
         return " UNION ALL ".join(

@@ -4,7 +4,7 @@ Files go first to DuckDB, many in a query. Any that it can't read exactly are re
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ import duckdb
 
 from backfill_assets import sql
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.formats import careful, moments, personal, plain, redacted
+from backfill_assets.landing.formats import careful, gaps, moments, personal, plain, redacted
 from backfill_assets.landing.formats.opened import Opened, open_delivery
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal
 from backfill_assets.landing.formats.values import Ambiguous
@@ -49,6 +49,9 @@ def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timez
             if opened.delivery.batch not in done:
                 with refusing(opened.delivery):
                     _read_respelled(db, opened, reading, timezone, scratch)
+            if opened.lacks and not _has_only_tombstones(db, opened, reading):
+                refused[opened.delivery.batch] = opened.lacks.about(opened.delivery.path)
+        plain.take_out(db, refused)
     return refused
 
 
@@ -106,21 +109,27 @@ def _read_as_they_are(db: Connection, files: Sequence[Opened], reading: Reading,
             if len(group) > 1:
                 waiting.extend((shape, [member]) for member in group)
     done -= plain.number_rows(db)
-    return done - _take_out_miscounted(db, [opened for opened in files if opened.delivery.batch in done])
+    done -= _miscounted(db, [opened for opened in files if opened.delivery.batch in done])
+    try:
+        done -= _undated(db, reading, done).keys()
+    except Refusal:
+        done.clear()  # Read one by one, they show which are at fault.
+    plain.take_out(db, {opened.delivery.batch for opened in files} - done)
+    return done
 
 
-def _take_out_miscounted(db: Connection, files: Sequence[Opened]) -> set[int]:
-    """Takes out and returns the batches of which DuckDB did not give every record."""
+def _miscounted(db: Connection, files: Sequence[Opened]) -> set[int]:
+    """The batches of which DuckDB did not give every record."""
     rows = dict(db.execute("SELECT _batch, count(*) FROM incoming GROUP BY 1").fetchall())
     tables = {opened.delivery.batch: opened.table for opened in files}
-    if miscounted := {batch for batch, table in tables.items() if not table.has_records(rows.get(batch, 0))}:
-        db.execute(f"DELETE FROM incoming WHERE _batch IN ({sql.members(miscounted, 'INTEGER')})")
-    return miscounted
+    return {batch for batch, table in tables.items() if not table.has_records(rows.get(batch, 0))}
 
 
-def _read_respelled(db: Connection, opened: Opened, reading: Reading, timezone: str, scratch: Path) -> None:
+def _read_respelled(
+    db: Connection, opened: Opened, reading: Reading, timezone: str, scratch: Path, undated: Set[int] = frozenset()
+) -> None:
     rows, bad = scratch / f"{opened.delivery.batch}.csv", scratch / f"{opened.delivery.batch}.jsonl"
-    careful.respell(opened, reading, rows, bad)
+    careful.respell(opened, reading, rows, bad, undated)
     if rows.stat().st_size:
         plain.insert(db, plain.Shape("respelled", ",", opened.layout), [(opened, rows)], reading, timezone)
         if plain.number_rows(db):
@@ -131,6 +140,25 @@ def _read_respelled(db: Connection, opened: Opened, reading: Reading, timezone: 
             f"FROM read_ndjson_objects({sql.files([bad])}, hive_partitioning = false)"
         )
     rows.unlink()
+    # Only typed rows show which are tombstones, so the others that have no day are set aside in a second pass.
+    if not undated and (found := _undated(db, reading, {opened.delivery.batch})):
+        plain.take_out(db, found)
+        _read_respelled(db, opened, reading, timezone, scratch, found[opened.delivery.batch])
+
+
+def _undated(db: Connection, reading: Reading, batches: Set[int]) -> dict[int, set[int]]:
+    """The rows that were let in with no day, and need one."""
+    if not (reading.may_lack_day and plain.rows_where(db, reading, batches, f"{sql.name(str(reading.day))} IS NULL")):
+        return {}
+    return plain.rows_where(db, reading, batches, gaps.needs_day_sql(reading))
+
+
+def _has_only_tombstones(db: Connection, opened: Opened, reading: Reading) -> bool:
+    batch = opened.delivery.batch
+    with suppress(Refusal):
+        tombstones = plain.rows_where(db, reading, [batch], gaps.is_tombstone_sql(reading)).get(batch, ())
+        return 0 < len(tombstones) == sum(1 for _ in opened.table.records())
+    return False
 
 
 def _already_hashed(opened: Opened, reading: Reading) -> Opened:

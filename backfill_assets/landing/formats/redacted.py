@@ -12,6 +12,7 @@ from pathlib import Path
 from backfill_assets.landing.formats.table import Literal, Record, Table
 
 MAGIC = b'{"backfill_redacted": 1,'
+_LEFT_OUT = False
 
 
 def write(table: Table, out: Path) -> None:
@@ -26,9 +27,19 @@ def write(table: Table, out: Path) -> None:
     # With no name or time in the gzip header, the same delivery always gives the same bytes.
     with out.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as stream:
         stream.write(json.dumps(heading).encode() + b"\n")
-        for line, cells, fault in table.records():
-            marked = [[cell] if isinstance(cell, Literal) else cell for cell in cells]
+        for line, cells, fault, left_out in table.records():
+            marked = [_LEFT_OUT if at in left_out else _marked(cell) for at, cell in enumerate(cells)]
             stream.write(json.dumps([line, fault, *marked]).encode() + b"\n")
+
+
+def _marked(cell: str | None) -> object:
+    return [cell] if isinstance(cell, Literal) else cell
+
+
+def _unmarked(cell: object) -> str | None:
+    if isinstance(cell, list):
+        return Literal(cell[0])
+    return cell if isinstance(cell, str) else None
 
 
 def table(file: Path) -> Table:
@@ -39,7 +50,8 @@ def table(file: Path) -> Table:
         with file.open("rb") as stream:
             stream.readline()
             for line, fault, *marked in map(json.loads, stream):
-                yield Record(line, [Literal(cell[0]) if isinstance(cell, list) else cell for cell in marked], fault)
+                left_out = tuple(at for at, cell in enumerate(marked) if cell is _LEFT_OUT)
+                yield Record(line, list(map(_unmarked, marked)), fault, left_out)
 
     return Table(
         tuple(heading["header"]),

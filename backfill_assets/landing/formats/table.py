@@ -58,6 +58,8 @@ class Record(NamedTuple):
     cells: Cells
     fault: str | None = None
     """Why the cells can't be matched to the header."""
+    left_out: tuple[int, ...] = ()
+    """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
 
 @dataclass(frozen=True)
