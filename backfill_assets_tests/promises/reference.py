@@ -78,7 +78,9 @@ class Reference:
         """The recipe in which nothing is pending or declined."""
         slices = (each for source in ("orders", "rates", "books") for each, _ in self.slices(source))
         days = frozenset(range(FIRST_DAY, last_day + 1))
-        return Recipe(days, frozenset(each for each in slices if each.day <= last_day), fees)
+        inside = {order.id for each, order in self.slices("orders") if each.day <= last_day}
+        early = {each for each, order in self.slices("orders") if order.id in inside}  # They may take a key away.
+        return Recipe(days, frozenset(each for each in slices if each.day <= last_day or each in early), fees)
 
     def orders(self, recipe):
         """The highest version of each order. On a tie the later file and line win, but a replay is no fresher."""
