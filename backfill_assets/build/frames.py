@@ -10,13 +10,16 @@ from typing import Any
 import pandas as pd
 
 from backfill_assets import sql
+from backfill_assets.build import cells
 from backfill_assets.build.faults import DataError, ModelError
 from backfill_assets.project.logic import Logic
+
+_NARROW = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"}
 
 
 def run_pandas(db: sql.Connection, logic: Logic) -> None:
     """Call the model with its inputs as frames, and put what it returns in `output`."""
-    tables = {name.replace(".", "_"): sql.table(name) for name in logic.inputs} | {"days": "days"}
+    tables = {name.replace(".", "_"): sql.table(name) for name in (*logic.inputs, *logic.views)} | {"days": "days"}
     namespace: dict[str, Any] = {"__name__": logic.table}
     try:
         with redirect_stdout(sys.stderr):  # Standard output may be a command's JSON.
@@ -36,16 +39,29 @@ def run_pandas(db: sql.Connection, logic: Logic) -> None:
             f"{logic.file}:1: the model must return a DataFrame with the columns {', '.join(logic.columns)}, "
             f"and returned {got}. Correct it, or its `columns` in backfill.yaml."
         )
-    # As text, a Decimal keeps its digits; DuckDB would guess one scale from the first rows.
-    as_text = {
-        name: result[name].map(str, na_action="ignore").astype("string")
-        for name in result
-        if result[name].dtype == object
-    }
-    db.register("frame", result.assign(**{str(name): column for name, column in as_text.items()}))
+    columns = {str(name): _readable(column.reset_index(drop=True), str(name), logic) for name, column in result.items()}
+    db.register("frame", pd.DataFrame(columns))
     casts = ", ".join(f"{_cast(name, kind)} AS {sql.name(name)}" for name, kind in logic.columns.items())
     db.execute(f"CREATE OR REPLACE TEMP TABLE output AS SELECT {casts} FROM frame")
     db.unregister("frame")
+
+
+def _readable(column: "pd.Series[Any]", name: str, logic: Logic) -> "pd.Series[Any]":
+    """A column that DuckDB reads faithfully. As text, a Decimal keeps its digits: DuckDB would guess one scale."""
+    kind = logic.columns[name]
+    try:
+        if kind == "BIGINT" and column.dtype.kind == "f" and (column.abs() >= 2**53).any():
+            raise cells.Unstorable("floats too large to be exact. Keep it whole with `.astype('Int64')` before a merge")
+        is_foreign = isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype | pd.IntervalDtype)
+        if column.dtype != object and not is_foreign:
+            return column
+        texts = [
+            None if is_missing else cells.as_text(cell, kind, logic.timezone)
+            for cell, is_missing in zip(column, column.isna(), strict=True)
+        ]
+    except cells.Unstorable as error:
+        raise DataError(f"{logic.file}:1: column {name} has {error}.") from None
+    return pd.Series(texts, dtype="string")
 
 
 def _cast(name: str, kind: str) -> str:
@@ -57,11 +73,14 @@ def _cast(name: str, kind: str) -> str:
 
 
 def _frame(db: sql.Connection, table: str) -> pd.DataFrame:
-    """A table in a fixed row order, with decimals as Decimal and not as floats."""
+    """A table in a fixed row order, with decimals as Decimal, and whole numbers in 64 bits: NumPy's wrap round."""
     kinds = {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}
     exact = [name for name, kind in kinds.items() if kind.startswith("DECIMAL")]
     chosen = ", ".join(sql.name(name) + (f"::VARCHAR AS {sql.name(name)}" if name in exact else "") for name in kinds)
-    frame = db.execute(f"SELECT {chosen} FROM (FROM {table}) ORDER BY ALL").df()
+    widened = ", ".join(
+        f"{sql.name(name)}{'::BIGINT' if kind in _NARROW else ''} AS {sql.name(name)}" for name, kind in kinds.items()
+    )
+    frame = db.execute(f"SELECT {chosen} FROM (SELECT {widened} FROM {table}) ORDER BY ALL").df()
     return frame.assign(
         **{name: frame[name].astype(object).map(Decimal, na_action="ignore").astype(object) for name in exact}
     )

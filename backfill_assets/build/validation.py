@@ -1,32 +1,35 @@
 """Checking a project's SQL against its declared columns, with no data."""
 
+from collections.abc import Collection
 from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project import refusals
 from backfill_assets.project.document import Location
 from backfill_assets.project.loader import Project
 from backfill_assets.project.logic import Logic
+from backfill_assets.project.settings import Model
 from backfill_assets.store import views
 
 
 def validate(project: Project, *, only_logic: bool = False) -> dict[str, dict[str, str]]:
     """Each table's columns and types. Raises ProjectError for the first thing that would not compile."""
     found: dict[str, dict[str, str]] = {}
+    if not only_logic:
+        refusals.refuse(project)
     with sql.connect(project.settings.timezone) as db:
         db.execute(f"CREATE VIEW days (day) AS {sql.members(list[date](), 'DATE')}")
         for table, logic in project.logic.items():
             found[table] = _columns(db, logic)
             views.define(db, table, views.nothing(found[table].items()))
-            wants = project.table(logic)
             where = ["sources", logic.source] if logic.reading else ["models", table]
-            for setting in ("key", "not_null"):
-                for name in set(getattr(wants, setting)) - found[table].keys():
-                    raise project.document.error(
-                        [*where, setting], f"there is no column {name}. {suggest(name, found[table])}"
-                    )
+            _require_columns(project, where, project.table(logic), found[table])
+            for view in logic.views.keys() & project.settings.models.keys():
+                columns = [name for name, *_ in db.execute(f"DESCRIBE {sql.table(view)}").fetchall()]
+                _require_columns(project, ["models", view], project.settings.models[view], columns)
         for location, query in [] if only_logic else _expressions(project):
             try:
                 db.execute(f"DESCRIBE {query}")
@@ -35,15 +38,23 @@ def validate(project: Project, *, only_logic: bool = False) -> dict[str, dict[st
     return found
 
 
+def _require_columns(project: Project, where: Location, wants: Model, columns: Collection[str]) -> None:
+    for setting in ("key", "not_null"):
+        for name in set(getattr(wants, setting)).difference(columns):
+            raise project.document.error([*where, setting], f"there is no column {name}. {suggest(name, columns)}")
+
+
 def _columns(db: sql.Connection, logic: Logic) -> dict[str, str]:
     if reading := logic.reading:
         if logic.kind == "staging" and reading.valid_from:
             return reading.types | dict.fromkeys(["valid_from", "valid_to"], reading.types[reading.valid_from])
         return ({"day": "DATE"} if logic.is_partitioned else {}) | reading.types
-    if logic.is_python:
-        return logic.columns
     try:
         with explained(logic):
+            if logic.is_python:
+                for name, text in logic.views.items():
+                    views.define(db, name, text)
+                return logic.columns
             return dict(models.execute(db, logic)[0].columns)
     except (ModelError, DataError) as error:
         raise ProjectError(str(error)) from None

@@ -5,6 +5,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.views import check_views
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.errors import suggest
 from backfill_assets.landing.zones import may_hold
@@ -41,9 +42,11 @@ def check_tables(review: Review) -> Iterator[Finding]:
     checks = {"key_unique": _keys, "not_null": _nulls, "day_boundary": _boundary, "row_count": _row_counts}
     for table, days in review.scope.items():
         yield from _lost_days(review, table)
+        yield from (of_views := list(check_views(review, table, days)))
         for name in built_in(review.required(table), review.candidate.graph.logic(table)) if days else ():
             found = list(_unfit(review, table, name) or checks[name](review, table, days))
             yield from found
+            found += [each for each in of_views if each.check == name]
             if clean := days.difference(*(each.days or days for each in found)):
                 yield finding(name, "pass", table, clean, DESCRIPTIONS[name])
 

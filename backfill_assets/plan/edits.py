@@ -12,8 +12,9 @@ from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, logic_key, stamp
 from backfill_assets.plan.backlog import admissions, carried_over
 from backfill_assets.plan.graph import Graph
-from backfill_assets.plan.logic_edits import draft_logic, drop_orphans
+from backfill_assets.plan.logic_edits import draft_logic, drop_orphans, edited
 from backfill_assets.plan.stale import to_rebuild
+from backfill_assets.project import refusals
 from backfill_assets.workspace import Workspace
 
 
@@ -29,6 +30,8 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     if not asked:
         return Edit(start=start), [f"The project starts on {start}, and no day of it has ended yet."]
 
+    changed = [timeline[-1].logic.declared_as for timeline in edited(ws, recipe).values() if timeline]
+    faults = refusals.refuse(ws.project, changed)
     logic = draft_logic(ws, recipe, request, rules)
     releases.keep_logic(ws.ledger, (each for timeline in logic.timelines.values() for _, each in timeline))
     edit = Edit(
@@ -66,7 +69,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             "To begin again without them, move .backfill and warehouse.duckdb away."
         )
     rebuild, stale = to_rebuild(ws.ledger, request)
-    return edit.but(days=frozenset(new), admit=frozenset(admit), rebuild=rebuild), notes + stale
+    return edit.but(days=frozenset(new), admit=frozenset(admit), rebuild=rebuild), notes + stale + faults
 
 
 def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:

@@ -3,27 +3,18 @@
 import ast
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from backfill_assets.errors import ProjectError
+from backfill_assets.project import unrepeatable
+from backfill_assets.project.unrepeatable import SQL_CLOCK, SQL_RANDOM, WHY
 
-# fmt: off
-_CLOCK = {
-    "now", "today", "current_date", "current_time", "current_timestamp", "current_localtime", "current_localtimestamp",
-    "localtime", "localtimestamp", "get_current_time", "get_current_timestamp", "transaction_timestamp", "ago",
-}
-_RANDOM = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "nextval", "setseed"}
 _BARE = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-# fmt: on
 _FILES = re.compile(r"read_\w+|\w+_scan|glob|query|query_table|getenv")
 _PYTHON_CLOCK = re.compile(r"(^|\.)(now|utcnow|today|time_ns)$|^time(\.time)?$")
 _PYTHON_RANDOM = re.compile(r"(^|\.)(random|secrets)(\.|$)|(^|\.)(uuid[1467]|urandom)$")
-_WHY = {
-    "clock": "reads the clock, so a rebuild would give other rows. Use the `day` being built instead",
-    "random": "gives random values, so a rebuild would give other rows. Derive the value from the row, as md5(key)",
-    "files": "reads data that is not versioned. Declare it as a source, and read staging.NAME",
-}
 
 
 @dataclass(frozen=True)
@@ -32,6 +23,10 @@ class Code:
     """Each table that the code names, with the line where it first does."""
     essence: str
     """The code without comments and layout."""
+    flaws: Sequence[str] = ()
+    """Why it may not be published, each as `LINE: problem`."""
+    daily_flaws: Sequence[str] = ()
+    """The same, if it is built day by day."""
 
 
 def read_sql(text: str, file: str) -> Code:
@@ -63,7 +58,9 @@ def read_sql(text: str, file: str) -> Code:
             word = token.text.lower()
             words.extend(word.split())
             if word in _BARE or (following and following.text == "("):
-                _refuse(word in _CLOCK, word in _RANDOM, bool(_FILES.fullmatch(word)), word, f"{file}:{token.line}")
+                _refuse(
+                    word in SQL_CLOCK, word in SQL_RANDOM, bool(_FILES.fullmatch(word)), word, f"{file}:{token.line}"
+                )
 
     tree = statements[0]
     for sample in tree.find_all(exp.TableSample):
@@ -75,7 +72,8 @@ def read_sql(text: str, file: str) -> Code:
             name = ".".join(part.name.lower() for part in table.parts)
             if name not in local:
                 reads.setdefault(name, table.this.meta.get("line", 1))
-    return Code(dict(sorted(reads.items())), " ".join(words))
+    flaws = list(unrepeatable.in_sql(tree, tokens))
+    return Code(dict(sorted(reads.items())), " ".join(words), flaws, list(unrepeatable.open_pivots(tree)))
 
 
 def read_python(text: str, file: str, root: Path) -> Code:
@@ -104,7 +102,8 @@ def read_python(text: str, file: str, root: Path) -> Code:
             node.body = node.body[1:] or [ast.Pass()]
     for node in tree.body:
         if isinstance(node, ast.FunctionDef) and node.name == "model":
-            return Code({each.arg: node.lineno for each in node.args.args if each.arg != "days"}, ast.unparse(tree))
+            reads = {each.arg: node.lineno for each in node.args.args if each.arg != "days"}
+            return Code(reads, ast.unparse(tree), list(unrepeatable.in_python(tree)))
     raise ProjectError(f"{file}:1: no function named model. Define `def model(staging_orders, days)` there.")
 
 
@@ -118,4 +117,4 @@ def _imports_from_project(node: ast.Import | ast.ImportFrom, root: Path) -> bool
 
 def _refuse(clock: bool, random: bool, files: bool, what: str, where: str) -> None:
     if clock or random or files:
-        raise ProjectError(f"{where}: {what} {_WHY['clock' if clock else 'random' if random else 'files']}.")
+        raise ProjectError(f"{where}: {what} {WHY['clock' if clock else 'random' if random else 'files']}.")

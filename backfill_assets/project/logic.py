@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Literal, Self
 
+from pydantic import Field
+
 from backfill_assets.project.base import Section
 from backfill_assets.project.sources import Reading
 from backfill_assets.project.windows import Window
@@ -38,6 +40,8 @@ class Logic(Section):
     origin: str | None = None
     """For a series made by a migration: the table that the project calls it."""
     origin_version: str | None = None
+    flaws: tuple[str, ...] = Field(default=(), exclude=True)
+    """Why the project's files may not be published as they are. The ledger does not keep it."""
 
     @property
     def source(self) -> str:

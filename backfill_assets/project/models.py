@@ -129,4 +129,9 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
         views={each: files[each].text for each in views},
         inputs=inputs,
         columns={column: Column(type=kind).sql_type for column, kind in model.columns.items()},
+        flaws=tuple(
+            f"{part.path}:{flaw}"
+            for part in (file, *(files[view] for view in views))
+            for flaw in (*part.code.flaws, *(part.code.daily_flaws if model.build == "daily" else ()))
+        ),
     )

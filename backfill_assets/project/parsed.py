@@ -3,10 +3,11 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import astuple
 from importlib.util import find_spec
 from pathlib import Path
 
-from backfill_assets.project import code
+from backfill_assets.project import code, unrepeatable
 from backfill_assets.project.code import Code, read_sql
 from backfill_assets.project.logic import digest
 
@@ -16,7 +17,7 @@ class Parsed:
 
     def __init__(self, root: Path) -> None:
         self._file = root / ".backfill" / "parsed.json"
-        parsers = code.__file__, getattr(find_spec("sqlglot"), "origin", code.__file__)
+        parsers = code.__file__, unrepeatable.__file__, getattr(find_spec("sqlglot"), "origin", code.__file__)
         self._parser = [(path, Path(path).stat().st_ctime_ns) for path in parsers]
         self._used: dict[str, Code] = {}
         self._known: dict[str, Code] = {}
@@ -32,5 +33,5 @@ class Parsed:
         if self._used.keys() - self._known.keys():
             draft = self._file.with_suffix(f".{os.urandom(4).hex()}")
             with suppress(OSError):
-                draft.write_text(json.dumps([(key, each.reads, each.essence) for key, each in self._used.items()]))
+                draft.write_text(json.dumps([(key, *astuple(each)) for key, each in self._used.items()]))
                 draft.replace(self._file)

@@ -1,0 +1,67 @@
+"""`key` and `not_null` of views. A view is not stored, so it is run on all of its inputs when a reader is built."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from backfill_assets import sql
+from backfill_assets.build import models
+from backfill_assets.build.faults import DataError, ModelError, explained
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.errors import suggest
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.project.logic import Logic
+from backfill_assets.project.settings import Model
+from backfill_assets.store import views
+
+
+def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
+    """What is wrong with the views behind these days of a table. It counts against the table, as views have no days."""
+    ws, candidate = review.ws, review.candidate
+    logic = candidate.graph.logic(table)
+    declared = {name: model for name, model in ws.settings.models.items() if model.build == "view"}
+    wanted = {name: model for name, model in declared.items() if name in logic.views and (model.key or model.not_null)}
+    own = {day for day, version in candidate.tables[table].items() if version.logic == logic.version}
+    if not wanted or own.isdisjoint(days):
+        return
+    try:
+        with explained(logic):
+            seen = own if review.only is None else own & days
+            models.define_inputs(ws, logic, candidate.graph, candidate.tables, seen)
+            for name, text in logic.views.items():
+                views.define(ws.db, name, text)
+            for name, model in wanted.items():
+                yield from _check(review, logic, name, model, days & own)
+    except (DataError, ModelError) as error:
+        yield finding("compile", "fail", table, (), f"Its views could not be checked. {error}")
+
+
+def _check(review: Review, logic: Logic, view: str, wants: Model, days: frozenset[date]) -> Iterator[Finding]:
+    ws, rows = review.ws, sql.table(view)
+    columns = {name: kind for name, kind, *_ in ws.db.execute(f"DESCRIBE {rows}").fetchall()}
+    # Where a row's day says which of the table's days it feeds, only those are at fault.
+    is_dated = columns.get("day") == "DATE" and WHOLE not in days
+    is_direct = is_dated and logic.kind == "daily" and not any(read.window.is_wide for read in logic.inputs.values())
+    for check, setting, names in (("key_unique", "key", wants.key), ("not_null", "not_null", wants.not_null)):
+        if lacking := next((name for name in names if name not in columns), None):
+            if review.is_waiting(logic.table):
+                message = f"Not checked: the published logic of {view} has no column {lacking}."
+                yield finding(check, "warn", logic.table, (), message)
+            else:
+                problem = f"there is no column {lacking}. {suggest(lacking, columns)}"
+                error = ws.project.document.error(["models", view, setting], problem)
+                yield finding("compile", "fail", logic.table, (), str(error))
+        elif names:
+            empty = " OR ".join(f"{sql.name(name)} IS NULL" for name in names)
+            repeated = f"QUALIFY {empty} OR count(*) OVER (PARTITION BY {sql.names(names)}) > 1"
+            wrong = f"FROM {rows} {repeated if setting == 'key' else f'WHERE {empty}'}"
+            counts = dict(
+                ws.db.execute(f"SELECT {'day' if is_dated else 'NULL'}, count(*) FROM ({wrong}) GROUP BY 1").fetchall()
+            )
+            on = days & counts.keys()
+            if on or (counts and (not is_direct or None in counts)):
+                what = "a repeated or missing key" if setting == "key" else "a missing value"
+                where = f", on {describe(on)}" if on else ""
+                message = f"The view {view} has {count(sum(counts.values()), 'row')} with {what} ({', '.join(names)})"
+                samples = sql.samples(ws.db, wrong)
+                yield finding(check, "fail", logic.table, on or days, f"{message}{where}.", samples=samples)

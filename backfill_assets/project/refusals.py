@@ -1,0 +1,109 @@
+"""Code that cannot be repeated, and settings that would have no effect.
+
+Neither stops a project from loading: a release may have been published with them, and must stay readable. They are
+refused by `validate` and in any table that is new or edited, and every run names those that are published.
+"""
+
+from collections.abc import Collection, Iterator
+
+from backfill_assets.errors import ProjectError
+from backfill_assets.project.document import Location
+from backfill_assets.project.loader import Project
+from backfill_assets.project.settings import Model
+from backfill_assets.project.sources import Column, Source
+
+_Idle = Iterator[tuple[Location, str]]
+"""Settings, each with why it has no effect and what to do."""
+
+
+def refuse(project: Project, new: Collection[str] | None = None) -> list[str]:
+    """Raise for the first fault in one of the `new` tables, or in any. Returns the faults of the others."""
+    faults = list(_faults(project))
+    for tables, message in faults:
+        if new is None or not set(tables).isdisjoint(new):
+            raise ProjectError(message)
+    return list(dict.fromkeys(message for _, message in faults))
+
+
+def _faults(project: Project) -> Iterator[tuple[list[str], str]]:
+    """Each fault, with the stored tables that it is part of."""
+
+    def told(block: str, name: str, tables: list[str], idle: _Idle) -> Iterator[tuple[list[str], str]]:
+        for location, why in idle:
+            yield tables, str(project.document.error([block, name, *location], f"this has no effect, as {why}."))
+
+    for table, logic in project.logic.items():
+        yield from (([table], flaw) for flaw in logic.flaws)
+    for name, source in project.settings.sources.items():
+        yield from told("sources", name, [f"staging.{name}"], _of_source(source))
+    for name, model in project.settings.models.items():
+        if model.build == "view":
+            readers = [table for table, logic in project.logic.items() if name in logic.views]
+            yield from told("models", name, readers or list(project.logic), _of_view(model, bool(readers)))
+        else:
+            yield from told("models", name, [name], _of_model(project, name, model))
+
+
+def _given(section: Model | Source | Column, *settings: str) -> list[str]:
+    return [name for name in settings if getattr(section, name) != type(section).model_fields[name].default]
+
+
+def _of_view(model: Model, is_read: bool) -> _Idle:
+    for setting in _given(model, "lookback", "inputs"):
+        yield [setting], "a view sees what the model that reads it sees. Give that model the window"
+    if model.columns:
+        yield ["columns"], "only pandas models declare their columns. Remove it, and cast in the SQL"
+    if model.row_tolerance:
+        yield ["row_tolerance"], "a view is not stored, so its rows are not counted. Give it to a model that reads it"
+    for setting in () if is_read else _given(model, "key", "not_null"):
+        yield [setting], "no stored model reads this view. Read it in one, or remove `build: view`"
+
+
+def _of_model(project: Project, name: str, model: Model) -> _Idle:
+    if model.build != "daily":
+        for setting in _given(model, "lookback", "inputs"):
+            yield [setting], f"a model with `build: {model.build}` sees all days. Remove one of the two settings"
+        return
+    dated = {table for table in project.logic[name].inputs if project.logic[table].is_partitioned}
+    for table, window in model.inputs.items():
+        if window.is_wide and table not in dated:
+            yield ["inputs", table], f"{table} has no days, and is always seen whole. Remove its window"
+    if model.lookback and dated <= model.inputs.keys():
+        why = "every input has a window of its own under `inputs`" if dated else "the model reads no table with days"
+        yield ["lookback"], f"{why}. Remove it"
+
+
+def _of_source(source: Source) -> _Idle:
+    for setting in _given(source, "authority", "deleted_when", "row_id") if source.snapshots else ():
+        yield [setting], "a snapshot replaces the one before it whole. Remove it, or `snapshots`"
+    for setting in () if source.dated_by else _given(source, "before_start", "covers"):
+        yield [setting], "the source has no `day`. Add one, or remove this"
+    for name, column in source.columns.items():
+        yield from ((["columns", name, *location], why) for location, why in _of_column(column))
+    yield from _of_notation(source)
+    if source.pull and source.is_pulled_whole:
+        for setting in sorted(source.pull.model_fields_set & {"window_days", "refresh_days"}):
+            yield ["pull", setting], "each pull of this source is the whole table. Remove it"
+
+
+def _of_column(column: Column) -> _Idle:
+    if column.format and column.type not in {"date", "time", "timestamp", "timestamptz"}:
+        yield ["format"], f"it is for dates and times, and this column is {column.type}. Remove it, or change the type"
+    if column.aliases and column.from_path:
+        yield ["aliases"], "the value comes from the path, and not from a header. Remove it, or `from_path`"
+    for setting in _given(column, "format", "from_path") if column.personal == "drop" else ():
+        yield [setting], "the column is dropped unread. Remove it"
+
+
+def _of_notation(source: Source) -> _Idle:
+    """The settings that say how to read some type of value, in a source that has none."""
+    types = {column.type.partition("(")[0] for column in source.columns.values() if column.personal != "drop"}
+    moments = {"timestamp", "timestamptz"}
+    if source.timezone and not source.pull and types.isdisjoint(moments):
+        yield ["timezone"], "no column is a timestamp, and a date is in no zone. Remove it, or declare the timestamp"
+    if source.format.decimal and types.isdisjoint({"decimal", "double", "integer", "bigint"}):
+        yield ["format", "decimal"], "no column is a number. Remove it, or declare the number"
+    if source.format.date_order and types.isdisjoint({"date", *moments}):
+        yield ["format", "date_order"], "no column is a date or a timestamp. Remove it, or declare the date"
+    if source.format.round and types.isdisjoint({"decimal", "integer", "bigint", "time", "date", *moments}):
+        yield ["format", "round"], "no column has digits to round. Remove it"
