@@ -22,6 +22,7 @@ from backfill_assets.project.loader import Project, load
 from backfill_assets.project.logic import digest
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import Team
+from backfill_assets.store import damage
 from backfill_assets.store.files import Store
 from backfill_assets.store.shared import SharedStore
 
@@ -122,10 +123,12 @@ class Workspace:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object = None, error: BaseException | None = None, __: object = None) -> None:
         if "db" in vars(self):
             vars(self).pop("db").close()
-        self.ledger.close()
+        with closing(self.ledger):
+            if isinstance(error, Exception):
+                damage.raise_if_behind(error, self.store, self.ledger)
 
 
 def _ledger(folder: Path, team: Team) -> Ledger:

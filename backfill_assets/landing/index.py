@@ -18,6 +18,7 @@ from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import EDITION, Batch, Contents, Slice, batch_of, slice_id_sql
 from backfill_assets.project.logic import Logic
 from backfill_assets.project.sources import Reading
+from backfill_assets.store.damage import require_intact
 from backfill_assets.workspace import Workspace
 
 _GROUP_BYTES = 64 << 20
@@ -79,6 +80,8 @@ def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     assert logic.reading is not None
     files = zip(group, ws.store.paths(each.file for each in group), strict=True)
     deliveries = {each.id: Delivery(each.id, Path(file), each.path, facts_of(each)) for each, file in files}
+    for batch in group:  # A text file that is cut short would still read, with fewer rows.
+        require_intact(ws.store, batch.file, batch.file_sha256)
     sql.use_zone(ws.db, logic.timezone)
     return _Parsed(deliveries, read(ws.db, list(deliveries.values()), logic.reading, logic.timezone))
 

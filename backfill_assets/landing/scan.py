@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +57,9 @@ def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) ->
         obstacles.note(ws.ledger, name, unreachable)
         return []
     present = listing.stamps
-    dated = dating.date_files(ws, name, pattern, _changed(present, seen))
+    changed = _changed(present, seen)
+    unfit = {path: why for path in changed if (why := _unfit(path))}
+    dated = dating.date_files(ws, name, pattern, [path for path in changed if path not in unfit])
     fresh = [
         Arrival(path, Path() if inbox else ws.project.root / path, facts, present[path])
         for path, facts in dated.facts.items()
@@ -77,8 +80,15 @@ def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) ->
         notes += land_shared(ws, name, inbox, fresh, seen)
     elif fresh:
         notes += keep(ws, name, fresh)
-    obstacles.note(ws.ledger, name, [dated.problem] if dated.problem else [])
+    obstacles.note(ws.ledger, name, [*islice(unfit.values(), 5), *filter(None, [dated.problem])])
     return notes + dating.dated_otherwise(ws, name, present)
+
+
+def _unfit(path: str) -> str | None:
+    """Why a file can't be landed, as far as its listing shows."""
+    if (readable := os.fsencode(path).decode(errors="replace")) != path:
+        return f"The name of {readable} is not UTF-8. Rename it."
+    return None
 
 
 def _unreachable(ws: Workspace, name: str, pattern: str, listing: Listing) -> Iterator[str]:

@@ -226,6 +226,8 @@ class Source(Reading):
     def _one_origin(self) -> Self:
         if bool(self.path) == bool(self.pull):
             raise ValueError("give either `path` or `pull`")
+        if re.search(r"[\0\ud800-\udfff]", self.path or ""):
+            raise ValueError("`path` has a character that no file name has. Correct it")
         if self.pull:
             self._check_pull(self.pull)
         return self

@@ -65,3 +65,13 @@ def test_files_may_be_taken_away_and_a_source_may_be_yet_to_deliver(shop):
         file.unlink()
     shop.next_day()
     assert shop.run()["release"] == 2
+
+
+def test_a_name_that_can_not_be_recorded_is_reported(stocked):
+    stocked.deliver(("a", 10, 1), name="caf\udce9.csv")
+    assert "caf\ufffd.csv is not UTF-8. Rename it." in stocked.run(code=1)["findings"][0]["message"]
+
+
+def test_a_path_that_no_file_can_have_is_refused(shop):
+    shop.configure(sources={"orders": {"path": "a\0b"}})
+    assert "`path` has a character that no file name has" in shop.run(code=2)["error"]
