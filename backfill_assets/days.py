@@ -35,7 +35,7 @@ def union(spans: Iterable[tuple[date, date]]) -> set[date]:
 
 
 def month_end(day: date) -> date:
-    return (day.replace(day=28) + 4 * DAY).replace(day=1) - DAY
+    return day.replace(day=31) if day.month == 12 else day.replace(month=day.month + 1, day=1) - DAY
 
 
 def label(day: date) -> str:

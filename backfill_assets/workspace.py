@@ -51,9 +51,11 @@ class Workspace:
 
     @classmethod
     def of(cls, project: Project, today: date | None = None) -> Self:
+        today = today or todays_date(project.settings)
+        project.check_days(today)
         folder = project.root / ".backfill"
         folder.mkdir(exist_ok=True)
-        today, ledger = today or todays_date(project.settings), _ledger(folder, project.settings.team)
+        ledger = _ledger(folder, project.settings.team)
         return cls(project, ledger, _store(folder, project.settings.team, ledger), folder, today)
 
     @property

@@ -151,7 +151,7 @@ def _request(ws: Workspace, start: str | None, end: str | None, by: str | None =
     from backfill_assets.ledger.backfills import Request
     from backfill_assets.project.periods import parse_range
 
-    days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day))
+    days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
     return Request(days=days, by=by or _login(), **options)
 
 

@@ -69,8 +69,10 @@ def validate(session: Session) -> None:
     """Check the project's settings and SQL, without reading any data."""
     from backfill_assets.build.validation import validate
     from backfill_assets.project.loader import load
+    from backfill_assets.workspace import todays_date
 
     project = load(session.project)
+    project.check_days(session.today or todays_date(project.settings))
     tables, settings = validate(project), project.settings
     if session.json:
         return session.emit({"status": "ok", "tables": tables})

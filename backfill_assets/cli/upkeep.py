@@ -28,7 +28,7 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     if start and not rebuild:
         raise UsageError("A range is for --rebuild. Write it as --rebuild 2025-01-01 2025-01-31.")
     with session.open(catch_up=False) as ws:
-        days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day))
+        days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
         if rebuild and not any(each.blocks for each in findings):
             findings += drill.drill(ws, days or None)

@@ -22,7 +22,7 @@ def drill_job(layout: Layout) -> dg.JobDefinition:
     @dg.op(name=layout.name("replay_drill_step"), description=_ABOUT)
     def replay(context: dg.OpExecutionContext, config: DrillConfig) -> None:
         with working(context, layout) as ws:
-            period = parse_period(config.period, ws.settings.calendars) if config.period else None
+            period = parse_period(config.period, ws.settings.calendars, ws.settings.limits) if config.period else None
             findings = verify(ws)
             if ws.ledger.head()[0] and not any(each.blocks for each in findings):
                 findings += drill(ws, frozenset(span(period.first, period.last)) if period else None)

@@ -43,7 +43,13 @@ def run(ws: Workspace, text: str, snapshot: Snapshot, release: Release) -> tuple
     """A query's column names and rows."""
     with _reader(ws, text, snapshot, release) as db:
         result = db.execute(text)
-        return [column[0] for column in result.description], result.fetchall()
+        columns, limits = [column[0] for column in result.description], ws.settings.limits
+        if len(rows := result.fetchmany(limits.query_rows + 1)) > limits.query_rows:
+            raise UsageError(
+                f"The query has more rows than the limit of {limits.describe('query_rows')}. "
+                "Add a LIMIT, or write the rows to a file with --output."
+            )
+        return columns, rows
 
 
 def export(ws: Workspace, text: str, snapshot: Snapshot, release: Release, path: Path) -> int:
@@ -96,6 +102,7 @@ def _moment(text: str, timezone: str) -> str:
         moment = (
             datetime.combine(date.fromisoformat(text), time.max) if len(text) <= 10 else datetime.fromisoformat(text)
         )
-    except ValueError:
+        moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise UsageError(f"{text!r} is not a time. Write it as 2025-03-31 or 2025-03-31T18:00.") from None
-    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC).isoformat(timespec="microseconds")
+    return moment.isoformat(timespec="microseconds")

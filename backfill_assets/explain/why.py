@@ -172,7 +172,7 @@ def _period(
     if WHOLE in versions and text:
         raise UsageError(f"{model} has no days, so {name} has no periods. Leave out {text}.")
     if text:
-        return parse_period(text, ws.settings.calendars)
+        return parse_period(text, ws.settings.calendars, ws.settings.limits)
     days = frozenset[date]().union(*(each.outline.days for each in having))
     if WHOLE in versions or not days:
         return Period(WHOLE, WHOLE, "all")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import date
 
 from backfill_assets import sql
-from backfill_assets.days import DAY, WHOLE, describe, span
+from backfill_assets.days import WHOLE, describe, span
 from backfill_assets.landing.originals import facts_of
 from backfill_assets.ledger.batches import Batch, Cover, Slice, slice_id
 from backfill_assets.project.sources import Reading
@@ -110,7 +110,8 @@ def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:
         return facts.first, facts.date
     if reading.covers == "rows":
         return None
-    return facts.date - (0 if reading.covers == "path" else reading.covers - 1) * DAY, facts.date
+    earlier = 0 if reading.covers == "path" else reading.covers - 1
+    return date.fromordinal(max(facts.date.toordinal() - earlier, 1)), facts.date
 
 
 def _scope_from_path(reading: Reading, batch: Batch) -> list[str]:

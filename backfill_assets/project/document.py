@@ -3,6 +3,7 @@
 import re
 import typing
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project.limits import Limits
 from backfill_assets.project.settings import Settings
 
 FILE = "backfill.yaml"
@@ -27,8 +29,11 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 class Document:
     def __init__(self, root: Path) -> None:
         try:
-            loader = _Loader((root / FILE).read_bytes())
+            content = (root / FILE).read_bytes()
+            _check_size(len(content), content)
+            loader = _Loader(content)
             self._tree = loader.get_single_node()
+            _check_size(_written_out(self._tree, {}), content)
             _refuse_repeats(self._tree)
             self._data = loader.construct_document(self._tree) if self._tree else {}
         except (FileNotFoundError, NotADirectoryError):
@@ -36,6 +41,8 @@ class Document:
                 f"There is no {FILE} in {root}. "
                 "Name the project with --project DIR, or start one with `backfill init DIR`."
             ) from None
+        except RecursionError:
+            raise ProjectError(f"{FILE}: it nests too deeply, or an alias is inside itself. Flatten it.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ProjectError(f"{FILE}:{line}: {error.problem}. Check the indentation and quotes there.") from None
@@ -65,6 +72,27 @@ class Document:
                 node = node.value[step]
                 line = node.start_mark.line + 1
         return ProjectError(f"{FILE}:{line}: {'.'.join(found)}{': ' if found else ''}{message}")
+
+
+def _check_size(size: int, content: bytes) -> None:
+    """The limit is looked for in the bytes, as it must be known before they are parsed."""
+    given = re.search(rb"(?m)^[^#\n]*\bproject_file_bytes: *([1-9][\d_]{0,20})", content)
+    limits = Limits(project_file_bytes=int(given[1].replace(b"_", b""))) if given else Limits()
+    if size > limits.project_file_bytes:
+        raise ProjectError(
+            f"{FILE}: with any aliases written out, it has more bytes than the limit of "
+            f"{limits.describe('project_file_bytes')}. Shorten it, or raise the limit."
+        )
+
+
+def _written_out(node: yaml.Node | None, sizes: dict[int, int]) -> int:
+    """About how long a node would be with no aliases. A few lines of them can stand for billions of values."""
+    if not isinstance(node, yaml.CollectionNode):
+        return len(node.value) + 1 if node else 0
+    if id(node) not in sizes:
+        children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[id(node)] = 1 + sum(_written_out(child, sizes) for child in children)
+    return sizes[id(node)]
 
 
 def _refuse_repeats(node: yaml.Node | None) -> None:

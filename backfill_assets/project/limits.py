@@ -8,6 +8,14 @@ _WEEK = 7 * 24 * 3600
 
 
 class Limits(Section):
+    days: int = Field(default=30_000, ge=1)
+    """The most days in the project, in a range or a period, and between `--today` and the real date."""
+    models: int = Field(default=5_000, ge=1)
+    """The most files in `models/`."""
+    project_file_bytes: int = Field(default=1_000_000, ge=1)
+    """The largest model, and the largest `backfill.yaml` with its aliases written out."""
+    query_rows: int = Field(default=1_000_000, ge=1, le=2**31)
+    """The most rows that `query` prints. `--output` has no limit."""
     pull_connect_seconds: int = Field(default=30, ge=1, le=_WEEK)
     """How long a pull waits for a server to accept its connection."""
     pull_read_seconds: int = Field(default=300, ge=1, le=_WEEK)

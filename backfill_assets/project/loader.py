@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from backfill_assets.days import DAY
-from backfill_assets.errors import suggest
+from backfill_assets.errors import UsageError, suggest
 from backfill_assets.project.document import Document, Location
 from backfill_assets.project.logic import Logic, source_logic
 from backfill_assets.project.models import model_logic
@@ -26,6 +26,23 @@ class Project:
 
     def last_day(self, today: date) -> date:
         return min(self.settings.end or date.max, today - DAY)
+
+    def check_days(self, today: date) -> None:
+        """Refuse a `start` or a `today` that is centuries out, before anything lists the days."""
+        start, limits = self.settings.start, self.settings.limits
+        if abs((today - date.today()).days) > limits.days or not 1 < today.year < date.max.year:
+            raise UsageError(
+                f"Today is given as {today}, more days from the real date than the limit of {limits.describe('days')}. "
+                "Correct --today or BACKFILL_TODAY."
+            )
+        if (length := (self.last_day(today) - start).days + 1) > limits.days:
+            raise self.document.error(
+                ["start"],
+                f"{start}..{self.last_day(today)} has {length:,} days, more than the limit of "
+                f"{limits.describe('days')}. Correct the date, set `end`, or raise the limit.",
+            )
+        if not 1 < start.year < date.max.year:
+            raise self.document.error(["start"], f"{start} is at the very edge of the calendar. Correct it.")
 
     def table(self, logic: Logic) -> Model:
         """What the project asks of a table's rows."""

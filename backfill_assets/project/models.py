@@ -8,6 +8,7 @@ from pathlib import Path
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.project.code import Code, read_python
 from backfill_assets.project.document import Document
+from backfill_assets.project.limits import Limits
 from backfill_assets.project.logic import Input, Logic, digest
 from backfill_assets.project.parsed import Parsed
 from backfill_assets.project.settings import Model, Settings
@@ -52,6 +53,16 @@ def model_logic(root: Path, settings: Settings, sources: set[str], document: Doc
     }
 
 
+def _check_limits(path: Path, shown: str, before: int, limits: Limits) -> None:
+    if before >= limits.models:
+        raise ProjectError(f"There are more models than the limit of {limits.describe('models')}. Raise the limit.")
+    if path.stat().st_size > limits.project_file_bytes:
+        raise ProjectError(
+            f"{shown}: the file has more bytes than the limit of {limits.describe('project_file_bytes')}. "
+            "Deliver data as a source, or raise the limit."
+        )
+
+
 def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, _File]:
     files: dict[str, _File] = {}
     parsed = Parsed(root)
@@ -64,6 +75,7 @@ def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, 
             raise ProjectError(f"{shown}: a model is models/SCHEMA/NAME.sql, in a-z, digits and _. Move or rename it.")
         if parts[0] in RESERVED_SCHEMAS or name in sources or name in files:
             raise ProjectError(f"{shown}: the name {name} is taken. Rename the file or its folder.")
+        _check_limits(path, shown, len(files), settings.limits)
         try:
             text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:

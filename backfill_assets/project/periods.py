@@ -9,8 +9,10 @@ from typing import NamedTuple
 from backfill_assets.days import DAY, WHOLE, month_end, span
 from backfill_assets.errors import UsageError
 from backfill_assets.project.contracts import Calendar
+from backfill_assets.project.limits import Limits
 
 GRAINS = ("day", "week", "month", "quarter", "year")
+_USUAL = Limits()
 
 
 class Period(NamedTuple):
@@ -36,7 +38,7 @@ def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Perio
     if grain not in calendars:
         return month
     calendar = calendars[grain]
-    starts = [*calendar.periods.values(), calendar.end + DAY]
+    starts = [*calendar.periods.values(), min(calendar.end, date.max - DAY) + DAY]
     n = bisect_right(starts, day)
     if n == 0:
         return month._replace(last=min(month.last, starts[0] - DAY))
@@ -45,8 +47,24 @@ def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Perio
     return Period(starts[n - 1], starts[n] - DAY, list(calendar.periods)[n - 1])
 
 
-def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
+def parse_period(text: str, calendars: Mapping[str, Calendar], limits: Limits = _USUAL) -> Period:
     """A period as a person writes it: its name at any grain, or `FIRST..LAST`."""
+    period = _parse(text, calendars)
+    _check_length(period.first, period.last, limits)
+    return period
+
+
+def _check_length(first: date, last: date, limits: Limits) -> None:
+    if (length := (last - first).days + 1) > limits.days:
+        raise UsageError(
+            f"{first}..{last} has {length:,} days, more than the limit of {limits.describe('days')}. "
+            "Correct the dates, or raise the limit in backfill.yaml."
+        )
+    if first == WHOLE:
+        raise UsageError(f"No project has the day {first}. Choose a later one.")
+
+
+def _parse(text: str, calendars: Mapping[str, Calendar]) -> Period:
     for grain, calendar in calendars.items():
         if text in calendar.periods:
             return period_of(calendar.periods[text], grain, calendars)
@@ -63,7 +81,7 @@ def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
             return period_of(date.fromisoformat(text), "day", {})
         elif grain := {4: "year", 7: "month", 10: "day"}.get(len(text), ""):
             return period_of(date.fromisoformat(f"{text}-01-01"[:10]), grain, {})
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     raise UsageError(
         f"{text!r} is not a date or a period. Write 2025-03-14, 2025-W11, 2025-03, 2025-Q1, 2025, "
@@ -72,7 +90,11 @@ def parse_period(text: str, calendars: Mapping[str, Calendar]) -> Period:
 
 
 def parse_range(
-    start: str | None, end: str | None, calendars: Mapping[str, Calendar], within: tuple[date, date]
+    start: str | None,
+    end: str | None,
+    calendars: Mapping[str, Calendar],
+    within: tuple[date, date],
+    limits: Limits = _USUAL,
 ) -> frozenset[date]:
     """The days from the beginning of one period to the end of another, or those of one period alone.
 
@@ -80,11 +102,13 @@ def parse_range(
     """
     if start is None:
         return frozenset()
-    opens, closes = parse_period(start, calendars), parse_period(end or start, calendars)
+    opens, closes = _parse(start, calendars), _parse(end or start, calendars)
     if not end and opens.name == str(opens.first):  # A day alone could as well mean "from then on".
         raise UsageError(f"A range needs START and END. For one day, give it twice: {start} {start}")
     if opens.first > closes.last:
         raise UsageError(f"The range is reversed: START ({start}) is after END ({end}). Swap them: {end} {start}")
     first = within[0] if opens.first < within[0] <= opens.last else opens.first
     last = within[1] if closes.first <= within[1] < closes.last else closes.last
-    return frozenset(span(first, last) or span(opens.first, closes.last))
+    first, last = (first, last) if first <= last else (opens.first, closes.last)
+    _check_length(first, last, limits)
+    return frozenset(span(first, last))

@@ -123,7 +123,7 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
 
 def close(ws: Workspace, period: str, by: str, name: str | None = None, reason: str | None = None) -> Outcome:
     """Close a period: from now on, any change to it needs approval. `name` is given to the live release."""
-    first, last, label = parse_period(period, ws.settings.calendars)
+    first, last, label = parse_period(period, ws.settings.calendars, ws.settings.limits)
     if last >= ws.today:
         raise UsageError(f"{label} runs until {last}. Close it once it has ended.")
     with command(ws) as outcome:

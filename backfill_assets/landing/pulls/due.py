@@ -62,7 +62,7 @@ def bounds(ws: Workspace, name: str, window: list[date]) -> tuple[date, date]:
 def _newest(ws: Workspace, name: str) -> set[date]:
     pull = ws.settings.sources[name].pull
     assert pull
-    return set(span(max(ws.today - pull.refresh_days * DAY, ws.settings.start), ws.last_day))
+    return set(span(ws.today - min(pull.refresh_days, (ws.today - ws.settings.start).days) * DAY, ws.last_day))
 
 
 def _outstanding(ws: Workspace, name: str, days: Iterable[date], state: Mapping[date, Pulled]) -> set[date]:
