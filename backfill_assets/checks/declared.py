@@ -119,6 +119,8 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
     touched = set(figures.periods_of(ws, check.grain, review.scope[check.table] | review.scope[check.against]).values())
     periods: dict[date, Period] = {}
     for period in touched:
+        if period.last not in ours:  # A calendar's last period may run for centuries.
+            continue
         days = [WHOLE] if period.first == WHOLE else span(max(period.first, review.candidate.graph.first), period.last)
         if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):
             periods |= dict.fromkeys(days, period)

@@ -26,9 +26,12 @@ class Day(click.ParamType[date]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> date:
         try:
-            return value if isinstance(value, date) else date.fromisoformat(value)
+            day = value if isinstance(value, date) else date.fromisoformat(value)
         except ValueError:
             self.fail(f"{value!r} is not a date. Write it as 2025-01-31.", param, ctx)
+        if day.year == date.min.year:
+            self.fail(f"{day} is at the very edge of the calendar. Correct it.", param, ctx)
+        return day
 
 
 class Condition(click.ParamType[tuple[str, str]]):

@@ -12,7 +12,7 @@ from backfill_assets.landing import digests, extracts
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.hosts import find_hosts
 from backfill_assets.landing.moves import can_move, find_moves
-from backfill_assets.landing.originals import facts_of
+from backfill_assets.landing.originals import facts_of, limits_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import EDITION, Batch, Contents, Slice, batch_of, slice_id_sql
@@ -79,7 +79,9 @@ def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
     assert logic.reading is not None
     files = zip(group, ws.store.paths(each.file for each in group), strict=True)
-    deliveries = {each.id: Delivery(each.id, Path(file), each.path, facts_of(each)) for each, file in files}
+    deliveries = {
+        each.id: Delivery(each.id, Path(file), each.path, facts_of(each), limits_of(each)) for each, file in files
+    }
     for batch in group:  # A text file that is cut short would still read, with fewer rows.
         require_intact(ws.store, batch.file, batch.file_sha256)
     sql.use_zone(ws.db, logic.timezone)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,22 +18,29 @@ class Listing(NamedTuple):
     """Of the finished files that the pattern matches."""
     unlisted: dict[str, OSError]
     """The folders that could not be listed."""
+    is_too_long: bool = False
+    """Whether it was given up at the limit."""
 
 
 def look(ws: Workspace, pattern: str) -> Listing:
+    most, given_up = ws.settings.limits.files, Listing([], {}, {}, is_too_long=True)
     if inbox := Inbox.of(ws, pattern):
-        stamps = inbox.stamps()
+        if len(stamps := inbox.stamps()) > most:
+            return given_up
         return Listing(list(stamps), {path: stamps[path] for path in paths.deliverable(stamps, pattern)}, {})
     root = f"{ws.project.root}/" * (not pattern.startswith("/"))
     unlisted: dict[str, OSError] = {}
-    listed = list(_files(ws.project.root, paths.prefix(pattern), unlisted))
+    if len(entries := list(islice(_entries(ws.project.root, paths.prefix(pattern), unlisted), most + 1))) > most:
+        return given_up
+    listed = list(filter(None, entries))
     stamped = {path: stamp_of(root + path) for path in paths.deliverable(listed, pattern)}
     # A link that leads nowhere has no stamp, and waits for nothing.
     files = [path for path in listed if stamped.get(path, True)]
     return Listing(files, {path: stamp for path, stamp in stamped.items() if stamp}, unlisted)
 
 
-def _files(root: Path, prefix: str, unlisted: dict[str, OSError]) -> Iterator[str]:
+def _entries(root: Path, prefix: str, unlisted: dict[str, OSError]) -> Iterator[str | None]:
+    """Each file, and None for each folder: links that lead in circles may give no file at all."""
     top = root / prefix
 
     def as_delivered(path: str) -> str:
@@ -47,4 +55,5 @@ def _files(root: Path, prefix: str, unlisted: dict[str, OSError]) -> Iterator[st
         return
     for folder, folders, files in os.walk(top, onerror=note, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from [None] * len(folders)
         yield from (as_delivered(f"{folder}/{file}") for file in files)

@@ -15,6 +15,7 @@ from backfill_assets.landing.paths import PathFacts, below
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import Batch
 from backfill_assets.ledger.database import now
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Source
 from backfill_assets.store.files import sha256, sync
 from backfill_assets.workspace import Workspace
@@ -80,6 +81,7 @@ def keep(
                 file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
             facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
+            facts |= {"limits": limits} if (limits := ws.settings.limits.for_reading()) else {}
             if source.path and source.replaces and arrival.facts.date:
                 facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
@@ -121,6 +123,23 @@ def reassert(ws: Workspace, batch: Batch) -> Batch:
     return again
 
 
+def land_again(ws: Workspace, refused: Sequence[Batch], paths: Mapping[str, tuple[str, int]]) -> None:
+    """Give refused batches another try under today's limits. `paths` has each one's files, as `seen_files` does."""
+    first, limits = batches.next_batch_id(ws.ledger), ws.settings.limits.for_reading()
+    again = {
+        batch.id: batch._replace(id=first + n, facts=batch.facts | {"limits": limits}, landed_at=now())
+        for n, batch in enumerate(refused)
+    }
+    with ws.ledger.write() as transaction:
+        batches.add_batches(transaction, list(again.values()))
+        files = {path: (stamp, again[id].id) for path, (stamp, id) in paths.items()}
+        batches.note_files(transaction, refused[0].source, files, ())
+
+
+def limits_of(batch: Batch) -> FileLimits:
+    return FileLimits(**batch.facts.get("limits", {}))
+
+
 def facts_to_json(facts: PathFacts) -> dict[str, Any]:
     dates = {"date": facts.date, "first": facts.first}
     said = {"fields": dict(facts.fields), "orders": list(facts.orders)}
@@ -156,7 +175,11 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
             from backfill_assets.landing.formats.reader import Delivery, redact
 
             redact(
-                ws.db, Delivery(0, arrival.file, arrival.path, arrival.facts), source.reading, ws.ledger.salt(), target
+                ws.db,
+                Delivery(0, arrival.file, arrival.path, arrival.facts, ws.settings.limits),
+                source.reading,
+                ws.ledger.salt(),
+                target,
             )
             copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
         else:

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backfill_assets.landing import dating, paths
+from backfill_assets.landing.catalog import as_read
 from backfill_assets.landing.listing import Listing, look
-from backfill_assets.landing.originals import Arrival, keep
+from backfill_assets.landing.originals import Arrival, keep, land_again
 from backfill_assets.landing.pulls.land import pull_for
 from backfill_assets.landing.remote import Inbox
-from backfill_assets.ledger import batches, obstacles
+from backfill_assets.ledger import batches, events, obstacles
 from backfill_assets.ledger.backfills import Request
+from backfill_assets.project.limits import Limits
 from backfill_assets.workspace import Workspace
 
 
@@ -21,6 +23,8 @@ def land(ws: Workspace, request: Request | None = None) -> list[str]:
     """Keep every new file, and for a request pull what it needs. Returns what a person should know."""
     notes = []
     with ws.writing():
+        for name in ws.settings.sources:
+            _retry_over_limit(ws, name)
         patterns = {name: source.path for name, source in ws.settings.sources.items() if source.path}
         # Missing folders go last, as whether they matter depends on what the others bring.
         for name in sorted(patterns, key=lambda name: _is_missing(ws, patterns[name])):
@@ -42,9 +46,30 @@ class Unlanded(NamedTuple):
 def unlanded(ws: Workspace, name: str) -> Unlanded:
     if not (pattern := ws.settings.sources[name].path):
         return Unlanded({}, [])
-    seen, (listed, present, _) = batches.seen_files(ws.ledger, name), look(ws, pattern)
+    seen, (listed, present, *_) = batches.seen_files(ws.ledger, name), look(ws, pattern)
     waiting = (path for path in listed if path not in present and path not in seen)
     return Unlanded(_changed(present, seen), sorted(path for path in waiting if paths.is_data(path, pattern)))
+
+
+def _retry_over_limit(ws: Workspace, name: str) -> None:
+    """Land again the files that a limit refused, once the limits have been changed."""
+    source, limits = as_read(ws, ws.project.logic[f"raw.{name}"]), ws.settings.limits.for_reading()
+    refused = {
+        id
+        for id, contents in source.contents.items()
+        if "`limits." in contents.refusal.get("message", "") and source.batches[id].facts.get("limits", {}) != limits
+    }
+    if not refused:
+        return
+    with ws.ledger.lock("landing"):
+        known, retracted = batches.all_batches(ws.ledger, name), events.rules(ws.ledger).batches
+        files = {
+            path: (stamp, first)
+            for path, (stamp, id) in batches.seen_files(ws.ledger, name).items()
+            if (first := known[id].repeats or id) in refused and first not in retracted
+        }
+        if files:
+            land_again(ws, [known[id] for id in sorted({id for _, id in files.values()})], files)
 
 
 def _changed(present: Mapping[str, str], seen: Mapping[str, tuple[str, int]]) -> dict[str, str]:
@@ -58,7 +83,7 @@ def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) ->
         return []
     present = listing.stamps
     changed = _changed(present, seen)
-    unfit = {path: why for path in changed if (why := _unfit(path))}
+    unfit = {path: why for path, stamp in changed.items() if (why := _unfit(path, stamp, ws.settings.limits))}
     dated = dating.date_files(ws, name, pattern, [path for path in changed if path not in unfit])
     fresh = [
         Arrival(path, Path() if inbox else ws.project.root / path, facts, present[path])
@@ -84,15 +109,23 @@ def _land_folder(ws: Workspace, name: str, pattern: str, inbox: Inbox | None) ->
     return notes + dating.dated_otherwise(ws, name, present)
 
 
-def _unfit(path: str) -> str | None:
+def _unfit(path: str, stamp: str, limits: Limits) -> str | None:
     """Why a file can't be landed, as far as its listing shows."""
     if (readable := os.fsencode(path).decode(errors="replace")) != path:
         return f"The name of {readable} is not UTF-8. Rename it."
+    if int(stamp.partition(":")[0]) > limits.file_bytes:
+        cause = f"{path} has more bytes than the limit of {limits.describe('file_bytes')}."
+        return f"{cause} Deliver it in parts, or raise the limit."
     return None
 
 
 def _unreachable(ws: Workspace, name: str, pattern: str, listing: Listing) -> Iterator[str]:
     """Why a folder that may hold deliveries can't be seen. One that is made at a source's first delivery holds none."""
+    if listing.is_too_long:
+        yield (
+            f"{pattern} leads to more files and folders than the limit of {ws.settings.limits.describe('files')}. "
+            f"Narrow the `path` of {name}, move landed files away, or raise the limit."
+        )
     if not listing.unlisted:
         return
     top, landed = paths.prefix(pattern), {batch.path for batch in batches.all_batches(ws.ledger, name).values()}

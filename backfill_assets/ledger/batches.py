@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     """The copy in the store: the original bytes, unless personal columns were removed."""
     file_sha256: str
     facts: dict[str, Any]
-    """What its path said: `date`, `first`, `orders`, `part` and `fields`. A pull has `pulled` too."""
+    """What its path said: `date`, `first`, `orders`, `part` and `fields`. Also `pulled`, and any unusual `limits`."""
     landed_at: str
     landed_on: str
     repeats: int | None = None

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from backfill_assets.days import count
 from backfill_assets.landing.formats import gaps, headers
 from backfill_assets.landing.formats.opened import Opened, stored_as
-from backfill_assets.landing.formats.table import MAX_RECORD, BadValue, Cells, Record, Refusal, too_long
+from backfill_assets.landing.formats.table import BadValue, Cells, Record, Refusal, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.base import allowed
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Reading
 
 NO_DAY = "is empty, so the row has no day. Fill it in."
@@ -49,14 +50,14 @@ def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path, unda
             result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
             if not isinstance(result, BadRow):
                 left_out = gaps.left_out(reading, opened.layout, record) if reading.partial_updates else ""
-                good.write(_encode(_line(result, total, left_out), record.line))
+                good.write(_encode(_line(result, total, left_out), record.line, opened.table.limits))
                 continue
             firsts, bad = [*firsts, result][:_NAMED], bad + 1
             if not is_share and bad > _NAMED and bad > allowed(reading.bad_rows, 0):
                 raise _too_many(firsts, f"At least {count(bad, 'row')}", reading, opened.table.unit)
             cells = record.cells if record.fault else dict(zip(names, record.cells, strict=True))
             entry = [opened.delivery.batch, *result, None if holds_personal else json.dumps(cells, ensure_ascii=False)]
-            set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line))
+            set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line, opened.table.limits))
     if bad > allowed(reading.bad_rows, total):
         raise _too_many(firsts, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
 
@@ -96,13 +97,13 @@ def _line(cells: Cells, number: int, left_out: str) -> str:
     return f"{quoted}{number},{left_out}\n"
 
 
-def _encode(text: str, line: int) -> bytes:
+def _encode(text: str, line: int, limits: FileLimits) -> bytes:
     try:
         data = text.encode()
     except UnicodeEncodeError:
         raise Refusal("a \\u escape gives half of a character. Correct the text.", line) from None
-    if len(data) > 4 * MAX_RECORD:
-        raise too_long(line)
+    if len(data) > 4 * limits.record_characters:
+        raise too_long(line, limits, "Split it")
     return data
 
 

@@ -10,16 +10,20 @@ import duckdb
 from backfill_assets import sql
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.table import Literal, Record, Refusal, Table
+from backfill_assets.project.limits import FileLimits
 
 _NESTED = ("struct", "list", "array", "map", "union", "variant")
 # Some writers store strings as plain bytes.
 _TEXT = dict.fromkeys(_NESTED, "to_json(#{n})::VARCHAR") | {"blob": "coalesce(try(decode(#{n})), #{n}::VARCHAR)"}
 
 
-def table(db: sql.Connection, file: Path) -> Table:
+def table(db: sql.Connection, file: Path, limits: FileLimits) -> Table:
     with _readable():
         relation = db.sql(f"FROM {sql.parquet([file])}")
         header, kinds = headers.names(list(relation.columns)), [kind.id for kind in relation.types]
+        if sql.value(db, f"SELECT num_rows FROM parquet_file_metadata({sql.files([file])})") > limits.parquet_rows:
+            cause = f"it has more rows than the limit of {limits.describe('parquet_rows')}."
+            raise Refusal(f"{cause} Deliver it in parts, or raise the limit.")
     texts = ", ".join(_TEXT.get(kind, "#{n}::VARCHAR").format(n=n) for n, kind in enumerate(kinds, 1))
     typed = [at for at, kind in enumerate(kinds) if kind in (*_NESTED, "decimal", "double", "float")]
 

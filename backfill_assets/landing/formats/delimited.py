@@ -14,28 +14,30 @@ from itertools import islice
 from pathlib import Path
 
 from backfill_assets.landing.formats import headers, unpack
-from backfill_assets.landing.formats.table import HEADER_ROWS, MAX_RECORD, Cells, Record, Refusal, Table, too_long
+from backfill_assets.landing.formats.table import Cells, Record, Refusal, Table, too_long
+from backfill_assets.project.limits import FileLimits
 
 DELIMITERS = (",", ";", "\t", "|")
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
 
-def table(file: Path, columns: headers.Columns, declared: str | None) -> Table:
-    delimiter, header = _dialect(file, columns, declared)
+def table(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> Table:
+    delimiter, header = _dialect(file, columns, declared, limits)
+    headers.check_not_lower(header, _readable(file, delimiter, limits), columns, limits)
     # `a, b, c` in the header shows that the space belongs to the delimiter.
     padded = len(header.cells) > 1 and all(cell and cell[0] == " " for cell in header.cells[1:])
     names = headers.names(header.cells)
 
     def records() -> Iterator[Record]:
-        return (record for record in _split(file, delimiter, padded) if record.line > header.line)
+        return (record for record in _split(file, delimiter, limits, padded) if record.line > header.line)
 
     regular = header.line == 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
-    scan, has_records = ("csv", file) if regular else None, partial(_has_records, file, delimiter)
+    scan, has_records = ("csv", file) if regular else None, partial(_has_records, file, delimiter, limits)
     return Table(names, lambda: headers.body(records(), names), delimiter, scan, has_records)
 
 
-def _has_records(file: Path, delimiter: str, scanned: int) -> bool:
+def _has_records(file: Path, delimiter: str, limits: FileLimits, scanned: int) -> bool:
     """DuckDB leaves out a last line that is longer than its buffer, with no error. So its rows are counted again."""
     breaks, last = 0, b""
     for last in unpack.blocks(file):
@@ -43,36 +45,42 @@ def _has_records(file: Path, delimiter: str, scanned: int) -> bool:
     if breaks - last.endswith((b"\n", b"\r")) == scanned:
         return True
     try:  # There are empty lines or quoted line breaks, or else a record was lost.
-        return sum(map(bool, csv.reader((line for _, line in _lines(file)), delimiter=delimiter))) == scanned + 1
+        return (
+            sum(map(bool, csv.reader((line for _, line in _lines(file, limits)), delimiter=delimiter))) == scanned + 1
+        )
     except (csv.Error, Refusal):
         return False
 
 
-def _dialect(file: Path, columns: headers.Columns, declared: str | None) -> tuple[str, Record]:
+def _dialect(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, Record]:
     """The delimiter under which the file looks most like the declared table, and the header that it gives."""
     found = []
-    for delimiter in _candidates(file, declared):
+    for delimiter in _candidates(file, declared, limits):
         rows: list[Record] = []
-        with suppress(Refusal):  # Under the right delimiter, reading the records raises it again.
-            for row in islice(_split(file, delimiter), HEADER_ROWS):
-                if not rows and headers.score(row.cells, columns) == len(columns) > 0:
-                    return delimiter, row
-                rows.append(row)
+        for row in islice(_readable(file, delimiter, limits), limits.header_rows):
+            if not rows and headers.score(row.cells, columns) == len(columns) > 0:
+                return delimiter, row
+            rows.append(row)
         if rows:
             header = headers.find(rows, columns)
             alike = Counter(len(row.cells) for row in rows if not row.fault)[len(header.cells)]
             fit = headers.score(header.cells, columns), len(header.cells) > 1, alike, len(header.cells)
             found.append((fit, delimiter, header))
     if not found:
-        next(_split(file, ","), None)
+        next(_split(file, ",", limits), None)
         raise Refusal("the file is empty, as a failed export leaves it. A delivery with no rows needs a header.")
     return max(found, key=lambda candidate: candidate[0])[1:]
 
 
-def _candidates(file: Path, declared: str | None) -> tuple[str, ...]:
+def _readable(file: Path, delimiter: str, limits: FileLimits) -> Iterator[Record]:
+    with suppress(Refusal):  # Under the right delimiter, reading the records raises it again.
+        yield from _split(file, delimiter, limits)
+
+
+def _candidates(file: Path, declared: str | None, limits: FileLimits) -> tuple[str, ...]:
     if declared:
         return ("\t" if declared in ("\\t", "tab") else declared,)
-    hint = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(file), (0, ""))[1])
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(file, limits), (0, ""))[1])
     return (hint[1],) if hint else DELIMITERS
 
 
@@ -91,32 +99,34 @@ def _is_escaped(data: mmap.mmap, at: int) -> bool:
     return at > 1 and data[at - 1 : at] == b'"' and data[at - 2 : at - 1].isalnum()
 
 
-def _lines(file: Path) -> Iterator[tuple[int, str]]:
+def _lines(file: Path, limits: FileLimits) -> Iterator[tuple[int, str]]:
     with file.open(encoding="utf-8-sig", newline="") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
-            if len(line) > MAX_RECORD:
-                raise too_long(number)
+        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
+            if len(line) > limits.record_characters:
+                raise too_long(number, limits)
             yield number, line
 
 
-def _split(file: Path, delimiter: str, padded: bool = False) -> Iterator[Record]:
-    lines = _lines(file)
+def _split(file: Path, delimiter: str, limits: FileLimits, padded: bool = False) -> Iterator[Record]:
+    lines = _lines(file, limits)
     for number, line in lines:
         if '"' in line:
-            yield _split_quoted(number, line, lines, delimiter, padded)
+            yield _split_quoted(number, line, lines, delimiter, padded, limits)
         elif line := line.rstrip("\r\n"):
             cells = line.split(delimiter)
             yield Record(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in cells])
 
 
-def _split_quoted(number: int, text: str, lines: Iterator[tuple[int, str]], delimiter: str, padded: bool) -> Record:
+def _split_quoted(
+    number: int, text: str, lines: Iterator[tuple[int, str]], delimiter: str, padded: bool, limits: FileLimits
+) -> Record:
     cells: Cells = []
     fault = None
     at = 0
     while True:
         quoted = _QUOTED.match(text, at)
         if quoted and not quoted[2]:
-            text = _until_closed(number, text, lines)
+            text = _until_closed(number, text, lines, limits)
             continue
         start = quoted.end() if quoted else at
         end = text.find(delimiter, start)
@@ -132,12 +142,12 @@ def _split_quoted(number: int, text: str, lines: Iterator[tuple[int, str]], deli
         at = end + len(delimiter)
 
 
-def _until_closed(number: int, text: str, lines: Iterator[tuple[int, str]]) -> str:
+def _until_closed(number: int, text: str, lines: Iterator[tuple[int, str]], limits: FileLimits) -> str:
     parts, size = [text], len(text)
     for _, line in lines:
         parts.append(line)
-        if (size := size + len(line)) > MAX_RECORD:
-            raise too_long(number)
+        if (size := size + len(line)) > limits.record_characters:
+            raise too_long(number, limits)
         if '"' in line.replace('""', ""):
             return "".join(parts)
     raise Refusal("a quote opens here and is never closed. Close it, or deliver the file again if it is cut.", number)

@@ -1,6 +1,7 @@
 """Opens a file as a table. Its content says what it is, since names are often wrong."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
@@ -22,19 +23,20 @@ _OTHER_FORMATS = {
 def open_table(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
     """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists."""
     table = _open(db, delivery, columns, settings, scratch)
-    check_width(len(table.header))
-    return table
+    check_width(len(table.header), delivery.limits)
+    return replace(table, limits=delivery.limits)
 
 
 def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
-    file = unpack.gunzip(delivery.file, scratch)
+    limits = delivery.limits
+    file = unpack.gunzip(delivery.file, scratch, limits)
     start = unpack.head(file)
     if start.startswith(redacted.MAGIC):
         return redacted.table(file)
     if re.match(rb"PAR1[\x00-\x1f]", start):
-        return columnar.table(db, file)
+        return columnar.table(db, file, limits)
     if start.startswith(b"PK\x03\x04"):
-        return workbook.table(file, columns, settings, scratch)
+        return workbook.table(file, columns, settings, scratch, limits)
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, start):
             raise Refusal(f"it is {what}. Deliver CSV, JSON, Parquet or xlsx, plain or gzipped.")
@@ -44,5 +46,5 @@ def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
-        return documents.table(file, columns, is_lines)
-    return delimited.table(file, columns, settings.delimiter)
+        return documents.table(file, columns, limits, is_lines)
+    return delimited.table(file, columns, settings.delimiter, limits)

@@ -8,16 +8,16 @@ from typing import Any
 
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.table import (
-    MAX_DOCUMENT,
-    MAX_NESTING,
-    MAX_RECORD,
     Literal,
     Record,
     Refusal,
     Table,
     check_width,
     to_json,
+    too_deep,
+    too_long,
 )
+from backfill_assets.project.limits import FileLimits
 
 Items = Iterator[tuple[int, Any]]
 """Each record with its line, or with its place in a list. A record that doesn't parse is a `Record` with a fault."""
@@ -37,17 +37,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 parse = json.JSONDecoder(
     parse_float=Literal, parse_int=Literal, parse_constant=Literal, object_pairs_hook=_object
 ).decode
-_TOO_DEEP = f"the JSON nests deeper than the limit of {MAX_NESTING} levels. Flatten it."
 
 
-def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
-    is_lines = is_lines or _looks_like_lines(file)
-    items = partial(_lines, file) if is_lines else _document(file, columns)
+def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bool) -> Table:
+    is_lines = is_lines or _looks_like_lines(file, limits)
+    items = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
     keys: dict[str, Any] = {}
     for _, item in items():
         if isinstance(item, dict):
             keys |= item
-        check_width(len(keys))
+        check_width(len(keys), limits)
     renamed = _spellings(list(keys), columns, items)
     header = [key for key in keys if key not in renamed]
 
@@ -60,9 +59,11 @@ def table(file: Path, columns: headers.Columns, is_lines: bool) -> Table:
                 left_out = (
                     [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
                 )
-                yield Record(line, [_cell(fields.get(key), line) for key in header], None, tuple(left_out))
+                yield Record(line, [_cell(fields.get(key), line, limits) for key in header], None, tuple(left_out))
             else:
-                yield Record(line, [_cell(item, line)], "is not a JSON object with fields. Correct or remove it.")
+                yield Record(
+                    line, [_cell(item, line, limits)], "is not a JSON object with fields. Correct or remove it."
+                )
 
     return Table(headers.names(list(header)), records, unit="line" if is_lines else "record", strings_are_json=True)
 
@@ -92,48 +93,47 @@ def _respelt(item: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
     return fields
 
 
-def _cell(value: Any, line: int) -> str | None:
+def _cell(value: Any, line: int, limits: FileLimits) -> str | None:
     if value is None or isinstance(value, str):
         return value
     try:
-        return Literal(to_json(value))
+        return Literal(to_json(value, limits.json_depth))
     except RecursionError:
-        raise Refusal(_TOO_DEEP, line) from None
+        raise too_deep(limits, line) from None
 
 
-def _looks_like_lines(file: Path) -> bool:
+def _looks_like_lines(file: Path, limits: FileLimits) -> bool:
     """Whether the first line is a whole object, and more follows."""
     with file.open(encoding="utf-8-sig") as stream:
-        lines = filter(None, map(str.strip, iter(partial(stream.readline, MAX_RECORD), "")))
+        lines = filter(None, map(str.strip, iter(partial(stream.readline, limits.record_characters), "")))
         first = next(lines, "")
         return first.startswith("{") and first.endswith("}") and next(lines, "").startswith("{")
 
 
-def _lines(file: Path) -> Items:
+def _lines(file: Path, limits: FileLimits) -> Items:
     with file.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
-            if len(line) > MAX_RECORD:
-                raise Refusal(
-                    f"the line is longer than the limit of {MAX_RECORD:,} characters. Split the record.", number
-                )
+        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
+            if len(line) > limits.record_characters:
+                raise too_long(number, limits, "Split it")
             try:
                 if line.strip():
                     yield number, parse(line)
             except ValueError as error:
                 yield number, Record(number, [line.strip()], _fault(error))
             except RecursionError:
-                raise Refusal(_TOO_DEEP, number) from None
+                raise too_deep(limits, number) from None
 
 
-def _document(file: Path, columns: headers.Columns) -> Callable[[], Items]:
-    if file.stat().st_size > MAX_DOCUMENT:
-        raise Refusal(f"a JSON document may have up to {MAX_DOCUMENT >> 20} MiB. Deliver it as JSON Lines.")
+def _document(file: Path, columns: headers.Columns, limits: FileLimits) -> Callable[[], Items]:
+    if file.stat().st_size > limits.json_document_bytes:
+        cause = f"the JSON document has more bytes than the limit of {limits.describe('json_document_bytes')}."
+        raise Refusal(f"{cause} Deliver it as JSON Lines, or raise the limit.")
     try:
         document = parse(file.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise Refusal(f"the file {_fault(error)}", getattr(error, "lineno", None)) from None
     except RecursionError:
-        raise Refusal(_TOO_DEEP) from None
+        raise too_deep(limits) from None
     items = _unwrap(document, columns) if isinstance(document, dict) else document
     return lambda: enumerate(items if isinstance(items, list) else [items], 1)
 

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 from backfill_assets.days import count
 from backfill_assets.landing.formats.table import Cells, Record, Refusal
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Column
 
 Columns = Mapping[str, Column]
@@ -87,6 +89,14 @@ def find(rows: Sequence[Record], columns: Columns) -> Record:
     usual = Counter(n for n in reversed(filled) if n).most_common(1)
     least = max(usual[0][0] if usual else 0, max(filled) // 2 + 1)
     return next((row for row, n in zip(rows, filled, strict=True) if n >= least), rows[0])
+
+
+def check_not_lower(header: Record, rows: Iterable[Record], columns: Columns, limits: FileLimits) -> None:
+    """For a header that names no declared column: refuse by the limit, if that is why the real one was not found."""
+    lower = islice(rows, limits.header_rows, limits.header_rows + 10_000) if not score(header.cells, columns) else ()
+    if columns and (real := next((row for row in lower if score(row.cells, columns) == len(columns)), None)):
+        cause = f"the header is further down than the limit of {limits.describe('header_rows')} rows."
+        raise Refusal(f"{cause} Remove the rows above it, or raise the limit.", real.line)
 
 
 def layout(header: Sequence[str], columns: Columns, *, quote_header: bool = True) -> Layout:

@@ -13,13 +13,15 @@ from backfill_assets import sql
 from backfill_assets.landing.formats import gaps, numbers, values
 from backfill_assets.landing.formats.headers import Layout
 from backfill_assets.landing.formats.opened import Opened, stored_as
-from backfill_assets.landing.formats.table import MAX_RECORD, Refusal
+from backfill_assets.landing.formats.table import Refusal
 from backfill_assets.project.sources import Column, Reading
 
 _CLOCK = r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
 _NAIVE = rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK})?"
 _ZONED = rf"\d{{4}}-\d\d-\d\d[ T]{_CLOCK}(Z|[-+]([01]\d|2[0-3])(:[0-5]\d(:\d\d)?)?)"
 _UNSET, _NOT_PLAIN = 0, -1
+_USUAL_LINE = 2_000_000
+"""DuckDB sizes its buffers by the longest line that it allows, so a file with a longer one is respelled."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]
         doubts.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(shape.layout.width)))
 
     row = f"c{shape.layout.width}::BIGINT" if shape.kind == "respelled" else _UNSET
+    longest = min(opened.table.limits.record_characters for opened, _ in files)
     db.execute(f"""
         INSERT INTO incoming
         SELECT {_per_file([opened.delivery.batch for opened, _ in files], "INTEGER")},
@@ -89,7 +92,7 @@ def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]
             {"".join(f"t{n}, " for n in range(len(casts)))}{_extra(shape.layout)}
         FROM (
             SELECT *{"".join(f", {cast} AS t{n}" for n, cast in enumerate(casts))}
-            FROM ({_scan(shape, [file for _, file in files])})
+            FROM ({_scan(shape, [file for _, file in files], longest)})
         )""")
 
 
@@ -126,7 +129,7 @@ def take_out(db: sql.Connection, batches: Iterable[int]) -> None:
     db.execute(f"DELETE FROM incoming WHERE {among}; DELETE FROM quarantine WHERE {among}")
 
 
-def _scan(shape: Shape, files: Sequence[Path]) -> str:
+def _scan(shape: Shape, files: Sequence[Path], longest: int) -> str:
     """The files as text columns `c0`, `c1` and so on."""
     width = shape.layout.width + (2 if shape.kind == "respelled" else 0)
     if shape.kind == "parquet":
@@ -135,9 +138,10 @@ def _scan(shape: Shape, files: Sequence[Path]) -> str:
             f"SELECT {n} AS file{cells} FROM {sql.parquet([file])}" for n, file in enumerate(files)
         )
     columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
-    own = f"header = true, max_line_size = {MAX_RECORD}"
+    own = f"header = true, max_line_size = {min(longest, _USUAL_LINE)}"
     if shape.kind == "respelled":  # Quoting every value takes room, and a CRLF in the first one is not the line end.
-        own = rf"header = false, max_line_size = {8 * MAX_RECORD}, new_line = '\n'"
+        line = max(min(4 * longest, files[0].stat().st_size) + 2, _USUAL_LINE)
+        own = rf"header = false, max_line_size = {line}, buffer_size = {max(2 * line, 2**25)}, new_line = '\n'"
     return f"""
         SELECT file_index::BIGINT AS file, * FROM read_csv({sql.files(files)}, columns = {{{columns}}},
             delim = {sql.literal(shape.delimiter)}, quote = '"', escape = '"',

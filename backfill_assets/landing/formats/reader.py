@@ -134,10 +134,11 @@ def _read_respelled(
         plain.insert(db, plain.Shape("respelled", ",", opened.layout), [(opened, rows)], reading, timezone)
         if plain.number_rows(db):
             raise Refusal("a value lies outside the range of its column's type. Declare the column as text.")
-    if bad.stat().st_size:
+    if size := bad.stat().st_size:
+        longest = max(min(4 * opened.table.limits.record_characters, size) + 2, 2**24)
         db.execute(
             f"INSERT INTO quarantine SELECT {', '.join(f'json ->> {n}' for n in range(6))} "
-            f"FROM read_ndjson_objects({sql.files([bad])}, hive_partitioning = false)"
+            f"FROM read_ndjson_objects({sql.files([bad])}, hive_partitioning = false, maximum_object_size = {longest})"
         )
     rows.unlink()
     # Only typed rows show which are tombstones, so the others that have no day are set aside in a second pass.

@@ -8,15 +8,7 @@ from typing import NamedTuple
 
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.paths import PathFacts
-
-MAX_RECORD = 2_000_000
-MAX_COLUMNS = 2_000
-MAX_NESTING = 64
-MAX_UNPACKED = 8 * 2**30
-MAX_EXPANSION = 500
-MAX_DOCUMENT = 256 * 2**20
-HEADER_ROWS = 50
-"""How far down a header is looked for."""
+from backfill_assets.project.limits import FileLimits
 
 
 @dataclass(frozen=True)
@@ -27,6 +19,7 @@ class Delivery:
     path: str
     """As delivered, for messages."""
     facts: PathFacts
+    limits: FileLimits = field(default_factory=FileLimits)
 
 
 class Refusal(BackfillError):
@@ -78,30 +71,38 @@ class Table:
     """In a JSON file, any string is also a JSON value."""
     hashed: frozenset[str] = field(default_factory=frozenset)
     """The headers whose values are already hashes."""
+    limits: FileLimits = field(default_factory=FileLimits)
 
 
-def too_long(line: int) -> Refusal:
+def too_long(line: int, limits: FileLimits, advice: str = "Look for a quote that is never closed") -> Refusal:
     return Refusal(
-        f"the record is longer than the limit of {MAX_RECORD:,} characters. Look for a quote that is never closed.",
+        f"the record is longer than the limit of {limits.describe('record_characters')} characters. "
+        f"{advice}, or raise the limit.",
         line,
     )
 
 
-def check_width(width: int) -> None:
-    if width > MAX_COLUMNS:
-        raise Refusal(f"it has more than the limit of {MAX_COLUMNS:,} columns. Export fewer.")
+def too_deep(limits: FileLimits, line: int | None = None) -> Refusal:
+    cause = f"the JSON nests deeper than the limit of {limits.describe('json_depth')}."
+    return Refusal(f"{cause} Flatten it, or raise the limit.", line)
 
 
-def to_json(value: object, depth: int = 0) -> str:
-    """Like `json.dumps`, but numbers keep every digit that they were written with."""
-    if depth > MAX_NESTING:
+def check_width(width: int, limits: FileLimits) -> None:
+    if width > limits.columns:
+        cause = f"it has more columns than the limit of {limits.describe('columns')}."
+        raise Refusal(f"{cause} Export fewer, or raise the limit.")
+
+
+def to_json(value: object, levels: int) -> str:
+    """Like `json.dumps`, but numbers keep every digit that they were written with. It goes `levels` deep."""
+    if levels < 0:
         raise RecursionError
     if isinstance(value, Literal):
         return value
     if isinstance(value, dict):
-        return "{" + ",".join(f"{to_json(key)}:{to_json(item, depth + 1)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{to_json(key, 0)}:{to_json(item, levels - 1)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(to_json(item, depth + 1) for item in value) + "]"
+        return "[" + ",".join(to_json(item, levels - 1) for item in value) + "]"
     return _encode(value)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from backfill_assets.landing.formats.table import MAX_EXPANSION, MAX_UNPACKED, Refusal
+from backfill_assets.landing.formats.table import Refusal
+from backfill_assets.project.limits import FileLimits
 
 _BLOCK = 2**18
 
@@ -22,15 +23,17 @@ def blocks(file: Path) -> Iterator[bytes]:
         yield from iter(partial(stream.read, _BLOCK), b"")
 
 
-def check_expansion(size: int, packed: int) -> None:
-    if size > min(MAX_UNPACKED, max(MAX_EXPANSION * packed, 2**26)):
+def check_expansion(size: int, packed: int, limits: FileLimits) -> None:
+    advice = "Deliver it unpacked or in parts, or raise the limit."
+    if size > limits.unpacked_bytes:
+        raise Refusal(f"it unpacks to more bytes than the limit of {limits.describe('unpacked_bytes')}. {advice}")
+    if size > max(limits.unpack_ratio * packed, 2**26):
         raise Refusal(
-            f"it unpacks to more than the limit of {MAX_UNPACKED >> 30} GiB or {MAX_EXPANSION} times its size. "
-            "Deliver it unpacked or in parts."
+            f"it unpacks to more than the limit of {limits.describe('unpack_ratio')} times its size. {advice}"
         )
 
 
-def gunzip(file: Path, scratch: Path) -> Path:
+def gunzip(file: Path, scratch: Path, limits: FileLimits) -> Path:
     if head(file, 2) != b"\x1f\x8b":
         return file
 
@@ -38,7 +41,7 @@ def gunzip(file: Path, scratch: Path) -> Path:
         packed = file.stat().st_size
         with gzip.open(file) as stream:
             while block := stream.read(_BLOCK):
-                check_expansion(stream.tell(), packed)
+                check_expansion(stream.tell(), packed, limits)
                 yield block
 
     try:

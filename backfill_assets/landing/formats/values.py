@@ -131,10 +131,13 @@ class Speller:
         with suppress(ValueError, RecursionError):
             parsed = documents.parse(text)
             if not is_string or isinstance(parsed, dict | list):
-                return to_json(parsed)
+                return to_json(parsed, self._table.limits.json_depth)
         if is_string:
-            return to_json(text)
-        raise BadValue("is not valid JSON, or nests too deeply. Correct it, or declare the column as text.")
+            return to_json(text, 0)
+        raise BadValue(
+            f"is not valid JSON, or nests deeper than the limit of {self._table.limits.describe('json_depth')}. "
+            "Correct it, or declare the column as text."
+        )
 
     @cached_property
     def _marks(self) -> dict[str, str]:

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from backfill_assets.errors import suggest
 from backfill_assets.landing.formats import headers, unpack
-from backfill_assets.landing.formats.table import HEADER_ROWS, Cells, Literal, Record, Refusal, Table, check_width
+from backfill_assets.landing.formats.table import Cells, Literal, Record, Refusal, Table, check_width
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Column, Format
 
 if TYPE_CHECKING:
@@ -31,15 +32,16 @@ class _Error(str):
     __slots__ = ()
 
 
-def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path, limits: FileLimits) -> Table:
     from backfill_assets.landing.formats import sheets  # openpyxl is slow to import
 
     with _readable(), zipfile.ZipFile(file) as archive:
-        unpack.check_expansion(sum(part.file_size for part in archive.infolist()), file.stat().st_size)
+        unpack.check_expansion(sum(part.file_size for part in archive.infolist()), file.stat().st_size, limits)
         if not any(part.startswith("xl/") for part in archive.namelist()):
             raise Refusal("it is a zip archive, but not an xlsx workbook. Unpack it, or save it as xlsx or CSV.")
     with _readable(), sheets.opened(file) as book:
-        title, header = _choose(book.wb, columns, settings.sheet)
+        title, header = _choose(book.wb, columns, settings.sheet, limits)
+        headers.check_not_lower(header, _rows(book.wb[title], set()), columns, limits)
         names, survey = headers.names(header.cells), book.survey(title)
         declared = _declared(names, columns)
         uncalculated = {place for place in _uncalculated(book, survey) if place[0] > header.line}
@@ -50,7 +52,7 @@ def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path)
             )
         body = (row for row in _rows(book.wb[title], uncalculated) if row.line > header.line)
         rows = _unmerged(body, [merge for merge in survey.merges if merge.top > header.line], declared, settings)
-        spool, width = _spool((_without_errors(row, declared, settings) for row in rows), scratch)
+        spool, width = _spool((_without_errors(row, declared, settings) for row in rows), scratch, limits)
     names += ("",) * (width - len(names))
     return Table(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row")
 
@@ -76,7 +78,7 @@ def _declared(names: tuple[str, ...], columns: headers.Columns) -> dict[int, Col
     return {at: columns[name] for name, at in places if columns[name].personal != "drop"}
 
 
-def _choose(book: Any, columns: headers.Columns, declared: str | None) -> tuple[str, Record]:
+def _choose(book: Any, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, Record]:
     titles = [sheet.title for sheet in book.worksheets]
     if declared and declared not in titles:
         raise Refusal(f"it has no sheet named {declared}, as `format.sheet` says. {suggest(declared, titles)}")
@@ -84,7 +86,7 @@ def _choose(book: Any, columns: headers.Columns, declared: str | None) -> tuple[
         title: headers.find(rows, columns)
         for title in ([declared] if declared else titles)
         if (declared or book[title].sheet_state == "visible")
-        and (rows := list(islice(_rows(book[title], set()), HEADER_ROWS)))
+        and (rows := list(islice(_rows(book[title], set()), limits.header_rows)))
     }
     if not found:
         raise Refusal("the workbook is empty. A delivery with no rows needs a header.")
@@ -184,14 +186,14 @@ def _cell_name(row: int, at: int) -> str:
     return f"{get_column_letter(at + 1)}{row}"
 
 
-def _spool(rows: Iterator[Record], scratch: Path) -> tuple[Path, int]:
+def _spool(rows: Iterator[Record], scratch: Path, limits: FileLimits) -> tuple[Path, int]:
     """Keeps the rows on disk, since parsing them is slow and a table is read more than once. Also gives their width."""
     width = 0
 
     def chunks() -> Iterator[bytes]:
         nonlocal width
         while chunk := list(islice(rows, 200)):
-            check_width(width := max(width, *(len(row.cells) for row in chunk)))
+            check_width(width := max(width, *(len(row.cells) for row in chunk)), limits)
             yield pickle.dumps(chunk)
 
     return unpack.write(chunks(), scratch), width
