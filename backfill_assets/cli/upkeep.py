@@ -31,6 +31,7 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
         days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
         if rebuild and not any(each.blocks for each in findings):
+            findings = [found for found in findings if found.check != "stale" or days]  # the drill says it anew
             findings += drill.drill(ws, days or None)
         release = ws.ledger.head()[0]
     problems = sum(each.blocks for each in findings)
@@ -40,7 +41,9 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     else:
         for each in findings:
             render.finding(each)
-        render.say(f"{count(problems, 'problem')} found." if problems else "All is sound.", bold=True)
+        is_doubted = any(found.check == "stale" for found in findings)
+        verdict = "No file is damaged." if is_doubted else "All is sound."
+        render.say(f"{count(problems, 'problem')} found." if problems else verdict, bold=True)
     click.get_current_context().exit(1 if problems else 0)
 
 

@@ -124,7 +124,9 @@ def _describe_table(layout: Layout, logic: Logic) -> str:
         if logic.kind == "daily" and read.window.is_wide
     ]
     code = _code(logic.text, "python" if logic.is_python else "sql")
-    return "\n\n".join([own or f"Built by {logic.file}.", *windows, code])
+    described = {name: model.description for name, model in layout.settings.models.items() if name in logic.views}
+    views = [f"It reads the view `{name}`: {text}" for name, text in described.items() if text]
+    return "\n\n".join([own or f"Built by {logic.file}.", *windows, *views, code])
 
 
 def _extent(extent: Extent, way: str) -> str:

@@ -12,10 +12,11 @@ import sqlalchemy as sa
 from backfill_assets import sql
 from backfill_assets.checks.review import finding
 from backfill_assets.days import count, describe
-from backfill_assets.ledger import batches, inventory, schema
+from backfill_assets.ledger import batches, inventory, schema, suspects
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import Release
+from backfill_assets.plan import stale
 from backfill_assets.release import targets
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
@@ -35,7 +36,16 @@ def verify(ws: Workspace) -> list[Finding]:
             known = batches.all_batches(ws.ledger)
             return [sound, *(_report(files[name], what, known) for name, what in damage.items())]
         intact = finding("file", "pass", None, (), f"All hashes match, over {count(len(files), 'stored file')}.")
-        return [sound, intact, *_check_warehouse(ws)]
+        return [sound, intact, *_check_warehouse(ws), *_suspects(ws)]
+
+
+def _suspects(ws: Workspace) -> Iterator[Finding]:
+    """Files that are as they were written may still have the wrong rows."""
+    for table, days in suspects.live(ws.ledger, "stale").items():
+        yield finding("stale", "warn", table, days, stale.offer(table, days))
+    if suspects.live(ws.ledger, "unchecked"):
+        message = "Days built in format 1 may be stale. `backfill verify --rebuild`, or the next run, checks them."
+        yield finding("stale", "warn", None, (), message)
 
 
 def damaged(ws: Workspace, files: dict[str, StoredFile]) -> dict[str, str]:

@@ -46,10 +46,12 @@ def test_a_stale_day_is_found_unasked_and_corrected_only_through_the_gate(shop):
 
 
 def test_the_drill_names_the_stale_days_and_no_others(shop):
-    shop.do("verify")
+    assert findings(shop.do("verify"), "warn") == {"stale"}
     report = shop.do("verify", "--rebuild", code=1)
     failed = {found["table"]: found["days"] for found in report["findings"] if found["status"] == "fail"}
     assert failed == {"mart.gap": [january(2)], "mart.alert": [january(2)]}
+    told = shop.cli("verify").out
+    assert "is stale" in told and "All is sound" not in told
 
 
 def test_a_waiting_hold_is_approved_and_does_not_publish_its_stale_version(shop):
