@@ -15,6 +15,7 @@ from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.compare import Noise, differing_days
 from backfill_assets.days import WHOLE, describe
 from backfill_assets.ledger import versions
+from backfill_assets.ledger.versions import Days
 from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
@@ -34,6 +35,7 @@ _CURES = {
     r"\b(approx_quantile|approx_top_k|reservoir_quantile)\s*\(": "use an exact function, such as quantile_cont",
 }
 """What in SQL can tell one order from another, and how to make it certain."""
+_ENOUGH_ROWS = 100_000
 _SUMS = re.compile(r"\b(sum|fsum|avg|mean|product|stddev\w*|var\w*)\s*\(", re.IGNORECASE)
 _MAKES_FLOATS = re.compile(r"/|\b(double|float\d?|real|avg|mean|ln|exp|pow|power|sqrt)\b", re.IGNORECASE)
 
@@ -50,8 +52,8 @@ def order_problem(ws: Workspace, candidate: Candidate, logic: Logic) -> str | No
         return None
     inputs = [candidate.tables[read.table] for read in logic.inputs.values()]
     if logic.kind == "daily":
-        days: Collection[date] = probe.comparable(candidate, logic)[-probe.ENOUGH_DAYS :]
-        filled = len(days)
+        recent = probe.comparable(candidate, logic)[-probe.ENOUGH_DAYS :]
+        filled, days = len(recent), _newest(recent, inputs)
     else:
         days = candidate.graph.days(logic.table)
         filled = len({day for table in inputs for day, version in table.items() if version.rows})
@@ -69,6 +71,17 @@ def order_problem(ws: Workspace, candidate: Candidate, logic: Logic) -> str | No
         )
     versions.add_proof(ws.ledger, _proof(logic), filled + 1)
     return None
+
+
+def _newest(days: list[date], inputs: Collection[Days]) -> Collection[date]:
+    """As many of the last days as it takes to have enough rows."""
+    chosen, rows = [], 0
+    for day in reversed(days):
+        chosen.append(day)
+        rows += sum(table[day].rows for table in inputs if day in table)
+        if rows >= _ENOUGH_ROWS:
+            break
+    return chosen
 
 
 def _proof(logic: Logic) -> str:
