@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from datetime import date
 
 from hypothesis import note
 
@@ -10,8 +9,7 @@ from backfill_assets.ledger import batches, events
 from backfill_assets.ledger.releases import Release
 from backfill_assets.store import views
 from backfill_assets.store.files import sha256
-from backfill_assets_tests.promises.reference import Recipe, Slice
-from backfill_assets_tests.sandbox import january
+from backfill_assets_tests.promises.reference import Recipe, Slice, date_of
 
 SETTLE_DAYS, TOLERANCE = 2, 0.02
 COLUMNS = {
@@ -115,10 +113,6 @@ class Audit:
         for table, query in queries.items():
             found[table] = self.ws.db.execute(f"SELECT day(day), {COLUMNS[table]} FROM ({query})").fetchall()
         return counted(found)
-
-
-def date_of(day):
-    return date.fromisoformat(january(day))
 
 
 def _number(day):

@@ -20,8 +20,9 @@ from backfill_assets.ledger.backfills import OPEN, Request
 from backfill_assets.project.loader import load
 from backfill_assets.release import decisions, launches, recovery, targets
 from backfill_assets.upkeep import gc
-from backfill_assets_tests.promises.audit import COLUMNS, SETTLE_DAYS, TOLERANCE, Audit, counted, date_of, tally
-from backfill_assets_tests.promises.reference import Delivery, Entry, Order, Rate, Reference, Slice
+from backfill_assets_tests.promises import deliveries
+from backfill_assets_tests.promises.audit import COLUMNS, SETTLE_DAYS, TOLERANCE, Audit, counted, tally
+from backfill_assets_tests.promises.reference import Delivery, Order, Rate, Reference, Slice, date_of
 from backfill_assets_tests.sandbox import Sandbox, january
 
 PROJECT = f"""
@@ -56,25 +57,7 @@ ORDERS_SQL = """
 DAILY_SQL = """
     SELECT d.day, coalesce(sum(usd) FILTER (o.day = d.day), 0) AS revenue, coalesce(sum(usd), 0) AS two_days
     FROM days d LEFT JOIN mart.orders o ON o.day IN (d.day, d.day - 1) GROUP BY d.day"""
-HEADERS = {
-    "orders": "ordered_on,id,amount,version,deleted",
-    "rates": "valid_from,rate,currency",
-    "books": "booked_on,amount",
-}
-# Few keys, days and values, so that ties, repeats, moves and emptied days are the rule. Days 6 and 7 lie ahead.
-days = st.integers(1, 7)
-past_days = st.integers(1, 5)
-ranges = st.tuples(past_days, past_days).map(sorted)
-orders = st.builds(
-    Order,
-    days,
-    st.sampled_from("abcd"),
-    st.sampled_from([100, 102, 104, 150, 101, 300, None]),
-    st.sampled_from([1, 1, 2, 3]),
-    st.sampled_from([False, False, False, True]),
-)
-rates = st.builds(Rate, st.integers(0, 7), st.sampled_from([100, 101, 120]))
-entries = st.builds(Entry, past_days, st.integers(1, 2))
+ranges = st.tuples(deliveries.past_days, deliveries.past_days).map(sorted)
 picks = st.integers(0, 7)
 next_steps = st.sampled_from(["run", "wait", "approve", "reject", "run"])
 """What follows a delivery or an edit: nothing yet, a run, or a run and a decision on what it holds."""
@@ -94,31 +77,35 @@ class History(Audit, RuleBasedStateMachine):
         self._trust_windows()
         self.reference, self.files, self.fee, self.launches = Reference(), [], 0, count()
 
-    @initialize(first=st.none() | ranges, more=st.lists(orders, max_size=2))
-    def start(self, first, more):
+    @initialize(first=st.none() | ranges, more=st.lists(deliveries.dated_orders, max_size=2), partial=st.booleans())
+    def start(self, first, more, partial):
+        if partial:
+            self.box.configure(sources={"orders": {"partial_updates": True}})
+            self.ws.project = load(self.box.root)
+            self.reference.has_partial_updates = True
         self._deliver("rates", [Rate(0, 100)])
         self._deliver("orders", [Order(1, "a", 100, 1), Order(2, "b", 100, 1), Order(4, "c", 100, 1), *more])
         self._run(days=_days(first))
 
-    @rule(rows=st.lists(orders, min_size=1, max_size=3), then=next_steps)
+    @rule(rows=deliveries.order_files, then=next_steps)
     def deliver_orders(self, rows, then):
         self._deliver("orders", rows, then=then)
 
-    @rule(pick=picks, change=st.sampled_from(["amount", "day", "deleted"]), other=orders, then=next_steps)
+    @rule(pick=picks, change=st.sampled_from(["amount", "day", "deleted"]), other=deliveries.orders(), then=next_steps)
     def deliver_a_tie(self, pick, change, other, then):
         order = _pick([row for _, row in self.reference.slices("orders")], pick)
-        self._deliver("orders", [order._replace(**{change: getattr(other, change)})], then=then)
+        self._deliver("orders", [deliveries.tied_with(order, other, change)], then=then)
 
-    @rule(pick=picks, whole=st.booleans(), then=next_steps)
-    def deliver_again(self, pick, whole, then):
+    @rule(pick=picks, how=st.sampled_from(list(deliveries.REPLAYS)), then=next_steps)
+    def deliver_again(self, pick, how, then):
         source, rows, dated = _pick(list(self.reference.deliveries.values()), pick)
-        self._deliver(source, rows if whole or source == "books" else [*rows[::-1], rows[0]], dated, then)
+        self._deliver(source, rows if source == "books" else deliveries.REPLAYS[how](rows), dated, then)
 
-    @rule(rows=st.lists(rates, min_size=1, max_size=2), then=next_steps)
+    @rule(rows=st.lists(deliveries.rates, min_size=1, max_size=2), then=next_steps)
     def deliver_rates(self, rows, then):
         self._deliver("rates", rows, then=then)
 
-    @rule(rows=st.lists(entries, min_size=1, max_size=3), dated=st.integers(5, 6), then=next_steps)
+    @rule(rows=st.lists(deliveries.entries, min_size=1, max_size=3), dated=st.integers(5, 6), then=next_steps)
     def deliver_an_extract(self, rows, dated, then):
         self._deliver("books", rows, dated, then)
 
@@ -241,10 +228,9 @@ class History(Audit, RuleBasedStateMachine):
         assert published == counted(self.reference.tables(self.reference.everything(last, fees)))
 
     def _deliver(self, source, rows, dated=None, then="wait"):
-        path = f"landing/{source}/{f'{january(dated)}/' if dated else ''}{len(self.files):03}.csv"
-        lines = [[january(day), *("" if each is None else each for each in rest)] for day, *rest in rows]
-        lines = [",".join(map(str, line)) + ",EUR" * (source == "rates") for line in lines]
-        self.files.append(self.box.write(path, "\n".join([HEADERS[source], *lines, ""])))
+        suffix, text = deliveries.file_of(source, rows, self.reference.has_partial_updates)
+        path = f"landing/{source}/{f'{january(dated)}/' if dated else ''}{len(self.files):03}.{suffix}"
+        self.files.append(self.box.write(path, text))
         self.reference.deliver(path, Delivery(source, tuple(rows), dated))
         self._follow(then)
 
@@ -277,7 +263,9 @@ class History(Audit, RuleBasedStateMachine):
 
     def _whole_files(self, slices):
         paths = {each.path for each in slices}
-        return {each for source in HEADERS for each, _ in self.reference.slices(source) if each.path in paths}
+        return {
+            each for source in deliveries.COLUMNS for each, _ in self.reference.slices(source) if each.path in paths
+        }
 
     def _waiting(self, *states):
         return backfills.in_state(self.ws.ledger, *states)

@@ -1,20 +1,33 @@
 """What the tables of the `histories` project should hold, worked out from scratch in plain Python.
 
-It imports nothing from the engine and knows nothing of versions, footprints or caches. Days are days of January.
+It imports nothing from the engine and knows nothing of versions, footprints or caches. Days are days of January,
+counted on past its ends.
 """
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
 FIRST_DAY = 1
+_EVE = date(2024, 12, 31)
+ZERO_DAY = (date(1970, 1, 1) - _EVE).days
+"""What a database puts in the date column of a deleted row."""
+NO_DAY = (date.min - _EVE).days
+"""The day of a slice whose rows have none."""
+LEFT_OUT = "left out"
+
+
+def date_of(day):
+    return _EVE + timedelta(day)
 
 
 class Order(NamedTuple):
-    day: int
+    day: int | None
     id: str
-    amount: int | None
+    amount: int | str | None
+    """A partial update may have `LEFT_OUT`."""
     version: int
     deleted: bool = False
 
@@ -54,6 +67,7 @@ class Recipe:
 class Reference:
     def __init__(self):
         self.deliveries = {}
+        self.has_partial_updates = False
 
     def deliver(self, path, delivery):
         if delivery not in self.deliveries.values():  # the same bytes again say nothing new
@@ -61,33 +75,33 @@ class Reference:
 
     def slices(self, source):
         """Each of a source's rows with its slice, in the order delivered. An extract's empty days have the row None."""
-        days_of_key = defaultdict(set)
-        for path, delivery in self.deliveries.items():
-            if delivery.source != source:
-                continue
-            for row in delivery.rows:
-                moved = source == "orders" and bool(days_of_key[row.id] - {row.day})
-                yield Slice(path, row.day, moved), row
-                if source == "orders":
-                    days_of_key[row.id].add(row.day)
+        if source == "orders":
+            yield from self._order_slices()
+            return
+        for path, rows in self._files(source):
+            yield from ((Slice(path, row.day), row) for row in rows)
             if source == "books":
-                filled = {row.day for row in delivery.rows}
+                filled = {row.day for row in rows}
                 yield from ((Slice(path, day), None) for day in range(min(filled), max(filled)) if day not in filled)
 
     def everything(self, last_day, fees):
-        """The recipe in which nothing is pending or declined."""
-        slices = (each for source in ("orders", "rates", "books") for each, _ in self.slices(source))
-        days = frozenset(range(FIRST_DAY, last_day + 1))
-        inside = {order.id for each, order in self.slices("orders") if each.day <= last_day}
-        early = {each for each, order in self.slices("orders") if order.id in inside}  # They may take a key away.
-        return Recipe(days, frozenset(each for each in slices if each.day <= last_day or each in early), fees)
+        """The recipe in which nothing is pending or declined. Rows outside its days count too: they can end a key."""
+        slices = (part for source in ("orders", "rates", "books") for part, _ in self.slices(source))
+        return Recipe(frozenset(range(FIRST_DAY, last_day + 1)), frozenset(slices), fees)
 
     def orders(self, recipe):
-        """The highest version of each order. On a tie the later file and line win, but a replay is no fresher."""
-        latest = {}
-        for order in self._without_replays("orders", recipe, lambda order: (order.id, order.version)):
-            if order.id not in latest or order.version >= latest[order.id].version:
-                latest[order.id] = order
+        """Apply each order's changes from its lowest version up. On a tie the later file and line come later."""
+        changes = self._without_replays("orders", recipe, lambda order: (order.id, order.version))
+        day_of, amount_of, latest = {}, {}, {}
+        for change in sorted(changes, key=lambda order: order.version):
+            if change.deleted:
+                amount_of.pop(change.id, None)
+            else:
+                if change.day is not None:
+                    day_of[change.id] = change.day
+                if change.amount != LEFT_OUT:
+                    amount_of[change.id] = change.amount
+            latest[change.id] = change._replace(day=day_of.get(change.id), amount=amount_of.get(change.id))
         return [order for order in latest.values() if not order.deleted and order.day in recipe.days]
 
     def books(self, recipe):
@@ -111,7 +125,11 @@ class Reference:
 
         known = recipe.days | recipe.withheld | {FIRST_DAY - 1}
         return {
-            "raw.orders": [each for each in self._admitted("orders", recipe) if each.day in recipe.days],
+            "raw.orders": [
+                order._replace(day=part.day, amount=None if order.amount == LEFT_OUT else order.amount)
+                for part, order in self.slices("orders")
+                if part in recipe.admitted and part.day in recipe.days
+            ],
             "staging.orders": orders,
             "staging.books": self.books(recipe),
             "mart.orders": priced,
@@ -131,8 +149,22 @@ class Reference:
                 yield from rows
             most_rows, most_runs = most_rows | copies, most_runs | runs
 
-    def _admitted(self, source, recipe):
-        return [row for each, row in self.slices(source) if each in recipe.admitted]
+    def _order_slices(self):
+        """A change that lacks a real day is filed under the day of its key's newest version so far that has one."""
+        newest, filed_under = {}, defaultdict(set)
+        for path, rows in self._files("orders"):
+            for order in rows:
+                if order.day not in {None, ZERO_DAY} and order.version >= newest.get(order.id, order).version:
+                    newest[order.id] = order
+            for order in rows:
+                day = NO_DAY if order.day is None else order.day
+                if (day == NO_DAY or (day == ZERO_DAY and order.deleted)) and order.id in newest:
+                    day = newest[order.id].day
+                yield Slice(path, day, moved=bool(filed_under[order.id] - {day})), order
+                filed_under[order.id].add(day)
+
+    def _files(self, source):
+        return [(path, delivery.rows) for path, delivery in self.deliveries.items() if delivery.source == source]
 
 
 def _on(day, timeline):
