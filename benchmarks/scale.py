@@ -16,6 +16,7 @@ import yaml
 from backfill_assets import sql
 from benchmarks import stages
 from benchmarks.floors import floors
+from benchmarks.tenfold import tenfold
 from benchmarks.timing import Clock
 from benchmarks.tools import Backfill
 from benchmarks.ui import click_to_published
@@ -163,5 +164,6 @@ PARTS = {
     "memory": _memory_limit,
     "models": _many_models,
     "retail": _retail,
+    "tenfold": tenfold,
     "ui": click_to_published,
 }

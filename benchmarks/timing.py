@@ -18,7 +18,7 @@ _MEASURE = """
 import os, sys, time
 began = time.time()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print("\\n", began, time.time(), usage.ru_maxrss / 1024, file=sys.stderr)
+print("\\n", began, time.time(), usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime, file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -28,6 +28,7 @@ class Clock:
     """Adds up the processes of one job."""
 
     seconds: float = 0
+    cpu_seconds: float = 0
     megabytes: float = 0
     dagster_seconds: float = 0
     readers_seconds: float = 0
@@ -45,7 +46,8 @@ class Clock:
         )
         if done.returncode not in codes:
             raise RuntimeError(f"{command} exited {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
-        self.began, ended, megabytes = map(float, done.stderr.split()[-3:])
+        self.began, ended, megabytes, cpu_seconds = map(float, done.stderr.split()[-4:])
+        self.cpu_seconds += cpu_seconds
         self.seconds += ended - self.began
         self.megabytes = max(self.megabytes, megabytes)
         return done.stdout
