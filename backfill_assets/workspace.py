@@ -18,6 +18,7 @@ from backfill_assets.ledger import events, postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
 from backfill_assets.ledger.database import FILE, MOVED, Ledger
 from backfill_assets.ledger.releases import Release
+from backfill_assets.project.document import Document
 from backfill_assets.project.loader import Project, load
 from backfill_assets.project.logic import digest
 from backfill_assets.project.settings import Settings
@@ -131,6 +132,11 @@ class Workspace:
         with closing(self.ledger):
             if isinstance(error, Exception):
                 damage.raise_if_behind(error, self.store, self.ledger)
+
+
+def has_ledger(root: Path) -> bool:
+    """Whether a project has state, or names a ledger that may. Opening a workspace would create one."""
+    return bool(Document(root).settings().team.ledger_url_env) or (root / ".backfill" / FILE).exists()
 
 
 def _ledger(folder: Path, team: Team) -> Ledger:

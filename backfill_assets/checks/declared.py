@@ -9,7 +9,7 @@ from decimal import Decimal
 from backfill_assets import sql
 from backfill_assets.checks import figures
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import DAY, WHOLE, count, describe, span
+from backfill_assets.days import DAY, WHOLE, count, describe, label, span
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.ledger.versions import Days
@@ -25,7 +25,7 @@ from backfill_assets.project.contracts import (
     SqlCheck,
     Unmatched,
 )
-from backfill_assets.project.periods import Period
+from backfill_assets.project.periods import Period, periods_of
 from backfill_assets.store import views
 
 
@@ -40,7 +40,7 @@ class _Result:
 
 def check_declared(review: Review) -> Iterator[Finding]:
     candidate = review.candidate
-    for name, check in review.ws.settings.checks.items():
+    for name, check in review.terms.checks.items():
         # After a migration, a check follows the series that the project's files now describe.
         named = {key: getattr(check, key) for key in ("table", "against") if hasattr(check, key)}
         tables = {key: candidate.recipe.series.get(table, table) for key, table in named.items()}
@@ -69,7 +69,7 @@ def check_declared(review: Review) -> Iterator[Finding]:
 
 
 def check_canary(review: Review) -> Iterator[Finding]:
-    for name, query in review.ws.settings.canary.queries.items():
+    for name, query in review.terms.canary.items():
         try:
             _show(review, query, ())
             answer = sql.rows(review.ws.db, query)
@@ -116,7 +116,8 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
     ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
     if (WHOLE in ours) != (WHOLE in truth):
         raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
-    touched = set(figures.periods_of(ws, check.grain, review.scope[check.table] | review.scope[check.against]).values())
+    judged = review.scope[check.table] | review.scope[check.against]
+    touched = set(periods_of(judged, check.grain, review.terms.calendars).values())
     periods: dict[date, Period] = {}
     for period in touched:
         if period.last not in ours:  # A calendar's last period may run for centuries.
@@ -211,7 +212,7 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
                 (
                     abs(share - was),
                     day,
-                    {"day": str(day), check.column: value, "before": f"{was:.1f}%", "after": f"{share:.1f}%"},
+                    {"day": label(day), check.column: value, "before": f"{was:.1f}%", "after": f"{share:.1f}%"},
                 )
             )
     shifts.sort(key=lambda shift: -shift[0])

@@ -30,7 +30,7 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
         live = [each for each in reversed(slices) if each.id in candidate.base.recipe.admitted]
         days[day] = _Day(arriving[day], declined, live)
 
-    table, owner = f"staging.{source.source}", review.ws.settings.history.owner
+    table, owner = f"staging.{source.source}", review.terms.history.owner
     if back := {day: path for day, each in days.items() for path in _bringing_back(review, source, each)}:
         message = f"{min(back.values())} has, among others, all the rows that were declined for {describe(back)}."
         yield finding("declined", "hold", table, back, message, owner=owner)

@@ -118,7 +118,7 @@ def _other_parts(review: Review, source: Catalog, refused: Batch) -> set[date]:
 
 
 def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
-    declared = review.ws.settings.sources.get(source.source)
+    declared = review.terms.sources.get(source.source)
     if not declared or not declared.files_per_day:
         return
     dated = {
@@ -141,7 +141,7 @@ def _undeclared(review: Review, source: Catalog) -> Iterator[Finding]:
             f"{name} is no longer in backfill.yaml, and {min(readers)} as published would be empty for "
             f"{describe(candidate.edit.days)}. Release the edit with `backfill run --kind correction`, or undo it."
         )
-        owner = review.ws.settings.history.owner
+        owner = review.terms.history.owner
         yield finding("source", "hold", f"raw.{name}", candidate.edit.days, message, owner=owner)
 
 
@@ -162,7 +162,7 @@ def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:
                 f"so it would also empty {describe(wiped)}. "
                 "If a date in it is wrong, correct the file; to fix its range, set the source's `covers`."
             )
-            yield finding("extract_range", "hold", table, wiped, message, owner=review.ws.settings.history.owner)
+            yield finding("extract_range", "hold", table, wiped, message, owner=review.terms.history.owner)
 
 
 def _empty(review: Review, source: Catalog, undelivered: set[date]) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets.checks import figures
-from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import WHOLE
 from backfill_assets.errors import UsageError, suggest

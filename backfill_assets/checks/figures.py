@@ -1,7 +1,7 @@
 """Computing a metric's figures, and telling how they moved."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 
@@ -10,7 +10,7 @@ from backfill_assets.days import WHOLE
 from backfill_assets.ledger.recipes import Recipe
 from backfill_assets.ledger.versions import Days
 from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, period_of
+from backfill_assets.project.periods import Period
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -26,14 +26,22 @@ class Move:
     segment: Segment
     old: Decimal | None
     new: Decimal | None
+    over: str = field(default="", kw_only=True)
+    """Which of the period's days it counts, if not all."""
 
     @property
     def change(self) -> Decimal:
         return (self.new or Decimal(0)) - (self.old or Decimal(0))
 
     @property
+    def size(self) -> float:
+        """As a share. A figure that appears, vanishes or leaves zero has moved more than any other."""
+        return float(abs(self.change / self.old)) if self.old and self.new is not None else float("inf")
+
+    @property
     def place(self) -> str:
-        return " ".join([self.period.name, *(value or "(null)" for value in self.segment)])
+        place = " ".join([self.period.name, *(value or "(null)" for value in self.segment)])
+        return f"{place} ({self.over})" if self.over else place
 
     def __str__(self) -> str:
         if self.old is None or self.new is None:
@@ -52,10 +60,16 @@ def number(value: Decimal | None) -> str:
     return f"{value:,f}" if not long else f"{value:,.4f}" if abs(value) >= 1 else f"{value:.4g}"
 
 
-def series(ws: Workspace, recipe: Recipe, published: Mapping[str, Metric]) -> dict[str, Metric]:
-    """The project's metrics with the recipe's formulas, and one more for each series that a migration made."""
+def formula_text(metric: Metric) -> str:
+    return f"{metric.value} of {metric.model}" + (f" where {metric.filter}" if metric.filter else "")
+
+
+def series(
+    ws: Workspace, declared: Mapping[str, Metric], recipe: Recipe, published: Mapping[str, Metric]
+) -> dict[str, Metric]:
+    """The declared metrics with the recipe's formulas, and one more for each series that a migration made."""
     found = {}
-    for name, metric in ws.settings.metrics.items():
+    for name, metric in declared.items():
         metric = metric.model_copy(update=recipe.formulas.get(name, metric.formula)._asdict())
         for table, timeline in recipe.logic.items():
             if timeline[-1].logic.declared_as == metric.model:
@@ -101,19 +115,6 @@ def compute(
         for n, is_total, *segment, value in ws.recall(query):
             listed[n][() if is_total else tuple(segment)] = _exact(value)
     return found
-
-
-def periods_of(ws: Workspace, grain: str, days: Iterable[date]) -> dict[date, Period]:
-    return {day: period_of(day, grain, ws.settings.calendars) for day in days}
-
-
-def around(ws: Workspace, grain: str, days: Iterable[date], among: Iterable[date]) -> dict[date, Period]:
-    """The days of `among` that share a period with one of `days`."""
-    touched = set(periods_of(ws, grain, days).values())
-    first = min((each.first for each in touched), default=date.max)
-    last = max((each.last for each in touched), default=date.min)
-    near = periods_of(ws, grain, (day for day in among if first <= day <= last))
-    return {day: period for day, period in near.items() if period in touched}
 
 
 def moves(before: Figures, after: Figures) -> Iterator[Move]:

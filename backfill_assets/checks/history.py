@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
-from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import describe
+from backfill_assets.days import WHOLE, describe
 from backfill_assets.ledger.findings import Finding
 
 
@@ -16,6 +16,8 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
 
         def is_reported(table: str, day: date) -> bool:
             old = candidate.published(table).get(day)
+            if day == WHOLE and not (review.is_rewritten(table) or review.restated_causes(table)):
+                return False  # only the added days move it
             return bool(old and old.rows) and not (
                 table in candidate.tables and candidate.graph.logic(table).is_dimension
             )
@@ -24,8 +26,6 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
     yield from _frozen(review, contracts)
     yield from _definitions(review, contracts)
     yield from _dropped(review, contracts)
-    if candidate.edit:
-        yield from _new_terms(review, contracts)
 
 
 def _guard(
@@ -36,8 +36,9 @@ def _guard(
     for each in contracts:
         table = each.as_published.model
         if each.old and (days := [day for day in each.changed if guarded(table, day)]):
-            moves = each.compare(
-                each.around(days, (day for day in each.new.keys() | each.old.keys() if guarded(table, day)))
+            periods = each.around(days, (day for day in each.new.keys() | each.old.keys() if guarded(table, day)))
+            moves = each.marked_if_partial(
+                each.compare(periods), periods, "closed" if check == "closed" else "published"
             )
             what = f"{each.name} changes" if each.is_redefined else f"The rows behind {each.name} change"
             yield each.finding(check, "hold", days, f"{what} on {describe(days)}, {why}{':' if moves else '.'}", moves)
@@ -47,7 +48,7 @@ def _guard(
             continue
         if days := [day for day in review.changed(table) if guarded(table, day)]:
             message = f"Rows change on {describe(days)}, {why}."
-            yield finding(check, "hold", table, days, message, owner=review.ws.settings.history.owner)
+            yield finding(check, "hold", table, days, message, owner=review.terms.history.owner)
 
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
@@ -104,7 +105,9 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
         elif each.metric.model in redefined:
             yield each.finding("definition", "hold", (), f"{each.name} starts as a new series, beside the old one.")
         elif each.published and each.published.definition != each.metric.definition:
-            message = f"The formula of {each.name} was edited, so its figures are reported anew from this release on."
+            message = (
+                f"The definition of {each.name} was edited, so its figures are reported anew from this release on."
+            )
             yield each.finding("definition", "warn", (), message)
 
 
@@ -127,23 +130,4 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
         days = [day for day, version in candidate.published(table).items() if version.rows and review.is_closed(day)]
         if days and not table.startswith("raw."):
             message = f"{table} would be dropped, with its rows for {describe(days)}, which is closed."
-            yield finding("closed", "hold", None, days, message, owner=review.ws.settings.history.owner)
-
-
-def _new_terms(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
-    """Whoever edits the project sets the limits, but the first release under new ones says so."""
-    now = {each.published_name: each.metric for each in contracts if not each.is_leaving}
-    for name, old in review.candidate.base.summary.metrics.items():
-        if name not in now:
-            yield finding("contract", "warn", None, (), f"The contract of {name} ends with this release.", metric=name)
-        elif edited := [
-            f"{term} was {_shown(was)} and is {_shown(new)}"
-            for term in ("tolerance", "direction", "settle_days", "owner")
-            if (was := getattr(old, term)) != (new := getattr(now[name], term))
-        ]:
-            message = f"The contract of {name} was edited: {', '.join(edited)}."
-            yield finding("contract", "warn", None, (), message, metric=name)
-
-
-def _shown(setting: object) -> object:
-    return "unset" if setting is None else setting
+            yield finding("closed", "hold", None, days, message, owner=review.terms.history.owner)

@@ -1,4 +1,4 @@
-"""A review: one candidate, the days of it that are being judged, and how protected each is."""
+"""A review: one candidate under one set of terms, the days of it that are being judged, and how protected each is."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,11 +8,14 @@ from typing import Any
 
 from backfill_assets import sql
 from backfill_assets.build.candidate import Candidate
-from backfill_assets.days import WHOLE, month_end
+from backfill_assets.days import WHOLE
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.plan.ageing import Ages
+from backfill_assets.plan.graph import Graph
 from backfill_assets.project.settings import Model
+from backfill_assets.project.terms import Terms
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -23,6 +26,8 @@ class Review:
     candidate: Candidate
     request: Request
     rules: Rules
+    terms: Terms
+    """Checks read these, and never the project's settings or the clock."""
     only: Mapping[str, Iterable[date]] | None = None
     """Set when just a part of the candidate is built. Other days are then not looked at."""
 
@@ -34,6 +39,10 @@ class Review:
             return {table: frozenset(self.only.get(table, ())).intersection(days) for table, days in tables.items()}
         asked = self.request.days | {WHOLE} if self.request.days else frozenset()
         return {table: asked.union(self.candidate.replaced[table]).intersection(days) for table, days in tables.items()}
+
+    @cached_property
+    def published_ages(self) -> Ages:
+        return Ages(Graph(self.candidate.base.recipe), self.candidate.base.summary.aged_through)
 
     def changed(self, table: str) -> frozenset[date]:
         """The days whose rows differ from the published ones."""
@@ -55,6 +64,10 @@ class Review:
         """What is asked of a table's rows. A key written for edited logic does not apply to the published."""
         base, logic = self.candidate.base, self.candidate.graph.logic(table)
         wants = self.ws.project.table(logic)
+        if logic.kind == "staging" and (terms := self.terms.sources.get(logic.source)):
+            wants = wants.model_copy(update=terms.model_dump(include={"not_null", "row_tolerance"}))
+        elif terms := self.terms.models.get(logic.declared_as):
+            wants = wants.model_copy(update=terms.model_dump(include={"key", "not_null", "row_tolerance"}))
         is_published = table in base.recipe.logic and base.recipe.logic[table][-1].logic.version == logic.version
         if is_published and self.is_waiting(table):
             return wants.model_copy(update=base.summary.required.get(table, {}))
@@ -72,23 +85,50 @@ class Review:
         return f"{alias}day" if graph.logic(table).is_partitioned else sql.literal(WHOLE)
 
     def is_settled(self, table: str, day: date, settle_days: int | None = None) -> bool:
-        limit = self.ws.settings.history.settle_days if settle_days is None else settle_days
-        return day == WHOLE or (self.ws.today - self.candidate.graph.matures(table, day)).days > limit
+        """Whether a day is old enough to be protected, by the published windows or by the candidate's."""
+        if day == WHOLE:
+            return self.is_rewritten(table) or bool(self.settled_causes(table, settle_days))
+        begins = [self.candidate.graph.matures(table, day)] if table in self.candidate.recipe.logic else []
+        if table in self.candidate.base.recipe.logic:
+            begins.append(self.published_ages.begins(table, day))
+        limit = self.terms.history.settle_days if settle_days is None else settle_days
+        return (self.terms.today - min(begins)).days > limit
+
+    def is_rewritten(self, table: str) -> bool:
+        """Whether a table's rows may change for another reason than deliveries."""
+        edit = self.candidate.edit
+        return bool(edit.rebuild) or table in edit.logic or table in self.candidate.graph.downstream(edit.logic)
+
+    def restated_causes(self, table: str) -> dict[str, list[date]]:
+        """The published days that change in the sources from which a table is built."""
+        graph = self.candidate.graph
+        sources = (name for name in graph.order if graph.logic(name).kind == "staging")
+        changed = {
+            name: sorted(self.candidate.change.changed.get(name, frozenset()) & self.candidate.published(name).keys())
+            for name in sources
+            if table in graph.downstream([name])
+        }
+        return {name: days for name, days in changed.items() if days}
+
+    def settled_causes(self, table: str, settle_days: int | None = None) -> dict[str, list[date]]:
+        """Those of them that are settled. An unpartitioned table has no age, so it is as protected as its causes."""
+        settled = {
+            name: [
+                day for day in days if day == WHOLE or self.is_settled(name, day, settle_days) or self.is_closed(day)
+            ]
+            for name, days in self.restated_causes(table).items()
+        }
+        return {name: days for name, days in settled.items() if days}
 
     def is_closed(self, day: date) -> bool:
         # Age alone does not hold a project's first release: nothing has been reported yet.
-        return is_closed(self.ws, self.rules, day) if self.candidate.base.number else day in self.rules.closed
+        return day in self.rules.closed or (bool(self.candidate.base.number) and self.terms.is_closed_by_age(day))
 
     def is_waiting(self, table: str) -> bool:
         """Whether the candidate runs older logic than the project's files, whose checks may then not fit it."""
         graph, series = self.candidate.graph, dict(self.candidate.recipe.series)
         declared = self.ws.project.logic.get(graph.logic(table).declared_as)
         return declared is None or declared.in_series(series).version != graph.logic(table).version
-
-
-def is_closed(ws: Workspace, rules: Rules, day: date) -> bool:
-    after = ws.settings.history.close_after_days
-    return day != WHOLE and (day in rules.closed or (after is not None and (ws.today - month_end(day)).days > after))
 
 
 def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:

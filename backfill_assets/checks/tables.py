@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import date
 
 from backfill_assets import sql
+from backfill_assets.checks.baseline import baseline
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.checks.views import check_views
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.days import WHOLE, count, describe, label
 from backfill_assets.errors import suggest
 from backfill_assets.landing.zones import may_hold
 from backfill_assets.ledger.findings import Finding
@@ -56,7 +57,7 @@ def _lost_days(review: Review, table: str) -> Iterator[Finding]:
     old, kept = review.candidate.published(table), review.candidate.graph.days(table)
     if WHOLE not in kept and (lost := [day for day in old.keys() - kept - {WHOLE} if old[day].rows]):
         message = f"Every row would vanish on {describe(lost)}, as the window reads days that are not covered yet."
-        yield finding("row_count", "hold", table, lost, message, owner=review.ws.settings.history.owner)
+        yield finding("row_count", "hold", table, lost, message, owner=review.terms.history.owner)
 
 
 def _unfit(review: Review, table: str, check: str) -> list[Finding]:
@@ -165,6 +166,8 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     shrunk: list[date] = []
     changed = sorted(review.changed(table) & old.keys() & new.keys())
     was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
+    if changed == [WHOLE] and was[WHOLE] and becomes[WHOLE] and tolerance and review.is_settled(table, WHOLE):
+        was[WHOLE] = baseline(review, table, table)[WHOLE].rows
     for day in changed:
         before, after = was[day], becomes[day]
         if before and not after:
@@ -184,8 +187,8 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
         message = f"Most rows vanish on {describe(shrunk)}, which may still move freely."
         yield finding("row_count", "warn", table, shrunk, message + _replaced_by(review, table, shrunk))
     for what, on in faults.items():
-        samples = [{"day": str(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
-        owner = review.ws.settings.history.owner
+        samples = [{"day": label(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
+        owner = review.terms.history.owner
         message = f"{what} on {describe(on)}.{_replaced_by(review, table, on)}"
         yield finding("row_count", "hold", table, on, message, owner=owner, samples=samples)
 
@@ -232,7 +235,7 @@ def _account(review: Review, table: str, days: frozenset[date]) -> Iterator[Find
         version, landed = candidate.tables[table][day], sum(each.rows for each in slices[day])
         account = {"kept": version.rows, **version.detail.get("account", {})}
         if sum(account.values()) != landed:
-            wrong[day] = {"day": str(day), "landed": landed, **account}
+            wrong[day] = {"day": label(day), "landed": landed, **account}
     if wrong:
         message = f"Landed rows are unaccounted for on {describe(wrong)}. Run `backfill verify` to find the damage."
         yield finding("row_count", "fail", table, wrong, message, samples=list(wrong.values())[:5])

@@ -21,6 +21,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Decide": [deciding.approve, deciding.reject, deciding.waive, deciding.canary, deciding.close, deciding.name],
     "Recover": [
         recovering.rollback,
+        recovering.rewind,
         recovering.freeze,
         recovering.unfreeze,
         recovering.retract,

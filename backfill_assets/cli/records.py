@@ -21,6 +21,7 @@ def of_backfill(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
         "requested_at": backfill.created_at,
         "release": backfill.release,
         "changed": {table: days_to_json(days) for table, days in changed.items() if days},
+        "removed": backfill.change.removed if backfill.change else [],
         "waits_for": backfill.waits_for,
         "findings": [finding_to_json(each) for each in backfill.findings],
         "next": next_step(ws, backfill) if backfill.state in OPEN else None,

@@ -31,6 +31,17 @@ def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
 
 
 @click.command()
+@by
+@reason
+@acts()
+def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
+    """Age days by today's date again, after a run with a mistyped later one. The owners must approve."""
+    from backfill_assets.release import recovery
+
+    return recovery.rewind(ws, by, reason)
+
+
+@click.command()
 @click.argument("subject", metavar="METRIC|TABLE")
 @by
 @reason

@@ -1,7 +1,6 @@
 """Outcomes, backfills and findings on a terminal. Users' text is never read as markup or as escape codes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 import click
@@ -12,6 +11,7 @@ from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.releases import Change
 from backfill_assets.release.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
@@ -69,10 +69,11 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
     never = ", and will never be published" * (backfill.state == "preview")
     say(f"{backfill.id} ({backfill.kind}) {state_of(backfill)}{never}.", backfill.state, bold=True)
     if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
-        changes(backfill.change.changed, "changed" if backfill.state == "published" else "would change")
+        changes(backfill.change, is_published=backfill.state == "published")
     for each in sorted(backfill.findings, key=lambda each: each.blocks):
         if passes or (
-            backfill.state != "rejected" and (each.status != "pass" or each.check == "expected" or each.samples)
+            backfill.state != "rejected"
+            and (each.status != "pass" or each.check in {"expected", "contract"} or each.samples)
         ):
             finding(each)
     if backfill.state in OPEN:
@@ -80,12 +81,14 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
         say(review + next_step(ws, backfill))
 
 
-def changes(changed: Mapping[str, Iterable[date]], verb: str) -> None:
+def changes(change: Change, *, is_published: bool) -> None:
+    changed, removed = ("changed", "removed") if is_published else ("would change", "would be removed")
     rows = [
-        [name, verb, "as a whole" if WHOLE in days else f"{count(len(set(days)), 'day')}: {describe(days, 2)}"]
-        for name, days in changed.items()
-        if days
+        [name, changed, "as a whole" if WHOLE in days else f"{count(len(days), 'day')}: {describe(days, 2)}"]
+        for name, days in change.changed.items()
+        if days and name not in change.removed
     ]
+    rows += [[name, removed, ""] for name in change.removed]
     layers = {"raw": 0, "staging": 1}
     table([], sorted(rows, key=lambda row: (layers.get(row[0].partition(".")[0], 2), row[0])), 2)
 

@@ -11,6 +11,7 @@ import click
 
 from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session
 from backfill_assets.days import count, describe
+from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
     from backfill_assets.explain.preview import Plan
@@ -94,8 +95,17 @@ def _run(ws: Workspace, **options: Any) -> Outcome:
 def _try_out(session: Session, /, **options: Any) -> None:
     from backfill_assets.explain import pull_request
     from backfill_assets.release import launches
+    from backfill_assets.workspace import has_ledger
 
+    no_baseline = UsageError(
+        "There is no release here to try this against, so nothing can be said of what it would change. Run it where "
+        "the project is published, or give it the team's ledger. To check the SQL alone: backfill validate"
+    )
+    if not has_ledger(session.project):
+        raise no_baseline
     with session.open() as ws:
+        if not ws.ledger.head()[0]:
+            raise no_baseline
         request = _request(ws, **options)
         with ws.scratch() as copy:
             outcome = launches.run(copy, request.but(kind=request.kind or "correction"))
@@ -109,6 +119,7 @@ def _try_out(session: Session, /, **options: Any) -> None:
                     "backfill": None,
                     "release": ws.ledger.head()[0] or None,
                     "changed": {},
+                    "removed": [],
                     "markdown": text,
                 }
             )

@@ -10,6 +10,11 @@ from backfill_assets.cli.session import Session, pass_session
 from backfill_assets.days import count
 from backfill_assets.errors import UsageError
 
+UNGUARDED = (
+    "Whoever edits backfill.yaml can widen a tolerance or remove a check, with only a warning. "
+    "To make that wait for the owner, set `guard_terms: true` under `history`."
+)
+
 
 @click.command()
 @pass_session
@@ -74,10 +79,12 @@ def validate(session: Session) -> None:
     project = load(session.project)
     project.check_days(session.today or todays_date(project.settings))
     tables, settings = validate(project), project.settings
+    notes = [] if settings.history.guard_terms else [UNGUARDED]
     if session.json:
-        return session.emit({"status": "ok", "tables": tables})
+        return session.emit({"status": "ok", "tables": tables, "notes": notes})
     parts = [count(len(settings.sources), "source"), count(len(tables) - 2 * len(settings.sources), "model")]
-    return click.echo(f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}.")
+    valid = f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}."
+    return click.echo("\n".join([valid, *notes]))
 
 
 @click.command()

@@ -8,7 +8,6 @@ from typing import Any
 import pygal
 from pygal.style import Style
 
-from backfill_assets.checks import figures
 from backfill_assets.days import WHOLE
 from backfill_assets.explain.document import Chart, printable
 from backfill_assets.explain.movement import Movement, Shift
@@ -53,7 +52,7 @@ def charts(movement: Movement) -> Iterator[Chart]:
 
 def _series(movement: Movement, grain: str) -> list[Shift]:
     """The figures to plot: those of the changed periods, those between them, and a few around."""
-    periods = figures.periods_of(movement.comparison.ws, grain, movement.old.keys() | movement.new.keys())
+    periods = movement.periods_of(movement.old.keys() | movement.new.keys(), grain)
     every = sorted(set(periods.values()))
     touched = [periods[day] for day in movement.changed if day in periods]
     if not touched or WHOLE in periods:

@@ -14,7 +14,9 @@ from backfill_assets.ledger.recipes import Recipe, stamp
 from backfill_assets.ledger.releases import Change, Outline, Release
 from backfill_assets.ledger.versions import Days, Version
 from backfill_assets.plan.graph import Graph
+from backfill_assets.plan.term_edits import proposal, published_terms
 from backfill_assets.project.contracts import Metric
+from backfill_assets.project.terms import Terms
 from backfill_assets.release.decisions import release_number
 from backfill_assets.workspace import Workspace
 
@@ -25,6 +27,8 @@ class Side:
     release: Release
     change: Change | None = None
     """Set for a candidate: its difference from `release`."""
+    adopted: frozenset[str] = frozenset()
+    """For a candidate: the edits to the terms that it adopts."""
     _tables: dict[str, Days] = field(default_factory=dict)
 
     @classmethod
@@ -48,13 +52,19 @@ class Side:
         return replace(self.graph.recipe, admitted=admitted)
 
     @cached_property
+    def terms(self) -> Terms:
+        if self.change:
+            return proposal(self.ws, self.release).in_force(self.adopted)
+        return published_terms(self.ws, self.release)
+
+    @cached_property
     def metrics(self) -> dict[str, Metric]:
         """A release's contracts as they were. A candidate's are the project's, where its tables can give them."""
         published = self.release.summary.metrics
         if not self.change:
             return published
         found = {}
-        for name, metric in figures.series(self.ws, self.graph.recipe, published).items():
+        for name, metric in figures.series(self.ws, self.terms.metrics, self.graph.recipe, published).items():
             choices = [metric, figures.redefined(metric, published.get(name, metric))]
             if usable := next(filter(self.can_compute, choices), None):
                 found[name] = usable
@@ -105,7 +115,8 @@ class Comparison:
     def of(cls, ws: Workspace, backfill: Backfill) -> "Comparison":
         """A backfill that has no candidate yet is compared as changing nothing."""
         old = Side.of(ws, backfill.change.base if backfill.change else ws.ledger.head()[0])
-        new = Side.of(ws, backfill.release) if backfill.release else Side(ws, old.release, backfill.change)
+        candidate = Side(ws, old.release, backfill.change, backfill.edit.terms)
+        new = Side.of(ws, backfill.release) if backfill.release else candidate
         return cls(old, new, backfill, backfill.request.where)
 
     @classmethod

@@ -10,7 +10,7 @@ from collections import Counter
 from datetime import date
 from typing import Any
 
-from backfill_assets.days import runs
+from backfill_assets.days import WHOLE, runs
 from backfill_assets.explain.causes import signatures
 from backfill_assets.ledger import backfills, batches, events
 from backfill_assets.ledger.batches import batch_of
@@ -33,7 +33,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
     slices = [
         Counter(map(batch_of, each)) for each in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
     ]
-    body = {
+    body: dict[str, Any] = {
         "format": FORMAT,
         "release": number,
         "published_at": summary.published_at,
@@ -65,6 +65,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         "metrics": {
             name: each.model_dump(mode="json", exclude_defaults=True) for name, each in summary.metrics.items()
         },
+        **({"terms": summary.terms.model_dump(mode="json", exclude_defaults=True)} if summary.terms else {}),
         "findings": [each.model_dump(mode="json", exclude_defaults=True) for each in backfill.findings],
         "approvals": [vars(each) for each in signatures(ledger, backfill) if each.at <= summary.published_at],
         "log": [
@@ -74,6 +75,12 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         ],
         "rollback": rollback_command(number),
     }
+    if summary.terms:  # Those of format 1 keep the stand-in date, since their digests may have been filed.
+        for entry, days in [
+            *((table, "changed_days") for table in body["tables"].values()),
+            *((finding, "days") for finding in body["findings"] if "days" in finding),
+        ]:
+            entry[days] = [["all", "all"] if str(first) == str(WHOLE) else [first, last] for first, last in entry[days]]
     text = json.dumps(body, default=str, sort_keys=True, separators=(",", ":"))
     return {**json.loads(json.dumps(body, default=str)), "sha256": hashlib.sha256(text.encode()).hexdigest()}
 

@@ -23,7 +23,7 @@ from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
 from backfill_assets.project.base import allowed
 from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, period_of
+from backfill_assets.project.periods import Period, around, period_of, periods_of
 from backfill_assets.store import views
 
 Cause = Literal["data", "logic", "both"]
@@ -75,8 +75,31 @@ class Movement:
 
     @property
     def is_redefined(self) -> bool:
-        """Whether the formula was edited, or now reads another table."""
+        """Whether the formula was edited or now reads another table, or a period has other days."""
+        return self.has_new_formula or bool(self.recut)
+
+    @property
+    def has_new_formula(self) -> bool:
         return self.before is not None and self.before.formula != self.metric.formula
+
+    @property
+    def moves_by_definition(self) -> bool:
+        """Whether being redefined moves a reported figure, as a mere rename does not."""
+        by_logic = (shift.data is None or shift.logic for shift in self.shifts if shift.moved)
+        return self.is_redefined and self.is_restated and any(by_logic)
+
+    @cached_property
+    def recut(self) -> dict[Period, Period]:
+        """The periods to which an edited calendar gives other reported days, each with the period that it was."""
+        old, new = self.comparison.old.terms.calendars, self.comparison.new.terms.calendars
+        if self.before is None or old.get(self.before.grain) == new.get(self.metric.grain):
+            return {}
+        before, after = periods_of(self.old, self.before.grain, old), self.periods_of(self.old, self.metric.grain)
+        was = {period.name: period for period in before.values()}
+        moved = {
+            period.name for day in before if before[day].name != after[day].name for period in (before[day], after[day])
+        }
+        return {period: was[period.name] for period in after.values() if period.name in moved and period.name in was}
 
     @cached_property
     def changed(self) -> list[date]:
@@ -104,7 +127,7 @@ class Movement:
         """The figures that move, day by day."""
         if self._gains_or_loses_days:
             return []
-        periods = figures.periods_of(self.comparison.ws, "day", self.changed)
+        periods = self.periods_of(self.changed, "day")
         is_same = self.period is None and self.metric.grain == "day"
         return [each for each in (self.shifts if is_same else self.compare(periods, split=False)) if each.moved]
 
@@ -121,7 +144,7 @@ class Movement:
         if self.period or self._gains_or_loses_days:
             return self.shifts
         days, grain = self.restated_days, self.metric.grain
-        chosen = set(figures.periods_of(self.comparison.ws, grain, days).values())
+        chosen = set(self.periods_of(days, grain).values())
         if len(chosen) < 2:
             return [each for each in self.shifts if each.period in chosen]
         name = f"{min(chosen).name}..{max(chosen).name}"
@@ -141,6 +164,8 @@ class Movement:
     def is_restated(self) -> bool:
         """Whether a figure moves on a day that was reported before."""
         days = {each.period.first for each in self.daily} or self.changed
+        if WHOLE in self.old and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
+            return False  # an unpartitioned table moves with each new day
         return self.moved and any(day in self.old for day in days)
 
     def at(self, grain: str) -> list[Shift]:
@@ -151,20 +176,24 @@ class Movement:
         every = self.old.keys() | self.new.keys()
         if self._gains_or_loses_days:
             return dict.fromkeys(every, period_of(WHOLE, grain, {}))
-        return figures.around(self.comparison.ws, grain, every.intersection(self.changed), every)
+        return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
+
+    def periods_of(self, days: Iterable[date], grain: str) -> dict[date, Period]:
+        return periods_of(days, grain, self.comparison.new.terms.calendars)
 
     def compare(self, periods: Mapping[date, Period], *, split: bool = True) -> list[Shift]:
         """The figures of both sides, with each day counted in its given period."""
         before, after = self._metrics
-        old, new = self._compute(before, self.old, periods), self._compute(after, self.new, periods)
+        then = self._as_cut_before(periods)
+        old, new = self._compute(before, self.old, then), self._compute(after, self.new, periods)
         halfway = None
         if split:
-            halfway = self._halfway(periods) if self.cause == "both" else new if self.cause == "data" else old
+            halfway = self._halfway(then) if self.cause == "both" else new if self.cause == "data" else old
         found = []
-        for period in sorted(old):
-            between = {} if halfway is None else halfway[period]
-            for segment in sorted(old[period] | new[period] | between, key=lambda each: [v or "" for v in each]):
-                was = old[period].get(segment)
+        for period in sorted(new):
+            reported, between = old.get(period, {}), {} if halfway is None else halfway.get(period, {})
+            for segment in sorted(reported | new[period] | between, key=lambda each: [v or "" for v in each]):
+                was = reported.get(segment)
                 data = None if halfway is None else (between.get(segment) or ZERO) - (was or ZERO)
                 found.append(Shift(period, segment, was, new[period].get(segment), data))
         return found
@@ -178,6 +207,23 @@ class Movement:
     def _scope(self) -> list[date]:
         assert self.period is not None
         return [day for day in self.old.keys() | self.new.keys() if self.period.first <= day <= self.period.last]
+
+    @property
+    def _has_restated_sources(self) -> bool:
+        comparison = self.comparison
+        sources = (table for table in comparison.new.upstream(self.metric.model) if table.startswith("staging."))
+        return any(comparison.changed(table) - comparison.new_days for table in sources)
+
+    def _as_cut_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
+        """The same periods, with the days that they had on the old side."""
+        recut = self.recut.keys() & set(periods.values())
+        if not recut:
+            return periods
+        every = self.old.keys() | self.new.keys()
+        found = {day: period for day, period in periods.items() if period not in recut}
+        return found | {
+            day: new for new in recut for day in every if self.recut[new].first <= day <= self.recut[new].last
+        }
 
     @cached_property
     def _is_rewritten(self) -> bool:

@@ -16,6 +16,7 @@ from backfill_assets.project.periods import Period
 
 Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
+TERMS_CHECKS = {"contract", "ageing", "formula", "calendar"}
 
 
 def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
@@ -23,7 +24,7 @@ def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
     if comparison.backfill and comparison.backfill.kind == "rollback":
         return "rollback"
     scopes = {each.scope for each in causes.rewrites(comparison)}
-    if scopes & {"from a date", "migration"} or any(each.is_redefined for each in moving):
+    if scopes & {"from a date", "migration"} or any(movement.moves_by_definition for movement in moving):
         return "definition"
     if any(each.is_restated for each in moving) or (not moving and _restated_days(comparison)):
         return "correction"
@@ -32,16 +33,19 @@ def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
 
 def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
     which = effect(comparison, moving)
-    names = words.listed([_name(each) for each in _concerned(which, moving)], 4) or "records"
-    if which == "no effect" and comparison.lost_metrics:
-        return f"No longer reported: {_lost(comparison)}"
-    return {
+    names = words.listed([_name(each) for each in _concerned(comparison, which, moving)], 4) or "records"
+    said = {
         "coverage": f"Newly reported: {names}",
         "correction": f"Restatement of {names}",
         "definition": f"New definition of {names}",
         "rollback": f"Reversal of changes to {names}",
         "no effect": "No reported figure changes",
     }[which]
+    if which == "no effect" and comparison.lost_metrics:
+        said = f"No longer reported: {_lost(comparison)}"
+    elif which == "no effect" and not comparison.is_whole:
+        said = "Its effect on the figures is not known"
+    return said if _is_published(comparison) else f"{said} (not published)"
 
 
 def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block]:
@@ -49,7 +53,8 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
     backfill, which = comparison.backfill, effect(comparison, moving)
     assert backfill is not None
     if not backfill.release:
-        state = "is waiting for a decision" if backfill.state == "held" else "was not published"
+        states = {"held": "is waiting for a decision", "failed": "failed its checks, and was not published"}
+        state = states.get(backfill.state, "was not published")
         yield Callout("warn", "Draft.", f"This change {state}. The figures in use are still the earlier ones.")
     if comparison.where:
         yield Text(
@@ -58,21 +63,25 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
     yield Text(" ".join(_lead(comparison, which, moving)))
 
     if moved := [each for each in moving if each.moved]:
-        yield Heading("What changed", 3)
+        yield Heading("What changed" if backfill.release else "What would change", 3)
         for each in moved:
-            yield from _figures(each)
+            yield from _figures(each, is_published=bool(backfill.release))
         if comparison.is_whole and (still := [_name(each) for each in moving if not each.moved]):
             yield Text(f"Not affected: {words.listed(still, 12)}.")
+
+    if new_terms := dict.fromkeys(found.message for found in backfill.findings if found.check in TERMS_CHECKS):
+        yield Heading("What changed in the rules" if backfill.release else "What would change in the rules", 3)
+        yield from map(Text, new_terms)
 
     yield Heading("Why", 3)
     yield Text(" ".join(_why(comparison, backfill, which, moving)))
     if backfill.request.note:
         yield Text(f"{backfill.request.by} adds: {backfill.request.note}")
 
-    yield Heading("Who approved it", 3)
+    yield Heading("Who approved it" if backfill.release else "Who decides", 3)
     yield from map(Text, _approvals(comparison, backfill))
 
-    if earlier := comparison.old.release.number:
+    if backfill.release and (earlier := comparison.old.release.number):
         names = [name for name, number in events.release_names(comparison.ws.ledger).items() if number == earlier]
         called = f" ({words.listed(names)})" if names else ""
         published = words.moment(comparison.ws, comparison.old.release.summary.published_at)
@@ -84,16 +93,24 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
         yield Code(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")
 
 
+def _is_published(comparison: Comparison) -> bool:
+    return bool(comparison.backfill and comparison.backfill.release)
+
+
 def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> Iterator[str]:
-    concerned = _concerned(which, moving)
+    concerned, is_done = _concerned(comparison, which, moving), _is_published(comparison)
     names = words.listed(map(_name, concerned)) or "the records"
     days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
     when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {WHOLE}) else ""
     if which == "coverage":
         added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
-        yield f"We now report {names}{added}, for the first time. No day that was reported before has changed."
-    elif which == "correction":
+        yield f"{'We now' if is_done else 'It would'} report {names}{added}, for the first time."
+        if comparison.is_whole:
+            yield f"No day that was reported before {'has changed' if is_done else 'would change'}."
+    elif which == "correction" and is_done:
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
+    elif which == "correction":
+        yield f"It would restate {names}{when}. Keep using the figures that are published."
     elif which == "rollback":
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
@@ -101,38 +118,40 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         for each in comparison.backfill.findings if comparison.backfill else ():
             if each.check == "closed":
                 yield f"That includes {dates(each.days)}, which had been closed."
-    elif which == "no effect":
-        if not comparison.lost_metrics:
-            yield "The underlying records were updated, and every reported figure stays as it was."
-    else:
-        yield from _definition(comparison, names)
+    elif which == "definition":
+        yield from _definition(comparison, names, is_done)
+    elif not comparison.is_whole:
+        yield "It was not built in full, so its effect on the figures is not known."
+    elif not comparison.lost_metrics:
+        yield f"Every reported figure {'stays as it was' if is_done else 'would stay as it is'}."
     if which != "coverage" and comparison.new_days:
-        yield f"The figures also include {dates(comparison.new_days)} for the first time."
+        yield f"The figures {'' if is_done else 'would '}also include {dates(comparison.new_days)} for the first time."
     if comparison.lost_days:
-        yield f"There are no longer figures for {dates(comparison.lost_days)}."
+        yield f"There {'are no longer' if is_done else 'would no longer be'} figures for {dates(comparison.lost_days)}."
     if comparison.lost_metrics:
-        yield f"We no longer report {_lost(comparison)}."
+        yield f"We {'' if is_done else 'would '}no longer report {_lost(comparison)}."
 
 
 def _lost(comparison: Comparison) -> str:
     return words.listed(name.replace("_", " ") for name in comparison.lost_metrics)
 
 
-def _definition(comparison: Comparison, names: str) -> Iterator[str]:
+def _definition(comparison: Comparison, names: str, is_done: bool) -> Iterator[str]:
     rewrites = causes.rewrites(comparison)
-    yield f"We have changed how we define {names}."
+    yield f"{'We have changed' if is_done else 'It would change'} how we define {names}."
     yield "This is a change of method, and does not mean that the earlier figures were wrong."
     if since := min((each.since for each in rewrites if each.since), default=None):
-        yield f"It applies from {dates([since])}."
+        yield f"It {'applies' if is_done else 'would apply'} from {dates([since])}."
         yield "Earlier days keep the old definition, so figures before and after that date are not comparable."
     elif any(each.scope == "migration" for each in rewrites):
         yield "The new definition is a separate series, calculated for all periods."
         yield "The old series continues beside it; do not mix the two."
     else:
-        yield "All periods are calculated the new way: they compare with each other, but not with earlier reports."
+        are = "are" if is_done else "would be"
+        yield f"All periods {are} calculated the new way: they compare with each other, but not with earlier reports."
 
 
-def _figures(movement: Movement) -> Iterator[Block]:
+def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     """By month, or by the metric's own periods if they are longer; and by those too, if they are shorter and few."""
     totals = [each for each in movement.shifts if not each.segment]
     own = [each for each in totals if each.moved]
@@ -142,8 +161,13 @@ def _figures(movement: Movement) -> Iterator[Block]:
         shown = months + [each for each in own if is_few and each.period.first != WHOLE]
     else:
         shown = own or totals
-    is_series = movement.before is not None and movement.before.model != movement.metric.model
-    sides = ["Old series", "New series"] if is_series else ["Reported before", "Reported now"]
+    is_series = (
+        movement.before is not None
+        and movement.name not in movement.comparison.old.metrics
+        and movement.has_new_formula
+    )
+    sides = ["Reported before", "Reported now"] if is_published else ["Reported now", "If published"]
+    sides = ["Old series", "New series"] if is_series else sides
     header = ["Period", *sides, "Change", "%", "From changed records", "From the calculation"]
     yield Text(_headline(movement))
     if movement.metric.description:
@@ -183,17 +207,28 @@ def _why(comparison: Comparison, backfill: Backfill, which: Effect, moving: Sequ
     if backfill.request.reason:
         yield f"The reason given: {sentence(backfill.request.reason)}"
     files = causes.deliveries(comparison)
-    for is_withdrawn, verb in ((False, "took in"), (True, "took out")):
+    takes = "We took" if backfill.release else "It would take"
+    for is_withdrawn, verb in ((False, f"{takes} in"), (True, f"{takes} out")):
         if own := [each for each in files if each.is_withdrawn == is_withdrawn]:
             sources = words.listed(sorted({each.batch.source.replace("_", " ") for each in own}))
             records = count(sum(each.rows for each in own), "record")
-            yield f"We {verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
+            yield f"{verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
             if is_withdrawn:
                 yield "Any earlier records that those had replaced count again."
     is_rewritten = any(each.scope not in {"new table", "removed"} for each in causes.rewrites(comparison))
-    if is_rewritten or any(each.is_redefined for each in moving):
-        how = {"correction": "was corrected, for all periods", "rollback": "is again the earlier one"}
-        yield f"The calculation {how.get(which, 'changed')}."
+    if is_rewritten or any(movement.is_redefined for movement in moving):
+        if which in {"coverage", "no effect"}:
+            yield (
+                "The calculation was edited, in a way that moves no figure reported before."
+                if comparison.is_whole
+                else "The calculation was edited."
+            )
+        elif which == "rollback":
+            yield "The calculation is again the earlier one."
+        elif not backfill.release:
+            yield "The calculation would change."
+        else:
+            yield f"The calculation {'was corrected, for all periods' if which == 'correction' else 'changed'}."
         if not files:
             yield "The underlying records are the same."
     elif comparison.old.release.number:
@@ -209,7 +244,6 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
         did = "Approved" if each.action == "approved" else f"The check {each.check} failed, and was waived"
         said = f": {each.note}" if each.note else ""
         yield sentence(f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{said}")
-    yield from (each.message for each in backfill.findings if each.check == "contract")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
@@ -245,16 +279,19 @@ def _run(first: date, last: date) -> str:
     return end if first == last else f"{first.day}{rest} to {end}"
 
 
-def _concerned(which: Effect, moving: Sequence[Movement]) -> list[Movement]:
+def _concerned(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> list[Movement]:
     if which == "definition":
-        return [each for each in moving if each.cause != "data"]
+        tables = (
+            rewrite.table for rewrite in causes.rewrites(comparison) if rewrite.scope in {"from a date", "migration"}
+        )
+        redefined = comparison.new.graph.downstream(tables)
+        return [movement for movement in moving if movement.moves_by_definition or movement.metric.model in redefined]
     return [each for each in moving if (each.is_restated if which == "correction" else each.moved)]
 
 
 def _restated_days(comparison: Comparison) -> frozenset[date]:
-    tables = (
-        table for table in comparison.tables if table in comparison.old.outline.logic and not table.startswith("raw.")
-    )
+    kept = comparison.old.outline.logic.keys() & comparison.new.outline.logic.keys()
+    tables = (table for table in kept if not table.startswith("raw."))
     return frozenset[date]().union(*map(comparison.changed, tables)) - comparison.new_days
 
 

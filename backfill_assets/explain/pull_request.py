@@ -13,8 +13,7 @@ LIMIT = 60_000
 def markdown(ws: Workspace, backfill: Backfill) -> str:
     """A scratch backfill's id and release number mean nothing afterwards, so neither is named."""
     comparison = Comparison.of(ws, backfill)
-    base = comparison.old.release.number
-    against = f"against release {base}" if base else "as a first release"
+    against = f"against release {comparison.old.release.number}"
     outlook = "change nothing" if backfill.state == "unchanged" else sections.outlook(backfill)
     blocks: list[Block] = [
         Heading("What this change does to the data"),

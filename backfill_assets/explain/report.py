@@ -82,7 +82,7 @@ def _metric(movement: Movement) -> Iterator[Block]:
     owner = f"; owned by {metric.owner}" if metric.owner else ""
     contract = f"{metric.value} of {metric.model}{where}, by {metric.grain}{by}; tolerance {metric.tolerance}{owner}."
     yield Aside(f"{metric.description or ''} {contract}".strip())
-    if movement.before and movement.is_redefined:
+    if movement.before and movement.has_new_formula:
         yield Text(f"Before is {movement.before.value} of {movement.before.model}.")
     # The gate also counts earlier corrections and closed days, so it may object to a point inside the band.
     for each in movement.comparison.backfill.blocking if movement.comparison.backfill else ():

@@ -229,7 +229,13 @@ def patches(found: Sequence[Rewrite]) -> Iterator[Block]:
 
 def changed_tables(comparison: Comparison) -> Table:
     changed = {table: comparison.changed(table) for table in comparison.tables}
-    rows = [[table, figure(len(days)), describe(days, 3)] for table, days in changed.items() if days]
+    rows = [
+        [table, figure(len(days)), describe(days, 3)]
+        if table in comparison.new.outline.logic
+        else [table, "", "removed"]
+        for table, days in changed.items()
+        if days
+    ]
     return Table(["table", "days changed", "which"], rows)
 
 

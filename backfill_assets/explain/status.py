@@ -17,8 +17,10 @@ from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
 from backfill_assets.ledger.releases import Summary
 from backfill_assets.plan.backlog import backlog
 from backfill_assets.plan.logic_edits import edited, edited_formulas
+from backfill_assets.plan.term_edits import proposal
 from backfill_assets.release import targets
 from backfill_assets.release.advance import current
+from backfill_assets.release.decisions import own_checks
 from backfill_assets.workspace import Workspace
 
 
@@ -88,6 +90,7 @@ def status(ws: Workspace) -> Status:
     changes = edited(ws, recipe)
     keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
     keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(ws, recipe).items()}
+    keys |= {amendment.name: amendment.key for amendment in proposal(ws, live).waiting}
     for name, key in keys.items() if live.number else ():
         if decision := rules.logic.get(key):
             found.declined.append(Declined(f"the edit to {name}", decision))
@@ -127,11 +130,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
     if backfill.state == "failed":
         own = next(
-            (
-                each.check
-                for each in backfill.blocking
-                if each.check in {*ws.settings.checks, *ws.settings.canary.queries}
-            ),
+            (each.check for each in backfill.blocking if each.check in own_checks(ws)),
             None,
         )
         waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
 
+from backfill_assets.checks.figures import formula_text
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
@@ -18,7 +19,9 @@ from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
 from backfill_assets.ledger.releases import Summary
+from backfill_assets.plan.term_edits import published_terms
 from backfill_assets.project.periods import Period, parse_period
+from backfill_assets.project.terms import Terms
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -172,7 +175,8 @@ def _period(
     if WHOLE in versions and text:
         raise UsageError(f"{model} has no days, so {name} has no periods. Leave out {text}.")
     if text:
-        return parse_period(text, ws.settings.calendars, ws.settings.limits)
+        calendars = ws.settings.calendars | published_terms(ws, ws.release()).calendars
+        return parse_period(text, calendars, ws.settings.limits)
     days = frozenset[date]().union(*(each.outline.days for each in having))
     if WHOLE in versions or not days:
         return Period(WHOLE, WHOLE, "all")
@@ -184,14 +188,27 @@ def _touches(old: Summary, new: Summary, name: str, period: Period) -> bool:
         return False
     if name not in old.metrics or old.metrics[name].definition != new.metrics[name].definition:
         return True
-    return any(period.first <= day <= period.last for day in new.changed.get(new.metrics[name].model, ()))
+    then, now = (_as_cut_by(summary.terms, period) for summary in (old, new))
+    has_other_days = then != now or (
+        old.terms is None and new.terms is not None and _is_of_a_calendar(new.terms, period)
+    )
+    return has_other_days or any(now.first <= day <= now.last for day in new.changed.get(new.metrics[name].model, ()))
+
+
+def _is_of_a_calendar(terms: Terms, period: Period) -> bool:
+    return any(period.name in calendar.periods for calendar in terms.calendars.values())
+
+
+def _as_cut_by(terms: Terms | None, period: Period) -> Period:
+    """A calendar's period has the days that each release gave it."""
+    return parse_period(period.name, terms.calendars) if terms and _is_of_a_calendar(terms, period) else period
 
 
 def _movement(comparison: Comparison, name: str, period: Period, where: tuple[tuple[str, str], ...]) -> Movement | None:
     if name not in comparison.new.metrics:
         return None
     new, old = comparison.new.metrics[name], comparison.old.metrics.get(name)
-    return Movement(replace(comparison, where=where), name, new, old, period)
+    return Movement(replace(comparison, where=where), name, new, old, _as_cut_by(comparison.new.terms, period))
 
 
 def _to_detail(revisions: Sequence[Revision], release: int | None, every: bool) -> Sequence[Revision]:
@@ -253,12 +270,11 @@ def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
     if len(segments) > 10:
         yield Aside(f"The 10 largest of {len(segments):,} segments that move.")
     yield from sections.deliveries(ws, causes.deliveries_behind(movement), 8)
-    if movement.before and movement.is_redefined:
-        old, new = (
-            f"{each.value} of {each.model}" + (f" where {each.filter}" if each.filter else "")
-            for each in (movement.before, movement.metric)
-        )
-        yield Text(f"The formula was {old}, and is now {new}.")
+    if movement.before and movement.has_new_formula:
+        yield Text(f"The formula was {formula_text(movement.before)}, and is now {formula_text(movement.metric)}.")
+    if was := movement.recut.get(total.period):
+        now = total.period
+        yield Text(f"{now.name} ran from {was.first} to {was.last}, and now runs from {now.first} to {now.last}.")
     if revision.rewrites:
         yield Text(" ".join(map(str, revision.rewrites)))
         yield from sections.patches(revision.rewrites)

@@ -16,7 +16,7 @@ from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.recipes import DaySet, Edit, Record
 from backfill_assets.ledger.releases import Change
 
-Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback"]
+Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback", "rewind"]
 State = Literal["building", "held", "failed", "published", "unchanged", "rejected", "superseded", "preview"]
 OPEN: tuple[State, ...] = ("building", "held", "failed")
 
@@ -42,7 +42,18 @@ class Request(Record):
 
     @property
     def is_daily(self) -> bool:
+        """Whether it asks for all that is pending, under the published logic."""
         return self.kind == "daily" or not (self.days or self.kind or self.from_date or self.is_preview)
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether its requester asked for more than the terms do."""
+        return bool(self.hold or self.canary or self.expect)
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether it is the run that publishes what it can, and whose leftovers the next such run takes up."""
+        return self.is_daily and not self.has_conditions
 
     @property
     def is_preview(self) -> bool:

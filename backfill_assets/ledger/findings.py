@@ -24,13 +24,17 @@ class Finding(Record):
     samples: list[dict[str, Any]] = []
     numbers: dict[str, float] = {}
     """Measurements, plotted in Dagster's check history."""
+    term: str | None = None
+    """For a hold on an edit to the terms: that term, with its new value."""
+    can_be_waived: bool = False
+    """Only the project's own checks can, whatever they are named."""
     cleared_by: str | None = None
     """Who approved the hold, or waived the failure."""
 
     @property
     def key(self) -> str:
         """What a signature is given for."""
-        return ":".join(part for part in (self.check, self.metric or self.table, self.owner) if part)
+        return ":".join(part for part in (self.check, self.metric or self.table, self.owner, self.term) if part)
 
     def is_among(self, signs: Mapping[str, Sequence[Sequence[str]]]) -> bool:
         """Whether a signature covers it. A closing or a failure binds to its days; other holds grow as days settle."""

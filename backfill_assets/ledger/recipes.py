@@ -73,11 +73,15 @@ class Edit(Record):
     """The stamp of each timeline that `logic` was drafted against."""
     series: dict[str, str] = {}
     formulas: dict[str, Formula] = {}
+    terms: frozenset[str] = frozenset()
+    """The keys of the edits to the terms that it adopts."""
     rebuild: frozenset[str] = frozenset()
     """The ids of published versions that were found stale. The recipe stays, and their days are built again."""
 
     def __bool__(self) -> bool:
-        return bool(self.days or self.admit or self.retract or self.logic or self.formulas or self.rebuild)
+        return bool(
+            self.days or self.admit or self.retract or self.logic or self.formulas or self.terms or self.rebuild
+        )
 
     def __or__(self, other: "Edit") -> "Edit":
         return self.but(
@@ -89,6 +93,7 @@ class Edit(Record):
             replaces=self.replaces | other.replaces,
             series=self.series | other.series,
             formulas=self.formulas | other.formulas,
+            terms=self.terms | other.terms,
             rebuild=self.rebuild | other.rebuild,
         )
 
@@ -101,6 +106,7 @@ class Edit(Record):
             retract=self.retract - other.retract,
             logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
             formulas={name: each for name, each in self.formulas.items() if other.formulas.get(name) != each},
+            terms=self.terms - other.terms,
             rebuild=self.rebuild - other.rebuild,
         )
 
@@ -122,6 +128,7 @@ class Edit(Record):
             self.retract,
             frozenset((table, *stamp(each)) for table, each in self.logic.items()),
             frozenset(self.formulas.items()),
+            self.terms,
             self.rebuild,
         )
 

@@ -20,6 +20,7 @@ from backfill_assets.ledger.recipes import DaySet, Entry, Recipe, Record
 from backfill_assets.ledger.versions import Days, Tables, Version
 from backfill_assets.project.contracts import Formula, Metric
 from backfill_assets.project.logic import Logic
+from backfill_assets.project.terms import Terms
 
 Entries = Mapping[tuple[str, str], str | None]
 """Edits to one of the ledger's per-release maps. None removes an entry."""
@@ -64,6 +65,11 @@ class Change(Record):
     changed: dict[str, DaySet] = {}
     """The days whose rows differ from the base's."""
 
+    @property
+    def removed(self) -> list[str]:
+        """The base's tables that it lacks."""
+        return sorted(self.versions.keys() - self.outline.logic.keys())
+
 
 class Summary(Record):
     """A release's own row."""
@@ -75,6 +81,10 @@ class Summary(Record):
     outline: Outline = Outline.model_construct()
     metrics: dict[str, Metric] = {}
     """The contracts as they were, by series name."""
+    terms: Terms | None = None
+    """What the next release is judged by. Format 1 did not record them."""
+    aged_through: dict[str, date] = {}
+    """For a table whose window was widened: the last day that had begun to age by then."""
     required: dict[str, dict[str, tuple[str, ...]]] = {}
     """Each table's `key` and `not_null`. They go on applying to its logic while the project's files have another."""
     changed: dict[str, DaySet] = {}
@@ -266,6 +276,7 @@ def entries_for(change: Change, admitted: frozenset[int]) -> dict[sa.Table, Entr
     }
 
 
-def entries_to_restore(now: Release, then: Release, table: sa.Table) -> Entries:
-    have, want = now.entries(table), then.entries(table)
+def entries_to_reach(release: Release, table: sa.Table, want: Entries) -> Entries:
+    """The edits that turn one of a release's maps into `want`."""
+    have = release.entries(table)
     return {key: want.get(key) for key in have.keys() | want.keys() if have.get(key) != want.get(key)}

@@ -171,4 +171,5 @@ def _by_release(name: str, comment: str) -> Table:
 admissions = _by_release("admissions", "('', batch) -> the batch's admitted slices.")
 placements = _by_release("placements", "(table, day) -> version.")
 anchors = _by_release("anchors", "(metric, day) -> the version last approved or first settled, if not the live one.")
+drifts = _by_release("drifts", "(metric, period) -> how far its figures stand from their anchors, beyond that.")
 figures = _by_release("figures", "(metric, period) -> the figures as reported.")

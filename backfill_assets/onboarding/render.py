@@ -72,6 +72,7 @@ def project_file(
     for model in starters.values():
         is_daily = "day" in model.key
         lines += [f"  mart.{model.name}:", f"    key: {_value(model.key)}" if is_daily else "    build: unpartitioned"]
+    lines += ["", "history:", "  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner"]
     if daily := {source: model for source, model in starters.items() if "day" in model.key}:
         lines += ["", "metrics:  # a backfill that moves a settled figure beyond its tolerance waits for approval"]
     for source, model in daily.items():

@@ -14,6 +14,7 @@ from backfill_assets.plan.backlog import admissions, carried_over
 from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.logic_edits import draft_logic, drop_orphans, edited
 from backfill_assets.plan.stale import to_rebuild
+from backfill_assets.plan.term_edits import proposal
 from backfill_assets.project import refusals
 from backfill_assets.workspace import Workspace
 
@@ -69,11 +70,17 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
             "To begin again without them, move .backfill and warehouse.duckdb away."
         )
     rebuild, stale = to_rebuild(ws.ledger, request)
-    return edit.but(days=frozenset(new), admit=frozenset(admit), rebuild=rebuild), notes + stale + faults
+    terms = proposal(ws, ws.release())
+    adopted = terms.remaining(edit.but(terms=terms.offered), rules)
+    edit = edit.but(days=frozenset(new), admit=frozenset(admit), terms=adopted, rebuild=rebuild)
+    return edit, notes + stale + faults + terms.notes(adopted)
 
 
 def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
-    """What an edit still has to do to a newer recipe: less what is done, and what has been declined."""
+    """What an edit still has to do to a newer recipe: less what is done, and what has been declined.
+
+    Terms are no part of a recipe, so they are left out.
+    """
     logic = {
         table: timeline
         for table, timeline in edit.logic.items()
@@ -85,6 +92,7 @@ def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
         admit=frozenset(id for id in edit.admit - recipe.admitted if not rules.declines(id)),
         retract=edit.retract & recipe.admitted,
         logic=logic,
+        terms=frozenset(),
         formulas={
             name: formula
             for name, formula in edit.formulas.items()
@@ -114,6 +122,8 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
     earlier = span(edit.start, recipe.start - DAY) if recipe.days else []
     models = {timeline[-1].logic.declared_as for timeline in logic.values()}
     formulas = {name: each for name, each in {**recipe.formulas, **edit.formulas}.items() if each.model in models}
+    # A removed metric keeps its formula for as long as the terms keep the metric.
+    metrics = proposal(ws, ws.release()).in_force(edit.terms).metrics
     return replace(
         recipe,
         start=min(recipe.start, edit.start),
@@ -122,7 +132,7 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
         admitted=frozenset((admitted | edit.admit) - edit.retract),
         logic=logic,
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
-        formulas={name: formulas.get(name, metric.formula) for name, metric in ws.settings.metrics.items()},
+        formulas={name: formulas.get(name, metric.formula) for name, metric in metrics.items()},
     )
 
 

@@ -91,12 +91,15 @@ class Graph:
 
     def matures(self, table: str, day: date) -> date:
         """The last day whose data feeds this one. A monthly row starts to age only when its month ends."""
-        if table not in self._looking_ahead:
+        if not self.looks_ahead(table):
             return day
         bounded = (read for read in self.logic(table, day).inputs.values() if read.window.ahead != "all")
         return max(
             (self.matures(read.table, read.window.reads(day, day, date.max)[1]) for read in bounded), default=day
         )
+
+    def looks_ahead(self, table: str) -> bool:
+        return table in self._looking_ahead
 
     @cached_property
     def _looking_ahead(self) -> set[str]:

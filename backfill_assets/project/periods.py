@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import NamedTuple
 
@@ -45,6 +45,21 @@ def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Perio
     if n == len(starts):
         return month._replace(first=max(month.first, starts[-1]))
     return Period(starts[n - 1], starts[n] - DAY, list(calendar.periods)[n - 1])
+
+
+def periods_of(days: Iterable[date], grain: str, calendars: Mapping[str, Calendar]) -> dict[date, Period]:
+    return {day: period_of(day, grain, calendars) for day in days}
+
+
+def around(
+    days: Iterable[date], among: Iterable[date], grain: str, calendars: Mapping[str, Calendar]
+) -> dict[date, Period]:
+    """The days of `among` that share a period with one of `days`."""
+    touched = set(periods_of(days, grain, calendars).values())
+    first = min((period.first for period in touched), default=date.max)
+    last = max((period.last for period in touched), default=date.min)
+    near = periods_of((day for day in among if first <= day <= last), grain, calendars)
+    return {day: period for day, period in near.items() if period in touched}
 
 
 def parse_period(text: str, calendars: Mapping[str, Calendar], limits: Limits = _USUAL) -> Period:

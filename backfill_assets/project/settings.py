@@ -45,6 +45,8 @@ class History(Section):
     """A month closes this many days after its end."""
     owner: str | None = None
     """Who approves the holds that belong to no metric. Anyone, unless set."""
+    guard_terms: bool = False
+    """An edit that loosens the terms, such as a wider tolerance, waits for their owner. Otherwise it only warns."""
 
 
 class Backfills(Section):

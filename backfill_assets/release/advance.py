@@ -121,11 +121,12 @@ def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
         return False
     new, old = newer.edit, older.edit
     shares_logic = bool(new.logic.keys() & old.logic.keys() or new.formulas.keys() & old.formulas.keys())
-    if newer.request.is_daily:
-        return (has_its_edit or shares_logic) and older.request.is_daily and not older.request.hold
+    if newer.request.is_scheduled:
+        return (has_its_edit or shares_logic) and older.request.is_scheduled
     retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
     rewritten = shares_logic and newer.state != "failed"
-    return retried or rewritten or (has_its_edit and (newer.state == "held" or older.state != "held"))
+    is_as_strict = newer.state == "held" and (newer.request.has_conditions or not older.request.has_conditions)
+    return retried or rewritten or (has_its_edit and (is_as_strict or older.state != "held"))
 
 
 def _keys(findings: list[Finding]) -> set[str]:

@@ -12,7 +12,9 @@ from backfill_assets.ledger.findings import Finding, signature
 from backfill_assets.ledger.recipes import keys_to_decline
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan.backlog import whole_batches
+from backfill_assets.plan.term_edits import proposal
 from backfill_assets.project.periods import parse_period
+from backfill_assets.project.terms import Terms
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.gate import rebased
 from backfill_assets.release.outcome import Outcome, Step
@@ -33,9 +35,11 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
             holds = [each for each in backfill.blocking if not each.lasts_until]
             owners = {each.owner.casefold(): each.owner for each in holds if each.owner}
             owners.pop(by.casefold(), None)
-            if not _is_known(ws, by) and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
+            terms = _terms_in_force(ws)
+            is_known = any(terms.may_sign(by, owner) for owner in {*terms.all_owners, *terms.owners})
+            if not is_known and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
                 raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
-            own = [each for each in holds if _may_sign(ws, by, each.owner)]
+            own = [each for each in holds if terms.may_sign(by, each.owner)]
             _sign(ws, "approved", by, backfill, own, note=note)
             if holds and not own:
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
@@ -55,13 +59,19 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
         failed = {each.check: each for each in backfill.blocking if each.status == "fail"}
         if check not in failed:
             raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
-        if check not in ws.settings.checks and check not in ws.settings.canary.queries:
+        if check not in own_checks(ws):
             raise UsageError(
                 f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
             )
         _sign(ws, "waived", by, backfill, [failed[check]], subject=check, note=reason)
         outcome.steps.append(advance(ws, backfill.number))
     return outcome
+
+
+def own_checks(ws: Workspace) -> set[str]:
+    """The names of the project's checks and canary queries, with those whose removal still waits."""
+    terms = _terms_in_force(ws)
+    return {*terms.checks, *terms.canary}
 
 
 def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcome:
@@ -75,11 +85,12 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
             # No one asked for the new days that a change of logic took along, and no one objects to them.
             edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
         refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
+        loosenings = sorted(edit.terms.intersection(amendment.key for amendment in proposal(ws, base).waiting))
         decline = {
             "slices": sorted(edit.admit),
             "batches": sorted(whole_batches(ws, base.recipe, edit.admit).union(refused)),
             # Tables that were only starting are not what anyone objects to.
-            "logic": keys_to_decline(base.recipe, edit.logic, edit.formulas) if base.number else [],
+            "logic": [*keys_to_decline(base.recipe, edit.logic, edit.formulas), *loosenings] if base.number else [],
         }
         readmit = {"batches": sorted(set(map(batch_of, edit.retract)))}
         with ws.ledger.write() as transaction:
@@ -123,7 +134,7 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
 
 def close(ws: Workspace, period: str, by: str, name: str | None = None, reason: str | None = None) -> Outcome:
     """Close a period: from now on, any change to it needs approval. `name` is given to the live release."""
-    first, last, label = parse_period(period, ws.settings.calendars, ws.settings.limits)
+    first, last, label = parse_period(period, _terms_in_force(ws).calendars, ws.settings.limits)
     if last >= ws.today:
         raise UsageError(f"{label} runs until {last}. Close it once it has ended.")
     with command(ws) as outcome:
@@ -195,14 +206,8 @@ def _open(backfill: Backfill) -> Backfill:
     return backfill
 
 
-def _is_known(ws: Workspace, by: str) -> bool:
-    settings = ws.settings
-    owners = {settings.history.owner, *settings.owners, *(each.owner for each in settings.metrics.values())}
-    return any(_may_sign(ws, by, owner) for owner in owners if owner)
-
-
-def _may_sign(ws: Workspace, by: str, owner: str | None) -> bool:
-    return owner is None or by.casefold() in {name.casefold() for name in (owner, *ws.settings.owners.get(owner, ()))}
+def _terms_in_force(ws: Workspace) -> Terms:
+    return proposal(ws, ws.release()).in_force()
 
 
 def _sign(ws: Workspace, action: events.Action, by: str, backfill: Backfill, shown: list[Finding], **more: Any) -> None:

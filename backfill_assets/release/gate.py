@@ -10,16 +10,11 @@ from zoneinfo import ZoneInfo
 from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.build.candidate import Candidate
-from backfill_assets.checks import metrics
-from backfill_assets.checks.declared import check_canary, check_declared
-from backfill_assets.checks.deliveries import check_deliveries
-from backfill_assets.checks.expectations import check_expectations
-from backfill_assets.checks.history import check_history
-from backfill_assets.checks.metrics import Contract
+from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.checks.tables import check_tables
+from backfill_assets.checks.suite import judge
 from backfill_assets.days import WHOLE, count
-from backfill_assets.ledger import events
+from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.backfills import Backfill, Request
 from backfill_assets.ledger.events import Event, Rules
 from backfill_assets.ledger.findings import Finding
@@ -27,6 +22,7 @@ from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
 from backfill_assets.plan.blame import blame, declined_days
+from backfill_assets.plan.term_edits import proposal
 from backfill_assets.project.logic import digest
 from backfill_assets.workspace import Workspace
 
@@ -36,6 +32,7 @@ Verdict = Literal["pass", "held", "failed"]
 @dataclass(frozen=True)
 class Attempt:
     review: Review
+    """Under the terms that its release would record."""
     contracts: Sequence[Contract]
     findings: list[Finding]
     seconds: float
@@ -52,16 +49,22 @@ class Attempt:
     def objected(self) -> Edit:
         """The part of the edit behind the worst findings."""
         worst = "fail" if self.verdict == "failed" else "hold"
-        candidate, found = self.candidate, [each for each in self.findings if each.blocks and each.status == worst]
+        found = [finding for finding in self.findings if finding.blocks and finding.status == worst]
+        edit = self.candidate.edit
+        others = [finding for finding in found if finding.term not in edit.terms]
+        terms = Edit(start=edit.start, terms=edit.terms.intersection(finding.term for finding in found))
+        return self._causes_of(others) | terms if others else terms
+
+    def _causes_of(self, found: list[Finding]) -> Edit:
+        candidate = self.candidate
         restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
         if (
-            (restates or candidate.edit.rebuild)
+            restates
             and not self.review.request.is_daily
-            and all(each.table or each.metric or each.days for each in found)
+            and all(finding.table or finding.metric or finding.days for finding in found)
         ):
             # Whatever else it took along, the daily run can judge by itself under the published logic.
-            edit = candidate.edit
-            return Edit(start=edit.start, logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
+            return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
         return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
 
 
@@ -73,13 +76,15 @@ def verdict(findings: Iterable[Finding]) -> Verdict:
 def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Rules) -> Edit:
     """What a backfill still has to do. Unless it was asked for by date, it covers no day whose rows are declined."""
     edit = edits.remaining(backfill.edit, base.recipe, rules)
+    if backfill.edit.terms:
+        edit = edit.but(terms=proposal(ws, base).remaining(edit.but(terms=backfill.edit.terms), rules))
     if edit.rebuild:
         edit = edit.but(rebuild=edit.rebuild & {each.id for days in base.tables.values() for each in days.values()})
     return edit if backfill.request.days or not base.number else edit - declined_days(ws, edit, base.recipe, rules)
 
 
 def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Attempt:
-    """Rebase a backfill on `base`, build what is not built yet, and run every check as the project has it now."""
+    """Rebase a backfill on `base`, build what is not built yet, and judge it."""
     began, request = time.perf_counter(), backfill.request
     edit = rebased(ws, backfill, base, rules)
     without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit.but(rebuild=backfill.edit.rebuild))
@@ -90,25 +95,13 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
     only = previewed(request, recipe)
     candidate = build(ws, base, recipe, edit, only=only)
     sql.use_zone(ws.db, ws.settings.timezone)
-    review = Review(
-        ws, candidate, request, rules, only and {table: stale.keys() for table, stale in candidate.footprint.items()}
-    )
-    findings = [*candidate.faults, *check_deliveries(review), *check_tables(review)]
+    terms = proposal(ws, base)
+    built = only and {table: frozenset(stale) for table, stale in candidate.footprint.items()}
+    review = Review(ws, candidate, request, rules, terms.in_force(edit.terms), built)
+    findings, contracts = judge(review, terms, _first_held_on(ws, edit))
     if conflicts:
         message = f"Another release has changed the logic of {', '.join(conflicts)} since. Run the backfill again."
         findings.append(finding("rebase", "fail", None, (), message))
-    contracts: list[Contract] = []
-    if not any(candidate.missing.values()):
-        contracts, unusable = metrics.contracts(review)
-        findings += [
-            *unusable,
-            *check_declared(review),
-            *check_history(review, contracts),
-            *check_expectations(review, contracts),
-        ]
-        findings += [each for contract in contracts for each in metrics.check_tolerance(contract)]
-        if edit and only is None and (request.canary or not request.is_daily):
-            findings += check_canary(review)
     if edit and (request.hold or request.canary):
         why = "shown on the canary first" if request.canary else "held for review"
         findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
@@ -131,6 +124,8 @@ def signed(ws: Workspace, backfill: Backfill, findings: Iterable[Finding]) -> li
     actions = {"hold": "approved", "fail": "waived"}
 
     def signer(found: Finding) -> str | None:
+        if found.status == "fail" and not found.can_be_waived:
+            return None
         given = (event for event in reversed(log) if event.action == actions.get(found.status))
         return next((event.by for event in given if is_signed(backfill, found, event)), None)
 
@@ -141,6 +136,12 @@ def is_signed(backfill: Backfill, found: Finding, event: Event) -> bool:
     """Whether an approval or waiver covers a finding. A size is approved before any rows are built or shown."""
     is_as_shown = event.data.get("without", "") == backfill.without or found.check == "size"
     return is_as_shown and found.is_among(event.data["signs"])
+
+
+def _first_held_on(ws: Workspace, edit: Edit) -> date:
+    """A change that was held stays as old as it was then, even if no release has seen that date."""
+    held = backfills.in_state(ws.ledger, "held")
+    return max((backfill.today for backfill in held if (backfill.edit & edit).but(terms=frozenset())), default=date.min)
 
 
 def _name(part: Edit) -> str:
@@ -154,15 +155,16 @@ def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> I
         yield finding(
             "hours", "hold", None, (), message, lasts_until=f"backfill resume {backfill.id}, during those hours"
         )
-    if limits.approve_over_days:
+    terms = proposal(ws, base).in_force()
+    if terms.approve_over_days:
         edit = rebased(ws, backfill, base, rules)
         plan = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, dry=True)
         reached = (stale for table, stale in plan.footprint.items() if not plan.graph.logic(table).is_dimension)
         days = backfill.request.days.union(*reached) - {WHOLE}
-        if len(days) > limits.approve_over_days:
-            rule = f"over {limits.approve_over_days} need approval before they are built"
+        if len(days) > terms.approve_over_days:
+            rule = f"over {terms.approve_over_days} need approval before they are built"
             message = f"It reaches {count(len(days), 'day')}; {rule}."
-            yield finding("size", "hold", None, (), message, owner=ws.settings.history.owner)
+            yield finding("size", "hold", None, (), message, owner=terms.history.owner)
 
 
 def previewed(request: Request, recipe: Recipe) -> dict[str, frozenset[date]] | None:

@@ -34,6 +34,7 @@ from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
+from backfill_assets.plan.term_edits import proposal
 from backfill_assets.release import gate
 from backfill_assets.release.advance import advance, command, current, wait
 from backfill_assets.release.daily import run_daily
@@ -47,7 +48,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     request = checked(ws, request)
     with command(ws) as outcome:
         outcome.notes += land(ws, request) + check_inherited(ws)
-        if request.is_daily and not (request.hold or request.canary or request.expect):
+        if request.is_scheduled:
             run_daily(ws, request, outcome)
             return outcome
         edit, notes = _draft(ws, request)
@@ -107,7 +108,7 @@ def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[
         edit = gate.rebased(ws, backfill, base, rules)
         wanted = {table: set(days) for table, days in wanted.items()}
         candidate = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, only=wanted)
-        review = Review(ws, candidate, backfill.request, rules, wanted)
+        review = Review(ws, candidate, backfill.request, rules, proposal(ws, base).in_force(edit.terms), wanted)
         days = set().union(*wanted.values())
         refused = [
             each for each in check_deliveries(review) if each.status == "fail" and (not each.days or each.days & days)
@@ -144,7 +145,9 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, key: str 
     base, rules = current(ws)
     with ws.ledger.lock("requests"):
         for twin in backfills.in_state(ws.ledger, *OPEN) if edit and not request.is_preview else ():
-            alike = twin.request.hold or _terms(twin.request) == _terms(request)
+            # Asking again without its conditions does not get a backfill past them.
+            is_stricter = twin.request.hold or (twin.request.has_conditions and not request.has_conditions)
+            alike = is_stricter or _conditions(twin.request) == _conditions(request)
             is_taken = key and twin.launch and twin.state == "building"
             if alike and not is_taken and gate.rebased(ws, twin, base, rules).causes == edit.causes:
                 doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
@@ -192,7 +195,11 @@ def _draft(ws: Workspace, request: Request) -> tuple[Edit, list[str]]:
     base, rules = current(ws)
     edit, notes = edits.draft(ws, base.recipe, request, rules)
     if pull_missing(ws, edit.days | base.recipe.days):
-        return edits.draft(ws, base.recipe, request, rules)
+        edit, notes = edits.draft(ws, base.recipe, request, rules)
+    if request.days and not (edit.logic or edit.formulas):
+        # Days need not wait for an edit to the terms that is with its owners already.
+        held = (backfill.edit.terms for backfill in backfills.in_state(ws.ledger, "held") if not backfill.request.days)
+        edit = edit.but(terms=edit.terms.difference(*held))
     return edit, notes
 
 
@@ -204,7 +211,7 @@ def _check_where(ws: Workspace, request: Request) -> None:
             raise UsageError(f"No table has a column {name}. {suggest(name, columns)}")
 
 
-def _terms(request: Request) -> tuple[object, ...]:
+def _conditions(request: Request) -> tuple[object, ...]:
     """What, beside the edit, decides how a backfill is judged."""
     return request.kind == "coverage", request.hold, request.canary, request.expect
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from backfill_assets.days import WHOLE
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.releases import Change
 from backfill_assets.ledger.versions import Tables
 
 Status = Literal["published", "unchanged", "held", "failed", "rejected", "preview"]
@@ -49,11 +50,20 @@ class Outcome:
     def changed(self) -> dict[str, list[date]]:
         """The days whose published rows changed."""
         found: dict[str, set[date]] = {}
-        for step in self.steps:
-            if step.backfill.state == "published" and step.backfill.change and step.is_news:
-                for table, days in step.backfill.change.changed.items():
-                    found.setdefault(table, set()).update(days)
+        for change in self._published:
+            for table, days in change.changed.items():
+                found.setdefault(table, set()).update(days)
         return {table: sorted(days) for table, days in found.items() if days}
+
+    @property
+    def removed(self) -> list[str]:
+        """The tables that are no longer published."""
+        return [table for change in self._published for table in change.removed]
+
+    @property
+    def _published(self) -> list[Change]:
+        backfills = (step.backfill for step in self.steps if step.is_news)
+        return [backfill.change for backfill in backfills if backfill.state == "published" and backfill.change]
 
     @property
     def exit_code(self) -> int:
@@ -71,6 +81,7 @@ class Outcome:
             "backfill": self.backfill.id if self.backfill else None,
             "release": self.release or None,
             "changed": {table: days_to_json(days) for table, days in self.changed.items()},
+            "removed": self.removed,
             "waits_for": self.backfill.waits_for if self.backfill else [],
             "findings": [finding_to_json(each) for each in findings if each.status != "pass"],
             "notes": self.notes,

@@ -32,10 +32,10 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
     sources = catalogs(ws, edits.apply(ws, recipe, everything, rules))
     found = Pending(everything, everything - declined_days(ws, everything, recipe, rules), {}, [], sources, notes)
     for backfill in backfills.in_state(ws.ledger, *OPEN):
-        is_own = backfill.request.is_daily and not (backfill.request.hold or backfill.request.canary)
-        if is_own and backfill.state != "building":
+        is_own = backfill.request.is_scheduled
+        if (is_own and backfill.state != "building") or _waits_on_its_conditions(backfill):
             claim = backfill.edit
-        elif backfill.state == "held" or backfill.request.hold:
+        elif backfill.state == "held":
             claim = backfill.objected or backfill.edit
         else:
             continue
@@ -54,6 +54,14 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
     if not (recipe.logic or found.fresh.days):
         found.fresh -= found.fresh
     return found
+
+
+def _waits_on_its_conditions(backfill: Backfill) -> bool:
+    """What its requester asked to be looked at is not published by the daily run, even where the terms would let it."""
+    if backfill.state == "held" or not backfill.request.has_conditions:
+        return False
+    is_unmet = any(finding.check in {"requested", "expected"} for finding in backfill.blocking)
+    return backfill.state == "building" or backfill.request.hold or is_unmet
 
 
 def _repeats(edit: Edit, held: Edit, sources: dict[str, Catalog]) -> Edit:

@@ -1,17 +1,23 @@
 """Publishing: one compare-and-swap in the ledger makes a candidate the next release."""
 
 import json
-import subprocess
 from collections.abc import Mapping
-from pathlib import Path
+from datetime import date
 from typing import Any
 
 import sqlalchemy as sa
 
-from backfill_assets.checks import figures, metrics
+from backfill_assets.checks import figures
+from backfill_assets.checks.anchors import Anchors
+from backfill_assets.checks.contracts import Contract
 from backfill_assets.ledger import backfills, events, releases, schema
 from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.releases import Entries, Release, Summary
+from backfill_assets.project.contracts import Formula
+from backfill_assets.project.periods import GRAINS
+from backfill_assets.project.revision import revision
+from backfill_assets.project.terms import Terms
 from backfill_assets.release.gate import Attempt
 from backfill_assets.workspace import Workspace
 
@@ -24,12 +30,12 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
     contracts = {each.name: each for each in attempt.contracts if not each.is_leaving}
     base = attempt.candidate.base
     entries[schema.figures] = _figure_edits(ws, base, contracts)
-    entries[schema.anchors] = {key: None for key in base.entries(schema.anchors) if key[0] not in contracts} | {
-        key: id for each in contracts.values() for key, id in metrics.anchor_edits(each, attempt.findings).items()
-    }
+    entries |= _anchor_edits(base, contracts, attempt.findings)
     summary = Summary(
         outline=change.outline,
-        metrics={name: each.metric for name, each in contracts.items()},
+        metrics={name: contract.metric for name, contract in contracts.items()},
+        terms=_with_formulas(attempt.review.terms, change.outline.formulas),
+        aged_through=_aged_through(attempt),
         required={
             table: attempt.review.required(table).model_dump(include={"key", "not_null"})
             for table in change.outline.logic
@@ -51,7 +57,7 @@ def commit(
     """Write a backfill's release, whole or not at all."""
     change = backfill.change
     assert change is not None
-    summary = summary.but(today=ws.today, changed=change.changed, revision=_revision(ws.project.root))
+    summary = summary.but(today=ws.today, changed=change.changed, revision=revision(ws.project.root))
     with ws.ledger.write() as transaction:
         number = releases.swap_head(transaction, change.base, rules)
         backfill = backfills.save(transaction, backfill.but(state="published", release=number, objected=None))
@@ -63,13 +69,49 @@ def commit(
     return backfill
 
 
-def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, metrics.Contract]) -> Entries:
+def _with_formulas(terms: Terms, formulas: Mapping[str, Formula]) -> Terms:
+    """The terms with the published formulas, in place of any edit to one that still waits."""
+    metrics = {
+        name: metric.model_copy(update=formulas.get(name, metric.formula)._asdict())
+        for name, metric in terms.metrics.items()
+    }
+    return terms.model_copy(update={"metrics": metrics})
+
+
+def _aged_through(attempt: Attempt) -> dict[str, date]:
+    """Days keep their age under a wider window, unless an owner has signed for their getting younger."""
+    review, candidate = attempt.review, attempt.candidate
+    if not (candidate.edit.logic or candidate.edit.formulas):
+        return candidate.base.summary.aged_through
+    successors = {table: table for table in candidate.recipe.logic}
+    successors |= {
+        contract.metric.model: contract.as_published.model for contract in attempt.contracts if contract.is_redefined
+    }
+    signed = {found.table for found in attempt.findings if found.check == "ageing" and found.cleared_by}
+    kept = {new: old for new, old in successors.items() if old in candidate.base.recipe.logic and new not in signed}
+    return review.published_ages.carried_to(candidate.graph, kept, review.terms.today)
+
+
+def _anchor_edits(base: Release, contracts: Mapping[str, Contract], findings: list[Finding]) -> dict[sa.Table, Entries]:
+    ids: dict[tuple[str, str], str] = {}
+    drifts: dict[tuple[str, str], str] = {}
+    for name, contract in contracts.items():
+        by_day, by_period = Anchors(contract).after_publishing(findings)
+        ids |= {(name, day): id for day, id in by_day.items()}
+        drifts |= {(name, period): drift for period, drift in by_period.items()}
+    return {
+        schema.anchors: releases.entries_to_reach(base, schema.anchors, ids),
+        schema.drifts: releases.entries_to_reach(base, schema.drifts, drifts),
+    }
+
+
+def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, Contract]) -> Entries:
     """The figures that this release reports anew: those of the periods that changed, or all of a new formula."""
     have = base.entries(schema.figures)
     edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in contracts}
     for each in contracts.values():
         old = base.summary.metrics.get(each.name)
-        anew = old is None or old.definition != each.metric.definition or each.metric.grain in ws.settings.calendars
+        anew = old is None or old.definition != each.metric.definition or each.metric.grain not in GRAINS
         if anew:
             edits |= {key: None for key in have if key[0] == each.name}
         edits |= {(each.name, period.name): None for period in each.periods(each.changed).values()}
@@ -80,12 +122,3 @@ def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, metrics.
                 body = {"first": period.first, "last": period.last, "by": each.metric.by, "values": listed}
                 edits[each.name, period.name] = json.dumps(body, default=str)
     return {key: value for key, value in edits.items() if have.get(key) != value}
-
-
-def _revision(root: Path) -> str | None:
-    """The project's git commit, marked `-dirty` if tracked files differ from it."""
-    try:
-        command = ["git", "--no-optional-locks", "describe", "--always", "--abbrev=40", "--dirty", "--exclude=*"]
-        return subprocess.run(command, cwd=root, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
-        return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from backfill_assets.build.candidate import changed_days
-from backfill_assets.checks.review import finding, is_closed
+from backfill_assets.checks.review import finding
 from backfill_assets.days import count, describe
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import originals
@@ -17,8 +17,12 @@ from backfill_assets.ledger.backfills import OPEN, Backfill, Request
 from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
-from backfill_assets.ledger.releases import Change
+from backfill_assets.ledger.releases import Change, Release, Summary
+from backfill_assets.plan.ageing import Ages
 from backfill_assets.plan.backlog import whole_batches
+from backfill_assets.plan.graph import Graph
+from backfill_assets.plan.term_edits import proposal, published_terms, rewind_key
+from backfill_assets.project.amendments import amendments
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
 from backfill_assets.release.outcome import Outcome, Step
@@ -56,8 +60,8 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             retract=undone.admitted - then.admitted,
             logic={table: then.logic.get(table, ()) for table in differing},
         )
-        maps = (schema.admissions, schema.placements, schema.anchors, schema.figures)
-        entries = {table: releases.entries_to_restore(live, target, table) for table in maps}
+        maps = (schema.admissions, schema.placements, schema.anchors, schema.drifts, schema.figures)
+        entries = {table: releases.entries_to_reach(live, table, target.entries(table)) for table in maps}
         versions: dict[str, dict[date, str | None]] = {}
         for (table, day), id in entries[schema.placements].items():
             versions.setdefault(table, {})[date.fromisoformat(day)] = id
@@ -71,14 +75,18 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             changed=changed,
         )
         request = Request(kind="rollback", by=by, reason=reason)
-        closed = {day for days in changed.values() for day in days if is_closed(ws, rules, day)}
+        summary = _restored(ws, live, target)
+        terms = proposal(ws, live).in_force()
+        closed = {
+            day for days in changed.values() for day in days if day in rules.closed or terms.is_closed_by_age(day)
+        }
         warning = f"It changes {describe(closed)}, which is closed. A rollback does not wait for approval."
         backfill = Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now())
         retracted = _as_read_then(ws, edit.retract, undone, then, differing)
         backfill = commit(
             ws,
             backfill.but(change=change, findings=[finding("closed", "warn", None, closed, warning)] * bool(closed)),
-            target.summary.but(restores=target.number),
+            summary,
             entries,
             rules.count,
             "rolled back",
@@ -109,6 +117,17 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         )
         if differing or undone.formulas != then.formulas:
             outcome.notes.append("The project's files still have the logic that this undid. Undo it there too.")
+    return outcome
+
+
+def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
+    """Ask the owners to let days age by today's date again, after a release has seen a later one by mistake."""
+    with command(ws) as outcome:
+        live = ws.release()
+        if (seen := published_terms(ws, live).today) <= ws.today:
+            raise UsageError(f"No release has seen a date after {seen}, so there is nothing to rewind.")
+        edit = Edit(start=live.recipe.start, terms=frozenset([rewind_key(ws.today)]))
+        outcome.steps.append(advance(ws, pin(ws, Request(kind="rewind", by=by, reason=reason), edit, outcome).number))
     return outcome
 
 
@@ -192,6 +211,22 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
     while found.reasserts and delivery != str(found.id):
         found = known[found.reasserts]
     return found
+
+
+def _restored(ws: Workspace, live: Release, target: Release) -> Summary:
+    """The target's summary. No one signs a rollback, so it loosens no term and makes no day younger."""
+    now, then = published_terms(ws, live), published_terms(ws, target)
+    tighter = {
+        found.path: found.new
+        for found in amendments(now, then.with_names_of(now))
+        if not found.loosens and found.new is not None
+    }
+    terms = now.with_values(tighter).model_copy(update={"today": max(now.today, ws.today)})
+    # The figures that come back were cut by the calendars of their time.
+    terms = terms.model_copy(update={"calendars": now.calendars | then.calendars})
+    shared = {table: table for table in target.recipe.logic if table in live.recipe.logic}
+    aged = Ages(Graph(live.recipe), live.summary.aged_through).carried_to(Graph(target.recipe), shared, terms.today)
+    return target.summary.but(restores=target.number, terms=terms, aged_through=target.summary.aged_through | aged)
 
 
 def _with_reassertions(ws: Workspace, batch: Batch) -> list[int]:

@@ -57,6 +57,7 @@ models:
 
 history:
   settle_days: 28  # refunds come for up to three weeks
+  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner
 
 metrics:
   revenue:

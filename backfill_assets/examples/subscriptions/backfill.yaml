@@ -110,6 +110,9 @@ models:
     build: unpartitioned
     key: [customer_id]
 
+history:
+  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner
+
 metrics:
   mrr:
     model: mart.mrr

@@ -10,6 +10,7 @@ down_revision = "1"
 def upgrade() -> None:
     _doubt_versions()
     op.create_table("obstacles", *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "message")))
+    _add_drifts()
 
 
 def _doubt_versions() -> None:
@@ -19,3 +20,15 @@ def _doubt_versions() -> None:
     )
     op.execute("INSERT INTO suspects SELECT DISTINCT value, 'unchecked' FROM placements WHERE name NOT LIKE 'raw.%'")
     op.execute("UPDATE versions SET inputs = ''")
+
+
+def _add_drifts() -> None:
+    op.create_table(
+        "drifts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("since", sa.Integer, primary_key=True),
+        sa.Column("until", sa.Integer, nullable=False),
+        sa.Column("value", sa.Text, nullable=False),
+    )
+    op.create_index("ix_drifts_until", "drifts", ["until"])

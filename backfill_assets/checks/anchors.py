@@ -1,0 +1,118 @@
+"""Anchors: a settled figure is measured from the number last approved or first settled, so small steps add up.
+
+While a metric's formula stays, the ledger keeps the versions that gave that number. That is exact for any formula, also
+in a period that is still gaining days. A new formula must not be applied to those versions, or it would move its own
+yardstick. So it turns them into a *drift*: how far each figure then stands from its anchor.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+
+import sqlalchemy as sa
+
+from backfill_assets.checks import figures
+from backfill_assets.checks.baseline import baseline
+from backfill_assets.checks.contracts import Contract
+from backfill_assets.checks.figures import Figures, Segment
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger import schema, versions
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.versions import Days
+from backfill_assets.project.periods import Period
+
+
+@dataclass
+class Anchors:
+    contract: Contract
+
+    @cached_property
+    def versions(self) -> Days:
+        """The anchoring versions of the days that have since moved within tolerance, if the formula can read them."""
+        ws, metric = self.contract.review.ws, self.contract.as_published
+        found = versions.by_id(ws.ledger, self._stored(schema.anchors).values()).values()
+        shapes = {version.shape_json: version for version in found}
+        fit = {shape for shape, version in shapes.items() if not figures.problem(ws, metric, {version.day: version})}
+        return {version.day: version for version in found if version.shape_json in fit}
+
+    @cached_property
+    def drifts(self) -> dict[str, str]:
+        return self._stored(schema.drifts)
+
+    @cached_property
+    def baseline(self) -> Days:
+        contract = self.contract
+        return baseline(
+            contract.review, contract.as_published.model, contract.metric.model, contract.metric.settle_days
+        )
+
+    def figures(self, periods: dict[date, Period]) -> Figures:
+        """The anchor of each figure of these periods."""
+        moved = {day: version for day, version in self.versions.items() if day in periods}
+        # An older version of an unpartitioned table lacks the days that the baseline adds.
+        anchored = {**self.baseline, **moved} if self.baseline is self.contract.old else self.baseline
+        found = self.contract.before(periods, anchored)
+        for period, values in found.items():
+            for segment, drift in self._drift(period).items():
+                if (value := values.get(segment)) is not None:
+                    values[segment] = value - drift
+        return found
+
+    def moved_before(self, periods: dict[date, Period]) -> set[Period]:
+        """Those of these periods that have moved within tolerance already."""
+        return {period for day, period in periods.items() if day in self.versions or self._key(period) in self.drifts}
+
+    def after_publishing(self, findings: Iterable[Finding]) -> tuple[dict[str, str], dict[str, str]]:
+        """The anchoring version of each day, and each period's drift. A period that was signed for starts afresh."""
+        contract = self.contract
+        ids, drifts = {day: version.id for day, version in self.versions.items()}, dict(self.drifts)
+        signed = [day for found in findings if found.metric == contract.name and found.cleared_by for day in found.days]
+        afresh = contract.around(signed, ids.keys() | {*signed})
+        for day in contract.changed:
+            if day in contract.protected:
+                ids.setdefault(day, contract.old[day].id)
+            else:
+                ids.pop(day, None)
+        if contract.is_redefined or WHOLE in contract.old:
+            periods = contract.settled_around(ids)
+            drifts |= self._as_drifts(periods)
+            ids = {}
+        if self.drifts and WHOLE not in contract.old:
+            # Longer settling can set a period free again.
+            protected = set(contract.around(contract.changed, contract.settled).values())
+            afresh |= {
+                day: period for day, period in contract.periods(contract.changed).items() if period not in protected
+            }
+        ended = {self._key(period) for period in afresh.values()}
+        return (
+            {str(day): id for day, id in ids.items() if day not in afresh},
+            {key: drift for key, drift in drifts.items() if drift and key not in ended},
+        )
+
+    def _as_drifts(self, periods: dict[date, Period]) -> dict[str, str]:
+        """Empty for a period that is back at its anchor."""
+        amounts: dict[Period, list[tuple[Segment, str]]] = {period: [] for period in periods.values()}
+        for move in figures.moves(self.figures(periods), self.contract.after(periods)):
+            amounts[move.period].append((move.segment, str(move.change)))
+        by = self.contract.metric.by
+        return {
+            self._key(period): json.dumps({"by": by, "amounts": listed}) if listed else ""
+            for period, listed in amounts.items()
+        }
+
+    def _drift(self, period: Period) -> dict[Segment, Decimal]:
+        if not (text := self.drifts.get(self._key(period))) or self.contract.review.request.where:
+            return {}
+        body = json.loads(text)
+        has_its_segments = tuple(body["by"]) == self.contract.metric.by
+        return {tuple(segment): Decimal(drift) for segment, drift in body["amounts"] if has_its_segments or not segment}
+
+    def _key(self, period: Period) -> str:
+        return "all" if period.first == WHOLE else f"{self.contract.metric.grain} {period.first}"
+
+    def _stored(self, table: sa.Table) -> dict[str, str]:
+        entries = self.contract.review.candidate.base.entries(table)
+        return {key: value for (name, key), value in entries.items() if name == self.contract.published_name}

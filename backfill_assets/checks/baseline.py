@@ -1,0 +1,40 @@
+"""The rows that a restatement is measured from.
+
+For a table with days they are the published ones, and only settled days are compared. An unpartitioned table mixes all
+its days, so it is built once more with just the new and settling ones. What the candidate differs by is then the
+restatement alone: a good new day can neither be taken for one nor hide one.
+"""
+
+from backfill_assets import sql
+from backfill_assets.build.builder import build
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.days import WHOLE
+from backfill_assets.ledger.recipes import Edit
+from backfill_assets.ledger.versions import Days
+from backfill_assets.plan import edits
+from backfill_assets.plan.blame import blame
+
+
+def baseline(review: Review, table: str, successor: str, settle_days: int | None = None) -> Days:
+    """For a published table. Its `successor` in the candidate is itself, unless it has been renamed."""
+    ws, candidate = review.ws, review.candidate
+    published = candidate.published(table)
+    if WHOLE not in published or review.only is not None:
+        return published
+    settled = review.settled_causes(successor, settle_days)
+    edit = candidate.edit
+    deliveries = Edit(start=edit.start, days=edit.days, withhold=edit.withhold, admit=edit.admit)
+    if settled:
+        changes = [finding("tolerance", "hold", source, days, "") for source, days in settled.items()]
+        traced = blame(changes, deliveries, candidate.graph, candidate.sources, candidate.moved)
+        if traced != deliveries or not edit.retract:
+            deliveries = deliveries.but(admit=deliveries.admit - traced.admit)
+    if not deliveries:
+        return published
+    recipe = edits.apply(ws, candidate.base.recipe, deliveries, review.rules)
+    built = build(ws, candidate.base, recipe, deliveries, only={table: [WHOLE]})
+    sql.use_zone(ws.db, ws.settings.timezone)
+    has_settled_changes = any(
+        built.change.changed.get(source, frozenset()).intersection(days) for source, days in settled.items()
+    )
+    return published if built.missing[table] or has_settled_changes else built.tables[table]

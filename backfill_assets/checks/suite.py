@@ -1,0 +1,66 @@
+"""Every check, under the published terms and under the candidate's own. It needs whatever either demands."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+
+from backfill_assets.checks.contracts import Contract, contracts_of
+from backfill_assets.checks.declared import check_canary, check_declared
+from backfill_assets.checks.deliveries import check_deliveries
+from backfill_assets.checks.expectations import check_expectations
+from backfill_assets.checks.history import check_history
+from backfill_assets.checks.review import Review
+from backfill_assets.checks.tables import check_tables
+from backfill_assets.checks.terms import check_terms
+from backfill_assets.checks.tolerance import check_tolerance
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.plan.term_edits import Proposal
+
+
+def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Finding], list[Contract]]:
+    """`review` is under the terms that the release would record. The others add only what would stop it."""
+    findings, contracts = _run_checks(review)
+    if review.candidate.edit and not any(review.candidate.missing.values()):
+        findings += check_terms(review, proposal, contracts)
+    today = max(review.terms.today, held_on)
+    tried = [review.terms]
+    for terms in (proposal.own, proposal.in_force()):
+        if (terms := terms.model_copy(update={"today": today})) not in tried:
+            tried.append(terms)
+            # Terms that this edit replaces, or leaves waiting, need not fit its tables.
+            others = _run_checks(replace(review, terms=terms))[0]
+            findings = _with(findings, [found for found in others if found.blocks and found.check != "compile"])
+    return findings, contracts
+
+
+def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
+    candidate, request = review.candidate, review.request
+    findings = [*candidate.faults, *check_deliveries(review), *check_tables(review)]
+    if any(candidate.missing.values()):
+        return findings, []
+    contracts, unusable = contracts_of(review)
+    findings += [
+        *unusable,
+        *_waivable(check_declared(review)),
+        *check_history(review, contracts),
+        *check_expectations(review, contracts),
+        *(found for contract in contracts for found in check_tolerance(contract)),
+    ]
+    if candidate.edit and review.only is None and (request.canary or not request.is_daily):
+        findings += _waivable(check_canary(review))
+    return findings, contracts
+
+
+def _waivable(findings: Iterable[Finding]) -> list[Finding]:
+    return [found.but(can_be_waived=found.status == "fail" and found.check != "compile") for found in findings]
+
+
+def _with(findings: list[Finding], blocking: list[Finding]) -> list[Finding]:
+    """Add what other terms object to, in place of the milder findings on the same check."""
+    blocking = [
+        new
+        for new in blocking
+        if not any(old.blocks and old.key == new.key and new.days <= old.days for old in findings)
+    ]
+    subjects = {(new.check, new.table, new.metric) for new in blocking}
+    return [old for old in findings if old.blocks or (old.check, old.table, old.metric) not in subjects] + blocking

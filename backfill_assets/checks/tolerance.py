@@ -1,0 +1,50 @@
+"""A settled figure moves only within its tolerance, or with its owner's approval."""
+
+from collections.abc import Iterator
+
+from backfill_assets.checks import figures
+from backfill_assets.checks.anchors import Anchors
+from backfill_assets.checks.contracts import Contract
+from backfill_assets.checks.figures import Move
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.project.base import allowed
+from backfill_assets.project.contracts import Metric
+
+
+def check_tolerance(contract: Contract) -> Iterator[Finding]:
+    metric, periods, anchors = contract.metric, contract.protected, Anchors(contract)
+    if not periods:
+        yield contract.finding("tolerance", "pass", (), "No settled figure moves.", numbers={"largest_move_percent": 0})
+        return
+    after = contract.after(periods)
+    moves = list(figures.moves(anchors.figures(periods), after))
+    breaches = [move for move in moves if (move.segment or not metric.by) and _breaches(metric, move)]
+    if metric.by and metric.tolerance.endswith("%"):
+        # A ratio's total can move while no segment's does.
+        known = {move.period for move in breaches}
+        breaches += [
+            move for move in moves if not move.segment and move.period not in known and _breaches(metric, move)
+        ]
+    if metric.direction:
+        # Judged on this step alone: a fall is a fall even where the figure stays above its anchor.
+        steps = figures.moves(contract.before(periods, anchors.baseline), after)
+        wrong = [move for move in steps if move.change and (move.change > 0) != (metric.direction == "up")]
+        breaches = list(dict.fromkeys([*breaches, *wrong]))
+    sizes = (move.size * 100 for move in moves if move.old and move.new is not None)
+    numbers = {"largest_move_percent": max(sizes, default=0)}
+    limit = metric.tolerance + (f", {metric.direction} only" if metric.direction else "")
+    if breaches:
+        breached = {move.period for move in breaches}
+        days = [day for day in contract.changed if periods.get(day) in breached]
+        since = ", counting earlier corrections" if breached & anchors.moved_before(periods) else ""
+        message = f"{contract.name} moves past its tolerance ({limit}{since}):"
+        shown = contract.marked_if_partial(breaches, periods, "settled")
+        yield contract.finding("tolerance", "hold", days, message, shown, numbers=numbers)
+    else:
+        message = f"{contract.name} stays within its tolerance ({limit}){':' if moves else '.'}"
+        shown = contract.marked_if_partial(moves, periods, "settled")
+        yield contract.finding("tolerance", "pass", contract.changed & periods.keys(), message, shown, numbers=numbers)
+
+
+def _breaches(metric: Metric, move: Move) -> bool:
+    return move.old is None or move.new is None or abs(move.change) > allowed(metric.tolerance, move.old)

@@ -1,0 +1,109 @@
+"""Terms: all that decides whether a change needs a signature, and whose.
+
+A release records its terms, so that a candidate cannot choose its own judge by editing `backfill.yaml` or the date.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any, Self
+
+from backfill_assets.days import WHOLE, month_end
+from backfill_assets.project.base import Section
+from backfill_assets.project.contracts import Calendar, Check, Metric
+from backfill_assets.project.settings import History, Settings
+
+Path = tuple[str, ...]
+"""Where a term is in `backfill.yaml`, as `("metrics", "revenue", "tolerance")`."""
+
+
+class TableTerms(Section):
+    """What is asked of a model's or a source's rows. A source's key is not here: it is part of its logic."""
+
+    key: tuple[str, ...] = ()
+    not_null: tuple[str, ...] = ()
+    row_tolerance: str | None = None
+    files_per_day: int | None = None
+
+
+class Terms(Section):
+    today: date
+    """The latest date that a release has seen. Days age by it."""
+    history: History
+    metrics: dict[str, Metric] = {}
+    calendars: dict[str, Calendar] = {}
+    checks: dict[str, Check] = {}
+    canary: dict[str, str] = {}
+    owners: dict[str, tuple[str, ...]] = {}
+    models: dict[str, TableTerms] = {}
+    sources: dict[str, TableTerms] = {}
+    approve_over_days: int | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, models: Iterable[str], today: date) -> Self:
+        """The terms that a project's files ask for."""
+        return cls(
+            today=today,
+            history=settings.history,
+            metrics=settings.metrics,
+            calendars=settings.calendars,
+            checks=settings.checks,
+            canary=settings.canary.queries,
+            owners=settings.owners,
+            models=dict.fromkeys(models, TableTerms())
+            | {
+                name: TableTerms(key=model.key, not_null=model.not_null, row_tolerance=model.row_tolerance)
+                for name, model in settings.models.items()
+            },
+            sources={
+                name: TableTerms(
+                    not_null=source.not_null, row_tolerance=source.row_tolerance, files_per_day=source.files_per_day
+                )
+                for name, source in settings.sources.items()
+            },
+            approve_over_days=settings.backfills.approve_over_days,
+        )
+
+    @property
+    def all_owners(self) -> set[str]:
+        return {owner for owner in (self.history.owner, *(metric.owner for metric in self.metrics.values())) if owner}
+
+    def may_sign(self, name: str, owner: str | None) -> bool:
+        return owner is None or name.casefold() in {
+            signer.casefold() for signer in (owner, *self.owners.get(owner, ()))
+        }
+
+    def is_closed_by_age(self, day: date) -> bool:
+        after = self.history.close_after_days
+        return day != WHOLE and after is not None and (self.today - month_end(day)).days > after
+
+    def with_values(self, values: Mapping[Path, Any]) -> Self:
+        """These terms with some set otherwise. None takes one out."""
+        if not values:
+            return self
+        tree = self.model_dump()
+        for (*parents, name), value in values.items():
+            block = tree
+            for parent in parents:
+                block = block[parent]
+            if value is None:
+                block.pop(name, None)
+            else:
+                block[name] = value
+        return self.model_validate(tree)
+
+    def with_names_of(self, other: "Terms") -> Self:
+        """These terms, with each metric that `other` has only renamed under its new name."""
+        gone = {name: metric for name, metric in self.metrics.items() if name not in other.metrics}
+        metrics = dict(self.metrics)
+        for name, metric in other.metrics.items():
+            if name not in self.metrics and (former := claim_former_name(gone, metric)):
+                metrics[name] = metrics.pop(former)
+        return self.model_copy(update={"metrics": metrics})
+
+
+def claim_former_name(gone: dict[str, Metric], metric: Metric) -> str | None:
+    """Take from `gone` the metric that this one is under another name, if there is one."""
+    alike = [name for name, old in gone.items() if old.formula == metric.formula]
+    name = max(alike, key=lambda name: gone[name].definition == metric.definition, default=None)
+    gone.pop(name or "", None)
+    return name
