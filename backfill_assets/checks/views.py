@@ -11,7 +11,7 @@ from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.errors import suggest
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.project.logic import Logic
-from backfill_assets.project.settings import Model
+from backfill_assets.project.terms import TableTerms
 from backfill_assets.store import views
 
 
@@ -19,7 +19,7 @@ def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     """What is wrong with the views behind these days of a table. It counts against the table, as views have no days."""
     ws, candidate = review.ws, review.candidate
     logic = candidate.graph.logic(table)
-    declared = {name: model for name, model in ws.settings.models.items() if model.build == "view"}
+    declared = review.terms.models
     wanted = {name: model for name, model in declared.items() if name in logic.views and (model.key or model.not_null)}
     own = {day for day, version in candidate.tables[table].items() if version.logic == logic.version}
     if not wanted or own.isdisjoint(days):
@@ -36,7 +36,7 @@ def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[F
         yield finding("compile", "fail", table, (), f"Its views could not be checked. {error}")
 
 
-def _check(review: Review, logic: Logic, view: str, wants: Model, days: frozenset[date]) -> Iterator[Finding]:
+def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: frozenset[date]) -> Iterator[Finding]:
     ws, rows = review.ws, sql.table(view)
     columns = {name: kind for name, kind, *_ in ws.db.execute(f"DESCRIBE {rows}").fetchall()}
     # Where a row's day says which of the table's days it feeds, only those are at fault.

@@ -56,16 +56,16 @@ class Attempt:
         return self._causes_of(others) | terms if others else terms
 
     def _causes_of(self, found: list[Finding]) -> Edit:
-        candidate = self.candidate
-        restates = candidate.edit.formulas or any(candidate.edit.replaces[table] for table in candidate.edit.logic)
+        candidate, edit = self.candidate, self.candidate.edit
+        restates = edit.formulas or edit.rebuild or any(edit.replaces[table] for table in edit.logic)
         if (
             restates
             and not self.review.request.is_daily
             and all(finding.table or finding.metric or finding.days for finding in found)
         ):
             # Whatever else it took along, the daily run can judge by itself under the published logic.
-            return Edit(start=candidate.edit.start, logic=candidate.edit.logic, formulas=candidate.edit.formulas)
-        return blame(found, candidate.edit, candidate.graph, candidate.sources, candidate.moved)
+            return Edit(start=edit.start, logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
+        return blame(found, edit, candidate.graph, candidate.sources, candidate.moved)
 
 
 def verdict(findings: Iterable[Finding]) -> Verdict:

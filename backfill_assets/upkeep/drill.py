@@ -7,7 +7,7 @@ import duckdb
 
 from backfill_assets.build.replay import Replayed, recheck
 from backfill_assets.checks.review import finding
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.days import WHOLE, count, describe, label
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.versions import Days
@@ -44,7 +44,7 @@ def _report(table: str, days: set[date], published: Days, replayed: Replayed) ->
         why = next((fault.message for fault in replayed.again.faults if fault.table == table), None)
         why = why or ("A table that it reads could not be built." if replayed.failed[table] else _STALE)
         samples = [
-            {"day": str(day), "published rows": published[day].rows, "rebuilt rows": rebuilt[day].rows}
+            {"day": label(day), "published rows": published[day].rows, "rebuilt rows": rebuilt[day].rows}
             for day in wrong[:5]
             if day in rebuilt
         ]

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from backfill_assets import sql
 from backfill_assets.checks.review import finding
-from backfill_assets.days import count, describe
+from backfill_assets.days import count, describe, label
 from backfill_assets.ledger import batches, inventory, schema, suspects
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.inventory import StoredFile
@@ -123,7 +123,7 @@ def _ledger_problems(ws: Workspace) -> Iterator[str]:
         yield f"release {min(lost)} is missing"
     unknown = sa.select(placed.name, placed.key).where(placed.value.not_in(sa.select(schema.versions.c.id)))
     for table, day in ledger.read(unknown.limit(5)):
-        yield f"a published version of {table} for {day} is missing"
+        yield f"a published version of {table} for {label(day)} is missing"
 
 
 def _report(file: StoredFile, what: str, known: dict[int, batches.Batch]) -> Finding:

@@ -55,7 +55,7 @@ def test_each_kind_passes_good_rows_blocks_bad_ones_and_can_warn_instead(shop, k
     assert found["samples"]
 
     shop.configure(checks={"mine": {"severity": "warn"}})
-    assert findings(shop.do("resume", failed["backfill"]), "warn") == {"mine"}
+    assert findings(shop.do("resume", failed["backfill"]), "warn") == {"mine", "contract"}
     assert shop.do("status")["release"] == 3
 
 

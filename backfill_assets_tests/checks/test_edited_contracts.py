@@ -96,4 +96,4 @@ def test_metrics_with_one_formula_are_each_renamed_to_their_own(stocked):
 
     stocked.configure(metrics={"daily": None, "yearly": REVENUE | {"grain": "year"}})
     stocked.deliver(("z", 10, 1))
-    assert findings(stocked.run()) == {"definition"}
+    assert findings(stocked.run()) == {"definition", "contract"}

@@ -1,0 +1,74 @@
+"""An unpartitioned table moves with each day. Only what settled days or logic do to it is a restatement."""
+
+import pytest
+
+from backfill_assets_tests.sandbox import findings, january
+from backfill_assets_tests.terms.conftest import CORRECT
+
+LIFETIME = {"model": "mart.lifetime", "value": "sum(amount)", "tolerance": "1%", "owner": "growth", "direction": "up"}
+
+
+@pytest.fixture
+def lifetime(books):
+    books.model("mart.lifetime", "SELECT id, sum(amount) AS amount FROM staging.o GROUP BY id")
+    return books.publish(
+        models={"mart.lifetime": {"build": "unpartitioned", "row_tolerance": "1%"}},
+        metrics={"revenue": None, "lifetime": LIFETIME},
+    )
+
+
+def test_new_and_settling_days_move_it_freely(lifetime):
+    lifetime.add_a_day()
+    lifetime.deliver({44: 1})
+    assert not findings(lifetime.run())
+
+    day = lifetime.add_a_day()
+    assert not findings(lifetime.run(january(day), january(day), "--kind", "coverage"))
+    assert lifetime.reported("all", "lifetime") == 4601
+    assert "corrected" not in lifetime.cli("note").out
+
+
+def test_a_new_day_does_not_hide_a_settled_one(lifetime):
+    lifetime.add_a_day()
+    lifetime.deliver({10: 0})
+
+    held = lifetime.run(*CORRECT, code=3)
+
+    assert "goes from 4,600.00 to 4,500.00" in held["findings"][0]["message"]
+    assert (lifetime.run(code=3)["waits_for"], lifetime.reported("all", "lifetime")) == (["growth"], 4600)
+
+
+def test_small_corrections_add_up_between_new_days(lifetime):
+    lifetime.add_a_day()
+    lifetime.deliver({10: 130})
+    assert not findings(lifetime.run(*CORRECT))
+    lifetime.add_a_day()
+    lifetime.run()
+    lifetime.deliver({11: 130})
+
+    held = lifetime.run(code=3)
+
+    assert "counting earlier corrections" in held["findings"][0]["message"]
+    lifetime.approve(held, by="growth")
+    lifetime.deliver({12: 130})
+    assert not findings(lifetime.run())
+
+
+def test_new_logic_is_measured_apart_from_new_days(lifetime):
+    lifetime.add_a_day()
+    lifetime.model("mart.lifetime", "SELECT id, sum(amount) * 0.98 AS amount FROM staging.o GROUP BY id")
+
+    assert "tolerance" in findings(lifetime.run(*CORRECT, code=3), "hold")
+
+
+def test_no_page_gives_it_a_date(lifetime, tmp_path):
+    lifetime.write("landing/o/gone.csv", f"id,d,amount,v\nextra,{january(3)},900,1\n")
+    held = lifetime.run(code=3)["backfill"]
+    lifetime.do("report", held, "--output", tmp_path / "report.html")
+
+    commands = [("show", held), ("diff", held), ("note", held), ("why", "lifetime"), ("plan",), ("status",)]
+    pages = [lifetime.cli(*form, *command).out for command in commands for form in ((), ("--json",))]
+    lifetime.do("approve", held, "--by", "growth")
+    pages += [lifetime.cli("--json", "manifest", "2").out, (tmp_path / "report.html").read_text()]
+
+    assert all(pages) and not [page for page in pages if "0001-01" in page]
