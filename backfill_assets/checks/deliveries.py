@@ -185,6 +185,12 @@ def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
             yield finding(
                 "row_count", "warn", staging, days & review.scope[staging], message, numbers={"quarantined": rows}
             )
+    if guessed := [source.batches[id].path for id in arriving if source.contents[id].is_encoding_guessed]:
+        message = (
+            f"{count(len(guessed), 'file')} not in UTF-8, read as Windows-1252, such as {guessed[0]}. Text in another "
+            "encoding is garbled that way. Set the source's `format.encoding`: to cp1252, if that is right."
+        )
+        yield finding("encoding", "warn", staging, (), message)
     replayed = {
         id for day in candidate.replaced[staging] for id in candidate.tables[staging][day].detail.get("replayed", ())
     }

@@ -115,6 +115,7 @@ def _index(
     found: dict[int, Contents] = {}
     of_part = {known[id].part: each.slices for id, each in earlier.items() if id in known and not each.refusal}
     quarantined = _quarantine(ws, logic)
+    guessed = {batch for (batch,) in db.execute("FROM temp.guessed").fetchall()}
     start, others = ws.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
     early = {one.day for each in others if reading.replaces for one in each if one.rows and one.day < start}
     for batch in group:
@@ -130,7 +131,9 @@ def _index(
             days = sorted(map(str, days_touched(db, deliveries[batch.id], reading, logic.timezone)))
             found[batch.id] = Contents(batch.id, refusal={"message": refused[batch.id], "days": days})
         else:
-            found[batch.id] = Contents(batch.id, file, sha256, own, quarantined.get(batch.id, {}))
+            found[batch.id] = Contents(
+                batch.id, file, sha256, own, quarantined.get(batch.id, {}), is_encoding_guessed=batch.id in guessed
+            )
     db.execute("DROP TABLE incoming")
     return list(found.values())
 

@@ -115,6 +115,7 @@ class Contents:
     """`file`, `sha256` and `rows`, if any rows were set aside."""
     refusal: dict[str, Any] = field(default_factory=dict)
     """`message` and the `days` that it may touch, if the file could not be read."""
+    is_encoding_guessed: bool = False
 
 
 def all_batches(ledger: Ledger, source: str | None = None, after: int = 0) -> dict[int, Batch]:
@@ -152,8 +153,8 @@ def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Content
     readings = schema.readings
     rows = ledger.read(sa.select(readings).where(readings.c.logic == logic, readings.c.batch > after).order_by("batch"))
     return {
-        batch: Contents(batch, file, sha256, [Slice(*fields) for fields in slices], quarantine, refusal)
-        for _, batch, file, sha256, slices, quarantine, refusal in rows
+        batch: Contents(batch, file, sha256, [Slice(*fields) for fields in slices], quarantine, refusal, is_guessed)
+        for _, batch, file, sha256, slices, quarantine, refusal, is_guessed in rows
     }
 
 

@@ -1,6 +1,6 @@
 """The ledger's tables. Days and times are ISO text, so that SQLite and PostgreSQL hold the same values."""
 
-from sqlalchemy import JSON, BigInteger, Column, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, false
 
 FORMAT = "2"
 """The Alembic revision that these tables are."""
@@ -76,6 +76,7 @@ readings = Table(
     Column("slices", JSON, nullable=False),
     Column("quarantine", JSON, nullable=False),
     Column("refusal", JSON, nullable=False),
+    Column("is_encoding_guessed", Boolean, nullable=False, server_default=false()),
     comment="What one batch holds when it is read with one version of its source's settings.",
 )
 

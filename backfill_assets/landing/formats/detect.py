@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
 from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
-from backfill_assets.landing.formats.text import as_utf8
+from backfill_assets.landing.formats.text import WESTERN, as_utf8, encoding_of
 from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
@@ -41,7 +41,13 @@ def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings
         if re.match(magic, start):
             raise Refusal(f"it is {what}. Deliver CSV, JSON, Parquet or xlsx, plain or gzipped.")
 
-    file = as_utf8(file, settings.encoding, scratch)
+    encoding = encoding_of(file, settings.encoding)
+    table = _open_text(as_utf8(file, encoding, scratch) if encoding else file, delivery, columns, settings)
+    return replace(table, is_encoding_guessed=encoding == WESTERN and not settings.encoding)
+
+
+def _open_text(file: Path, delivery: Delivery, columns: headers.Columns, settings: Format) -> Table:
+    limits = delivery.limits
     name = delivery.path.lower().removesuffix(".gz")
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")

@@ -28,6 +28,8 @@ __all__ = ["Delivery", "days_touched", "read", "redact"]
 def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timezone: str) -> dict[int, str]:
     """Fills `incoming` and `quarantine` anew, and returns the message of each batch that is refused whole.
 
+    `guessed` lists the batches whose encoding is a guess.
+
     Call it outside a transaction: a file that DuckDB rejects would abort that.
     """
     refused: dict[int, str] = {}
@@ -52,6 +54,8 @@ def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timez
             if opened.lacks and not _has_only_tombstones(db, opened, reading):
                 refused[opened.delivery.batch] = opened.lacks.about(opened.delivery.path)
         plain.take_out(db, refused)
+    guessed = [opened.delivery.batch for opened in files if opened.table.is_encoding_guessed]
+    db.execute(f"CREATE OR REPLACE TEMP TABLE guessed AS SELECT unnest({guessed}::INTEGER[]) AS _batch")
     return refused
 
 

@@ -24,6 +24,8 @@ def write(table: Table, out: Path) -> None:
         "strings_are_json": table.strings_are_json,
         "hashed": sorted(table.hashed),
     }
+    if table.is_encoding_guessed:
+        heading["is_encoding_guessed"] = True
     # With no name or time in the gzip header, the same delivery always gives the same bytes.
     with out.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as stream:
         stream.write(json.dumps(heading).encode() + b"\n")
@@ -60,4 +62,5 @@ def table(file: Path) -> Table:
         unit=heading["unit"],
         strings_are_json=heading["strings_are_json"],
         hashed=frozenset(heading["hashed"]),
+        is_encoding_guessed=heading.get("is_encoding_guessed", False),
     )

@@ -71,6 +71,8 @@ class Table:
     """In a JSON file, any string is also a JSON value."""
     hashed: frozenset[str] = field(default_factory=frozenset)
     """The headers whose values are already hashes."""
+    is_encoding_guessed: bool = False
+    """Whether it was read as Windows-1252, which nearly any bytes pass for."""
     limits: FileLimits = field(default_factory=FileLimits)
 
 

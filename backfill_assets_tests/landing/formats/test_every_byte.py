@@ -4,6 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from backfill_assets_tests.sandbox import findings
+
 COLUMNS = {"a": "text", "b": "text"}
 
 
@@ -34,8 +36,30 @@ def test_the_first_accent_may_come_late(desk, encoding):
     assert desk.rows(("a,b\n" + f"1,{'x' * 99}\n" * 9000 + "2,é\n").encode(encoding), COLUMNS)[-1] == ("2", "é")
 
 
-def test_a_file_that_mixes_encodings_is_refused(desk):
-    assert "`format.encoding`" in desk.refusal("a,b\n1,é\n".encode() + "2,é\n".encode("cp1252"), COLUMNS)
+def test_a_file_that_mixes_encodings_is_refused_or_noted(desk):
+    content = "a,b\n1,é\n".encode() + "2,é\n".encode("cp1252")
+    assert "line 3: the text is not in the utf-8" in desk.refusal(content, COLUMNS, format={"encoding": "utf-8"})
+    desk.rows(content, COLUMNS)
+    assert desk.query("FROM guessed") == [(desk.stored,)]
+
+
+@pytest.mark.parametrize(("encoding", "region"), [("cp1251", "Київ"), ("cp1250", "Łódź"), ("cp1252", "Köln")])
+def test_a_guessed_code_page_is_said_and_the_setting_mends_it(shop, encoding, region):
+    file = shop.root / shop.deliver(("a", 10, 5, region))
+    file.write_bytes(file.read_text().encode(encoding))
+    assert "encoding" in findings(shop.run(), "warn")
+
+    shop.configure(sources={"orders": {"format": {"encoding": encoding}}})
+    assert "encoding" not in findings(shop.run_and_approve("--kind", "correction"))
+    assert shop.value("SELECT region FROM mart.daily") == region
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_only_a_code_page_is_a_guess_and_hashing_does_not_hide_it(shop, encoding):
+    shop.configure(sources={"orders": {"columns": {"id": {"type": "text", "personal": "hash"}}}})
+    file = shop.root / shop.deliver(("Zoë", 10, 5))
+    file.write_bytes(file.read_text().encode(encoding))
+    assert ("encoding" in findings(shop.run(), "warn")) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

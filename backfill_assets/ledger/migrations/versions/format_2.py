@@ -11,6 +11,7 @@ def upgrade() -> None:
     _doubt_versions()
     op.create_table("obstacles", *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "message")))
     _add_drifts()
+    op.add_column("readings", sa.Column("is_encoding_guessed", sa.Boolean, nullable=False, server_default=sa.false()))
 
 
 def _doubt_versions() -> None:
