@@ -119,6 +119,14 @@ suspects = Table(
     comment="Published versions that have yet to be built again and compared, or that then differed.",
 )
 
+misreadings = Table(
+    "misreadings",
+    metadata,
+    Column("logic", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    comment="Whether today's rules give other rows for the batches that format 1 read with a source's settings.",
+)
+
 backfills = Table(
     "backfills",
     metadata,

@@ -7,6 +7,7 @@ from backfill_assets.errors import UsageError
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.events import Rules
+from backfill_assets.ledger.misreadings import revised
 from backfill_assets.ledger.recipes import Entry, Recipe, Timeline, formula_key, logic_key
 from backfill_assets.plan.graph import Graph
 from backfill_assets.project.contracts import Formula
@@ -28,9 +29,8 @@ class LogicEdit:
 
 def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
     """Each table that the project adds, changes or removes, with the timeline that would apply to all history."""
-    wanted = {
-        each.table: each for each in (logic.in_series(dict(recipe.series)) for logic in ws.project.logic.values())
-    }
+    declared = revised(ws.ledger, ws.project.logic).values()
+    wanted = {each.table: each for each in (logic.in_series(dict(recipe.series)) for logic in declared)}
     found: dict[str, Timeline] = {
         table: (Entry(date.min, logic),)
         for table, logic in wanted.items()

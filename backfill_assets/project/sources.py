@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from backfill_assets.errors import suggest
 from backfill_assets.project.base import Amount, Names, Section, Zone
+from backfill_assets.project.patterns import format_fault
 from backfill_assets.project.pulls import Pull
 
 TYPES = {
@@ -48,7 +49,7 @@ class Column(Section):
     optional: bool = False
     """A file without this column gives nulls, and is not refused."""
     format: str | None = None
-    """A strptime pattern for a date or timestamp, such as `%d/%m/%Y`; or `epoch`, `epoch_ms` or `excel`."""
+    """A strptime pattern such as `%d/%m/%Y`, `epoch`, `epoch_ms`, `_us`, `_ns` or `_days`, `excel`, or `base64`."""
     from_path: str | None = None
     """Take the value from the file's path: `date`, or NAME for a `NAME=value` folder or `{NAME}` in `path`."""
     personal: Literal["hash", "drop"] | None = None
@@ -80,6 +81,10 @@ class Format(Section):
     """The worksheet of an xlsx file."""
     merged: Literal["repeat", "once"] | None = None
     """Whether a number in xlsx cells that are merged over several rows counts in each of them, or only in the first."""
+    header: bool = True
+    """`false` for CSV files with no header, whose fields are the declared columns in their order."""
+    leading_zeros: Literal["drop", "refuse"] = "drop"
+    """Whether `007` in a column of numbers is 7, or a bad row because it may be a code."""
     round: bool = False
     """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
 
@@ -232,9 +237,17 @@ class Source(Reading):
             self._check_pull(self.pull)
         return self
 
+    @model_validator(mode="after")
+    def _usable_formats(self) -> Self:
+        """Checked here and not in `Reading`, since published settings must load whatever they say."""
+        for name, column in self.columns.items():
+            if column.format is not None and (fault := format_fault(column.format, column.type)):
+                raise ValueError(f"column {name}: {fault}")
+        return self
+
     def _check_pull(self, pull: Pull) -> None:
         for_files = self.model_fields_set & {"covers", "scope", "files_per_day"}
-        for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet", "merged"}
+        for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet", "merged", "header"}
         if for_files:
             raise ValueError(f"`{min(for_files)}` describes files, and this source is pulled. Remove it")
         if self.partial_updates:

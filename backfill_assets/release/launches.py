@@ -18,6 +18,7 @@ from contextlib import suppress
 from datetime import date
 
 from backfill_assets.build.builder import build
+from backfill_assets.build.editions import check_readings
 from backfill_assets.build.replay import check_inherited
 from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
@@ -47,7 +48,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, gate and publish."""
     request = checked(ws, request)
     with command(ws) as outcome:
-        outcome.notes += land(ws, request) + check_inherited(ws)
+        outcome.notes += land(ws, request) + check_inherited(ws) + check_readings(ws)
         if request.is_scheduled:
             run_daily(ws, request, outcome)
             return outcome
@@ -72,6 +73,7 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
             request = checked(ws, request)
             land(ws, request)
             check_inherited(ws)
+            check_readings(ws)
             backfill = pin(ws, request, _draft(ws, request)[0], outcome, key)
             base, rules = current(ws)
             limits = gate.before_building(ws, base, backfill, rules)

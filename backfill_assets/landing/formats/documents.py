@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats import debezium, headers
 from backfill_assets.landing.formats.table import (
     Literal,
     Record,
@@ -41,11 +41,17 @@ parse = json.JSONDecoder(
 
 def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bool) -> Table:
     is_lines = is_lines or _looks_like_lines(file, limits)
-    items = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
+    items: Callable[[], Items] = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
+    unit = "line" if is_lines else "record"
+    if is_debezium := debezium.is_wanted((item for _, item in items()), columns):
+        items = partial(debezium.flattened, items, columns, unit)
     keys: dict[str, Any] = {}
+    withheld: set[str] = set()
     for _, item in items():
         if isinstance(item, dict):
             keys |= item
+            if is_debezium:
+                withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
         check_width(len(keys), limits)
     renamed = _spellings(list(keys), columns, items)
     header = [key for key in keys if key not in renamed]
@@ -55,7 +61,10 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
             if isinstance(item, Record):
                 yield item
             elif isinstance(item, dict) and item:
-                fields = _respelt(item, renamed) if renamed else item
+                said = (
+                    {key: value for key, value in item.items() if value is not debezium.WITHHELD} if withheld else item
+                )
+                fields = _respelt(said, renamed) if renamed else said
                 left_out = (
                     [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
                 )
@@ -65,7 +74,9 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
                     line, [_cell(item, line, limits)], "is not a JSON object with fields. Correct or remove it."
                 )
 
-    return Table(headers.names(list(header)), records, unit="line" if is_lines else "record", strings_are_json=True)
+    places = frozenset(header.index(renamed.get(key, key)) for key in withheld)
+    names = headers.names(list(header))
+    return Table(names, records, unit=unit, strings_are_json=True, is_debezium=is_debezium, withheld=places)
 
 
 def _spellings(keys: list[str], columns: headers.Columns, items: Callable[[], Items]) -> dict[str, str]:
@@ -103,11 +114,11 @@ def _cell(value: Any, line: int, limits: FileLimits) -> str | None:
 
 
 def _looks_like_lines(file: Path, limits: FileLimits) -> bool:
-    """Whether the first line is a whole object, and more follows."""
+    """Whether the first line is a whole object or a null, and more follows."""
     with file.open(encoding="utf-8-sig") as stream:
         lines = filter(None, map(str.strip, iter(partial(stream.readline, limits.record_characters), "")))
-        first = next(lines, "")
-        return first.startswith("{") and first.endswith("}") and next(lines, "").startswith("{")
+        first, second = next(lines, ""), next(lines, "")
+        return (first == "null" or (first.startswith("{") and first.endswith("}"))) and second.startswith(("{", "null"))
 
 
 def _lines(file: Path, limits: FileLimits) -> Items:
@@ -140,6 +151,8 @@ def _document(file: Path, columns: headers.Columns, limits: FileLimits) -> Calla
 
 def _unwrap(document: dict[str, Any], columns: headers.Columns) -> Any:
     """The records of an API's answer such as `{"data": [...], "next": null}`, or else the object as one record."""
+    if debezium.is_wanted([document], columns):
+        return document
     lists = {
         key: value
         for key, value in document.items()

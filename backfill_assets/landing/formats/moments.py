@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Decimal
 from functools import lru_cache
 
 from backfill_assets.landing.formats.table import BadValue
@@ -26,11 +26,18 @@ _WORDED = [
     re.compile(pattern, _FLAGS)
     for pattern in (f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}", f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}")
 ]
-_COUNTED = {
-    "epoch": (datetime(1970, 1, 1, tzinfo=UTC), 10**6),
-    "epoch_ms": (datetime(1970, 1, 1, tzinfo=UTC), 10**3),
-    "excel": (datetime(1899, 12, 30), 86_400 * 10**6),
+_EPOCH, _DAY_LONG = datetime(1970, 1, 1, tzinfo=UTC), Decimal(86_400 * 10**6)
+COUNTED = {
+    "epoch": (_EPOCH, Decimal(10**6)),
+    "epoch_ms": (_EPOCH, Decimal(10**3)),
+    "epoch_us": (_EPOCH, Decimal(1)),
+    "epoch_ns": (_EPOCH, Decimal("0.001")),
+    "epoch_days": (datetime(1970, 1, 1), _DAY_LONG),
+    "excel": (datetime(1899, 12, 30), _DAY_LONG),
 }
+"""Each way of counting time: from when, and the microseconds in its unit."""
+_UNIX_DIGITS = {10: "epoch", 13: "epoch_ms", 16: "epoch_us", 19: "epoch_ns"}
+_TOO_FINE = "is finer than a microsecond. Set `format.round: true` to drop the further digits."
 
 
 def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
@@ -56,20 +63,38 @@ def iso(text: str) -> datetime | None:
         return None
 
 
-def by_format(text: str, pattern: str) -> datetime | None:
+def by_format(text: str, pattern: str, rounds: bool = False) -> datetime | None:
     """The moment under a column's `format`: a strptime pattern, or a way of counting from a fixed day."""
+    if pattern in COUNTED:
+        return _counted(text, pattern, rounds)
     with suppress(ValueError, ArithmeticError, re.error):
-        if pattern not in _COUNTED:
-            moment = datetime.strptime(text, pattern)
-            if moment.tzinfo or not (pattern.endswith("Z") or "%Z" in pattern):
-                return moment
-            # strptime reads a zone's name and then forgets it.
-            return moment.replace(tzinfo=UTC) if re.search(r"UTC|GMT|\dZ$", text) else None
-        if re.fullmatch(r"-?\d{1,16}(\.\d+)?", text):
-            origin, unit = _COUNTED[pattern]
-            # A spreadsheet's fraction of a day is only good to the millisecond.
-            return origin + timedelta(microseconds=int(round(Decimal(text) * unit, -3 if pattern == "excel" else 0)))
+        moment = datetime.strptime(text, pattern)
+        if moment.tzinfo or not (pattern.endswith("Z") or "%Z" in pattern):
+            return moment
+        # strptime reads a zone's name and then forgets it.
+        return moment.replace(tzinfo=UTC) if re.search(r"UTC|GMT|\dZ$", text) else None
     return None
+
+
+def unix_unit(text: str) -> str | None:
+    """The format under which a number is a time between 2001 and 2286."""
+    match = re.fullmatch(r"([0-9]+)(\.[0-9]+)?", text)
+    return _UNIX_DIGITS.get(len(match[1])) if match else None
+
+
+def _counted(text: str, pattern: str, rounds: bool) -> datetime | None:
+    if not re.fullmatch(r"-?\d{1,20}(\.\d+)?", text):
+        return None
+    origin, unit = COUNTED[pattern]
+    exact = Decimal(text) * unit
+    if pattern == "epoch_ns":
+        if exact != (whole := exact.to_integral_value(ROUND_FLOOR)) and not rounds:
+            raise BadValue(_TOO_FINE)
+        exact = whole
+    try:  # A spreadsheet's fraction of a day is only good to the millisecond.
+        return origin + timedelta(microseconds=int(round(exact, -3 if pattern == "excel" else 0)))
+    except ArithmeticError:
+        return None
 
 
 def clock(text: str, rounds: bool = False) -> time | None:
@@ -82,8 +107,8 @@ def advice(text: str) -> str:
     """The next step for text that is no date we know."""
     if re.fullmatch(r"\d{5}(\.\d+)?", text):
         return "If it is a spreadsheet's serial number, give the column `format: excel`."
-    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
-        return f"If it is Unix time, give the column `format: {'epoch_ms' if text[10:11].isdigit() else 'epoch'}`."
+    if unit := unix_unit(text):
+        return f"If it is Unix time, give the column `format: {unit}`."
     if re.match(r"\d\d?[-/.]\w+[-/.]\d\d\b", text):
         return 'A year of two digits needs a `format` on the column, such as "%d/%m/%y".'
     return 'Correct it, or give the column a `format` such as "%d/%m/%Y %H:%M".'
@@ -114,7 +139,7 @@ def _since_midnight(match: re.Match[str], rounds: bool) -> timedelta | None:
             return None
         hours = hours % 12 + 12 * (match["half"] in "pP")
     if part[6:].strip("0") and not rounds:
-        raise BadValue("is finer than a microsecond. Set `format.round: true` to drop the further digits.")
+        raise BadValue(_TOO_FINE)
     since = timedelta(0, hours * 3600 + minutes * 60 + seconds, int(part[:6].ljust(6, "0")))
     return since if max(minutes, seconds) < 60 and since <= timedelta(days=1) else None
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from base64 import b64decode
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import cache
 
@@ -34,6 +35,14 @@ def readings(text: str) -> dict[str, Decimal]:
         for mark, notation in _NOTATIONS.items()
         if (match := notation.fullmatch(signed["body"]))
     }
+
+
+def from_base64(text: str, scale: int) -> Decimal:
+    """A decimal as Kafka Connect writes it: its digits as one signed big-endian integer. Raises `ValueError`."""
+    data = b64decode(text, validate=True)
+    if not (0 < len(data) <= 500 and abs(scale) <= 1000):
+        raise ValueError(text)
+    return Decimal(f"{int.from_bytes(data, signed=True)}e{-scale}")
 
 
 @cache

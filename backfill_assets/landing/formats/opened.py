@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from backfill_assets.landing.formats import headers
+from backfill_assets.landing.formats import headerless, headers
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal, Table
 from backfill_assets.landing.formats.values import Speller
@@ -34,9 +34,20 @@ class Opened:
 
 def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch: Path) -> Opened:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
-    table = open_table(db, delivery, in_file, reading.format, scratch)
+    if reading.format.header:
+        table = open_table(db, delivery, in_file, reading.format, scratch)
+    else:
+        table = headerless.table(delivery.file, in_file, reading.format, scratch)
+    if reading.kind == "changes" and _has_only_markers(table):
+        table = Table((), lambda: iter(()))
     in_file |= {name: column for name, column in reading.columns.items() if name in table.hashed}
     layout, lacks = _layout(table, in_file, reading)
+    for name, at in layout.declared:
+        if at in table.withheld and not reading.partial_updates and name in reading.types:
+            raise Refusal(
+                f"column {name} has Debezium's placeholder for a value that did not change. "
+                "To keep the earlier value, set `partial_updates: true` on the source."
+            )
     speller = Speller(table, dict(layout.declared), in_file, reading.format)
     constants = {
         name: _from_path(delivery, name, reading, speller)
@@ -44,6 +55,12 @@ def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch:
         if name not in in_file and column.personal != "drop"
     }
     return Opened(delivery, table, layout, speller, constants, lacks)
+
+
+def _has_only_markers(table: Table) -> bool:
+    """Whether a JSON file has nothing but the empty values that follow deletes in Kafka."""
+    is_bare = table.strings_are_json and set(table.header) <= {"schema", "payload"}
+    return is_bare and all(cell is None for record in table.records() for cell in record.cells)
 
 
 def _layout(table: Table, columns: headers.Columns, reading: Reading) -> tuple[headers.Layout, Refusal | None]:

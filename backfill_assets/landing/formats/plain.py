@@ -14,7 +14,7 @@ from backfill_assets.landing.formats import gaps, numbers, values
 from backfill_assets.landing.formats.headers import Layout
 from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import Refusal
-from backfill_assets.project.sources import Column, Reading
+from backfill_assets.project.sources import Column, Format, Reading
 
 _CLOCK = r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
 _NAIVE = rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK})?"
@@ -158,7 +158,7 @@ def _typed(cell: str, column: Column, kind: str, raw: Shape | None, reading: Rea
     if column.type.startswith("timestamp"):
         return _timestamp(cell, reading.timezone or zone, zone if column.type == "timestamp" else None)
     if values.is_number(column.type):
-        return _number(cell, column, raw, reading.format.decimal)
+        return _number(cell, column, raw, reading.format)
     test = {
         "boolean": f"lower({cell}) IN ('true', 'false', 't', 'f', '1', '0')",
         "date": f"{cell} >= '0001' AND " + _fits(cell, r"\d{4}-\d\d-\d\d( 00:00:00)?"),
@@ -168,7 +168,8 @@ def _typed(cell: str, column: Column, kind: str, raw: Shape | None, reading: Rea
     return f"CASE WHEN {test} THEN TRY_CAST({cell} AS {kind}) END"
 
 
-def _number(cell: str, column: Column, raw: Shape | None, declared: str | None) -> str:
+def _number(cell: str, column: Column, raw: Shape | None, settings: Format) -> str:
+    declared = settings.decimal
     mark = declared if raw and declared else "."
     if column.type == "double":
         pattern = rf"-?(\d{{1,40}}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d{{1,{2 if raw else 3}}})?"
@@ -179,6 +180,8 @@ def _number(cell: str, column: Column, raw: Shape | None, declared: str | None) 
     test = _fits(cell, pattern)
     if raw and not declared and not values.trusts_point(raw.delimiter):
         test += " AND NOT " + _fits(cell, r"-?[1-9]\d{0,2}\.\d{3}")
+    if raw and settings.leading_zeros == "refuse":
+        test += f" AND NOT ({cell} >= '00' AND {cell} < '0:')"
     text = cell if mark == "." else f"replace({cell}, ',', '.')"
     return f"CASE WHEN {test} THEN TRY_CAST({text} AS {column.sql_type}) END"
 

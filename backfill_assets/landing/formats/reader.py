@@ -65,12 +65,12 @@ def days_touched(db: Connection, delivery: Delivery, reading: Reading, timezone:
     if not (name := reading.dated_by):
         return days
     lenient = {
-        other: column if other == name else column.model_copy(update={"optional": True, "type": "text"})
+        other: column if other == name else column.model_copy(update={"optional": True, "type": "text", "format": None})
         for other, column in reading.columns.items()
     }
     for order in [reading.format.date_order, *(() if reading.format.date_order else moments.ORDERS)]:
         settings = reading.format.model_copy(update={"date_order": order, "round": True})
-        trial = reading.model_copy(update={"columns": lenient, "format": settings})
+        trial = reading.model_copy(update={"columns": lenient, "format": settings, "partial_updates": True})
         with suppress(Refusal, OSError), _scratch() as scratch:
             for moment in _moments(open_delivery(db, delivery, trial, scratch), name, trial):
                 if reading.types[name] != "DATE" and (moment.tzinfo or reading.timezone):

@@ -72,15 +72,31 @@ class Speller:
         return lambda text: None if text in missing or text.strip() in missing else spell(text)
 
     def _number(self, column: Column, text: str) -> str:
+        if column.format == "base64" and column.type.startswith("decimal") and not isinstance(text, Literal):
+            return self._base64(column, text)
+        if self._settings.leading_zeros == "refuse" and re.match(r"0[0-9]", tidy(text)):
+            raise BadValue(
+                "has a leading zero, which a number would lose. Declare the column as text, "
+                "or set `format.leading_zeros: drop`."
+            )
         if _USUAL_NUMBER.fullmatch(text) and (self._settings.decimal != "," or "." not in text):
             return numbers.spell(Decimal(text), column.type, self._settings.round)
         found = numbers.readings(tidy(text))
+        if not found and self._table.is_debezium:
+            raise BadValue("is not a number. If it is encoded, declare its scale in the database and `format: base64`.")
         if not found:
             raise BadValue("is not a number. Correct it, or list it in `format.nulls` if it means a missing value.")
         if isinstance(text, Literal) or found.get(".") == found.get(","):
             number = found["."]
         else:
             number = self._settle_number(found, text, column)
+        return numbers.spell(number, column.type, self._settings.round)
+
+    def _base64(self, column: Column, text: str) -> str:
+        try:
+            number = numbers.from_base64(text, numbers.size(column.type)[1])
+        except ValueError:
+            raise BadValue("is not a decimal in base64. Correct it, or remove the column's `format`.") from None
         return numbers.spell(number, column.type, self._settings.round)
 
     def _settle_number(self, found: dict[str, Decimal], text: str, column: Column) -> Decimal:
@@ -91,7 +107,7 @@ class Speller:
 
     def _moment(self, column: Column, text: str) -> str:
         text = tidy(text)
-        moment = moments.by_format(text, column.format) if column.format else moments.iso(text)
+        moment = moments.by_format(text, column.format, self._settings.round) if column.format else moments.iso(text)
         if moment is None:
             moment = self._usual_moment(column, text)
         if column.type != "date":
@@ -120,7 +136,7 @@ class Speller:
         raise BadValue("is not true or false. Correct it, or declare the column as text.")
 
     def _time(self, column: Column, text: str) -> str:
-        moment = moments.by_format(tidy(text), column.format) if column.format else None
+        moment = moments.by_format(tidy(text), column.format, self._settings.round) if column.format else None
         found = moment.time() if moment else moments.clock(tidy(text), self._settings.round)
         if found is None:
             raise BadValue('is not a time of day. Correct it, or give the column a `format` such as "%H.%M".')

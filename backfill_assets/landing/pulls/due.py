@@ -6,6 +6,7 @@ from itertools import groupby
 
 from backfill_assets.days import DAY, WHOLE, runs, span
 from backfill_assets.ledger import batches
+from backfill_assets.ledger.misreadings import revised
 from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.workspace import Workspace
 
@@ -67,7 +68,7 @@ def _newest(ws: Workspace, name: str) -> set[date]:
 
 def _outstanding(ws: Workspace, name: str, days: Iterable[date], state: Mapping[date, Pulled]) -> set[date]:
     """The days never pulled, failed, still owed, or refused when read: the source may have been mended since."""
-    contents = batches.contents_of(ws.ledger, ws.project.logic[f"raw.{name}"].version)
+    contents = batches.contents_of(ws.ledger, revised(ws.ledger, ws.project.logic)[f"raw.{name}"].version)
     refused = {
         path for path, (_, id) in batches.seen_files(ws.ledger, name).items() if id in contents and contents[id].refusal
     }

@@ -9,9 +9,18 @@ down_revision = "1"
 
 def upgrade() -> None:
     _doubt_versions()
+    _doubt_readings()
     op.create_table("obstacles", *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "message")))
     _add_drifts()
     op.add_column("readings", sa.Column("is_encoding_guessed", sa.Boolean, nullable=False, server_default=sa.false()))
+
+
+def _doubt_readings() -> None:
+    """Format 1 misread some change feeds and JSON files."""
+    op.create_table(
+        "misreadings", sa.Column("logic", sa.Text, primary_key=True), sa.Column("state", sa.Text, nullable=False)
+    )
+    op.execute("INSERT INTO misreadings SELECT DISTINCT logic, 'unchecked' FROM readings")
 
 
 def _doubt_versions() -> None:

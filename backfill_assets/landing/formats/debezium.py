@@ -1,0 +1,181 @@
+"""Debezium's change events, as Kafka Connect writes them in JSON: each becomes one flat record.
+
+The record has the row's fields, from `after` or for a delete from `before`, and those of the envelope that are asked
+for. Values that Debezium encodes are spelt out, by the event's schema if it has one and else by the column's type.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from backfill_assets.landing.formats import headers, moments, numbers
+from backfill_assets.landing.formats.table import Literal, Record, Refusal
+from backfill_assets.project.sources import Column
+
+Items = Iterator[tuple[int, Any]]
+POSITIONS = (("lsn",), ("file", "pos", "row"), ("commit_lsn", "change_lsn", "event_serial_no"), ("scn",), ("ts_ms",))
+"""The fields of `source` that order the log: PostgreSQL's, MySQL's, SQL Server's, Oracle's, and a last resort."""
+WITHHELD = "__debezium_unavailable_value"
+"""Stands for a large value that an update did not change."""
+
+_WITHHELD_AS = (
+    WITHHELD,
+    b64encode(WITHHELD.encode()).decode(),
+    [WITHHELD],
+    [str(byte) for byte in WITHHELD.encode()],
+    {WITHHELD: WITHHELD},
+    f'{{"{WITHHELD}":"{WITHHELD}"}}',
+)
+_OURS, _KAFKAS = "io.debezium.time.", "org.apache.kafka.connect.data."
+_COUNTS = {
+    **dict.fromkeys((f"{_OURS}Date", f"{_KAFKAS}Date"), ("date", "epoch_days")),
+    **dict.fromkeys((f"{_OURS}Timestamp", f"{_KAFKAS}Timestamp"), ("timestamp", "epoch_ms")),
+    **dict.fromkeys((f"{_OURS}Time", f"{_KAFKAS}Time"), ("time", "epoch_ms")),
+    f"{_OURS}MicroTimestamp": ("timestamp", "epoch_us"),
+    f"{_OURS}NanoTimestamp": ("timestamp", "epoch_ns"),
+    f"{_OURS}MicroTime": ("time", "epoch_us"),
+    f"{_OURS}NanoTime": ("time", "epoch_ns"),
+}
+
+
+def is_tombstone(item: Any) -> bool:
+    """Kafka's marker after a delete. It has no value, and says nothing more."""
+    return item is None or item == {"schema": None, "payload": None}
+
+
+def is_wanted(items: Iterable[Any], columns: headers.Columns) -> bool:
+    """Whether these are change events, and the columns are those of the rows in them, not of the envelope."""
+    first = next((item for item in items if isinstance(item, dict) and not is_tombstone(item)), {})
+    if not _is_event(_payload(first)):
+        return False
+    required = {name: column for name, column in columns.items() if not column.optional} or columns
+    return not columns or headers.score(list(first), required) < len(required)
+
+
+def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -> Items:
+    declared = {
+        headers.fold(spelling): column for name, column in columns.items() for spelling in (name, *column.aliases)
+    }
+    table = None
+    for line, item in items():
+        event = _payload(item)
+        if is_tombstone(item) or (_is_event(event) and event["op"] == "m"):  # A message is about no row.
+            continue
+        if not _is_event(event):
+            yield line, item if isinstance(item, Record) else _bad(line, "is not a change event, as the others are.")
+            continue
+        if event["op"] == "t":
+            raise Refusal("the table is truncated here, which names no keys. Deliver a delete for each.", line, unit)
+        named = event["source"].get("table")
+        if named != (table := table or named) and "sourcetable" not in declared:
+            advice = "Deliver one table in a file, or declare the column source_table if they are parts of one."
+            raise Refusal(f"it has changes to both {table} and {named}. {advice}", line, unit)
+        side = "before" if event["op"] == "d" else "after"
+        if not isinstance(row := event.get(side), dict):
+            yield line, _bad(line, f"has no row in `{side}`, as when a table has no primary key.")
+            continue
+        types = _types(item, side)
+        fields = {
+            name: _decoded(value, types.get(name), declared.get(headers.fold(name))) for name, value in row.items()
+        }
+        about = _about(event, set(map(headers.fold, row)), declared)
+        if declared and event["op"] == "d" and not about.keys() & {"op", "change.op"}:
+            advice = "Declare the column op (change_op if rows have their own), with `deleted_when: op = 'd'`."
+            raise Refusal(f"this event deletes a row, and no column would show that. {advice}", line, unit)
+        yield line, fields | about
+
+
+def unit_of(count: int) -> str | None:
+    """With no schema, the unit of a timestamp is the one that puts it between 1980 and 2200."""
+    seconds = {"epoch_ms": count // 10**3, "epoch_us": count // 10**6, "epoch_ns": count // 10**9}
+    return next((unit for unit, n in seconds.items() if not count or 315_532_800 <= n < 7_258_118_400), None)
+
+
+def _payload(item: Any) -> Any:
+    return (
+        item["payload"]
+        if isinstance(item, dict) and item.keys() <= {"schema", "payload"} and "payload" in item
+        else item
+    )
+
+
+def _is_event(event: Any) -> bool:
+    if not (isinstance(event, dict) and isinstance(event.get("source"), dict)):
+        return False
+    return event.get("op") in ("t", "m") or (
+        event.get("op") in ("c", "u", "d", "r") and bool({"before", "after"} & {*event})
+    )
+
+
+def _bad(line: int, fault: str) -> Record:
+    return Record(line, [], f"{fault} Correct or remove it.")
+
+
+def _types(item: dict[str, Any], side: str) -> dict[str, dict[str, Any]]:
+    """The schema of each field of the row, if the event carries it."""
+    with suppress(KeyError, TypeError, StopIteration):
+        row = next(part for part in item["schema"]["fields"] if part["field"] == side)
+        return {field["field"]: field for field in row["fields"]}
+    return {}
+
+
+def _about(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) -> dict[str, Any]:
+    """The envelope's fields that are declared. With no columns: the operation, and the place in the log."""
+    source = event["source"]
+    position = next((names for names in POSITIONS if source.keys() >= set(names)), ())
+    offered = [(name, f"change.{name}", event.get(name), name == "op") for name in ("op", "ts_ms", "ts_us", "ts_ns")]
+    for name, value in source.items():
+        is_short = name in position and name != "ts_ms"
+        offered.append((name if is_short else f"source.{name}", f"source.{name}", value, name in position))
+    found = {}
+    for short, full, value, is_usual in offered:
+        names = [full] if headers.fold(short) in taken else [short, full]
+        for name in [name for name in names if headers.fold(name) in declared] if declared else names[:1] * is_usual:
+            column, clock = declared.get(headers.fold(name)), re.search(r"ts_(ms|us|ns)$", name)
+            if clock and column and column.type.startswith("timestamp") and _is_count(value):
+                found[name] = _spelt(int(value), "timestamp", f"epoch_{clock[1]}") + "Z"
+            elif value is not None or is_usual:
+                found[name] = value
+    return found
+
+
+def _decoded(value: Any, schema: dict[str, Any] | None, column: Column | None) -> Any:
+    """A value that can't be decoded is left as it is, for its column's type to refuse."""
+    if value in _WITHHELD_AS:
+        return WITHHELD
+    with suppress(ValueError, KeyError, TypeError, ArithmeticError):
+        if isinstance(value, dict) and value.keys() == {"scale", "value"}:
+            return Literal(f"{numbers.from_base64(value['value'], int(value['scale'])):f}")
+        name = schema.get("name") if schema else None
+        if schema and name == f"{_KAFKAS}Decimal" and type(value) is str:
+            return Literal(f"{numbers.from_base64(value, int(schema['parameters']['scale'])):f}")
+        if _is_count(value) and name in _COUNTS:
+            return _spelt(int(value), *_COUNTS[name])
+        if _is_count(value) and not schema and column and not column.format:
+            units = {"date": "epoch_days", "time": "epoch_us"}
+            kind = column.type.removesuffix("tz")
+            if unit := unit_of(int(value)) if kind == "timestamp" else units.get(kind):
+                return _spelt(int(value), kind, unit)
+    return value
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Literal) and bool(re.fullmatch(r"-?\d{1,20}", value))
+
+
+def _spelt(count: int, kind: str, unit: str) -> str:
+    """ISO text, with no offset: Debezium counts a wall clock as if it were in UTC."""
+    microseconds, rest = divmod(int(count * moments.COUNTED[unit][1] * 1000), 1000)
+    try:
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
+    except OverflowError:
+        return f"{count} ({unit})"
+    text = moment.replace(tzinfo=None).isoformat(" ", "microseconds" if rest else "auto") + (
+        f"{rest:03}" if rest else ""
+    )
+    if kind == "time":
+        return text.removeprefix("1970-01-01 ")
+    return text[:10] if kind == "date" else text
