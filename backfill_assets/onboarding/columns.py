@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
 from backfill_assets import sql
 from backfill_assets.landing.formats import documents, moments, numbers, values
@@ -16,6 +17,11 @@ from backfill_assets.project.sources import Column
 
 MONEY = re.compile(r"(^|_)(amount|amt|price|revenue|total|cost|fee|tax|sales|balance|spend|mrr|betrag|preis)s?(_|$)")
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|sku|ean|iban|code)(_|$)")
+_MOMENT = re.compile(
+    r"(^|_)(date|day|dt|datum|on|at|time|timestamp|ts)(_|$)|(^|_)(datetime|epoch|when|created|updated|modified|changed|"
+    r"deleted|inserted|occurred|recorded|received|placed|ordered|paid|shipped|posted|started|ended)(_utc|_[mun]s)?$"
+)
+_YEARS_FROM = 1950
 _MOST_SHAPES = 5_000
 
 
@@ -46,7 +52,7 @@ class Guess:
 class Habits:
     """The `format` settings that the values show, and those that they leave open, each with an example."""
 
-    shown: dict[str, str] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)
     open: dict[str, str] = field(default_factory=dict)
 
 
@@ -92,6 +98,10 @@ def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: boo
     dated = {guess.name: _as_moments(guess) for guess in guesses}
     counted = {guess.name: {} if dated[guess.name] else _as_numbers(guess) for guess in guesses}
     habits = Habits()
+    if any(_widened(text) != text for found in dated.values() for text in found):
+        habits.shown["years_from"] = _YEARS_FROM
+    if any(guess.format == "epoch_ns" and _is_finer(db, guess.name) for guess in guesses):
+        habits.shown["round"] = True
     _note(habits, "date_order", dated.values())
     _note(habits, "decimal", counted.values())
     mark = habits.shown.get("decimal", ".")
@@ -106,6 +116,19 @@ def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: boo
         else:
             _type_other(guess)
     return habits
+
+
+def is_named_as_moment(name: str) -> bool:
+    return bool(_MOMENT.search(name))
+
+
+def _is_finer(db: sql.Connection, name: str) -> bool:
+    """Whether a column of nanoseconds has any that a timestamp would lose."""
+    return bool(sql.value(db, f"SELECT bool_or(NOT ends_with({sql.name(name)}, '000')) FROM incoming"))
+
+
+def _widened(text: str) -> str:
+    return moments.with_century(text, _YEARS_FROM)
 
 
 def _path_fields(feed: Feed) -> list[str]:
@@ -139,20 +162,30 @@ def _samples(db: sql.Connection, name: str) -> list[str]:
 
 def _is_wordy(text: str) -> bool:
     """Whether this is surely text, so that the rest of its column need not be looked at."""
-    text = values.tidy(text)
+    text = _widened(values.tidy(text))
     return not (numbers.readings(text) or moments.readings(text, True) or moments.clock(text, True) or _is_json(text))
 
 
 def _as_moments(guess: Guess) -> dict[str, dict[str, datetime]]:
-    is_named = re.search(r"(^|_)(date|day|dt|datum|on|at|time|timestamp|ts)(_|$)", guess.name)
-    if guess.samples and is_named:
-        for pattern, shape in {"epoch": r"1\d{9}(\.\d+)?", "epoch_ms": r"1\d{12}"}.items():
-            if all(re.fullmatch(shape, text) for text in guess.samples):
-                guess.format = pattern
+    is_named = is_named_as_moment(guess.name)
+    units = {moments.unix_unit(text) if text[0] in "12" else None for text in guess.samples}
+    if is_named and len(units) == 1:
+        guess.format = units.pop()
     if guess.format or (not is_named and any(text.isdigit() for text in guess.samples)):
         return {}
-    found = {text: moments.readings(text, rounds=True) for text in guess.samples}
-    return found if all(found.values()) else {}
+    found = {text: moments.readings(_widened(text), rounds=True) for text in guess.samples}
+    return found if all(found.values()) and _shows_its_years(found) else {}
+
+
+def _shows_its_years(found: Mapping[str, Mapping[str, datetime]]) -> bool:
+    """Whether the full years in a column show that its years of two digits come last: 25/01/22 could be either."""
+    years = {text: next(iter(readings.values())).year for text, readings in found.items()}
+    short = {text: year for text, year in years.items() if _widened(text) != text}
+    full = {year for text, year in years.items() if text not in short}
+    if not short or any(not text[:4].isdigit() for text in years.keys() - short.keys()):
+        return True
+    could_lead = all(any(text.startswith(f"{year % 100:02}") for year in full) for text in short)
+    return bool(full) and not could_lead and all(min(full) - 1 <= year <= max(full) + 1 for year in short.values())
 
 
 def _as_numbers(guess: Guess) -> dict[str, dict[str, Decimal]]:
@@ -199,6 +232,8 @@ def _type_other(guess: Guess) -> None:
         guess.type = "json"
     elif zeros := [text for text in samples if re.fullmatch(r"0\d+", text)]:
         guess.remark = f"keeps the leading zero of {zeros[0]}"
+    elif all(moments.readings(_widened(text), rounds=True) for text in samples) and _widened(samples[0]) != samples[0]:
+        guess.remark = f'if {samples[0]} is a date, declare it so, with a `format` such as "%d/%m/%y"'
     elif numbers.readings(samples[0]) or moments.readings(samples[0], rounds=True):
         odd = next((text for text in samples if _is_wordy(text)), None)
         guess.remark = odd and f"text, because of values such as {odd[:40]!r}"

@@ -17,6 +17,7 @@ from backfill_assets.landing import name_dates, paths
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.headers import fold
 from backfill_assets.landing.formats.table import Delivery, Refusal
+from backfill_assets.onboarding import dms
 from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
@@ -30,6 +31,10 @@ class File:
     path: Path
     header: tuple[str, ...]
     delimiter: str | None
+    table: str | None = None
+    """The database table that Debezium or DMS wrote it for."""
+    is_debezium: bool = False
+    has_header: bool = True
 
     @property
     def columns(self) -> list[str]:
@@ -144,9 +149,12 @@ def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Itera
     for path in files:
         delivery = Delivery(0, path, path.as_posix(), paths.PathFacts(None, None, {}))
         try:
+            if implied := dms.implied_header(path):
+                yield File(path, implied, ",", dms.table_of(path), has_header=False)
+                continue
             with TemporaryDirectory(prefix="backfill-") as scratch:
                 table = open_table(db, delivery, {}, Format(), Path(scratch))
-            file = File(path, table.header, table.delimiter)
+            file = File(path, table.header, table.delimiter, table.captured or dms.table_of(path), bool(table.captured))
             if not file.columns or all(re.fullmatch(r"[-\d.,:/ ]*", name) for name in file.header):
                 raise Refusal("it has no header. Add a first row that names the columns.")
             yield file
@@ -157,11 +165,15 @@ def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Itera
 
 
 def _belongs(file: File, feed: Feed) -> bool:
+    if file.table and feed.files[0].table:
+        return file.table == feed.files[0].table
     ours, path = set(map(fold, file.columns)), file.path.as_posix()
     is_dated = bool(paths.facts(path, "/").date or name_dates.readings(path, "/"))
     for other in {(other.header, other.series): other for other in feed.files}.values():
         theirs = set(map(fold, other.columns))
         alike = len(ours & theirs) / len(ours | theirs)
+        if ours ^ theirs == {"op"}:  # A full load, and the changes since.
+            return True
         if alike >= 0.8 or (file.series == other.series and (alike >= 0.5 or (is_dated and renames(other, file)))):
             return True
     return False

@@ -4,7 +4,7 @@ A wrong guess here loses rows, since one row then replaces another. So each need
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from backfill_assets import sql
@@ -74,6 +74,15 @@ class Evidence:
         )
 
 
+def is_id(name: str) -> bool:
+    return bool(_ID.search(name))
+
+
+def day_candidates(moments: Iterable[str]) -> list[str]:
+    """The columns whose names allow them to give the day, the likeliest first."""
+    return sorted((name for name in moments if not _NOT_THE_DAY.search(name)), key=lambda x: bool(_REVISION.search(x)))
+
+
 def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
     """`file_date` names the column with each path's date, if every path has one."""
     filled = [guess for guess in evidence.guesses if evidence.is_filled(guess.name)]
@@ -88,7 +97,7 @@ def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
                 why = f"each {key} has one row from each {since}"
                 return Kind("dimension", why, {"key": [key], "valid_from": since})
 
-    days = sorted((name for name in moments if not _NOT_THE_DAY.search(name)), key=lambda x: bool(_REVISION.search(x)))
+    days = day_candidates(moments)
     day = days[0] if days else file_date
     if day is None:
         why = "no column or path dates every row, so the newest file is the whole table"

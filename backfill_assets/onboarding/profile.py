@@ -1,6 +1,7 @@
 """Reads every file of a feed, first as text and then as typed, and drafts its source."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -9,6 +10,8 @@ from backfill_assets import sql
 from backfill_assets.landing import paths
 from backfill_assets.landing.formats import values
 from backfill_assets.landing.formats.reader import read
+from backfill_assets.onboarding import change_logs
+from backfill_assets.onboarding.change_logs import ChangeLog
 from backfill_assets.onboarding.columns import Guess, Habits, free_name, name_columns, type_columns
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind, kept_apart
@@ -27,6 +30,7 @@ class Draft:
     """The days that have rows, but for strays."""
     strays: list[date]
     refusals: list[str]
+    log: ChangeLog | None = None
 
     @property
     def day(self) -> str | None:
@@ -36,8 +40,17 @@ class Draft:
 def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
     deliveries = feed.deliveries
     guesses = name_columns(feed)
-    read(db, deliveries, _reading(guesses, {}), "UTC")
+    change_logs.expect_changes(feed, guesses)
+    layout = {} if all(file.has_header for file in feed.files) else {"header": False}
+    read(db, deliveries, _reading(guesses, layout), "UTC")
+    if log := change_logs.recognise(db, feed, guesses):
+        log.hide_deletes(db)
     habits = type_columns(db, guesses, all(values.trusts_point(file.delimiter) for file in feed.files))
+    if log:
+        log.retype(db, guesses, habits)
+    habits.shown |= layout
+    if any(guess.type == "bigint" and not guess.from_path for guess in guesses):
+        habits.shown["leading_zeros"] = "refuse"  # Only a guess made it a number.
 
     feed.date_order = habits.shown.get("date_order")
     deliveries = feed.deliveries
@@ -50,7 +63,9 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
 
     units = [day.toordinal() if day else n for n, day in enumerate(dates)]
     evidence = Evidence(db, guesses, units)
-    kind = guess_kind(evidence, file_date.name if file_date else None)
+    kind = log.kind(db, guesses) if log else guess_kind(evidence, file_date.name if file_date else None)
+    if log:
+        log.hide_deletes(db)
     if file_date and file_date.name not in (kind.settings.get("day"), *kind.settings.get("scope", ())):
         guesses.remove(file_date)
     days, strays = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
@@ -66,20 +81,22 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
         guesses += parts
         kind = kept_apart(kind, [guess.name for guess in parts])
     _rename_reserved(guesses, kind)
-    return Draft(name, feed, guesses, habits, kind, evidence.rows, days, strays, list(refused.values()))
+    return Draft(name, feed, guesses, habits, kind, evidence.rows, days, strays, list(refused.values()), log)
 
 
-def _reading(guesses: list[Guess], settings: dict[str, str]) -> Reading:
-    """Not validated, since reserved names are only known once the kind is."""
+def _reading(guesses: list[Guess], settings: Mapping[str, object]) -> Reading:
+    """Not validated, since reserved names are only known once the kind is. A withheld value is read as null."""
     columns = {guess.name: guess.column for guess in guesses}
-    return Reading.model_construct(kind="extracts", columns=columns, format=Format.model_validate(settings))
+    format = Format.model_validate(settings)
+    return Reading.model_construct(kind="extracts", columns=columns, format=format, partial_updates=True)
 
 
 def _days(db: sql.Connection, column: str | list[str] | None) -> tuple[list[date], list[date]]:
     """The days with rows, and apart from them the few rows, such as 1970-01-01, that lie years from the rest."""
     if not isinstance(column, str):
         return [], []
-    rows = dict(db.execute(f"SELECT {sql.name(column)}::DATE, count(*) FROM incoming GROUP BY 1 ORDER BY 1").fetchall())
+    counts = f"SELECT {sql.name(column)}::DATE, count(*) FROM incoming WHERE {sql.name(column)} IS NOT NULL GROUP BY 1"
+    rows = dict(db.execute(f"{counts} ORDER BY 1").fetchall())
     eras = [[day] for day in list(rows)[:1]]
     for before, day in pairwise(rows):
         if (day - before).days > 2 * 366:

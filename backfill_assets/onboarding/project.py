@@ -91,7 +91,12 @@ def _guessed(draft: Draft) -> Iterator[str]:
     if draft.day:
         from_path = any(guess.name == draft.day and guess.from_path for guess in draft.guesses)
         yield f"A row's day comes from {'the path of its file' if from_path else draft.day}."
-    yield f"Its key is {settings['key'][0]}." if "key" in settings else "It has no key, so equal rows are all kept."
+    yield (
+        f"Its key is {', '.join(settings['key'])}."
+        if "key" in settings
+        else "It has no key, so equal rows are all kept."
+    )
+    yield from draft.log.notes if draft.log else ()
     yield f"Its columns are {', '.join(f'{guess.name} {guess.type}' for guess in draft.guesses)}."
     if optional := [guess.name for guess in draft.guesses if guess.optional]:
         yield f"Some files lack {', '.join(optional)}, so these are optional."

@@ -14,6 +14,11 @@ from backfill_assets.onboarding.columns import MONEY, Guess
 from backfill_assets.onboarding.profile import Draft
 
 CHOICES = {"decimal": '"." or ","', "date_order": "dmy or mdy"}
+_REMARKS = {
+    "leading_zeros": "  # 007 in a column of numbers may be a code; `drop` reads it as 7",
+    "years_from": "  # a year of two digits is one of the hundred from this one",
+    "round": "  # timestamps keep microseconds, and some values are finer",
+}
 
 
 @dataclass(frozen=True)
@@ -98,10 +103,12 @@ def _source(draft: Draft, directory: Path) -> Iterator[str]:
     yield f"    path: {_scalar(_relative(draft.feed.pattern, directory))}"
     for setting, value in draft.kind.settings.items():
         yield f"    {setting}: {_value(value)}"
+    if draft.log and draft.log.is_debezium:
+        yield "    partial_updates: true  # an update leaves out a large value that it did not change"
     if draft.habits.shown or draft.habits.open:
         yield "    format:" if draft.habits.shown else "    # format:"
     for setting, value in draft.habits.shown.items():
-        yield f"      {setting}: {_scalar(value)}"
+        yield f"      {setting}: {_value(value)}" + _REMARKS.get(setting, "")
     for setting, example in draft.habits.open.items():
         yield f"    #   {setting}:  # set to {CHOICES[setting]}: {example!r} can be read either way"
     yield "    columns:  # headers match whatever their case, spaces or underscores"
@@ -124,8 +131,8 @@ def _column(guess: Guess) -> str:
     return "{" + ", ".join(f"{setting}: {_value(value)}" for setting, value in settings.items()) + "}"
 
 
-def _value(value: str | bool | Sequence[str]) -> str:
-    if isinstance(value, bool):
+def _value(value: str | int | Sequence[str]) -> str:
+    if isinstance(value, int):
         return str(value).lower()
     return _scalar(value) if isinstance(value, str) else f"[{', '.join(map(_scalar, value))}]"
 

@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime
 
-from backfill_assets.errors import suggest
-
 COUNTS = ("epoch", "epoch_ms", "epoch_us", "epoch_ns", "epoch_days", "excel")
 _SPECIMEN = datetime(2021, 11, 23, 14, 35, 46, tzinfo=UTC)
 
@@ -14,11 +12,11 @@ def format_fault(pattern: str, kind: str) -> str | None:
     if kind.startswith("decimal") and pattern == "base64":
         return None
     if not kind.startswith(("date", "time")):
-        return f"`format` has no meaning for {kind}, unless it is base64 for a decimal. Remove it"
+        return f"it is for dates and times, and this column is {kind}. Remove it, or change the type"
     if pattern in COUNTS:
         return None
     if "%" not in pattern:
-        return f'{pattern!r} is not a format. Write a strptime pattern such as "%d/%m/%Y". {suggest(pattern, COUNTS)}'
+        return f'{pattern!r} is not a format. Write a pattern such as "%d/%m/%Y", or one of {", ".join(COUNTS)}'
     try:
         again = datetime.strptime(_SPECIMEN.strftime(pattern), pattern)
     except (ValueError, re.error):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from backfill_assets.errors import ProjectError
 from backfill_assets.project.document import Location
 from backfill_assets.project.loader import Project
+from backfill_assets.project.patterns import format_fault
 from backfill_assets.project.settings import Model
 from backfill_assets.project.sources import Column, Source
 
@@ -87,8 +88,8 @@ def _of_source(source: Source) -> _Idle:
 
 
 def _of_column(column: Column) -> _Idle:
-    if column.format and column.type not in {"date", "time", "timestamp", "timestamptz"}:
-        yield ["format"], f"it is for dates and times, and this column is {column.type}. Remove it, or change the type"
+    if column.format and (fault := format_fault(column.format, column.type)):
+        yield ["format"], fault
     if column.aliases and column.from_path:
         yield ["aliases"], "the value comes from the path, and not from a header. Remove it, or `from_path`"
     for setting in _given(column, "format", "from_path") if column.personal == "drop" else ():
@@ -103,7 +104,8 @@ def _of_notation(source: Source) -> _Idle:
         yield ["timezone"], "no column is a timestamp, and a date is in no zone. Remove it, or declare the timestamp"
     if source.format.decimal and types.isdisjoint({"decimal", "double", "integer", "bigint"}):
         yield ["format", "decimal"], "no column is a number. Remove it, or declare the number"
-    if source.format.date_order and types.isdisjoint({"date", *moments}):
-        yield ["format", "date_order"], "no column is a date or a timestamp. Remove it, or declare the date"
+    for setting in ("date_order", "years_from"):
+        if getattr(source.format, setting) and types.isdisjoint({"date", *moments}):
+            yield ["format", setting], "no column is a date or a timestamp. Remove it, or declare the date"
     if source.format.round and types.isdisjoint({"decimal", "integer", "bigint", "time", "date", *moments}):
         yield ["format", "round"], "no column has digits to round. Remove it"

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from backfill_assets.errors import suggest
 from backfill_assets.project.base import Amount, Names, Section, Zone
-from backfill_assets.project.patterns import format_fault
 from backfill_assets.project.pulls import Pull
 
 TYPES = {
@@ -75,6 +74,8 @@ class Format(Section):
     """The decimal mark. The other one is then a thousands separator."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read 03/04/2025."""
+    years_from: int | None = Field(default=None, ge=1000, le=9900)
+    """Read years of two digits, as in 1/22/25, as the hundred years that begin with this one, such as 1950."""
     nulls: Names | None = None
     """The spellings of a missing value."""
     sheet: str | None = None
@@ -235,14 +236,6 @@ class Source(Reading):
             raise ValueError("`path` has a character that no file name has. Correct it")
         if self.pull:
             self._check_pull(self.pull)
-        return self
-
-    @model_validator(mode="after")
-    def _usable_formats(self) -> Self:
-        """Checked here and not in `Reading`, since published settings must load whatever they say."""
-        for name, column in self.columns.items():
-            if column.format is not None and (fault := format_fault(column.format, column.type)):
-                raise ValueError(f"column {name}: {fault}")
         return self
 
     def _check_pull(self, pull: Pull) -> None:

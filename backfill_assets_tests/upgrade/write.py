@@ -53,10 +53,29 @@ def refused_logic(shop):
     shop.stock()
 
 
+def misread_feeds(shop):
+    """Four sources that format 1 read wrongly, each in its own way, beside orders and rates that it read rightly."""
+    header, kept = "op,id,created,amount,lsn\n", "I,2,2025-01-02,5,1\n"
+    files = {
+        "ties/1.csv": header + "".join(f"U,1,2025-01-02,{amount},7\n" for amount in (10, 20, 10)) + kept,
+        "zeros/1.csv": header + "I,1,2025-01-02,10,1\nD,1,1970-01-01,0,3\n" + kept,
+        "dayless/1.csv": header + "I,1,2025-01-02,10,1\nD,1,,,3\n" + kept,
+        "spellings/1.jsonl": '{"op": "I", "id": 1, "created": "2025-01-02", "Amount": 10, "lsn": 1}\n'
+        '{"op": "I", "id": 2, "created": "2025-01-02", "amount": 5, "lsn": 1}\n',
+    }
+    columns = {"op": "text", "id": "integer", "created": "date", "amount": "integer", "lsn": "integer"}
+    feed = {"kind": "changes", "key": ["id"], "day": "created", "authority": ["lsn"], "deleted_when": "op = 'D'"}
+    for path, text in files.items():
+        name = path.partition("/")[0]
+        shop.write(f"landing/{path}", text)
+        shop.configure(sources={name: feed | {"path": f"landing/{name}", "bad_rows": 1, "columns": dict(columns)}})
+    shop.stock()
+
+
 if __name__ == "__main__":
     assert FORMAT == "1"
     os.environ["BACKFILL_DAGSTER_HISTORY"] = "off"
-    for history in (collided, short_window, refused_logic):
+    for history in (collided, short_window, refused_logic, misread_feeds):
         archive = Path(__file__).with_name(f"{history.__name__}.zip")
         with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as kept:
             history(shop := Shop(folder))

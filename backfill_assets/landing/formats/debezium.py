@@ -46,13 +46,15 @@ def is_tombstone(item: Any) -> bool:
     return item is None or item == {"schema": None, "payload": None}
 
 
-def is_wanted(items: Iterable[Any], columns: headers.Columns) -> bool:
-    """Whether these are change events, and the columns are those of the rows in them, not of the envelope."""
+def captured(items: Iterable[Any], columns: headers.Columns) -> str | None:
+    """The table that these are change events of. None if they are not, or if the columns are the envelope's own."""
     first = next((item for item in items if isinstance(item, dict) and not is_tombstone(item)), {})
-    if not _is_event(_payload(first)):
-        return False
+    if not _is_event(event := _payload(first)):
+        return None
     required = {name: column for name, column in columns.items() if not column.optional} or columns
-    return not columns or headers.score(list(first), required) < len(required)
+    if columns and headers.score(list(first), required) == len(required):
+        return None
+    return ".".join(str(event["source"].get(part)) for part in ("db", "schema", "table"))
 
 
 def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -> Items:
@@ -130,13 +132,13 @@ def _about(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) 
     for name, value in source.items():
         is_short = name in position and name != "ts_ms"
         offered.append((name if is_short else f"source.{name}", f"source.{name}", value, name in position))
-    found = {}
+    found: dict[str, Any] = {}
     for short, full, value, is_usual in offered:
         names = [full] if headers.fold(short) in taken else [short, full]
         for name in [name for name in names if headers.fold(name) in declared] if declared else names[:1] * is_usual:
             column, clock = declared.get(headers.fold(name)), re.search(r"ts_(ms|us|ns)$", name)
             if clock and column and column.type.startswith("timestamp") and _is_count(value):
-                found[name] = _spelt(int(value), "timestamp", f"epoch_{clock[1]}") + "Z"
+                found[name] = _spelt(int(str(value)), "timestamp", f"epoch_{clock[1]}") + "Z"
             elif value is not None or is_usual:
                 found[name] = value
     return found

@@ -43,14 +43,14 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
     is_lines = is_lines or _looks_like_lines(file, limits)
     items: Callable[[], Items] = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
     unit = "line" if is_lines else "record"
-    if is_debezium := debezium.is_wanted((item for _, item in items()), columns):
+    if captured := debezium.captured((item for _, item in items()), columns):
         items = partial(debezium.flattened, items, columns, unit)
     keys: dict[str, Any] = {}
     withheld: set[str] = set()
     for _, item in items():
         if isinstance(item, dict):
             keys |= item
-            if is_debezium:
+            if captured:
                 withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
         check_width(len(keys), limits)
     renamed = _spellings(list(keys), columns, items)
@@ -76,7 +76,7 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
 
     places = frozenset(header.index(renamed.get(key, key)) for key in withheld)
     names = headers.names(list(header))
-    return Table(names, records, unit=unit, strings_are_json=True, is_debezium=is_debezium, withheld=places)
+    return Table(names, records, unit=unit, strings_are_json=True, captured=captured, withheld=places)
 
 
 def _spellings(keys: list[str], columns: headers.Columns, items: Callable[[], Items]) -> dict[str, str]:
@@ -151,7 +151,7 @@ def _document(file: Path, columns: headers.Columns, limits: FileLimits) -> Calla
 
 def _unwrap(document: dict[str, Any], columns: headers.Columns) -> Any:
     """The records of an API's answer such as `{"data": [...], "next": null}`, or else the object as one record."""
-    if debezium.is_wanted([document], columns):
+    if debezium.captured([document], columns):
         return document
     lists = {
         key: value

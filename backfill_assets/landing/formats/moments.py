@@ -21,6 +21,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0
 _TIME = re.compile(_CLOCK, _FLAGS)
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|((?:19|20)\d\d)(\d\d)(\d\d)", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})", _FLAGS)
+_SHORT_YEAR = re.compile(r"^(\d\d?[-/. ](?:\d\d?|[a-z]{3,9})[-/. ])(\d\d)(?=$|[ T,])", _FLAGS)
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?", r"(?P<year>\d{4})"
 _WORDED = [
     re.compile(pattern, _FLAGS)
@@ -53,6 +54,11 @@ def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
         return {order: datetime.combine(day, time(), zone) + since for order, day in days.items()}
     except (ValueError, OverflowError):
         return {}
+
+
+def with_century(text: str, years_from: int) -> str:
+    """`1/22/25` as `1/22/2025`: a last year of two digits is one of the hundred that begin with `years_from`."""
+    return _SHORT_YEAR.sub(lambda match: f"{match[1]}{years_from + (int(match[2]) - years_from) % 100}", text)
 
 
 def iso(text: str) -> datetime | None:
@@ -110,7 +116,7 @@ def advice(text: str) -> str:
     if unit := unix_unit(text):
         return f"If it is Unix time, give the column `format: {unit}`."
     if re.match(r"\d\d?[-/.]\w+[-/.]\d\d\b", text):
-        return 'A year of two digits needs a `format` on the column, such as "%d/%m/%y".'
+        return 'A year of two digits needs a `format` on the column, such as "%d/%m/%y", or `format.years_from`.'
     return 'Correct it, or give the column a `format` such as "%d/%m/%Y %H:%M".'
 
 

@@ -69,8 +69,8 @@ class Table:
     """What a record's `line` counts: lines of text, rows of a sheet, or records."""
     strings_are_json: bool = False
     """In a JSON file, any string is also a JSON value."""
-    is_debezium: bool = False
-    """The records were unwrapped from change events."""
+    captured: str | None = None
+    """If the records were unwrapped from Debezium's events: the table that they are changes to."""
     withheld: frozenset[int] = frozenset()
     """The places of the columns that some record leaves out, saying that its value has not changed."""
     hashed: frozenset[str] = field(default_factory=frozenset)

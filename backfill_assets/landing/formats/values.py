@@ -74,7 +74,7 @@ class Speller:
     def _number(self, column: Column, text: str) -> str:
         if column.format == "base64" and column.type.startswith("decimal") and not isinstance(text, Literal):
             return self._base64(column, text)
-        if self._settings.leading_zeros == "refuse" and re.match(r"0[0-9]", tidy(text)):
+        if self._settings.leading_zeros == "refuse" and not column.from_path and re.match(r"0[0-9]", tidy(text)):
             raise BadValue(
                 "has a leading zero, which a number would lose. Declare the column as text, "
                 "or set `format.leading_zeros: drop`."
@@ -82,7 +82,7 @@ class Speller:
         if _USUAL_NUMBER.fullmatch(text) and (self._settings.decimal != "," or "." not in text):
             return numbers.spell(Decimal(text), column.type, self._settings.round)
         found = numbers.readings(tidy(text))
-        if not found and self._table.is_debezium:
+        if not found and self._table.captured:
             raise BadValue("is not a number. If it is encoded, declare its scale in the database and `format: base64`.")
         if not found:
             raise BadValue("is not a number. Correct it, or list it in `format.nulls` if it means a missing value.")
@@ -120,6 +120,7 @@ class Speller:
         # Typed cells of a workbook or of Parquet arrive as ISO text, whatever the column's format.
         if column.format and not re.match(r"\d{4}-\d\d-\d\d", text):
             raise BadValue(f"does not fit the column's format {column.format}. Correct one of them.")
+        text = self._widened(text)
         if self._settings.date_order == "mdy":
             text = re.sub(r"^(\d\d?)\.(\d\d?)\.", r"\1/\2/", text)
         found = moments.readings(text, self._settings.round)
@@ -163,7 +164,11 @@ class Speller:
     @cached_property
     def _orders(self) -> dict[str, str]:
         texts = self._texts(lambda column: is_moment(column.type) and not column.format)
-        return _shown((text for text in texts if not text[:4].isdigit()), partial(moments.readings, rounds=True))
+        year_last = (self._widened(text) for text in texts if not text[:4].isdigit())
+        return _shown(year_last, partial(moments.readings, rounds=True))
+
+    def _widened(self, text: str) -> str:
+        return moments.with_century(text, self._settings.years_from) if self._settings.years_from else text
 
     def _texts(self, wanted: Callable[[Column], bool]) -> Iterable[str]:
         places = [at for at, column in self._columns if wanted(column)]
