@@ -51,7 +51,9 @@ class ChangeLog:
         fields = [guess for guess in fields if guess.name not in authority] or fields
         key = self._key(db, fields)
         dated = (
-            x.name for x in fields if x.is_moment and not _has(db, f"{self._is_live} AND {sql.name(x.name)} IS NULL")
+            guess.name
+            for guess in fields
+            if guess.is_moment and not _has(db, f"{self._is_live} AND {sql.name(guess.name)} IS NULL")
         )
         settings: dict[str, str | list[str]] = {"day": days[0]} if (days := day_candidates(dated)) else {}
         settings |= {"key": key, **({"authority": authority} if authority else {}), "deleted_when": self.deleted_when}
@@ -89,9 +91,9 @@ class ChangeLog:
     def _log_position(self, fields: Sequence[Guess]) -> list[str]:
         named = {guess.headers[0]: guess.name for guess in fields}
         for position in debezium.POSITIONS:
-            found = [named.get(f"source.{part}") or named.get(part) for part in position]
-            if all(found):
-                return list(map(str, found))
+            columns = [named.get(f"source.{part}") or named.get(part) for part in position]
+            if all(columns):
+                return list(map(str, columns))
         return []
 
     def _commit_order(self, db: sql.Connection, fields: Sequence[Guess]) -> list[str]:
@@ -137,8 +139,8 @@ def recognise(db: sql.Connection, feed: Feed, guesses: Sequence[Guess]) -> Chang
     if any(file.is_debezium for file in feed.files):
         return ChangeLog(named.get("change.op") or named["op"], is_debezium=True, has_header=True)
     if op := named.get("op"):
-        found = {row[0] for row in db.execute(f"SELECT DISTINCT {op} FROM incoming LIMIT 5").fetchall()} - {None}
-        if found <= dms.OPERATIONS and len(named) > 1 and (found or any(file.table for file in feed.files)):
+        operations = {row[0] for row in db.execute(f"SELECT DISTINCT {op} FROM incoming LIMIT 5").fetchall()} - {None}
+        if operations <= dms.OPERATIONS and len(named) > 1 and (operations or any(file.table for file in feed.files)):
             return ChangeLog(op, is_debezium=False, has_header=all(file.has_header for file in feed.files))
     return None
 
@@ -146,7 +148,8 @@ def recognise(db: sql.Connection, feed: Feed, guesses: Sequence[Guess]) -> Chang
 def expect_changes(feed: Feed, guesses: list[Guess]) -> None:
     """`Op` comes first, and is declared even if only the full load has arrived."""
     if any(file.table and not file.is_debezium for file in feed.files):
-        if not any(guess.name == "op" for guess in guesses) and all(x.path.name[:4] == "LOAD" for x in feed.files):
+        is_only_loaded = all(file.path.name.startswith("LOAD") for file in feed.files)
+        if not any(guess.name == "op" for guess in guesses) and is_only_loaded:
             guesses.append(Guess("op", ["Op"], optional=True))
         guesses.sort(key=lambda guess: guess.name != "op")
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backfill_assets.landing.formats import unpack
-from backfill_assets.landing.formats.headerless import first_row
+from backfill_assets.landing.formats import delimited, unpack
 from backfill_assets.landing.formats.table import Refusal
+from backfill_assets.project.limits import FileLimits
 
 OPERATIONS = {"I", "U", "D"}
-_NAME = re.compile(r"(LOAD[0-9A-F]{5,8}|\d{8}-\d{9,10})\.(csv|parquet)(\.gz)?")
+_NAME = re.compile(r"(LOAD[0-9A-F]{3,8}|\d{8}-\d{9,10})\.(csv|parquet)(\.gz)?")
 
 
 def table_of(path: Path) -> str | None:
@@ -35,7 +35,8 @@ def implied_header(path: Path) -> tuple[str, ...] | None:
 
 
 def _first_row(path: Path) -> list[str]:
-    with suppress(Refusal), TemporaryDirectory(prefix="backfill-") as scratch:
+    with suppress(Refusal, UnicodeError), TemporaryDirectory(prefix="backfill-") as scratch:
         if ".csv" in path.suffixes:
-            return first_row(unpack.gunzip(path, Path(scratch)))
+            file = unpack.gunzip(path, Path(scratch), FileLimits())
+            return [cell or "" for cell in delimited.first_row(file, ",", FileLimits())]
     return []

@@ -122,6 +122,26 @@ def test_events_that_cannot_be_read_exactly_are_refused(project, columns, events
     assert cause in " ".join(project.cli("run").text.split())
 
 
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
+        WITHHELD.encode().hex(),
+        [WITHHELD],
+        ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"],
+        list(WITHHELD.encode()),
+        list(map(float, WITHHELD.encode())),
+    ],
+    ids=["bytea", "bytea in hex", "text[]", "uuid[]", "integer[]", "double precision[]"],
+)
+def test_the_placeholder_is_known_in_the_type_of_its_column(project, placeholder):
+    declare(project, {"large": "text"}, partial_updates=True)
+    changes = event("c", 1, {"id": 1, "large": "kept"}), event("u", 2, {"id": 1, "large": placeholder})
+    project.deliver("1.jsonl", lines(*changes))
+    project.run()
+    assert project.rows("SELECT large, lsn FROM staging.orders") == [("kept", 2)]
+
+
 def test_a_source_that_declares_the_envelope_gets_it_whole(project):
     source = {"kind": "extracts", "path": "../orders", "columns": {"op": "text", "after": "json"}}
     project.configure(name="shop", start="2025-02-26", sources={"orders": source})
@@ -178,9 +198,20 @@ def test_a_key_of_two_columns_is_found_and_a_missing_order_is_pointed_out(projec
         ("id,op,lsn\n1,I,1\n", "begins with a header"),
         ("1,I\n", "has 2 fields"),
         ("1,I,1\nx,I,2\n", "line 2: column id"),
+        ('1,I,1\n2,"I,2\n', "line 2: a quote opens here"),
     ],
 )
 def test_a_file_with_no_header_must_have_the_declared_fields(project, text, cause):
     declare(project, {}, format={"header": False})
     project.deliver("1.csv", text)
     assert cause in " ".join(project.cli("run").text.split())
+
+
+@pytest.mark.parametrize("text", ["a,1\nb,2", "\ufeffa,1\r\nb,2\r\n", '\n"a",1\n\nb,2\n', "a,1\nb, 2\n"])
+def test_the_first_row_of_a_file_with_no_header_is_a_record(project, text):
+    source = {"kind": "extracts", "path": "../orders", "format": {"header": False}}
+    source["columns"] = {"word": "text", "n": "integer"}
+    project.configure(name="shop", start="2025-02-26", sources={"orders": source})
+    project.deliver("1.csv", text)
+    project.run()
+    assert project.rows("SELECT word, n FROM staging.orders ORDER BY n") == [("a", 1), ("b", 2)]

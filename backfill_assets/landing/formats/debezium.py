@@ -9,7 +9,9 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from hashlib import md5
 from typing import Any
+from uuid import UUID
 
 from backfill_assets.landing.formats import headers, moments, numbers
 from backfill_assets.landing.formats.table import Literal, Record, Refusal
@@ -21,11 +23,15 @@ POSITIONS = (("lsn",), ("file", "pos", "row"), ("commit_lsn", "change_lsn", "eve
 WITHHELD = "__debezium_unavailable_value"
 """Stands for a large value that an update did not change."""
 
+_BYTES = WITHHELD.encode()
+_AS_TEXT = (WITHHELD, b64encode(_BYTES).decode(), _BYTES.hex())
+# The placeholder takes the type of its column: text or bytes, an array of those or of UUIDs or numbers, or a map.
 _WITHHELD_AS = (
-    WITHHELD,
-    b64encode(WITHHELD.encode()).decode(),
-    [WITHHELD],
-    [str(byte) for byte in WITHHELD.encode()],
+    *_AS_TEXT,
+    *([text] for text in _AS_TEXT),
+    [str(UUID(bytes=md5(_BYTES, usedforsecurity=False).digest(), version=3))],
+    [f"{byte}" for byte in _BYTES],
+    [f"{byte}.0" for byte in _BYTES],
     {WITHHELD: WITHHELD},
     f'{{"{WITHHELD}":"{WITHHELD}"}}',
 )
@@ -132,16 +138,16 @@ def _about(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) 
     for name, value in source.items():
         is_short = name in position and name != "ts_ms"
         offered.append((name if is_short else f"source.{name}", f"source.{name}", value, name in position))
-    found: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     for short, full, value, is_usual in offered:
         names = [full] if headers.fold(short) in taken else [short, full]
         for name in [name for name in names if headers.fold(name) in declared] if declared else names[:1] * is_usual:
             column, clock = declared.get(headers.fold(name)), re.search(r"ts_(ms|us|ns)$", name)
             if clock and column and column.type.startswith("timestamp") and _is_count(value):
-                found[name] = _spelt(int(str(value)), "timestamp", f"epoch_{clock[1]}") + "Z"
+                fields[name] = _spelt(int(str(value)), "timestamp", f"epoch_{clock[1]}") + "Z"
             elif value is not None or is_usual:
-                found[name] = value
-    return found
+                fields[name] = value
+    return fields
 
 
 def _decoded(value: Any, schema: dict[str, Any] | None, column: Column | None) -> Any:

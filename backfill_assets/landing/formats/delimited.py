@@ -37,6 +37,20 @@ def table(file: Path, columns: headers.Columns, declared: str | None, limits: Fi
     return Table(names, lambda: headers.body(records(), names), delimiter, scan, has_records)
 
 
+def with_names(file: Path, names: tuple[str, ...], delimiter: str, limits: FileLimits) -> Table:
+    """A file that has no header, so that every row is a record."""
+
+    def records() -> Iterator[Record]:
+        return headers.body(_split(file, delimiter, limits), names)
+
+    scan = ("headerless", file) if delimiter in DELIMITERS and _is_regular(file, delimiter) else None
+    return Table(names, records, delimiter, scan, lambda scanned: _has_records(file, delimiter, limits, scanned - 1))
+
+
+def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:
+    return next((record.cells for record in _split(file, delimiter, limits)), [])
+
+
 def _has_records(file: Path, delimiter: str, limits: FileLimits, scanned: int) -> bool:
     """DuckDB leaves out a last line that is longer than its buffer, with no error. So its rows are counted again."""
     breaks, last = 0, b""

@@ -4,7 +4,16 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
+from backfill_assets.landing.formats import (
+    columnar,
+    delimited,
+    documents,
+    headerless,
+    headers,
+    redacted,
+    unpack,
+    workbook,
+)
 from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
 from backfill_assets.landing.formats.text import WESTERN, as_utf8, encoding_of
 from backfill_assets.project.sources import Format
@@ -53,4 +62,6 @@ def _open_text(file: Path, delivery: Delivery, columns: headers.Columns, setting
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
         return documents.table(file, columns, limits, is_lines)
+    if not settings.header:
+        return headerless.table(file, columns, settings.delimiter, limits)
     return delimited.table(file, columns, settings.delimiter, limits)

@@ -1,50 +1,23 @@
 """CSV with no header, as AWS DMS writes it by default. Its fields are the declared columns, in their order."""
 
-import csv
-import shutil
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from backfill_assets.days import count
-from backfill_assets.landing.formats import delimited, headers, redacted, unpack
-from backfill_assets.landing.formats.table import Record, Refusal, Table
-from backfill_assets.landing.formats.text import as_utf8
-from backfill_assets.project.sources import Format
+from backfill_assets.landing.formats import delimited, headers
+from backfill_assets.landing.formats.table import Cells, Refusal, Table
+from backfill_assets.project.limits import FileLimits
 
 
-def table(delivered: Path, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
-    """A copy of the file gets a header, and is then read as any other."""
-    file = unpack.gunzip(delivered, scratch)
-    if unpack.head(file).startswith(redacted.MAGIC):
-        return redacted.table(file)
-    file = as_utf8(file, settings.encoding, scratch)
-    delimiter = "\t" if settings.delimiter in ("\\t", "tab") else settings.delimiter or ","
-    names = _names(first_row(file, delimiter), columns)
-    copy = scratch / f"{file.name}.headed"
-    with file.open(encoding="utf-8-sig", newline="") as rows, copy.open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out, delimiter=delimiter, lineterminator="\n").writerow(names)
-        shutil.copyfileobj(rows, out)
-    headed = delimited.table(copy, {name: columns[name] for name in names}, delimiter)
-
-    def records() -> Iterator[Record]:
-        return (record._replace(line=record.line - 1) for record in headed.records())
-
-    return replace(headed, records=records)
+def table(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> Table:
+    delimiter = "\t" if declared in ("\\t", "tab") else declared or ","
+    names = _names(delimited.first_row(file, delimiter, limits), columns)
+    return delimited.with_names(file, tuple(names), delimiter, limits)
 
 
-def first_row(file: Path, delimiter: str = ",") -> list[str]:
-    with file.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
-        try:
-            return next(filter(None, csv.reader(stream, delimiter=delimiter)), [])
-        except (csv.Error, TypeError) as error:
-            raise Refusal(f"its first row can't be split into fields ({error}). Give the file a header.") from None
-
-
-def _names(row: list[str], columns: headers.Columns) -> list[str]:
+def _names(row: Cells, columns: headers.Columns) -> list[str]:
     """A file that is one field short lacks the first column, if that is optional: a full load has no `Op`."""
     names = list(columns)
-    if headers.score(list(row), columns) * 2 > len(row):
+    if headers.score(row, columns) * 2 > len(row):
         raise Refusal("it begins with a header. Remove that row, or the source's `format.header`.")
     if len(row) == len(names):
         return names

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from backfill_assets.landing.formats import headerless, headers
+from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal, Table
 from backfill_assets.landing.formats.values import Speller
@@ -34,10 +34,7 @@ class Opened:
 
 def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch: Path) -> Opened:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
-    if reading.format.header:
-        table = open_table(db, delivery, in_file, reading.format, scratch)
-    else:
-        table = headerless.table(delivery.file, in_file, reading.format, scratch)
+    table = open_table(db, delivery, in_file, reading.format, scratch)
     if reading.kind == "changes" and _has_only_markers(table):
         table = Table((), lambda: iter(()))
     in_file |= {name: column for name, column in reading.columns.items() if name in table.hashed}

@@ -29,7 +29,7 @@ class Shape:
     """What the files of one query have in common."""
 
     kind: str
-    """`csv`, `parquet`, or `respelled`: CSV in plain notation, then each record's number and what it leaves out."""
+    """As in `Table.scan`, or `respelled`: CSV in plain notation, then each record's number and what it leaves out."""
     delimiter: str | None
     layout: Layout
 
@@ -80,7 +80,7 @@ def insert(db: sql.Connection, shape: Shape, files: Sequence[tuple[Opened, Path]
     if reading.partial_updates:
         is_listed = shape.kind == "respelled"
         casts.append(f"c{shape.layout.width + 1}" if is_listed else sql.literal(gaps.left_out(reading, shape.layout)))
-    if shape.kind == "csv":  # A row may be blank if no cell sorts above a space.
+    if shape.kind in ("csv", "headerless"):  # A row may be blank if no cell sorts above a space.
         doubts.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(shape.layout.width)))
 
     row = f"c{shape.layout.width}::BIGINT" if shape.kind == "respelled" else _UNSET
@@ -138,7 +138,7 @@ def _scan(shape: Shape, files: Sequence[Path], longest: int) -> str:
             f"SELECT {n} AS file{cells} FROM {sql.parquet([file])}" for n, file in enumerate(files)
         )
     columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
-    own = f"header = true, max_line_size = {min(longest, _USUAL_LINE)}"
+    own = f"header = {shape.kind == 'csv'}, max_line_size = {min(longest, _USUAL_LINE)}"
     if shape.kind == "respelled":  # Quoting every value takes room, and a CRLF in the first one is not the line end.
         line = max(min(4 * longest, files[0].stat().st_size) + 2, _USUAL_LINE)
         own = rf"header = false, max_line_size = {line}, buffer_size = {max(2 * line, 2**25)}, new_line = '\n'"

@@ -62,7 +62,7 @@ class Table:
     """Starts a pass over the records, in file order."""
     delimiter: str | None = None
     scan: tuple[str, Path] | None = None
-    """`csv` or `parquet` and a file, if DuckDB would find these same records there."""
+    """`csv`, `headerless` or `parquet`, and a file, if DuckDB would find these same records there."""
     has_records: Callable[[int], bool] = lambda scanned: True
     """Whether the file has exactly as many records as a scan of it found."""
     unit: str = "line"
