@@ -53,7 +53,9 @@ class _Daily:
                 backfill, part = found.own[state]
                 edit, self.aside[state] = part | self.aside[state], nothing
                 # A held correction is what its owners are reviewing, so it stays whole unless there is more to it.
-                if state == "held" and edit <= backfill.edit and not edit.days:
+                # So do new days with a waiver, which another backfill would not have.
+                has_waiver = any(finding.status == "fail" for finding in backfill.findings)
+                if state == "held" and edit <= backfill.edit and (has_waiver or not edit.days):
                     self.aside[state] = edit
                 else:
                     self._sift(edit)

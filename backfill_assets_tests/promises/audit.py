@@ -1,17 +1,20 @@
 """What must hold after each command of a random history, whatever the command was."""
 
-import re
+import json
 from collections import Counter
+from dataclasses import replace
+from decimal import Decimal
 
 from hypothesis import note
 
-from backfill_assets.ledger import batches, events
+from backfill_assets.ledger import batches, schema
 from backfill_assets.ledger.releases import Release
 from backfill_assets.store import views
 from backfill_assets.store.files import sha256
+from backfill_assets_tests.promises import project
+from backfill_assets_tests.promises.referee import P2_START, Referee, Report, Series
 from backfill_assets_tests.promises.reference import Recipe, Slice, date_of
 
-SETTLE_DAYS, TOLERANCE = 2, 0.02
 COLUMNS = {
     "raw.orders": "id, amount, version, deleted",
     "staging.orders": "id, amount, version, deleted",
@@ -25,13 +28,14 @@ tally = Counter()
 
 
 class Audit:
-    """Needs `ws`, `box` and `reference`."""
+    """Needs `ws`, `reference`, and `terms` as the project's files have them."""
 
     def __init__(self):
         super().__init__()
         self.recipes = {0: Recipe(frozenset(), frozenset(), ())}
+        """Of each release, with the logic of the series that the project's files describe."""
         self.read, self.stored = {}, {}
-        self.baselines = {0: {}}
+        self.referee = Referee()
         self.unwanted = set()
         """Slices that someone rejected, rolled back or retracted, and no one has asked for since."""
 
@@ -42,12 +46,12 @@ class Audit:
     def _do(self, action, *arguments):
         """Run a command, and check what it published and all that was published before."""
         outcome = action(self.ws, *arguments)
-        note(f"  {action.__name__}: {[(s.backfill.id, s.backfill.state) for s in outcome.steps]} {outcome.status}")
-        tally.update(
-            step.backfill.kind if step.backfill.kind in {"rollback", "retraction"} else step.backfill.state
-            for step in outcome.steps
-            if step.is_news
-        )
+        note(f"  {action.__name__}: {[_told(step.backfill) for step in outcome.steps]} {outcome.status}")
+        for backfill in (step.backfill for step in outcome.steps if step.is_news):
+            tally[backfill.state] += 1
+            tally.update({f"stopped by {finding.check}" for finding in backfill.blocking})
+            if backfill.state == "published":
+                tally[f"published {backfill.kind}"] += 1
         self._check_old_releases()
         for number in range(self.live + 1, outcome.release + 1):
             self._check_release(Release(self.ws.ledger, number))
@@ -55,13 +59,20 @@ class Audit:
 
     def _check_release(self, release):
         before, recipe = self.recipes[self.live], self._recipe(release)
-        queries = self._queries(release)
-        rows = self._rows(queries)
-        assert rows == counted(self.reference.tables(recipe)), f"release {release.number} is not its recipe"
+        queries, revenue = self._queries(release), {}
+        for suffix in _suffixes(release):
+            rows = self._rows(queries, suffix)
+            wanted = self.reference.tables(replace(recipe, fees=_fees(release, f"mart.orders{suffix}")))
+            assert rows == counted(wanted), f"release {release.number} is not its recipe"
+            revenue[f"mart.daily{suffix}"] = {day: amount for day, amount, _ in wanted["mart.daily"]}
         assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
-        self._check_contract(release, {day: revenue for day, revenue, _ in rows["mart.daily"]})
+        summary = release.summary
+        report = self._report(release, revenue)
+        self.referee.judge(
+            summary.number, summary.backfill, report, self.terms, _number(self.ws.today), summary.restores
+        )
         self.recipes[release.number], self.read[release.number] = recipe, queries
-        for version in (each for table in release.tables.values() for each in table.values()):
+        for version in (version for table in release.tables.values() for version in table.values()):
             self.stored |= version.detail.get("files", {})
 
     def _check_old_releases(self):
@@ -71,31 +82,26 @@ class Audit:
         for name, digest in self.stored.items():
             assert sha256(self.ws.store.path(name)) == digest
 
-    def _check_contract(self, release, revenue):
-        """Unless finance signed, a settled day stays near a figure that was approved, or that it settled with."""
-        if release.summary.restores:
-            self.baselines[release.number] = self.baselines[release.summary.restores]
-            return
-        approvals = events.log(self.ws.ledger, ["approved"], release.summary.backfill)
-        old, new = self.baselines[release.number - 1], {}
-        for day, figure in revenue.items():
-            is_settled = (self.box.today - date_of(day)).days > SETTLE_DAYS
-            if day not in old or not is_settled:
-                new[day] = {figure}
-            elif approvals:
-                new[day] = old[day] | {figure}
-            else:
-                assert any(abs(figure - each) <= each * TOLERANCE for each in old[day]), f"day {day} moved unapproved"
-                new[day] = old[day]
-        self.baselines[release.number] = new
+    def _report(self, release, revenue):
+        """The figures that a release should report, once they are seen to be those that it does."""
+        terms, series = project.recorded_terms(release), {}
+        for name, metric in release.summary.metrics.items():
+            factor = project.factor_of(metric)
+            ahead = release.recipe.logic[metric.model][-1].logic.inputs["mart.orders"].window.ahead
+            figures = {day: amount * factor for day, amount in revenue[metric.model].items()}
+            periods = {day: _period(day, metric.grain, terms[P2_START]) for day in figures}
+            series[name] = Series(factor, ahead, figures, periods)
+        reported = {
+            key: Decimal(json.loads(text)["values"][0][1]) for key, text in release.entries(schema.figures).items()
+        }
+        wanted = {(name, period): total for name in series for period, total in series[name].by_period().items()}
+        assert reported == wanted, f"release {release.number} reports figures that its rows do not give"
+        return Report(terms, _number(release.summary.terms.today), series)
 
     def _recipe(self, release):
         recipe = release.recipe
-        fees = tuple(
-            (_number(max(since, recipe.start)), int(re.search(r"\+ (\d+)", logic.text)[1]))
-            for since, logic in recipe.logic["mart.orders"]
-        )
-        covered, withheld = (frozenset(map(_number, each)) for each in (recipe.days, recipe.withheld))
+        fees = _fees(release, recipe.series.get("mart.orders", "mart.orders"))
+        covered, withheld = (frozenset(map(_number, days)) for days in (recipe.days, recipe.withheld))
         return Recipe(covered, self._slices(recipe.admitted), fees, withheld)
 
     def _slices(self, ids):
@@ -105,14 +111,38 @@ class Audit:
         )
 
     def _queries(self, release):
-        tables = {table: dict(sorted(release.tables[table].items())) for table in COLUMNS}
+        names = {_in_series(table, suffix) for table in COLUMNS for suffix in _suffixes(release)}
+        tables = {table: dict(sorted(release.tables[table].items())) for table in names}
         return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
 
-    def _rows(self, queries):
-        found = {table: [] for table in COLUMNS}
-        for table, query in queries.items():
-            found[table] = self.ws.db.execute(f"SELECT day(day), {COLUMNS[table]} FROM ({query})").fetchall()
-        return counted(found)
+    def _rows(self, queries, suffix):
+        rows = {table: [] for table in COLUMNS}
+        for table, columns in COLUMNS.items():
+            if query := queries.get(_in_series(table, suffix)):
+                rows[table] = self.ws.db.execute(f"SELECT day(day), {columns} FROM ({query})").fetchall()
+        return counted(rows)
+
+
+def _suffixes(release):
+    """One for the first series, and one for each migration."""
+    return [table.removeprefix("mart.orders") for table in release.recipe.logic if table.startswith("mart.orders")]
+
+
+def _in_series(table, suffix):
+    return table + suffix if table.startswith("mart.") else table
+
+
+def _fees(release, table):
+    start = release.recipe.start
+    return tuple((_number(max(since, start)), project.fee_of(logic)) for since, logic in release.recipe.logic[table])
+
+
+def _period(day, grain, second_start):
+    return {"day": str(date_of(day)), "month": "2025-01", "fiscal": "P1" if day < second_start else "P2"}[grain]
+
+
+def _told(backfill):
+    return " ".join([backfill.id, backfill.state, *(finding.check for finding in backfill.blocking)])
 
 
 def _number(day):

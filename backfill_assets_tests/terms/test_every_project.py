@@ -181,3 +181,16 @@ def test_a_check_named_like_a_built_in_one_does_not_make_that_waivable(books):
     result = books.cli("waive", failed["backfill"], "not_null", "--by", "ana", "--reason", "it is mine")
 
     assert result.code and books.revenue(44) == 100
+
+
+def test_the_next_run_keeps_the_waiver_of_a_new_day_that_is_still_held(books):
+    books.publish(checks={"small": {"kind": "sql", "table": "mart.r", "sql": "FROM mart.r WHERE rev > 1000"}})
+    books.deliver({46: 5000})
+    books.next_day()
+    books.do("freeze", "revenue", "--by", "ana", "--reason", "an audit")
+    failed = books.run(code=1)
+    books.do("waive", failed["backfill"], "small", "--by", "ana", "--reason", "a large order", code=3)
+
+    assert books.run(code=3)["backfill"] == failed["backfill"]
+    books.do("unfreeze", "revenue", "--by", "ana")
+    assert (books.run()["status"], books.revenue(46)) == ("published", 5000)
