@@ -111,7 +111,7 @@ class Audit:
         )
 
     def _queries(self, release):
-        names = {_in_series(table, suffix) for table in COLUMNS for suffix in _suffixes(release)}
+        names = {_in_series(table, suffix) for suffix in _suffixes(release) for table in COLUMNS}
         tables = {table: dict(sorted(release.tables[table].items())) for table in names}
         return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
 
@@ -125,7 +125,7 @@ class Audit:
 
 def _suffixes(release):
     """One for the first series, and one for each migration."""
-    return [table.removeprefix("mart.orders") for table in release.recipe.logic if table.startswith("mart.orders")]
+    return [table.removeprefix("mart.orders") for table in release.tables if table.startswith("mart.orders")]
 
 
 def _in_series(table, suffix):

@@ -1,6 +1,7 @@
 """The small project of the random histories: three sources, two models and a metric, with terms that can be edited."""
 
 import re
+from copy import deepcopy
 from decimal import Decimal
 
 import yaml
@@ -9,7 +10,7 @@ from backfill_assets_tests.promises import referee
 from backfill_assets_tests.promises.reference import date_of
 
 LAST_DAY = 8
-SETTINGS = f"""
+SETTINGS = yaml.safe_load(f"""
     name: histories
     start: 2025-01-01
     end: {date_of(LAST_DAY)}
@@ -40,7 +41,7 @@ SETTINGS = f"""
       small: {{kind: sql, table: mart.orders, sql: FROM mart.orders WHERE usd > 25000 AND day IN (FROM days)}}
     canary:
       queries: {{has_rows: SELECT count(*) > 0 FROM mart.orders}}
-"""
+""")
 ORDERS_SQL = """
     SELECT o.day, o.id, o.amount * r.rate + {fee} AS usd
     FROM staging.orders o ASOF LEFT JOIN staging.rates r ON o.day >= r.valid_from"""
@@ -59,7 +60,7 @@ FIRST_TERMS = {term: values[0] for term, values in (referee.RANKED | referee.UNR
 
 
 def write(box, terms, fee, factor, ahead, has_partial_updates):
-    settings = yaml.safe_load(SETTINGS)
+    settings = deepcopy(SETTINGS)
     settings["sources"]["orders"]["partial_updates"] = has_partial_updates
     settings["metrics"]["revenue"]["value"] = f"sum(revenue) * {factor}"
     if ahead:
@@ -75,7 +76,7 @@ def write(box, terms, fee, factor, ahead, has_partial_updates):
             block[name] = date_of(terms[term])
         elif term not in referee.BLOCKS:
             block[name] = terms[term]
-    box.write("backfill.yaml", yaml.safe_dump(settings))
+    box.write("backfill.yaml", yaml.dump(settings, Dumper=yaml.CSafeDumper))
     box.model("mart.orders", ORDERS_SQL.format(fee=fee))
     box.model("mart.daily", DAILY_SQL)
 
