@@ -64,7 +64,7 @@ def write(box, terms, fee, factor, ahead, has_partial_updates):
     settings["sources"]["orders"]["partial_updates"] = has_partial_updates
     settings["metrics"]["revenue"]["value"] = f"sum(revenue) * {factor}"
     if ahead:
-        settings["models"]["mart.daily"] = {"inputs": {"mart.orders": {"lookback": 1, "ahead": ahead}}}
+        settings["models"]["mart.daily"] = {"inputs": {"mart.orders": {"back": 1, "ahead": ahead}}}
     for term in sorted(terms, reverse=True):  # a block's own terms first, so that removing it takes them along
         *parents, name = _path(term)
         block = settings

@@ -189,7 +189,7 @@ def test_the_next_run_keeps_the_waiver_of_a_new_day_that_is_still_held(books):
     books.next_day()
     books.do("freeze", "revenue", "--by", "ana", "--reason", "an audit")
     failed = books.run(code=1)
-    books.do("waive", failed["backfill"], "small", "--by", "ana", "--reason", "a large order", code=3)
+    books.do("waive", failed["backfill"], "small", "--by", "ana", "--reason", "a large order")
 
     assert books.run(code=3)["backfill"] == failed["backfill"]
     books.do("unfreeze", "revenue", "--by", "ana")

@@ -1,6 +1,7 @@
 """With `guard_terms`, a loosening waits for its owner. Without it, it warns and reaches the note."""
 
 import pytest
+import yaml
 
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.terms.conftest import CORRECT, MODEL, REVENUE
@@ -220,3 +221,15 @@ def test_a_window_that_looks_further_ahead_is_a_loosening(guarded):
     guarded.approve(held)
     guarded.deliver({10: 500})
     assert guarded.run()["status"] == "published"
+
+
+@pytest.mark.parametrize(
+    "start", [(), ("--template", "orders"), ("--template", "subscriptions"), ("--from", "exports")]
+)
+def test_a_new_project_is_guarded(books, monkeypatch, start):
+    books.write("exports/sales.csv", "id,sold_on,amount\n1,2025-01-01,10\n2,2025-01-02,20\n")
+    monkeypatch.chdir(books.root)
+
+    books.do("init", "new", *start)
+
+    assert yaml.safe_load((books.root / "new/backfill.yaml").read_text())["history"]["guard_terms"] is True

@@ -3,6 +3,7 @@
 They show what that format did, so run this file with a checkout of c4d2f59 on PYTHONPATH, from another folder.
 """
 
+import json
 import os
 import tempfile
 import zipfile
@@ -72,10 +73,32 @@ def misread_feeds(shop):
     shop.stock()
 
 
+def fiscal_hold(shop):
+    """A closed fiscal period, a day that has moved 1.5%, and a correction that waits. Keeps what each release read as."""
+    fiscal = {"periods": {"P1": january(1), "P2": january(4), "P3": january(6)}, "end": january(31)}
+    shop.configure(calendars={"fiscal": fiscal}, metrics={"revenue": {"grain": "fiscal"}})
+    shop.stock()
+    shop.do("close", "P1", "--by", "finance")
+    shop.deliver(("eu4", 4, 106, "eu", 2))
+    shop.run("--by", "ana")
+    shop.deliver(("late", 6, 50))
+    shop.run("--by", "ana", code=3)
+    shop.write("landing/.readings.json", json.dumps(readings(shop)))
+
+
+def readings(shop):
+    tables = "staging.orders", "mart.daily", "ops.metric_history"
+    commands = [("manifest", release) for release in (1, 2)]
+    commands += [
+        ("query", f"FROM {table} ORDER BY ALL", "--release", release) for table in tables for release in (1, 2)
+    ]
+    return [shop.cli("--json", *command).out for command in commands]
+
+
 if __name__ == "__main__":
     assert FORMAT == "1"
     os.environ["BACKFILL_DAGSTER_HISTORY"] = "off"
-    for history in (collided, short_window, refused_logic, misread_feeds):
+    for history in (collided, short_window, refused_logic, misread_feeds, fiscal_hold):
         archive = Path(__file__).with_name(f"{history.__name__}.zip")
         with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as kept:
             history(shop := Shop(folder))
