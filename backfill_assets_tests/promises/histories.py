@@ -224,7 +224,7 @@ class History(Driver, RuleBasedStateMachine):
         self._check_old_releases()
 
 
-def explore(histories, *, random_seed=0, steps=8, shrink=True):
+def explore(histories, *, random_seed=0, steps=8, shrink=True, only=()):
     """Run random histories. Returns what happened in them; raises with the steps of the first that goes wrong."""
     before = tally.copy()
     limits = settings(
@@ -236,7 +236,9 @@ def explore(histories, *, random_seed=0, steps=8, shrink=True):
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate, *[Phase.shrink] * shrink],
     )
-    run_state_machine_as_test(seed(random_seed)(lambda: History()), settings=limits)
+    left_out = {step.function.__name__ for step in History.setup_state().rules} - {*only} if only else ()
+    machine = type("History", (History,), dict.fromkeys(left_out))
+    run_state_machine_as_test(seed(random_seed)(lambda: machine()), settings=limits)
     return tally - before
 
 
