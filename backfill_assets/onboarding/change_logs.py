@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from backfill_assets import sql
 from backfill_assets.landing.formats import debezium, numbers
-from backfill_assets.onboarding import dms
+from backfill_assets.landing.formats.headerless import OPERATIONS
 from backfill_assets.onboarding.columns import MONEY, Guess, Habits, is_named_as_moment
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import Kind, day_candidates, is_id
@@ -22,6 +22,7 @@ class ChangeLog:
     """The column that says what each change does."""
     is_debezium: bool
     has_header: bool
+    table: str
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -63,6 +64,11 @@ class ChangeLog:
             self.notes.append(
                 "No column orders the changes, so later files win, and one that only returns a row to earlier values "
                 "is taken for a replay. In DMS, set TimestampColumnName, and make that column the `authority`."
+            )
+        elif not self.is_debezium and not _SEQUENCE.search(authority[0]):
+            self.notes.append(
+                f"In DMS, set UseTaskStartTimeForFullLoadTimestamp, or else {authority[0]} can put a row of the full "
+                "load after a change that was made while the load ran."
             )
         what = "Debezium's change events" if self.is_debezium else "changes marked I, U or D, as AWS DMS writes them"
         return Kind("changes", f"the files hold {what}. They do not name the primary key, so check `key`", settings)
@@ -120,28 +126,35 @@ class ChangeLog:
     def _key(self, db: sql.Connection, fields: Sequence[Guess]) -> list[str]:
         """The first columns that every change has, and that are not inserted twice with no delete between."""
         names = [guess.name for guess in fields if not _has(db, f"{sql.name(guess.name)} IS NULL")] or [fields[0].name]
-        ids = sorted(filter(is_id, names), key=lambda name: name != "id")
+        own_id = f"{self.table.removesuffix('s')}_id"
+        ids = sorted(filter(is_id, names), key=lambda name: (name != "id", name != own_id))
         ordered = [*ids[:1], *(name for name in names if name not in ids[:1])]
-        row = sql.names(guess.name for guess in fields)
-        inserted = f"count(DISTINCT row({row})) FILTER (coalesce({self.op}, 'I') IN ('I', 'c', 'r'))"
-        for size in range(1, min(len(ordered), 4) + 1):
-            key = sql.names(ordered[:size])
-            life = f"count(*) FILTER ({self.deleted_when}) OVER (PARTITION BY _batch, {key} ORDER BY _row)"
-            twice = f"SELECT 1 FROM (SELECT *, {life} AS _life FROM incoming) GROUP BY _batch, _life, {key}"
-            if not db.execute(f"{twice} HAVING {inserted} > 1 LIMIT 1").fetchall():
-                return ordered[:size]
-        return ordered[:1]
+        keys = [ordered[:size] for size in range(1, min(len(ordered), 4) + 1)]
+        return next((key for key in keys if not self._is_inserted_twice(db, key, fields)), ordered[:1])
+
+    def _is_inserted_twice(self, db: sql.Connection, key: Sequence[str], fields: Sequence[Guess]) -> bool:
+        """Across files, any update or delete excuses that: a full load overlaps the changes made while it ran."""
+        columns, row = sql.names(key), sql.names(guess.name for guess in fields)
+        is_insert = f"coalesce({self.op}, 'I') IN ('I', 'c', 'r')"
+        inserts = f"count(DISTINCT row({row})) FILTER ({is_insert})"
+        life = f"count(*) FILTER ({self.deleted_when}) OVER (PARTITION BY _batch, {columns} ORDER BY _row)"
+        twice = f"""
+            SELECT 1 FROM (SELECT *, {life} AS _life FROM incoming)
+            GROUP BY _batch, _life, {columns} HAVING {inserts} > 1
+            UNION ALL SELECT 1 FROM incoming GROUP BY {columns} HAVING {inserts} > 1 AND bool_and({is_insert})"""
+        return bool(db.execute(f"FROM ({twice}) LIMIT 1").fetchall())
 
 
 def recognise(db: sql.Connection, feed: Feed, guesses: Sequence[Guess]) -> ChangeLog | None:
     """From the text in `incoming`."""
     named = {guess.headers[0].lower(): guess.name for guess in guesses if guess.headers}
     if any(file.is_debezium for file in feed.files):
-        return ChangeLog(named.get("change.op") or named["op"], is_debezium=True, has_header=True)
+        return ChangeLog(named.get("change.op") or named["op"], is_debezium=True, has_header=True, table=feed.name)
     if op := named.get("op"):
         operations = {row[0] for row in db.execute(f"SELECT DISTINCT {op} FROM incoming LIMIT 5").fetchall()} - {None}
-        if operations <= dms.OPERATIONS and len(named) > 1 and (operations or any(file.table for file in feed.files)):
-            return ChangeLog(op, is_debezium=False, has_header=all(file.has_header for file in feed.files))
+        if operations <= OPERATIONS and len(named) > 1 and (operations or any(file.table for file in feed.files)):
+            has_header = all(file.has_header for file in feed.files)
+            return ChangeLog(op, is_debezium=False, has_header=has_header, table=feed.name)
     return None
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backfill_assets.landing.formats import delimited, unpack
+from backfill_assets.landing.formats.headerless import OPERATIONS
 from backfill_assets.landing.formats.table import Refusal
 from backfill_assets.project.limits import FileLimits
 
-OPERATIONS = {"I", "U", "D"}
 _NAME = re.compile(r"(LOAD[0-9A-F]{3,8}|\d{8}-\d{9,10})\.(csv|parquet)(\.gz)?")
 
 

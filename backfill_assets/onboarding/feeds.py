@@ -95,7 +95,10 @@ class Feed:
 
     @property
     def name(self) -> str:
-        """The innermost part of the pattern that holds a word."""
+        """The table that Debezium's events name, or else the innermost part of the pattern that holds a word."""
+        first = self.files[0]
+        if first.is_debezium and re.fullmatch(r"[a-z]\w*", table := snake_case(str(first.table).rpartition(".")[2])):
+            return table
         for part in reversed(re.sub(r"\{\w+\}", "*", self.pattern).split("/")):
             stem = re.sub(r"\d{4}[-_.]?\d\d([-_.]?\d\d)?", "", name_dates.without_dates(part)).split(".")[0]
             if "=" not in part and (word := snake_case(stem)) and word[0].isalpha() and word != "part":

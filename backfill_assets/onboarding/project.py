@@ -98,7 +98,8 @@ def _guessed(draft: Draft) -> Iterator[str]:
     )
     yield from draft.log.notes if draft.log else ()
     yield f"Its columns are {', '.join(f'{guess.name} {guess.type}' for guess in draft.guesses)}."
-    if optional := [guess.name for guess in draft.guesses if guess.optional]:
+    op = draft.log.op if draft.log else None
+    if optional := [guess.name for guess in draft.guesses if guess.optional and guess.name != op]:
         yield f"Some files lack {', '.join(optional)}, so these are optional."
     if renamed := [f"{new} for {guess.headers[0]}" for guess in draft.guesses for new in guess.headers[1:]]:
         yield f"Check these headers, which were taken as new names because of their place: {', '.join(renamed)}."

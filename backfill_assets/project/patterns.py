@@ -21,8 +21,6 @@ def format_fault(pattern: str, kind: str) -> str | None:
         again = datetime.strptime(_SPECIMEN.strftime(pattern), pattern)
     except (ValueError, re.error):
         return f'{pattern!r} is not a pattern that strptime reads. Use each code once, as in "%d/%m/%Y %H:%M"'
-    if kind == "time" and again.hour != _SPECIMEN.hour:
-        return f"{pattern!r} does not give the hour. Use %H, or %I with %p"
     if kind != "time" and again.year != _SPECIMEN.year:
         return f"{pattern!r} does not give the year. Use %Y or %y"
     return None

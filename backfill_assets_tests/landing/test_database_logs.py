@@ -184,6 +184,48 @@ def test_dms_from_init_to_staging(project, form, changes_first):
     ]
 
 
+def test_each_debezium_table_is_a_source_of_its_name(project):
+    for table in ("orders", "refunds"):
+        fields = {"customer_id": 7, f"{table[:-1]}_id": 1}
+        project.deliver(f"db.shop.{table}/0.json", lines(event("c", 1, fields, table)))
+    said = project.start()
+    assert "Its key is order_id." in said and "Its key is refund_id." in said
+    project.run()
+    assert project.rows("SELECT order_id, refund_id FROM staging.orders, staging.refunds") == [(1, 1)]
+
+
+def test_a_column_that_two_files_insert_is_not_the_whole_key(project):
+    project.deliver("LOAD00000001.csv", "customer_id,n,created\n7,1,2025-02-25\n8,2,2025-02-25\n")
+    project.deliver("20250227-100500123.csv", "Op,customer_id,n,created\nI,7,3,2025-02-26\n")
+    project.start()
+    project.run()
+    assert project.rows("SELECT n FROM staging.orders ORDER BY n") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("name", ["20250227-100500123", "20250227-1005001230", "2025/02/27/20250227-100500123"])
+def test_with_no_authority_the_full_load_still_comes_before_the_changes(project, name):
+    project.deliver(f"{name}.csv", "U,1,2025-02-25,11\nD,2,2025-02-25,20\n")
+    project.deliver("LOAD00000001.csv", "1,2025-02-25,10\n2,2025-02-25,20\n")
+    project.start()
+    project.run()
+    assert project.rows("SELECT column_1, column_3 FROM staging.orders") == [(1, 11)]
+
+
+def test_files_with_no_header_may_lack_a_column_that_the_table_gained_later(project):
+    columns = {"op": {"type": "text", "optional": True}, "id": "integer", "note": {"type": "text", "optional": True}}
+    source = {"kind": "changes", "path": "../orders", "key": ["id"], "format": {"header": False}, "columns": columns}
+    project.configure(name="shop", start="2025-02-26", sources={"orders": source})
+    for n, text in enumerate(["1\n", "I,2\n", "I,3,c\n", "4,d\n"]):
+        project.deliver(f"{n}.csv", text)
+    project.run()
+    assert project.rows("SELECT op, id, note FROM staging.orders ORDER BY id") == [
+        (None, 1, None),
+        ("I", 2, None),
+        ("I", 3, "c"),
+        (None, 4, "d"),
+    ]
+
+
 def test_a_key_of_two_columns_is_found_and_a_missing_order_is_pointed_out(project):
     project.deliver("a.csv", "Op,order_id,line,created\nI,1,1,2025-02-26\nI,1,2,2025-02-26\nD,1,1,\n")
     said = project.start()

@@ -60,7 +60,7 @@ def captured(items: Iterable[Any], columns: headers.Columns) -> str | None:
     required = {name: column for name, column in columns.items() if not column.optional} or columns
     if columns and headers.score(list(first), required) == len(required):
         return None
-    return ".".join(str(event["source"].get(part)) for part in ("db", "schema", "table"))
+    return ".".join(str(event["source"].get(part) or "") for part in ("db", "schema", "table"))
 
 
 def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -> Items:

@@ -181,7 +181,7 @@ def _number(cell: str, column: Column, raw: Shape | None, settings: Format) -> s
     if raw and not declared and not values.trusts_point(raw.delimiter):
         test += " AND NOT " + _fits(cell, r"-?[1-9]\d{0,2}\.\d{3}")
     if raw and settings.leading_zeros == "refuse":
-        test += f" AND NOT ({cell} >= '00' AND {cell} < '0:')"
+        test += f" AND NOT ({cell} >= '00' AND {cell} < '0:') AND NOT ({cell} >= '-00' AND {cell} < '-0:')"
     text = cell if mark == "." else f"replace({cell}, ',', '.')"
     return f"CASE WHEN {test} THEN TRY_CAST({text} AS {column.sql_type}) END"
 

@@ -74,7 +74,7 @@ class Speller:
     def _number(self, column: Column, text: str) -> str:
         if column.format == "base64" and column.type.startswith("decimal") and not isinstance(text, Literal):
             return self._base64(column, text)
-        if self._settings.leading_zeros == "refuse" and not column.from_path and re.match(r"0[0-9]", tidy(text)):
+        if self._settings.leading_zeros == "refuse" and not column.from_path and re.match(r"[-+]?0[0-9]", tidy(text)):
             raise BadValue(
                 "has a leading zero, which a number would lose. Declare the column as text, "
                 "or set `format.leading_zeros: drop`."

@@ -57,6 +57,10 @@ def test_a_format_that_is_no_format_is_refused_before_any_file_is_blamed(shop, p
     assert "columns.ordered_on.format" in error and repr(pattern) in error
 
 
+def test_a_time_needs_no_hour_in_its_format():
+    assert format_fault("%M:%S", "time") is None
+
+
 def started(folder, files):
     project = Sandbox(folder / "project", "2025-03-01")
     for name, text in files.items():
@@ -93,6 +97,18 @@ def test_a_leading_zero_is_refused_in_a_column_that_init_typed(tmp_path):
     project.configure(sources={"sales": {"columns": {"agent": "text"}}})
     project.run_and_approve("--kind", "correction")
     assert project.rows("SELECT agent FROM staging.sales ORDER BY 1") == [("0",), ("007",), ("12",)]
+
+
+@pytest.mark.parametrize("code", ["007", " 007", "-007", "+007", "00"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_leading_zero_is_seen_however_it_is_delivered(desk, name, code):
+    text = f"n\n{code}\n" if name == "a.csv" else f'{{"n": "{code}"}}\n'
+    assert "has a leading zero" in desk.refusal(text, {"n": "bigint"}, name, format={"leading_zeros": "refuse"})
+
+
+def test_init_takes_two_spellings_of_a_json_key_for_one_column(tmp_path):
+    project = started(tmp_path, {"a.jsonl": '{"id": 1, "netAmount": 1}\n{"id": 2, "net_amount": 2}\n'})
+    assert project.rows("SELECT net_amount FROM staging.sales ORDER BY id") == [(1,), (2,)]
 
 
 PIECES = [
