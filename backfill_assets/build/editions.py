@@ -12,13 +12,14 @@ from backfill_assets.days import WHOLE
 from backfill_assets.landing.catalog import Catalog, as_read
 from backfill_assets.landing.originals import facts_of
 from backfill_assets.ledger import batches, events, misreadings
+from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.batches import EDITION
 from backfill_assets.ledger.events import Rules
 from backfill_assets.project.logic import Logic
 from backfill_assets.workspace import Workspace
 
 
-def check_readings(ws: Workspace) -> list[str]:
+def check_readings(ws: Workspace, request: Request) -> list[str]:
     """Find the sources that were misread. Returns what a person should know of those that are published."""
     unchecked = misreadings.in_state(ws.ledger, "unchecked")
     for logic in (logic for logic in ws.project.logic.values() if logic.version in unchecked):
@@ -27,7 +28,7 @@ def check_readings(ws: Workspace) -> list[str]:
             sql.use_zone(ws.db, logic.timezone)
             differs = _reads_otherwise(ws, logic, source, rules) or _has_other_winners(ws, logic, source, rules)
             misreadings.mark(ws.ledger, logic.version, "misread" if differs else "sound")
-    if not (misread := misreadings.in_state(ws.ledger, "misread")):
+    if request.kind == "correction" or not (misread := misreadings.in_state(ws.ledger, "misread")):
         return []
     return [
         f"An earlier version of this package read {table.removeprefix('raw.')} by rules that give it wrong rows. "

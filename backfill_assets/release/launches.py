@@ -48,7 +48,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, gate and publish."""
     request = checked(ws, request)
     with command(ws) as outcome:
-        outcome.notes += land(ws, request) + check_inherited(ws) + check_readings(ws)
+        outcome.notes += land(ws, request) + check_inherited(ws) + check_readings(ws, request)
         if request.is_scheduled:
             run_daily(ws, request, outcome)
             return outcome
@@ -73,7 +73,7 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
             request = checked(ws, request)
             land(ws, request)
             check_inherited(ws)
-            check_readings(ws)
+            check_readings(ws, request)
             backfill = pin(ws, request, _draft(ws, request)[0], outcome, key)
             base, rules = current(ws)
             limits = gate.before_building(ws, base, backfill, rules)

@@ -20,7 +20,9 @@ def test_misread_sources_stay_as_published_until_a_correction(inherit):
     assert amounts(shop) == WRONG
     shop.do("verify", "--rebuild")
 
-    shop.run_and_approve("--kind", "correction")
+    held = shop.run("--kind", "correction", "--hold", code=3)
+    assert "earlier version" not in " ".join(held["notes"]) and amounts(shop) == WRONG
+    shop.do("approve", held["backfill"], "--by", "ana")
     assert amounts(shop) == RIGHT
     assert shop.run()["notes"] == []
     shop.do("verify", "--rebuild")
