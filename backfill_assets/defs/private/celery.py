@@ -104,21 +104,24 @@ class _FinishRunsOnSigterm(bootsteps.StartStopStep):  # type: ignore[misc]
     def stop(self, consumer: Any) -> None:
         if self._timer:
             self._timer.cancel()
+        self._timer = None
+        self._stop_if_done()
 
     def _on_sigterm(self, *_: object) -> None:
         self._is_stopping = True
-        _stop_if_idle()  # Without a broker the timer does not run.
+        self._stop_if_done()
 
     def _wind_down(self, consumer: Any) -> None:
         if self._is_stopping:
             for queue in list(consumer.task_consumer.queues):
                 consumer.cancel_task_queue(queue.name)
-            _stop_if_idle()
+            self._stop_if_done()
 
-
-def _stop_if_idle() -> None:
-    if not state.reserved_requests:
-        state.should_stop = os.EX_OK
+    def _stop_if_done(self) -> None:
+        """Without the broker there is nobody to answer, and only Celery's shutdown would notice a run's end."""
+        has_broker = self._timer is not None
+        if self._is_stopping and not (has_broker and state.reserved_requests):
+            state.should_stop = os.EX_OK
 
 
 def _note_worker(task: Any, kwargs: Mapping[str, Any], **_: object) -> None:
