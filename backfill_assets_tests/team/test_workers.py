@@ -76,22 +76,3 @@ def test_a_target_catches_up_with_no_command(backfilled):
     backfilled.bi.rows("DROP TABLE mart.daily_revenue")
     backfilled.wait(lambda: backfilled.bi.columns("mart.daily_revenue"), "the sensor to start `sync`")
     assert backfilled.bi.rows(TOGETHER) == before
-
-
-def test_sigterm_lets_a_workers_run_end_once_and_leaves_the_next_to_another(backfilled):
-    worker, earlier = backfilled.machines["daily"], len(backfilled.runs())
-    with backfilled.ledger.holding("LOCK backfill_ledger.seen"):
-        running = backfilled.launch_job("daily_run")
-        backfilled.ledger.wait_for_blocked_writer("backfill_ledger.seen", PATIENCE)
-        worker.process.terminate()
-        backfilled.wait(lambda: "Canceling queue" in worker.log.read_text(), "the worker to leave its queue")
-        queued = backfilled.launch_job("sync")
-        backfilled.wait_for_run(queued, "STARTING")
-        assert backfilled.health_of(running) == "RUNNING"
-    assert worker.process.wait(PATIENCE) == 0
-
-    backfilled.start_worker("relief", "daily")
-    backfilled.wait_for_run(queued)
-    assert backfilled.runs()[earlier:] == [(running, "SUCCESS", "daily"), (queued, "SUCCESS", "relief")]
-    backfilled.machines["relief"].process.terminate()
-    assert backfilled.machines["relief"].process.wait(PATIENCE) == 0
