@@ -130,6 +130,11 @@ class Cluster:
         worker = f"split_part({tag.format('backfill/worker')}, '@', 1)"
         return execute(self.history, f"SELECT run_id, status, {worker} FROM runs {where} ORDER BY id")
 
+    def reminders(self):
+        """How many runs had their failure reported again, because their retry had not started."""
+        failures = "SELECT run_id FROM event_logs WHERE dagster_event_type = 'PIPELINE_FAILURE'"
+        return len(execute(self.history, f"{failures} AND event LIKE '%reported again%' GROUP BY run_id"))
+
     def health_of(self, run):
         """What Dagster's monitor would find now."""
         root = self.machines["dagster"].folder / "project"

@@ -1,8 +1,11 @@
 """`make team-demo`: a backfill across two workers, on real servers that it starts on loopback and stops again.
 
 With `--faults`, a worker is killed in the middle of a chunk, and PostgreSQL crashes in the middle of the publish.
+With `--kills N`, N workers are killed in a row, each in the middle of a chunk.
 """
 
+import argparse
+import math
 import os
 import signal
 import sys
@@ -12,14 +15,21 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from backfill_assets.days import span
 from backfill_assets_tests.sandbox import SHARED
 from backfill_assets_tests.servers import NotInstalled, Postgres, Redis, Seaweed
 from backfill_assets_tests.team.cluster import EARLY, FIRST, LAST, PATIENCE, TOGETHER, Cluster
 
 WORKERS = ["worker-1", "worker-2"]
+DAYS = len(span(FIRST, LAST))
+KILLS_PER_CHUNK = 3
+"""A run is retried three times. One that dies more often is taken to be what kills its workers."""
 
 
-def tell(cluster, faults, say=print):
+def tell(cluster, faults, say=print, kills=0):
+    if kills:  # Enough chunks to share the kills, and one to spare.
+        chunks = math.ceil(kills / KILLS_PER_CHUNK) + 1
+        cluster.project.configure(engine={"chunk_days": min(DAYS // chunks, 12)})
     moved = cluster.begin_embedded_and_move()
     assert moved["ledger"] and moved["files"] and moved["runs"] == 1 and not moved["notes"], moved
     say(f"Published {FIRST} to {EARLY} on one machine, and moved it to the team with its {moved['files']} files.")
@@ -32,7 +42,10 @@ def tell(cluster, faults, say=print):
     say(f"Dagster is at {cluster.url}, with two workers for backfills and one for the daily queue.")
 
     with cluster.bi.polling(TOGETHER, pause=0.2) as seen:
-        backfill = _launch_with_faults(cluster, say) if faults else cluster.launch_backfill()
+        if kills:
+            backfill = _launch_with_kills(cluster, kills, say)
+        else:
+            backfill = _launch_with_faults(cluster, say) if faults else cluster.launch_backfill()
         status = cluster.wait_for_backfill(backfill)
         assert status == "COMPLETED_SUCCESS", (status, cluster.runs())
         cluster.wait(lambda: cluster.bi.rows(TOGETHER)[0][0] == 2, "PostgreSQL to show release 2")
@@ -75,7 +88,42 @@ def _launch_with_faults(cluster, say):
     return backfill
 
 
+def _launch_with_kills(cluster, kills, say):
+    """A table lock keeps every chunk from ending, so each worker dies with a run in hand."""
+    killed = []
+    with cluster.ledger.holding("LOCK backfill_ledger.versions IN SHARE MODE"):
+        backfill = cluster.launch_backfill()
+
+        def next_victim():
+            started = [(run, worker) for run, status, worker in cluster.runs(backfill) if status == "STARTED"]
+            return next(((run, worker) for run, worker in started if run not in killed), None)
+
+        for number in range(1, kills + 1):
+            run, worker = cluster.wait(next_victim, "a worker to be in a chunk")
+            cluster.machines[worker].stop()
+            killed.append(run)
+            say(f"Kill {number} of {kills}: {worker}, in run {run[:8]}. It starts again with an empty disk.")
+            cluster.start_worker(worker, "backfills")
+    cluster.wait_for_backfill(backfill)
+    failed = [run for run, status, _ in cluster.runs(backfill) if status == "FAILURE"]
+    assert set(killed) <= set(failed), cluster.runs()
+    say(f"{len(failed)} runs failed. Dagster was reminded of {cluster.reminders()} of their retries.")
+    return backfill
+
+
+def _options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    trouble = parser.add_mutually_exclusive_group()
+    trouble.add_argument("--faults", action="store_true")
+    trouble.add_argument("--kills", type=int, default=0, metavar="N")
+    options, most = parser.parse_args(), (DAYS - 1) * KILLS_PER_CHUNK
+    if not 0 <= options.kills <= most:
+        parser.error(f"--kills takes a number from 0 to {most}.")
+    return options
+
+
 def main():
+    options = _options()
     began = time.monotonic()
 
     def say(text):
@@ -90,7 +138,7 @@ def main():
             sys.exit(f"The demo {missing}")
         say("PostgreSQL, Redis and SeaweedFS are running on loopback.")
         cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack, *servers)
-        tell(cluster, "--faults" in sys.argv, say)
+        tell(cluster, options.faults, say, options.kills)
         if SHARED.is_dir():
             check_against_oracle(cluster, say)
     say("Stopped everything that was started.")
