@@ -2,8 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+LOWEST := .venv-lowest
+# Between them, these call every library that pyproject.toml bounds.
+LOWEST_TESTS := \
+	build/test_changing_models.py \
+	explain/test_report.py::test_a_backfill_that_is_not_built_yet_has_a_report \
+	landing/formats/test_files_as_saved.py \
+	landing/test_pulls.py::TestPostgres::test_values_arrive_exactly_and_days_begin_in_the_projects_zone \
+	ledger/test_format.py \
+	release/test_notices.py::test_a_busy_server_is_tried_again \
+	team/test_publishing.py::test_every_kind_of_value_arrives_as_it_is \
+	team/test_stopping_a_worker.py::test_workers_exit_though_the_broker_is_gone
 
-.PHONY: install demo ui test test-slow team-demo lint benchmarks docs
+.PHONY: install demo ui test test-slow test-lowest team-demo lint benchmarks docs
 
 install: $(INSTALLED)
 
@@ -27,9 +38,17 @@ test: install
 test-slow: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
+# The oldest release of each dependency that pyproject.toml allows, and that has a wheel for this Python.
+test-lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: --editable '.[team]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint constraints.txt pytest pytest-xdist hypothesis xlsxwriter
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile $(addprefix backfill_assets_tests/,$(LOWEST_TESTS))
+
 # PostgreSQL, Redis, SeaweedFS and workers on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
+# KILLS=20 instead kills that many workers in a row.
 team-demo: install
-	$(BIN)/python -m backfill_assets_tests.team.demo $(if $(FAULTS),--faults)
+	$(BIN)/python -m backfill_assets_tests.team.demo $(if $(FAULTS),--faults) $(if $(KILLS),--kills $(KILLS))
 
 lint: install
 	$(BIN)/ruff check .
