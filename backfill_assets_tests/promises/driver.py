@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from decimal import Decimal
 
 from hypothesis import note
@@ -85,7 +85,7 @@ class Driver(Audit):
             or request.expect
             or any(day >= self.ws.today for day in request.days)
         )
-        return suppress(UsageError) if may_be_refused else suppress()
+        return suppress(UsageError) if may_be_refused else nullcontext()
 
     def _held_on_request(self):
         held = (backfill for backfill in self._waiting("held") if backfill.request.has_conditions)

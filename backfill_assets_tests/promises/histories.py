@@ -1,4 +1,4 @@
-"""Random histories of one small project. `reference.py` checks the rows of each release, and `referee.py` its right to them.
+"""Random histories of one small project. `reference.py` checks each release's rows, and `referee.py` its signatures.
 
 The long mode: python -m backfill_assets_tests.promises.histories 2000 [FIRST_SEED]
 """

@@ -74,7 +74,7 @@ def misread_feeds(shop):
 
 
 def fiscal_hold(shop):
-    """A closed fiscal period, a day that has moved 1.5%, and a correction that waits. Keeps what each release read as."""
+    """A closed fiscal period, one that has moved 1.5%, and a correction that waits. Keeps how each release read."""
     fiscal = {"periods": {"P1": january(1), "P2": january(4), "P3": january(6)}, "end": january(31)}
     shop.configure(calendars={"fiscal": fiscal}, metrics={"revenue": {"grain": "fiscal"}})
     shop.stock()
