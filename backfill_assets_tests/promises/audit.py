@@ -63,6 +63,8 @@ class Audit:
         for suffix in _suffixes(release):
             rows = self._rows(queries, suffix)
             wanted = self.reference.tables(replace(recipe, fees=_fees(release, f"mart.orders{suffix}")))
+            # A table starts later than its sources if a freeze or a check stops it.
+            wanted |= {table: [] for table in wanted if _in_series(table, suffix) not in release.recipe.logic}
             assert rows == counted(wanted), f"release {release.number} is not its recipe"
             revenue[f"mart.daily{suffix}"] = {day: amount for day, amount, _ in wanted["mart.daily"]}
         assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
@@ -112,7 +114,7 @@ class Audit:
 
     def _queries(self, release):
         names = {_in_series(table, suffix) for suffix in _suffixes(release) for table in COLUMNS}
-        tables = {table: dict(sorted(release.tables[table].items())) for table in names}
+        tables = {table: dict(sorted(release.tables.get(table, {}).items())) for table in names}
         return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
 
     def _rows(self, queries, suffix):
@@ -125,7 +127,7 @@ class Audit:
 
 def _suffixes(release):
     """One for the first series, and one for each migration."""
-    return [table.removeprefix("mart.orders") for table in release.tables if table.startswith("mart.orders")]
+    return {"", *(table.removeprefix("mart.orders") for table in release.tables if table.startswith("mart.orders"))}
 
 
 def _in_series(table, suffix):
@@ -133,8 +135,8 @@ def _in_series(table, suffix):
 
 
 def _fees(release, table):
-    start = release.recipe.start
-    return tuple((_number(max(since, start)), project.fee_of(logic)) for since, logic in release.recipe.logic[table])
+    start, timeline = release.recipe.start, release.recipe.logic.get(table, ())
+    return tuple((_number(max(since, start)), project.fee_of(logic)) for since, logic in timeline)
 
 
 def _period(day, grain, second_start):

@@ -153,7 +153,7 @@ class Driver(Audit):
         if fixes := [order._replace(amount=100, version=9) for order in orders if order.amount is None]:
             self._deliver("orders", fixes)
         for _ in range(8):
-            is_edited = self.live and self.recipes[self.live].fees[-1][1] != self.fee
+            is_edited = any(fee != self.fee for _, fee in self.recipes[self.live].fees[-1:])
             outcome = self._run(kind="correction" if is_edited else None)
             if outcome.status in {"unchanged", "published"} and not is_edited:
                 break

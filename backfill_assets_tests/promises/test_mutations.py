@@ -43,8 +43,8 @@ MUTATIONS = {
     ),
     "the date is the candidate's": (
         "plan/term_edits.py",
-        "max(self.own.today, rewinds_to(adopted) or self.published.today)",
-        "self.own.today",
+        ".with_names_of(own), own)",
+        '.with_names_of(own).model_copy(update={"today": own.today}), own)',
         histories("move_the_clock"),
         "days got younger with no signature",
     ),
