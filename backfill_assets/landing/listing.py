@@ -25,7 +25,7 @@ class Listing(NamedTuple):
 def look(ws: Workspace, pattern: str) -> Listing:
     most, given_up = ws.settings.limits.files, Listing([], {}, {}, is_too_long=True)
     if inbox := Inbox.of(ws, pattern):
-        if len(stamps := inbox.stamps()) > most:
+        if len(stamps := inbox.stamps(most + 1)) > most:
             return given_up
         return Listing(list(stamps), {path: stamps[path] for path in paths.deliverable(stamps, pattern)}, {})
     root = f"{ws.project.root}/" * (not pattern.startswith("/"))

@@ -39,9 +39,9 @@ class Inbox:
     def bucket(self) -> Bucket:
         return Bucket(self.url)
 
-    def stamps(self) -> dict[str, str]:
-        """Every file below the pattern's folder, from a listing alone. A stamp changes whenever the bytes do."""
-        listing = self.bucket.listing(f"{paths.prefix(self.pattern)}/".removeprefix(self.base).strip("/"))
+    def stamps(self, most: int) -> dict[str, str]:
+        """Up to `most` files below the pattern's folder, from a listing alone. A stamp changes when the bytes do."""
+        listing = self.bucket.listing(f"{paths.prefix(self.pattern)}/".removeprefix(self.base).strip("/"), most)
         return {self.base + name: _stamp(each) for name, each in listing.items()}
 
     def fetch(self, path: str, stamp: str, to: Path) -> bool:

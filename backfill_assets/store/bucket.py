@@ -5,8 +5,9 @@ import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,18 +41,34 @@ class Bucket:
             )
         self._files = _client(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
 
-    def listing(self, prefix: str = "") -> dict[str, Stat]:
-        """The file of this name, or else all files in the folder of this name, however many pages they take."""
+    def listing(self, prefix: str = "", most: int | None = None) -> dict[str, Stat]:
+        """All files in the folder of this name, or else the file of this name. It stops after `most` files."""
         with self._errors("listed"):
-            found = self._files.find(self._key(prefix), detail=True)
             try:
-                if not found:  # Asked of the folder, as the credentials may allow nothing else in the bucket.
-                    bucket, _, folder = self._key(prefix).partition("/")
-                    self._files.call_s3("list_objects_v2", Bucket=bucket, Prefix=folder and f"{folder}/", MaxKeys=1)
+                files = dict(islice(self._files_in(self._key(prefix)), most))
             except FileNotFoundError:
                 raise BackfillError(f"The bucket of {self.url} was not found. Create it, or correct the URL.") from None
-        files = {key: each for key, each in found.items() if each["type"] == "file" and not key.endswith("/")}
-        return {key.removeprefix(f"{self._root}/"): _stat(each) for key, each in files.items()}
+            with suppress(FileNotFoundError):
+                if (
+                    not files
+                    and "/" in (key := self._key(prefix))
+                    and (info := self._files.info(key))["type"] == "file"
+                ):
+                    files = {key: _stat(info)}
+        return {key.removeprefix(f"{self._root}/"): stat for key, stat in files.items()}
+
+    def _files_in(self, key: str) -> Iterator[tuple[str, Stat]]:
+        """Page by page, since s3fs's own listing can't be stopped."""
+        bucket, _, folder = key.partition("/")
+        request = {"Bucket": bucket, "Prefix": folder and f"{folder}/"}
+        while True:
+            page = self._files.call_s3("list_objects_v2", **request)
+            for entry in page.get("Contents", ()):
+                if not entry["Key"].endswith("/"):
+                    yield f"{bucket}/{entry['Key']}", _stat(entry | {"size": entry["Size"]})
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
 
     def stat(self, name: str) -> Stat | None:
         with self._errors("read"):

@@ -135,13 +135,18 @@ def test_a_path_can_be_a_url_of_a_pattern_or_of_one_file(shop, seaweed, bucket):
     assert shop.revenue() == 100
 
 
-def test_a_listing_goes_past_its_first_page(seaweed, bucket, monkeypatch):
+def test_a_listing_goes_past_its_first_page_and_stops_at_the_limit(shop, seaweed, bucket, monkeypatch):
     names = {f"in/{n:04}" for n in range(1010)}
     seaweed.client().pipe({f"{bucket}/{name}": b"" for name in names}, batch_size=16)
     with relay(seaweed, monkeypatch) as requests:
         listed = Bucket(bucket).listing("in")
     assert listed.keys() == names
     assert any("continuation-token" in path for _, path in requests)
+
+    shop.configure(sources={"orders": {"path": f"{bucket}/in"}}, limits={"files": 10})
+    with relay(seaweed, monkeypatch) as requests:
+        assert "10 (`limits.files`)" in str(shop.run(code=1)["findings"])
+    assert requests and not any("continuation-token" in path for _, path in requests)
 
 
 def test_requests_that_fail_once_are_tried_again(cloud, seaweed, monkeypatch):
