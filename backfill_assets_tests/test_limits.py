@@ -172,6 +172,19 @@ def test_project_files(sales):
     assert "1 (`limits.models`)" in refusal(sales, "validate")
 
 
+def test_views_that_double_at_every_step(sales):
+    for n in range(30):
+        upstream = f"mart.v{n - 1}" if n else "staging.sales"
+        sales.model(f"mart.v{n}", f"SELECT day FROM {upstream} UNION SELECT day FROM {upstream}")
+    sales.configure(models={f"mart.v{n}": {"build": "view"} for n in range(29)})
+    assert Limits().describe("view_reads") in refusal(sales, "validate")
+
+    sales.configure(models={f"mart.v{n}": {"build": "daily"} for n in range(0, 29, 4)}, limits={"view_reads": 13})
+    assert "models/mart/v4.sql" in refusal(sales, "validate")
+    sales.configure(limits={"view_reads": 14})
+    assert sales.do("validate")["status"] == "ok"
+
+
 def test_settings_that_count_days_may_be_as_large_as_people_like(sales):
     sales.write("in/2025-01-03.csv", f"{HEADER}\n{ROW}\n")
     sales.configure(sources={"sales": {"covers": 10**9}})

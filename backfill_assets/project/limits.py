@@ -47,6 +47,8 @@ class Limits(FileLimits):
     """The most files in `models/`."""
     project_file_bytes: int = Field(default=1_000_000, ge=1)
     """The largest model, and the largest `backfill.yaml` with its aliases written out."""
+    view_reads: int = Field(default=1_000, ge=1)
+    """The most times that a model reads a view, directly or through other views."""
     query_rows: int = Field(default=1_000_000, ge=1, le=2**31)
     """The most rows that `query` prints. `--output` has no limit."""
     pull_connect_seconds: int = Field(default=30, ge=1, le=_WEEK)

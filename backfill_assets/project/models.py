@@ -46,6 +46,7 @@ def model_logic(root: Path, settings: Settings, sources: set[str], document: Doc
             f"{first.path}:{first.code.reads[chain[1]]}: the models form a cycle: {' reads '.join(chain)}. "
             "Remove one of these reads; for a running total, read the input with `lookback: all`."
         ) from None
+    _check_views(files, order, settings.limits)
     return {
         name: _logic(name, files, order, settings.timezone, document)
         for name in order
@@ -61,6 +62,23 @@ def _check_limits(path: Path, shown: str, before: int, limits: Limits) -> None:
             f"{shown}: the file has more bytes than the limit of {limits.describe('project_file_bytes')}. "
             "Deliver data as a source, or raise the limit."
         )
+
+
+def _check_views(files: dict[str, _File], order: list[str], limits: Limits) -> None:
+    """DuckDB writes a view out wherever it is read, so views that each read another twice double at every step."""
+    reads_of_view: dict[str, int] = {}
+    for name in filter(files.__contains__, order):
+        file, reads = files[name], 0
+        for view in reads_of_view.keys() & file.code.reads:
+            mentions = re.findall(rf"\b{re.escape(view)}\b(?!\.)", file.code.essence.replace(" . ", "."))
+            reads += max(len(mentions), 1) * (1 + reads_of_view[view])
+        if reads > limits.view_reads:
+            raise ProjectError(
+                f"{file.path}: with those inside its views, it has more reads of views than the limit of "
+                f"{limits.describe('view_reads')}. Remove `build: view` from some, or raise the limit."
+            )
+        if file.settings.build == "view":
+            reads_of_view[name] = reads
 
 
 def _read_files(root: Path, settings: Settings, sources: set[str]) -> dict[str, _File]:
