@@ -16,6 +16,7 @@ from backfill_assets.project.loader import Project
 from backfill_assets.project.periods import Period
 
 _NUMBER = r"\d+(?:\.\d+)?"
+_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?![\d,])|(?<![\d,])0,\d|\.\d+,\d")
 _FORM = re.compile(rf"(\S+) (?:unchanged|(up|down|rows) ({_NUMBER})%?(?: ?(?:-|to) ?({_NUMBER}))?(%?))")
 
 
@@ -29,6 +30,8 @@ class Expectation:
 
 
 def parse(text: str, project: Project) -> Expectation:
+    if _DECIMAL_COMMA.search(text):
+        raise UsageError(f"In {text!r}, a comma can only separate thousands. Write a fraction with a point: 1.5.")
     found = _FORM.fullmatch(" ".join(text.replace(",", "").split()))
     if not found:
         raise UsageError(

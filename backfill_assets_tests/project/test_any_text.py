@@ -61,3 +61,14 @@ def test_any_expectation(project, text):
     with suppress(UsageError):
         expected = expectations.parse(text, project)
         assert expected.low <= expected.high and expected.subject in text.replace(",", "")
+
+
+@pytest.mark.parametrize("figure", ["1,5%", "0,125%", "1-2,50", "1.234,500", "1,2345"])
+def test_a_decimal_comma_is_not_dropped_from_an_expectation(project, figure):
+    with pytest.raises(UsageError, match="Write a fraction with a point"):
+        expectations.parse(f"revenue up {figure}", project)
+
+
+def test_thousands_are_read_in_an_expectation(project):
+    expected = expectations.parse("revenue up 1,00,000-10,000,000.5", project)
+    assert (expected.low, expected.high) == (100_000, 10_000_000.5)
