@@ -7,6 +7,7 @@ from datetime import date
 from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.withdrawn import check_withdrawn
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.plan.term_edits import Proposal, rewind_key
@@ -26,6 +27,7 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
     yield from _rewound(published, review.terms)
     yield from _ended(review, contracts, made, loosened)
     for contract in contracts:
+        yield from check_withdrawn(contract, loosened)
         if contract.published:
             owner = contract.published.owner
             yield from _recut(contract, published, made)
