@@ -5,7 +5,8 @@ Values are quoted here and not bound, because most of this SQL ends up in views,
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from itertools import count
 from pathlib import Path
@@ -52,6 +53,16 @@ def use_published(db: Connection, path: Path | str, alias: str) -> None:
 
 def use_zone(db: Connection, timezone: str) -> None:
     db.execute(f"SET TimeZone = {literal(timezone)}")
+
+
+@contextmanager
+def in_zone(db: Connection, timezone: str) -> Iterator[None]:
+    before = value(db, "SELECT current_setting('TimeZone')")
+    use_zone(db, timezone)
+    try:
+        yield
+    finally:
+        use_zone(db, before)
 
 
 def name(identifier: str) -> str:

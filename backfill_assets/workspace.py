@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
@@ -97,11 +97,12 @@ class Workspace:
         self.cache[key] = [found, *(each for each in kept if each is not found)][:3]
         return found
 
-    def recall(self, query: str) -> list[tuple[Any, ...]]:
+    def recall(self, query: str, zone: str | None = None) -> list[tuple[Any, ...]]:
         """The rows of a query that reads only stored files. Those never change, so it is run once."""
-        key = f"rows of {digest(query)}"
+        key = f"rows of {digest(query, zone)}"
         if key not in self.cache:
-            self.cache[key] = self.db.execute(query).fetchall()
+            with sql.in_zone(self.db, zone) if zone else nullcontext():
+                self.cache[key] = self.db.execute(query).fetchall()
         return list(self.cache[key])
 
     @contextmanager

@@ -69,7 +69,10 @@ class Anchors:
         """The anchoring version of each day, and each period's drift. A period that was signed for starts afresh."""
         contract = self.contract
         ids, drifts = {day: version.id for day, version in self.versions.items()}, dict(self.drifts)
-        signed = [day for found in findings if found.metric == contract.name and found.cleared_by for day in found.days]
+        # A hold can also be for an owner whom the files only propose, and who must not move the anchor.
+        owners = {contract.metric.owner, (contract.published or contract.metric).owner}
+        approved = (found for found in findings if found.cleared_by and found.owner in owners)
+        signed = [day for found in approved if found.metric == contract.name for day in found.days]
         afresh = contract.around(signed, ids.keys() | {*signed})
         for day in contract.changed:
             if day in contract.protected:

@@ -33,7 +33,7 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
         return published
     recipe = edits.apply(ws, candidate.base.recipe, deliveries, review.rules)
     built = build(ws, candidate.base, recipe, deliveries, only={table: [WHOLE]})
-    sql.use_zone(ws.db, ws.settings.timezone)
+    sql.use_zone(ws.db, candidate.graph.timezone)
     has_settled_changes = any(
         built.change.changed.get(source, frozenset()).intersection(days) for source, days in settled.items()
     )

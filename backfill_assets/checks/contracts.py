@@ -55,8 +55,19 @@ class Contract:
         return self.review.candidate.published(self.as_published.model)
 
     @property
-    def is_redefined(self) -> bool:
+    def has_new_formula(self) -> bool:
         return self.as_published.formula != self.metric.formula
+
+    @property
+    def replaces_table(self) -> bool:
+        """Whether it now reads another table, and the one that it read is dropped."""
+        return self.as_published.model not in self.review.candidate.recipe.logic
+
+    @cached_property
+    def is_redefined(self) -> bool:
+        """Whether the same rows may give other figures: by a new formula, or in another time zone."""
+        zones = {figures.zone_of(self.review.ws, versions) for versions in (self.old, self.new) if versions}
+        return self.has_new_formula or len(zones) > 1
 
     @cached_property
     def changed(self) -> frozenset[date]:

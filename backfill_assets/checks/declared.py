@@ -74,13 +74,8 @@ def check_canary(review: Review) -> Iterator[Finding]:
             _show(review, query, ())
             answer = sql.rows(review.ws.db, query)
         except sql.mistakes(ProjectError) as error:
-            yield finding(
-                name,
-                "fail",
-                None,
-                (),
-                f"The canary query {name} does not run on this candidate: {sql.cause(error)}",
-            )
+            message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
+            yield finding(name, "fail" if review.terms_must_fit else "warn", None, (), message)
             continue
         if answer and all(next(iter(row.values())) is True for row in answer):
             yield finding(name, "pass", None, (), f"The canary query {name} returns true.")

@@ -1,16 +1,18 @@
 """Computing a metric's figures, and telling how they moved."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 
 from backfill_assets import sql
 from backfill_assets.days import WHOLE
+from backfill_assets.ledger import releases
 from backfill_assets.ledger.recipes import Recipe
 from backfill_assets.ledger.versions import Days
 from backfill_assets.project.contracts import Metric
 from backfill_assets.project.periods import Period
+from backfill_assets.project.terms import claim_former_name
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -71,17 +73,29 @@ def series(
     found = {}
     for name, metric in declared.items():
         metric = metric.model_copy(update=recipe.formulas.get(name, metric.formula)._asdict())
-        for table, timeline in recipe.logic.items():
-            if timeline[-1].logic.declared_as == metric.model:
-                named = name + table.removeprefix(metric.model)
-                found[named] = metric.model_copy(update={"model": table})
-                if table != recipe.series.get(metric.model, table) and named in published:
-                    found[named] = redefined(found[named], published[named])  # an older series keeps its definition
+        tables = [table for table, timeline in recipe.logic.items() if timeline[-1].logic.declared_as == metric.model]
+        newest = metric.model_copy(update={"model": recipe.series.get(metric.model, metric.model)})
+        published_as = _published_stem(name, newest, newest.model.removeprefix(metric.model), declared, published)
+        for table in tables:
+            suffix = table.removeprefix(metric.model)
+            found[name + suffix] = metric.model_copy(update={"model": table})
+            if table != newest.model and (older := published.get(published_as + suffix)):
+                found[name + suffix] = redefined(found[name + suffix], older)  # an older series keeps its definition
     for name, metric in published.items():
         # One that left the project's files with its table stays for as long as that table is published.
         if metric.model in recipe.logic and recipe.logic[metric.model][-1].logic.declared_as not in ws.project.logic:
             found.setdefault(name, metric)
     return found
+
+
+def _published_stem(
+    name: str, newest: Metric, suffix: str, declared: Container[str], published: Mapping[str, Metric]
+) -> str:
+    """The name after which a metric's published series are called. It is its own, unless it has been renamed."""
+    if name + suffix in published:
+        return name
+    gone = {old: metric for old, metric in published.items() if old.removesuffix(suffix) not in declared}
+    return (claim_former_name(gone, newest) or name + suffix).removesuffix(suffix)
 
 
 def redefined(metric: Metric, like: Metric) -> Metric:
@@ -112,9 +126,17 @@ def compute(
         numbered = {period: n for n, period in enumerate(found)}
         query = _query(ws, metric, versions, {day: numbered[period] for day, period in periods.items()}, where)
         listed = list(found.values())
-        for n, is_total, *segment, value in ws.recall(query):
+        for n, is_total, *segment, value in ws.recall(query, zone_of(ws, versions)):
             listed[n][() if is_total else tuple(segment)] = _exact(value)
     return found
+
+
+def zone_of(ws: Workspace, versions: Days) -> str:
+    """The time zone that a table was built in, and so the one in which its metrics are computed."""
+    logic = next(iter(versions.values())).logic
+    if (key := f"zone of {logic}") not in ws.cache:
+        ws.cache[key] = releases.load_logic(ws.ledger, [logic])[logic].timezone
+    return str(ws.cache[key])
 
 
 def moves(before: Figures, after: Figures) -> Iterator[Move]:

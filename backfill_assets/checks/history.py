@@ -125,9 +125,24 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
         if days := [day for day in lost if review.is_closed(day)]:
             message = f"{said} for {describe(days)}, which is closed."
             yield finding("closed", "hold", None, days, message, metric=name, owner=metric.owner)
+    yield from _renamed(review, contracts)
     watched = {metric.model for metric in candidate.base.summary.metrics.values()}  # their owners are asked
     for table in sorted(candidate.base.recipe.logic.keys() - candidate.recipe.logic.keys() - watched):
         days = [day for day, version in candidate.published(table).items() if version.rows and review.is_closed(day)]
         if days and not table.startswith("raw."):
             message = f"{table} would be dropped, with its rows for {describe(days)}, which is closed."
             yield finding("closed", "hold", None, days, message, owner=review.terms.history.owner)
+
+
+def _renamed(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """A metric's table keeps its closed rows under a new name, also in the columns that the metric does not read."""
+    for contract in contracts:
+        if contract.replaces_table:
+            kept = (contract.old.keys() & contract.new.keys()) - contract.changed
+            differing = (day for day in kept if contract.old[day].content != contract.new[day].content)
+            if days := [day for day in differing if review.is_closed(day)]:
+                message = (
+                    f"{contract.metric.model} replaces {contract.as_published.model}, "
+                    f"with other rows on {describe(days)}, which is closed."
+                )
+                yield contract.finding("closed", "hold", days, message)

@@ -30,6 +30,8 @@ class Review:
     """Checks read these, and never the project's settings or the clock."""
     only: Mapping[str, Iterable[date]] | None = None
     """Set when just a part of the candidate is built. Other days are then not looked at."""
+    terms_must_fit: bool = True
+    """Terms that an edit replaces, or leaves waiting, need not fit its tables."""
 
     @cached_property
     def scope(self) -> dict[str, frozenset[date]]:
@@ -101,12 +103,9 @@ class Review:
 
     def restated_causes(self, table: str) -> dict[str, list[date]]:
         """The published days that change in the sources from which a table is built."""
-        graph = self.candidate.graph
-        sources = (name for name in graph.order if graph.logic(name).kind == "staging")
         changed = {
             name: sorted(self.candidate.change.changed.get(name, frozenset()) & self.candidate.published(name).keys())
-            for name in sources
-            if table in graph.downstream([name])
+            for name in self.candidate.graph.sources_of(table)
         }
         return {name: days for name, days in changed.items() if days}
 

@@ -27,8 +27,7 @@ def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Findi
     for terms in (proposal.own, proposal.in_force()):
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)
-            # Terms that this edit replaces, or leaves waiting, need not fit its tables.
-            others = _run_checks(replace(review, terms=terms))[0]
+            others = _run_checks(replace(review, terms=terms, terms_must_fit=False))[0]
             findings = _with(findings, [found for found in others if found.blocks and found.check != "compile"])
     return findings, contracts
 

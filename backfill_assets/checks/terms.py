@@ -6,14 +6,14 @@ from datetime import date
 
 from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
+from backfill_assets.checks.returning import check_returning
 from backfill_assets.checks.review import Review, finding
-from backfill_assets.checks.withdrawn import check_withdrawn
 from backfill_assets.days import WHOLE, count, describe
 from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.plan.term_edits import Proposal, rewind_key
+from backfill_assets.plan.term_edits import Proposal, rewind_key, rewinds_to
 from backfill_assets.project.amendments import Amendment, amendments
 from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, period_of, periods_of
+from backfill_assets.project.periods import GRAINS, Period, period_of, periods_of
 from backfill_assets.project.terms import Terms
 from backfill_assets.store import views
 
@@ -24,13 +24,14 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
     published, made = proposal.published, amendments(proposal.published, review.terms)
     for amendment in made:
         yield from _amended(amendment, loosened)
-    yield from _rewound(published, review.terms)
+    yield from _rewound(published, review)
     yield from _ended(review, contracts, made, loosened)
     for contract in contracts:
-        yield from check_withdrawn(contract, loosened)
+        yield from check_returning(contract, loosened, made)
         if contract.published:
             owner = contract.published.owner
             yield from _recut(contract, published, made)
+            yield from _left_behind(contract, published, loosened)
             yield from _delayed(contract, loosened, owner)
             yield from _new_formula(contract, loosened, owner)
 
@@ -44,15 +45,16 @@ def _amended(amendment: Amendment, loosened: Status) -> Iterator[Finding]:
         yield _finding("warn" if amendment.loosens or amendment.metric else "pass", str(amendment), amendment.metric)
 
 
-def _rewound(published: Terms, recorded: Terms) -> Iterator[Finding]:
-    if recorded.today < published.today:
+def _rewound(published: Terms, review: Review) -> Iterator[Finding]:
+    """Owners sign for the date that was asked for, since the clock moves on while they do."""
+    if (asked := rewinds_to(review.candidate.edit.terms)) and review.terms.today < published.today:
         message = (
-            f"The date by which days settle and close goes back from {published.today} to {recorded.today}, "
+            f"The date by which days settle and close goes back from {published.today} to {asked}, "
             "so the days that have only aged since may move again."
         )
         owners: list[str | None] = [*sorted(published.all_owners)] or [None]
         for owner in owners:
-            yield _finding("hold", message, None, owner, term=rewind_key(recorded.today))
+            yield _finding("hold", message, None, owner, term=rewind_key(asked))
 
 
 def _ended(review: Review, contracts: Sequence[Contract], made: list[Amendment], loosened: Status) -> Iterator[Finding]:
@@ -73,14 +75,16 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
     cut = (old.grain, published.calendars.get(old.grain))
     if WHOLE in contract.old or cut == (contract.metric.grain, review.terms.calendars.get(contract.metric.grain)):
         return
+    if contract.is_leaving or contract.metric.grain not in (*GRAINS, *review.terms.calendars):
+        return  # it is removed, perhaps with its calendar
     before, after = periods_of(contract.old, old.grain, published.calendars), contract.periods(contract.new)
     by_name = {period.name: period for period in after.values()}
     is_frozen = contract.name in review.rules.frozen
     successors = {}
     for period in set(before.values()):
         successor = by_name.get(period.name)
-        if successor is None and old.grain == contract.metric.grain:
-            successor = period_of(period.first, old.grain, review.terms.calendars)
+        if successor is None and (is_frozen or old.grain == contract.metric.grain):
+            successor = period_of(period.first, contract.metric.grain, review.terms.calendars)
         if successor and successor[:2] != period[:2] and (is_frozen or _is_protected(contract, period, successor)):
             successors[period] = successor
     if not successors:
@@ -115,6 +119,16 @@ def _is_protected(contract: Contract, period: Period, successor: Period) -> bool
     return is_protected(period.last) or any(map(is_protected, moving))
 
 
+def _left_behind(contract: Contract, published: Terms, loosened: Status) -> Iterator[Finding]:
+    """What was asked of a metric's table is asked of the one that replaces it."""
+    old, new = contract.as_published.model, contract.review.terms.models.get(contract.metric.model)
+    if contract.replaces_table and new and old in published.models:
+        for amendment in amendments(published, published.with_values({("models", old): new.model_dump()})):
+            for owner in amendment.owners if amendment.loosens else ():
+                message = f"{contract.metric.model} replaces {old}. {amendment}"
+                yield _finding(loosened, message, contract.name, owner, term=amendment.key)
+
+
 def _delayed(contract: Contract, loosened: Status, owner: str | None) -> Iterator[Finding]:
     """A window that looks further ahead is longer settling by another name."""
     review, model = contract.review, contract.metric.model
@@ -131,7 +145,7 @@ def _delayed(contract: Contract, loosened: Status, owner: str | None) -> Iterato
 
 def _new_formula(contract: Contract, loosened: Status, owner: str | None) -> Iterator[Finding]:
     """A formula that gives the same figures today may be blind tomorrow, so only a rename needs no one."""
-    if loosened == "hold" and contract.is_redefined and not _only_follows_a_rename(contract):
+    if loosened == "hold" and contract.has_new_formula and not _only_follows_a_rename(contract):
         old, new = (figures.formula_text(metric) for metric in (contract.as_published, contract.metric))
         message = f"The formula of {contract.name} was {old}, and is {new}."
         yield contract.finding("formula", "hold", contract.changed, message).but(owner=owner)

@@ -1,6 +1,7 @@
 """A settled figure moves only within its tolerance, or with its owner's approval."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from backfill_assets.checks import figures
 from backfill_assets.checks.anchors import Anchors
@@ -19,7 +20,7 @@ def check_tolerance(contract: Contract) -> Iterator[Finding]:
     after = contract.after(periods)
     moves = list(figures.moves(anchors.figures(periods), after))
     breaches = [move for move in moves if (move.segment or not metric.by) and _breaches(metric, move)]
-    if metric.by and metric.tolerance.endswith("%"):
+    if metric.by and (metric.tolerance.endswith("%") or not Decimal(metric.tolerance)):
         # A ratio's total can move while no segment's does.
         known = {move.period for move in breaches}
         breaches += [

@@ -16,7 +16,7 @@ from backfill_assets.ledger.versions import Days, Version
 from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.term_edits import proposal, published_terms
 from backfill_assets.project.contracts import Metric
-from backfill_assets.project.terms import Terms
+from backfill_assets.project.terms import Terms, claim_former_name
 from backfill_assets.release.decisions import release_number
 from backfill_assets.workspace import Workspace
 
@@ -171,7 +171,15 @@ class Comparison:
 
     @property
     def lost_metrics(self) -> list[str]:
-        return [name for name in self.old.metrics if name not in self.new.metrics] if self.is_whole else []
+        kept = {*self.new.metrics, *self.renamed_metrics}
+        return [name for name in self.old.metrics if name not in kept] if self.is_whole else []
+
+    @property
+    def renamed_metrics(self) -> dict[str, str]:
+        """Each former name, with the new one."""
+        gone = {name: metric for name, metric in self.old.metrics.items() if name not in self.new.metrics}
+        added = ((name, metric) for name, metric in self.new.metrics.items() if name not in self.old.metrics)
+        return {former: name for name, metric in added if (former := claim_former_name(gone, metric))}
 
     @property
     def is_whole(self) -> bool:

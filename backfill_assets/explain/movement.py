@@ -11,7 +11,6 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
-from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Figures, Move
@@ -125,7 +124,7 @@ class Movement:
     @cached_property
     def daily(self) -> list[Shift]:
         """The figures that move, day by day."""
-        if self._gains_or_loses_days:
+        if self.gains_or_loses_days:
             return []
         periods = self.periods_of(self.changed, "day")
         is_same = self.period is None and self.metric.grain == "day"
@@ -141,7 +140,7 @@ class Movement:
     @cached_property
     def overall(self) -> list[Shift]:
         """The total and the segments over those days as one."""
-        if self.period or self._gains_or_loses_days:
+        if self.period or self.gains_or_loses_days:
             return self.shifts
         days, grain = self.restated_days, self.metric.grain
         chosen = set(self.periods_of(days, grain).values())
@@ -174,7 +173,7 @@ class Movement:
 
     def periods(self, grain: str) -> dict[date, Period]:
         every = self.old.keys() | self.new.keys()
-        if self._gains_or_loses_days:
+        if self.gains_or_loses_days:
             return dict.fromkeys(every, period_of(WHOLE, grain, {}))
         return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
 
@@ -199,7 +198,7 @@ class Movement:
         return found
 
     @property
-    def _gains_or_loses_days(self) -> bool:
+    def gains_or_loses_days(self) -> bool:
         """Whether only one side is unpartitioned, so that the two share no period but the whole."""
         return bool(self.old and self.new) and (WHOLE in self.old) != (WHOLE in self.new)
 
@@ -211,7 +210,7 @@ class Movement:
     @property
     def _has_restated_sources(self) -> bool:
         comparison = self.comparison
-        sources = (table for table in comparison.new.upstream(self.metric.model) if table.startswith("staging."))
+        sources = comparison.new.graph.sources_of(self.metric.model)
         return any(comparison.changed(table) - comparison.new_days for table in sources)
 
     def _as_cut_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
@@ -264,7 +263,6 @@ class Movement:
         with ws.writing():
             recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Rules())
             built = build(ws, old.release, recipe, only={before.model: periods})
-            sql.use_zone(ws.db, ws.settings.timezone)
             return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 
 

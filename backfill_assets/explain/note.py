@@ -16,7 +16,7 @@ from backfill_assets.project.periods import Period
 
 Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
-TERMS_CHECKS = {"contract", "ageing", "formula", "calendar"}
+TERMS_CHECKS = {"contract", "ageing", "formula", "calendar", "upgrade"}
 
 
 def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
@@ -43,6 +43,8 @@ def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
     }[which]
     if which == "no effect" and comparison.lost_metrics:
         said = f"No longer reported: {_lost(comparison)}"
+    elif which == "no effect" and (regrouped := [_name(each) for each in moving if each.gains_or_loses_days]):
+        said = f"Reported for other periods: {words.listed(regrouped)}"
     elif which == "no effect" and not comparison.is_whole:
         said = "Its effect on the figures is not known"
     return said if _is_published(comparison) else f"{said} (not published)"
@@ -122,7 +124,7 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         yield from _definition(comparison, names, is_done)
     elif not comparison.is_whole:
         yield "It was not built in full, so its effect on the figures is not known."
-    elif not comparison.lost_metrics:
+    elif not (comparison.lost_metrics or any(movement.gains_or_loses_days for movement in moving)):
         yield f"Every reported figure {'stays as it was' if is_done else 'would stay as it is'}."
     if which != "coverage" and comparison.new_days:
         yield f"The figures {'' if is_done else 'would '}also include {dates(comparison.new_days)} for the first time."
@@ -130,6 +132,13 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         yield f"There {'are no longer' if is_done else 'would no longer be'} figures for {dates(comparison.lost_days)}."
     if comparison.lost_metrics:
         yield f"We {'' if is_done else 'would '}no longer report {_lost(comparison)}."
+    verb = "is now" if is_done else "would be"
+    for former, name in comparison.renamed_metrics.items():
+        yield f"{former.replace('_', ' ').capitalize()} {verb} called {name.replace('_', ' ')}."
+    for movement in moving:
+        if movement.gains_or_loses_days:
+            how = "as one total, and not by period" if WHOLE in movement.new else "by period, and not as one total"
+            yield f"{_name(movement).capitalize()} {verb} reported {how}."
 
 
 def _lost(comparison: Comparison) -> str:

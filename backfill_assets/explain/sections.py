@@ -86,6 +86,7 @@ def scope(comparison: Comparison) -> Iterator[Block]:
     said += [f"It adds {count(len(days), 'day')}: {describe(days)}." for days in [comparison.new_days] if days]
     said += [f"It takes out {count(len(days), 'day')}: {describe(days)}." for days in [comparison.lost_days] if days]
     said += [f"{name} is no longer reported." for name in comparison.lost_metrics]
+    said += [f"{former} is renamed to {name}." for former, name in comparison.renamed_metrics.items()]
     if said:
         yield Text(" ".join(said))
 

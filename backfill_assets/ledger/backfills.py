@@ -55,6 +55,10 @@ class Request(Record):
         """Whether it is the run that publishes what it can, and whose leftovers the next such run takes up."""
         return self.is_daily and not self.has_conditions
 
+    def is_stricter_than(self, other: "Request") -> bool:
+        """Whether its conditions still apply when the other asks for the same."""
+        return self.hold or (self.has_conditions and not other.has_conditions)
+
     @property
     def is_preview(self) -> bool:
         return bool(self.select or self.where or self.trial)

@@ -184,6 +184,20 @@ def has_had(ledger: Ledger, table: str) -> bool:
     return bool(ledger.read(sa.select(schema.placements.c.name).where(schema.placements.c.name == table).limit(1)))
 
 
+def has_reported(ledger: Ledger, metric: str) -> bool:
+    return bool(ledger.read(sa.select(schema.figures.c.name).where(schema.figures.c.name == metric).limit(1)))
+
+
+def last_ended(ledger: Ledger, metric: str, periods: Collection[str]) -> dict[str, int]:
+    """Those of a metric's periods that have had a figure and have none now, each with the release that ended it."""
+    if not periods:
+        return {}
+    figures = schema.figures.c
+    query = sa.select(figures.key, sa.func.max(figures.until)).where(figures.name == metric).group_by(figures.key)
+    ended = ledger.read(query.having(sa.func.max(figures.until) < schema.OPEN))
+    return {period: release for period, release in ended if period in periods}
+
+
 def live_at(ledger: Ledger, moment: str) -> int:
     """The number of the release that was live at an ISO time in UTC."""
     query = sa.select(sa.func.max(schema.releases.c.number)).where(schema.releases.c.published_at <= moment)

@@ -40,6 +40,22 @@ class Graph:
     def upstream(self, table: str) -> list[str]:
         return list(dict.fromkeys(each for _, logic in self.recipe.logic[table] for each in logic.upstream))
 
+    @property
+    def timezone(self) -> str:
+        """That of its sources. The project's files may have another, which waits as any edit to logic does."""
+        return self.logic(self.order[0]).timezone if self.order else "UTC"
+
+    def sources_of(self, table: str) -> list[str]:
+        """The staging tables from which a table is built, and the raw tables that a model on the way reads itself."""
+        models = (name for name in self.order if not self.logic(name).reading)
+        read_by_models = {name for model in models for name in self.upstream(model)}
+        return [
+            name
+            for name in self.order
+            if (self.logic(name).kind == "staging" or (self.logic(name).kind == "raw" and name in read_by_models))
+            and table in self.downstream([name])
+        ]
+
     def downstream(self, tables: Iterable[str]) -> set[str]:
         """These tables, and all that are built from them."""
         found = set(tables)

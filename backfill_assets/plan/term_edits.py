@@ -2,7 +2,8 @@
 
 A tightening applies at once. A loosening does too, unless `history.guard_terms` is on: it is then part of an edit like
 any other change, and the published term stays in force until that edit is released. An edited calendar or grain always
-goes that way, since it can move a figure by itself. The date only ever moves on, unless an edit rewinds it.
+goes that way, and so does a metric under a name that was used before, since each can move a figure by itself.
+The date only ever moves on, unless an edit rewinds it.
 """
 
 import json
@@ -30,6 +31,8 @@ class Proposal:
 
     published: Terms
     own: Terms
+    returning: frozenset[str] = frozenset()
+    """The metrics that the files add, under a name that has had figures before."""
 
     @property
     def is_guarded(self) -> bool:
@@ -42,7 +45,11 @@ class Proposal:
     @property
     def waiting(self) -> list[Amendment]:
         """Those that apply only once an edit has adopted them."""
-        return [found for found in self.amendments if found.cuts_periods or (found.loosens and self.is_guarded)]
+        return [
+            found
+            for found in self.amendments
+            if found.cuts_periods or found.metric in self.returning or (found.loosens and self.is_guarded)
+        ]
 
     @property
     def offered(self) -> frozenset[str]:
@@ -82,8 +89,11 @@ class Proposal:
 
 
 def proposal(ws: Workspace, release: Release) -> Proposal:
-    own = own_terms(ws)
-    return Proposal(published_terms(ws, release).with_names_of(own), own)
+    own, published = own_terms(ws), published_terms(ws, release)
+    added = own.metrics.keys() - published.metrics.keys()
+    returning = frozenset(name for name in added if releases.has_reported(ws.ledger, name))
+    own = own.with_tables_of(published, release.summary.outline.logic)
+    return Proposal(published.with_names_of(own, never=returning), own, returning)
 
 
 def own_terms(ws: Workspace) -> Terms:

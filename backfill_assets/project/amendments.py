@@ -111,6 +111,8 @@ def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bo
         return path[1] not in grains or (new is not None and _extends(old, new))
     if len(path) == 2 and path[0] in {"metrics", "checks", "canary"}:
         return old is None
+    if path == ("history", "owner"):  # while it is unset, every owner signs in its place
+        return old is None and before.all_owners <= {new}
     if path[-1] == "settle_days":
         was = before.history.settle_days if old is None else old
         return bool((after.history.settle_days if new is None else new) <= was)

@@ -3,7 +3,7 @@
 A release records its terms, so that a candidate cannot choose its own judge by editing `backfill.yaml` or the date.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import date
 from typing import Any, Self
 
@@ -91,12 +91,18 @@ class Terms(Section):
                 block[name] = value
         return self.model_validate(tree)
 
-    def with_names_of(self, other: "Terms") -> Self:
-        """These terms, with each metric that `other` has only renamed under its new name."""
+    def with_tables_of(self, other: "Terms", tables: Container[str]) -> Self:
+        """These terms, and the other's for those of `tables` that these lack. They hold while a removal waits."""
+        models = {name: terms for name, terms in other.models.items() if name in tables}
+        sources = {name: terms for name, terms in other.sources.items() if f"staging.{name}" in tables}
+        return self.model_copy(update={"models": models | self.models, "sources": sources | self.sources})
+
+    def with_names_of(self, other: "Terms", never: Container[str] = ()) -> Self:
+        """These terms, with each metric that `other` has only renamed under its new name, unless that is in `never`."""
         gone = {name: metric for name, metric in self.metrics.items() if name not in other.metrics}
         metrics = dict(self.metrics)
         for name, metric in other.metrics.items():
-            if name not in self.metrics and (former := claim_former_name(gone, metric)):
+            if name not in self.metrics and name not in never and (former := claim_former_name(gone, metric)):
                 metrics[name] = metrics.pop(former)
         return self.model_copy(update={"metrics": metrics})
 

@@ -132,6 +132,5 @@ class _Daily:
     def _withheld(self) -> list[str]:
         waiting = (step.backfill.edit.days for step in self.outcome.steps)
         days = self.pending.everything.days.difference(self.ws.release().recipe.days, *waiting)
-        return [
-            f"Left out, {count(len(days), 'day')} declined or in another backfill's hands: {describe(days)}."
-        ] * bool(days)
+        why = "the rows are declined, or another backfill has them. See `backfill status`"
+        return [f"Not published, {count(len(days), 'day')} ({describe(days)}): {why}."] if days else []

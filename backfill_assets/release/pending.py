@@ -51,6 +51,11 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
             found.own[backfill.state] = backfill, part | earlier[1] if earlier else part
         elif part and backfill.state == "held":
             found.launched.append(backfill)
+        elif part and backfill.state == "failed":
+            found.notes.append(
+                f"{backfill.id} has failed, and was asked for on conditions, so the daily run leaves it alone. "
+                f"Correct the cause and run it again with the same options. See `backfill show {backfill.id}`."
+            )
     if not (recipe.logic or found.fresh.days):
         found.fresh -= found.fresh
     return found

@@ -108,10 +108,12 @@ def _anchor_edits(base: Release, contracts: Mapping[str, Contract], findings: li
 def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, Contract]) -> Entries:
     """The figures that this release reports anew: those of the periods that changed, or all of a new formula."""
     have = base.entries(schema.figures)
+    reported = {metric for metric, _ in have}
     edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in contracts}
     for each in contracts.values():
         old = base.summary.metrics.get(each.name)
-        anew = old is None or old.definition != each.metric.definition or each.metric.grain not in GRAINS
+        is_same = old and old.definition == each.metric.definition and each.name in reported
+        anew = not is_same or each.metric.grain not in GRAINS
         if anew:
             edits |= {key: None for key in have if key[0] == each.name}
         edits |= {(each.name, period.name): None for period in each.periods(each.changed).values()}

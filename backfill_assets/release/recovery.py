@@ -17,16 +17,14 @@ from backfill_assets.ledger.backfills import OPEN, Backfill, Request
 from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
 from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
-from backfill_assets.ledger.releases import Change, Release, Summary
-from backfill_assets.plan.ageing import Ages
+from backfill_assets.ledger.releases import Change
 from backfill_assets.plan.backlog import whole_batches
-from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.term_edits import proposal, published_terms, rewind_key
-from backfill_assets.project.amendments import amendments
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.launches import pin
 from backfill_assets.release.outcome import Outcome, Step
 from backfill_assets.release.publish import commit
+from backfill_assets.release.restoring import restored_summary
 from backfill_assets.workspace import Workspace
 
 
@@ -66,16 +64,16 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
         for (table, day), id in entries[schema.placements].items():
             versions.setdefault(table, {})[date.fromisoformat(day)] = id
         changed = changed_days(before, target.tables, {table: set(days) for table, days in versions.items()})
+        summary = restored_summary(ws, live, target)
         change = Change(
             base=live.number,
-            outline=target.summary.outline,
+            outline=summary.outline,
             admitted=edit.admit,
             dropped=edit.retract,
             versions=versions,
             changed=changed,
         )
         request = Request(kind="rollback", by=by, reason=reason)
-        summary = _restored(ws, live, target)
         terms = proposal(ws, live).in_force()
         closed = {
             day for days in changed.values() for day in days if day in rules.closed or terms.is_closed_by_age(day)
@@ -115,7 +113,7 @@ def rollback(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outc
             "What this undid is declined, so no run brings it back. "
             f"To allow it again, or one of its files: backfill readmit {backfill.id} --by NAME"
         )
-        if differing or undone.formulas != then.formulas:
+        if differing or any(then.formulas.get(name, formula) != formula for name, formula in undone.formulas.items()):
             outcome.notes.append("The project's files still have the logic that this undid. Undo it there too.")
     return outcome
 
@@ -211,22 +209,6 @@ def find_batch(ws: Workspace, delivery: str) -> Batch:
     while found.reasserts and delivery != str(found.id):
         found = known[found.reasserts]
     return found
-
-
-def _restored(ws: Workspace, live: Release, target: Release) -> Summary:
-    """The target's summary. No one signs a rollback, so it loosens no term and makes no day younger."""
-    now, then = published_terms(ws, live), published_terms(ws, target)
-    tighter = {
-        found.path: found.new
-        for found in amendments(now, then.with_names_of(now))
-        if not found.loosens and found.new is not None
-    }
-    terms = now.with_values(tighter).model_copy(update={"today": max(now.today, ws.today)})
-    # The figures that come back were cut by the calendars of their time.
-    terms = terms.model_copy(update={"calendars": now.calendars | then.calendars})
-    shared = {table: table for table in target.recipe.logic if table in live.recipe.logic}
-    aged = Ages(Graph(live.recipe), live.summary.aged_through).carried_to(Graph(target.recipe), shared, terms.today)
-    return target.summary.but(restores=target.number, terms=terms, aged_through=target.summary.aged_through | aged)
 
 
 def _with_reassertions(ws: Workspace, batch: Batch) -> list[int]:

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -123,7 +124,7 @@ def _ledger_problems(ws: Workspace) -> Iterator[str]:
         yield f"release {min(lost)} is missing"
     unknown = sa.select(placed.name, placed.key).where(placed.value.not_in(sa.select(schema.versions.c.id)))
     for table, day in ledger.read(unknown.limit(5)):
-        yield f"a published version of {table} for {label(day)} is missing"
+        yield f"a published version of {table} for {label(date.fromisoformat(day))} is missing"
 
 
 def _report(file: StoredFile, what: str, known: dict[int, batches.Batch]) -> Finding:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backfill_assets.build import staging
+from backfill_assets.build import changes
 from backfill_assets_tests.sandbox import findings, january
 
 ALL = january(1), january(10)
@@ -56,10 +56,13 @@ def test_every_landed_row_is_kept_superseded_duplicate_or_deleted(stocked):
 
 
 def test_the_account_catches_a_staging_query_that_loses_rows(stocked, monkeypatch):
-    real = staging._latest_version
-    monkeypatch.setattr(
-        staging, "_latest_version", lambda *given: f"{real(*given)}; DELETE FROM judged WHERE id = 'lost'"
-    )
+    real = changes.judge
+
+    def judge_and_lose_a_row(db, *given):
+        real(db, *given)
+        db.execute("DELETE FROM judged WHERE id = 'lost'")
+
+    monkeypatch.setattr(changes, "judge", judge_and_lose_a_row)
     stocked.deliver(("lost", 9, 1))
     assert failure(stocked.run(*ALL, code=1), "row_count")["samples"][0]["landed"] == 3
 

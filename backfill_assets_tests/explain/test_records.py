@@ -40,7 +40,7 @@ def test_a_definition_from_a_date_is_a_draft_until_it_is_approved_and_can_be_rev
     held = stocked.run("--from", january(6), code=3)["backfill"]
     note = stocked.do("note", held)
     assert note["effect"] == "definition"
-    for said in ("**Draft.**", "It applies from 6 January 2025.", "Still to approve: finance."):
+    for said in ("**Draft.**", "It would apply from 6 January 2025.", "Still to approve: finance."):
         assert said in note["markdown"]
     assert "has new logic from 2025-01-06 on" in stocked.cli("diff", held).out
     stocked.do("approve", held, "--by", "finance")

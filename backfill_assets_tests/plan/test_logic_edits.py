@@ -190,6 +190,7 @@ def test_after_a_migration_names_mean_the_new_series_and_the_old_can_be_retired(
     assert "mart.daily_v2" in stocked.do("show", preview)["changed"]
     held = stocked.run(january(1), january(10), "--expect", "revenue unchanged", code=3)
     assert findings(held, "hold") == {"expected"}
+    stocked.do("approve", held["backfill"], "--by", "finance")
 
     stocked.configure(sources={"rates": None})
     assert "list it under `retired`" in stocked.run("--kind", "correction")["notes"][0]

@@ -188,6 +188,8 @@ def _loosens(term, old, new):
         return _settle_days(new) > _settle_days(old)
     if term == SIGNERS and old[OWNER] != "finance":
         return False
+    if term == HISTORY_OWNER and not old[term]:
+        return bool(_all_owners(old) - {new[term]})
     if term == P2_START:
         return old[GRAIN] == "fiscal"
     return term in UNRANKED or RANKED[term].index(new[term]) > RANKED[term].index(old[term])

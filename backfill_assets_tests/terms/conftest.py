@@ -6,6 +6,8 @@ REVENUE = {"model": "mart.r", "value": "sum(rev)", "grain": "day", "tolerance": 
 MODEL = "SELECT day, sum(amount) AS rev FROM staging.o GROUP BY day"
 FISCAL = {"periods": {"P1": "2025-01-01", "P2": "2025-01-29"}, "end": "2025-02-25"}
 CORRECT = ("--kind", "correction")
+GUARD = {"guard_terms": True}
+CLOSING = GUARD | {"close_after_days": 5}
 
 
 class Books(Sandbox):

@@ -52,3 +52,21 @@ def test_the_guard_can_be_turned_on_but_not_along_with_a_loosening(shop):
     shop.configure(history={"guard_terms": True}, metrics={"revenue": {"tolerance": "50%"}})
 
     assert (findings(shop.run(code=3), "hold"), shop.revenue(6)) == ({"contract", "tolerance"}, 200)
+
+
+def test_its_hold_does_not_end_in_silence_when_settling_gets_longer(shop):
+    shop.configure(history={"settle_days": 60})
+
+    assert "upgrade" in findings(shop.run(), "warn")
+    assert "held before the upgrade" in shop.cli("note").out
+
+
+def test_with_the_guard_that_hold_stays_while_new_days_go_on(shop):
+    shop.configure(history={"settle_days": 60, "guard_terms": True})
+    for day in (11, 12):
+        shop.deliver((f"new{day}", day, 200))
+        shop.next_day()
+        held = shop.run(code=3)
+
+    assert (findings(held, "hold"), shop.revenue(6), shop.revenue(12)) == ({"upgrade"}, 200, 200)
+    assert (shop.do("approve", held["backfill"], "--by", "finance")["status"], shop.revenue(6)) == ("published", 250)

@@ -1,0 +1,144 @@
+"""A protected figure that was reported, and then went, returns as it was.
+
+The other checks compare with the live release, to which such a figure is new. So a rollback, a rename or another grain,
+and then the way back, could give it any value.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+from backfill_assets.checks import figures
+from backfill_assets.checks.contracts import Contract
+from backfill_assets.days import WHOLE, describe
+from backfill_assets.ledger import events, releases, schema, versions
+from backfill_assets.ledger.findings import Finding, Status
+from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.versions import Days
+from backfill_assets.plan.term_edits import published_terms
+from backfill_assets.project.amendments import Amendment
+from backfill_assets.project.contracts import Metric
+from backfill_assets.project.periods import Period, periods_of
+
+
+def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
+    ledger = contract.review.ws.ledger
+    periods = contract.periods(contract.new.keys() & contract.review.judged(contract.metric.model))
+    ended_by = releases.last_ended(ledger, contract.name, _names(periods) - _reported_periods(contract))
+    added = periods.keys() - contract.old.keys() - {WHOLE}
+    rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
+    for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
+        last, ending = Release(ledger, number - 1), Release(ledger, number)
+        if metric := last.summary.metrics.get(contract.name) or last.summary.metrics.get(contract.published_name):
+            lost = {name for name, release in ended_by.items() if release == number}
+            absence = _Absence(contract, periods, metric, last, ending, lost, added if number in rollbacks else set())
+            yield from absence.findings(loosened, made)
+            added = added - absence.removed_days
+
+
+@dataclass
+class _Absence:
+    """The figures of one metric that one release took away, and that the candidate reports again."""
+
+    contract: Contract
+    periods: dict[date, Period]
+    """The candidate's days, each with its period."""
+    metric: Metric
+    last: Release
+    """The last release to report them, by that `metric`."""
+    ending: Release
+    lost_periods: Set[str]
+    added_days: Set[date]
+
+    @cached_property
+    def rows(self) -> Days:
+        return self.last.table(self.metric.model, None if self.lost_periods else self.added_days)
+
+    @cached_property
+    def removed_days(self) -> set[date]:
+        days = self.rows.keys() & self.added_days
+        return days - self.ending.table(self.metric.model, days).keys() if days else days
+
+    def findings(self, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
+        contract, review = self.contract, self.contract.review
+        before, after = self._cuts()
+        if not before:
+            return
+        reported = figures.compute(review.ws, self._comparable_metric(), self._anchored_rows(), before)
+        returning = figures.compute(review.ws, contract.metric, contract.new, after)
+        if not (moves := list(figures.moves(reported, returning))):
+            return
+        moved = {move.period for move in moves}
+        days = {day for cut in (before, after) for day, period in cut.items() if period in moved}
+        status = "hold" if any(map(review.is_closed, days)) else loosened
+        message = (
+            f"{contract.name} was reported for {describe(days)} until release {self.ending.number}, "
+            "and returns with other figures:"
+        )
+        causes = {("metrics", contract.name), ("metrics", contract.name, "grain"), ("calendars", contract.metric.grain)}
+        term = next((amendment.key for amendment in made if amendment.path in causes and self.lost_periods), None)
+        owner = (contract.published if contract.published and not contract.former else self.metric).owner
+        found = contract.finding(
+            "returning", status, days, message, contract.marked_if_partial(moves, after, "settled")
+        )
+        yield found.but(term=term, owner=owner) if status == "hold" else found
+
+    def _cuts(self) -> tuple[dict[date, Period], dict[date, Period]]:
+        """The days to compare, each under the period that it had, and under the one that it gets."""
+        lost = {period.name: period for period in self.periods.values() if period.name in self.lost_periods}
+        calendars = published_terms(self.contract.review.ws, self.last).calendars
+        had = periods_of(self.rows, self.metric.grain, calendars)
+        days = self.removed_days | {
+            day
+            for day, period in had.items()
+            if period.name in lost or (day in self.periods and self.periods[day].name in lost)
+        }
+        protected = self._protected(days)
+        before = {day: lost[had[day].name] for day in protected if had[day].name in lost}
+        before = {day: self.periods[day] for day in protected & self.removed_days} | before
+        compared = set(before.values())
+        # A day that joins a protected period moves it, however young the day is.
+        joining = {day for day in days & self.periods.keys() if had[day].name != self.periods[day].name}
+        after = {day: self.periods[day] for day in (protected | joining) & self.periods.keys()}
+        return before, {day: period for day, period in after.items() if period in compared}
+
+    def _protected(self, days: Set[date]) -> set[date]:
+        """Those that had settled when they went, or are closed."""
+        review, metric = self.contract.review, self.contract.metric
+        if WHOLE in days:  # It has moved with each day since, so only another formula can be told apart.
+            return {WHOLE} if metric.formula != self.metric.formula else set()
+        today = published_terms(review.ws, self.ending).today
+        then = replace(review, terms=review.terms.model_copy(update={"today": today}))
+        return {
+            day
+            for day in days
+            if self.rows[day].rows and (then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day))
+        }
+
+    def _anchored_rows(self) -> Days:
+        """With the anchors, which went too. The tolerance would otherwise start afresh."""
+        ws, names = self.contract.review.ws, {self.contract.name, self.contract.published_name}
+        ids = [id for (name, _), id in self.last.entries(schema.anchors).items() if name in names]
+        rows = dict(self.rows) | {version.day: version for version in versions.by_id(ws.ledger, ids).values()}
+        if self.ending.summary.restores:  # The days that a rollback kept are as it left them.
+            rows |= self.ending.table(self.metric.model)
+        return self.rows if figures.problem(ws, self.metric, rows) else rows
+
+    def _comparable_metric(self) -> Metric:
+        """The formula of that time, by today's segments if its table has them."""
+        segmented = self.metric.model_copy(update={"by": self.contract.metric.by})
+        has_segments = not figures.problem(self.contract.review.ws, segmented, self.rows)
+        return segmented if has_segments else self.metric.model_copy(update={"by": ()})
+
+
+def _reported_periods(contract: Contract) -> set[str]:
+    """Those that the live release has under this metric's name."""
+    if contract.former or not contract.published:
+        return set()
+    calendars = published_terms(contract.review.ws, contract.review.candidate.base).calendars
+    return _names(periods_of(contract.old, contract.published.grain, calendars))
+
+
+def _names(periods: dict[date, Period]) -> set[str]:
+    return {period.name for period in periods.values()}
