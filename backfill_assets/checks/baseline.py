@@ -9,6 +9,7 @@ from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import WHOLE
+from backfill_assets.ledger.batches import day_of
 from backfill_assets.ledger.recipes import Edit
 from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
@@ -23,13 +24,15 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
         return published
     settled = review.settled_causes(successor, settle_days)
     edit = candidate.edit
+    settled_days = set().union(*settled.values())
+    settling = frozenset(id for id in edit.retract if day_of(id) not in settled_days)
     deliveries = Edit(start=edit.start, days=edit.days, withhold=edit.withhold, admit=edit.admit)
     if settled:
         changes = [finding("tolerance", "hold", source, days, "") for source, days in settled.items()]
         traced = blame(changes, deliveries, candidate.graph, candidate.sources, candidate.moved)
         if traced != deliveries or not edit.retract:
             deliveries = deliveries.but(admit=deliveries.admit - traced.admit)
-    if not deliveries:
+    if not (deliveries := deliveries.but(retract=settling)):
         return published
     recipe = edits.apply(ws, candidate.base.recipe, deliveries, review.rules)
     built = build(ws, candidate.base, recipe, deliveries, only={table: [WHOLE]})

@@ -155,7 +155,8 @@ class Contract:
 
 def contracts_of(review: Review) -> tuple[list[Contract], list[Finding]]:
     """The metrics that can be computed from the candidate, and a finding for each that cannot."""
-    ws, published = review.ws, review.candidate.base.summary.metrics
+    ws, base = review.ws, review.candidate.base
+    published = base.summary.metrics
     usable, unusable = [], []
     series = figures.series(ws, review.terms.metrics, review.candidate.recipe, published)
     gone = {name: metric for name, metric in published.items() if name not in series}
@@ -165,8 +166,10 @@ def contracts_of(review: Review) -> tuple[list[Contract], list[Finding]]:
             continue
         problem = figures.problem(ws, metric, table)
         declared = review.terms.metrics.get(name, metric)
-        if problem and (review.is_waiting(metric.model) or metric.formula != declared.formula):
-            # Its segments may have been written for the edit that waits.
+        own = ws.settings.metrics.get(name)
+        is_in_the_files = name not in review.terms.metrics or (own and own.by == declared.by)
+        if problem and (review.is_waiting(metric.model) or metric.formula != declared.formula or not is_in_the_files):
+            # Its segments may have been written for an edit that waits, or that was rolled back.
             if name not in published:
                 continue
             metric = figures.redefined(metric, published[name])
@@ -175,7 +178,9 @@ def contracts_of(review: Review) -> tuple[list[Contract], list[Finding]]:
             error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
             unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
         else:
-            former = None if name in published else claim_former_name(gone, metric)
+            # A rollback can bring back the name that it had before the terms renamed it.
+            agreed = (base.summary.terms.metrics if base.summary.terms else {}).get(name, metric)
+            former = None if name in published else claim_former_name(gone, metric) or claim_former_name(gone, agreed)
             usable.append(Contract(review, name, metric, former))
     for name, metric in gone.items():
         if (rows := review.candidate.tables.get(metric.model)) and not figures.problem(ws, metric, rows):

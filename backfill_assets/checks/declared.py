@@ -1,5 +1,6 @@
 """The checks that a project declares under `checks`, and its canary queries."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -56,16 +57,27 @@ def check_declared(review: Review) -> Iterator[Finding]:
                     ["checks", name], f"{cause.rstrip('.!')}{'.' * (cause[-1] != '?')} Correct the check."
                 )
             )
-            waiting = any(map(review.is_waiting, tables.values()))
-            yield (
-                finding(name, "warn", table, (), message) if waiting else finding("compile", "fail", None, (), message)
-            )
+            if check != review.ws.settings.checks.get(name):
+                yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
+            elif any(_is_behind_the_files(review, read) for read in {*tables.values(), *_named_in(review, check)}):
+                yield finding(name, "warn", table, (), message)
+            else:
+                yield finding("compile", "fail", None, (), message)
             continue
         if wrong := frozenset(result.wrong):
             status: Status = "warn" if check.severity == "warn" else "fail"
             yield finding(name, status, table, wrong, result.message, samples=result.samples, numbers=result.numbers)
         if clean := frozenset(result.judged) - wrong:
             yield finding(name, "pass", table, clean, check.description or "Passed.", numbers=result.numbers)
+
+
+def _named_in(review: Review, check: Check) -> list[str]:
+    words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
+    return [review.candidate.recipe.series.get(table, table) for table in review.ws.project.logic if table in words]
+
+
+def _is_behind_the_files(review: Review, table: str) -> bool:
+    return table not in review.candidate.recipe.logic or review.is_waiting(table)
 
 
 def check_canary(review: Review) -> Iterator[Finding]:

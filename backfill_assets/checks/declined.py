@@ -1,6 +1,7 @@
 """Deliveries that would get round a rejection, a rollback or a retraction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import date
 from itertools import product
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ from backfill_assets import sql
 from backfill_assets.checks.review import Review, finding
 from backfill_assets.days import describe
 from backfill_assets.landing.catalog import Catalog, as_read
-from backfill_assets.ledger.batches import Slice
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.batches import Slice, batch_of, day_of
 from backfill_assets.ledger.findings import Finding
 
 
@@ -37,9 +39,26 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     if source.reading.day and (partial := [day for day in candidate.edit.days & days.keys() if _is_rest(days[day])]):
         message = f"Most rows for {describe(partial)} are declined, so those that are left are not the whole day."
         yield finding("declined", "hold", table, partial, message, owner=owner)
+    if renamed := _declined_elsewhere(review, source, arriving):
+        message = f"{min(renamed.values())} was declined for {describe(renamed)}, under another source's name."
+        yield finding("declined", "hold", table, renamed, message, owner=owner)
     if paths := _recut(review, source):
         message = f"The new settings move declined rows of {min(paths)} to other days, where they may count again."
         yield finding("declined", "hold", table, (), message, owner=owner)
+
+
+def _declined_elsewhere(review: Review, source: Catalog, arriving: Mapping[date, list[Slice]]) -> dict[date, str]:
+    """A renamed source lands its files anew, as batches that no one has declined. Returns a path for each day."""
+    rules, known = review.rules, batches.all_batches(review.ws.ledger) if arriving else {}
+    others = {id: batch.sha256 for id, batch in known.items() if batch.source != source.source}
+    files = {others[id] for id in others.keys() & rules.batches.keys()}
+    parts = {(others[batch_of(id)], day_of(id)) for id in rules.slices if batch_of(id) in others}
+    return {
+        day: batch.path
+        for day, slices in arriving.items()
+        for batch in (source.batches[slice.batch] for slice in slices)
+        if batch.sha256 in files or (batch.sha256, day) in parts
+    }
 
 
 def _recut(review: Review, source: Catalog) -> list[str]:

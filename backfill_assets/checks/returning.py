@@ -20,6 +20,7 @@ from backfill_assets.plan.term_edits import published_terms
 from backfill_assets.project.amendments import Amendment
 from backfill_assets.project.contracts import Metric
 from backfill_assets.project.periods import Period, periods_of
+from backfill_assets.project.terms import claim_former_name
 
 
 def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
@@ -30,9 +31,9 @@ def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendme
     rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
     for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
         last, ending = Release(ledger, number - 1), Release(ledger, number)
-        if metric := last.summary.metrics.get(contract.name) or last.summary.metrics.get(contract.published_name):
-            lost = {name for name, release in ended_by.items() if release == number}
-            absence = _Absence(contract, periods, metric, last, ending, lost, added if number in rollbacks else set())
+        if name := _name_in(last, contract):
+            lost = {period for period, release in ended_by.items() if release == number}
+            absence = _Absence(contract, periods, name, last, ending, lost, added if number in rollbacks else set())
             yield from absence.findings(loosened, made)
             added = added - absence.removed_days
 
@@ -44,21 +45,27 @@ class _Absence:
     contract: Contract
     periods: dict[date, Period]
     """The candidate's days, each with its period."""
-    metric: Metric
+    name: str
     last: Release
-    """The last release to report them, by that `metric`."""
+    """The last release to report them, under that `name`."""
     ending: Release
     lost_periods: Set[str]
     added_days: Set[date]
 
+    @property
+    def metric(self) -> Metric:
+        return self.last.summary.metrics[self.name]
+
     @cached_property
     def rows(self) -> Days:
-        return self.last.table(self.metric.model, None if self.lost_periods else self.added_days)
+        return self.last.table(self.metric.model) if self.lost_periods or self.removed_days else {}
 
     @cached_property
     def removed_days(self) -> set[date]:
-        days = self.rows.keys() & self.added_days
-        return days - self.ending.table(self.metric.model, days).keys() if days else days
+        if not self.added_days:
+            return set()
+        had, kept = (release.table(self.metric.model, self.added_days) for release in (self.last, self.ending))
+        return (had.keys() & self.added_days) - kept.keys()
 
     def findings(self, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
         contract, review = self.contract, self.contract.review
@@ -79,9 +86,8 @@ class _Absence:
         causes = {("metrics", contract.name), ("metrics", contract.name, "grain"), ("calendars", contract.metric.grain)}
         term = next((amendment.key for amendment in made if amendment.path in causes and self.lost_periods), None)
         owner = (contract.published if contract.published and not contract.former else self.metric).owner
-        found = contract.finding(
-            "returning", status, days, message, contract.marked_if_partial(moves, after, "settled")
-        )
+        shown = contract.marked_if_partial(moves, after, "settled" if self.lost_periods else "returning")
+        found = contract.finding("returning", status, days, message, shown)
         yield found.but(term=term, owner=owner) if status == "hold" else found
 
     def _cuts(self) -> tuple[dict[date, Period], dict[date, Period]]:
@@ -94,7 +100,13 @@ class _Absence:
             for day, period in had.items()
             if period.name in lost or (day in self.periods and self.periods[day].name in lost)
         }
-        protected = self._protected(days)
+        if self.metric.grain in calendars:
+            # A month only stands in for days outside the calendar, and loses them when the calendar grows.
+            named = calendars[self.metric.grain].periods
+            days = {day for day in days if had[day].name in named or self.periods.get(day, had[day]) == had[day]}
+            days |= self.removed_days
+        reported = {period for day, period in had.items() if self.rows[day].rows}
+        protected = self._protected({day for day in days if had[day] in reported})
         before = {day: lost[had[day].name] for day in protected if had[day].name in lost}
         before = {day: self.periods[day] for day in protected & self.removed_days} | before
         compared = set(before.values())
@@ -110,16 +122,12 @@ class _Absence:
             return {WHOLE} if metric.formula != self.metric.formula else set()
         today = published_terms(review.ws, self.ending).today
         then = replace(review, terms=review.terms.model_copy(update={"today": today}))
-        return {
-            day
-            for day in days
-            if self.rows[day].rows and (then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day))
-        }
+        return {day for day in days if then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day)}
 
     def _anchored_rows(self) -> Days:
         """With the anchors, which went too. The tolerance would otherwise start afresh."""
-        ws, names = self.contract.review.ws, {self.contract.name, self.contract.published_name}
-        ids = [id for (name, _), id in self.last.entries(schema.anchors).items() if name in names]
+        ws = self.contract.review.ws
+        ids = [id for (name, _), id in self.last.entries(schema.anchors).items() if name == self.name]
         rows = dict(self.rows) | {version.day: version for version in versions.by_id(ws.ledger, ids).values()}
         if self.ending.summary.restores:  # The days that a rollback kept are as it left them.
             rows |= self.ending.table(self.metric.model)
@@ -130,6 +138,13 @@ class _Absence:
         segmented = self.metric.model_copy(update={"by": self.contract.metric.by})
         has_segments = not figures.problem(self.contract.review.ws, segmented, self.rows)
         return segmented if has_segments else self.metric.model_copy(update={"by": ()})
+
+
+def _name_in(release: Release, contract: Contract) -> str | None:
+    metrics = release.summary.metrics
+    names = (name for name in (contract.name, contract.published_name) if name in metrics)
+    renamed = {name: metric for name, metric in metrics.items() if name not in contract.review.terms.metrics}
+    return next(names, None) or claim_former_name(renamed, contract.as_published)
 
 
 def _reported_periods(contract: Contract) -> set[str]:

@@ -48,6 +48,10 @@ class Review:
 
     def changed(self, table: str) -> frozenset[date]:
         """The days whose rows differ from the published ones."""
+        days = self._changed_anywhere(table)
+        return days if self.only is None else days & self.scope.get(table, frozenset())
+
+    def _changed_anywhere(self, table: str) -> frozenset[date]:
         candidate = self.candidate
         days = candidate.change.changed.get(table, frozenset())
         if (
@@ -56,7 +60,7 @@ class Review:
             and candidate.graph.logic(table).is_dimension
         ):
             days -= {candidate.base.recipe.start}  # its opening rows have only gone to the new first day
-        return days if self.only is None else days & self.scope.get(table, frozenset())
+        return days
 
     def judged(self, table: str) -> frozenset[date]:
         """The days that can be looked at: all, unless this is a preview."""
@@ -104,7 +108,7 @@ class Review:
     def restated_causes(self, table: str) -> dict[str, list[date]]:
         """The published days that change in the sources from which a table is built."""
         changed = {
-            name: sorted(self.candidate.change.changed.get(name, frozenset()) & self.candidate.published(name).keys())
+            name: sorted(self._changed_anywhere(name) & self.candidate.published(name).keys())
             for name in self.candidate.graph.sources_of(table)
         }
         return {name: days for name, days in changed.items() if days}

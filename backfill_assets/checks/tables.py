@@ -66,7 +66,8 @@ def _unfit(review: Review, table: str, check: str) -> list[Finding]:
     wants, columns = review.required(table), views.columns(review.candidate.tables[table])
     setting = {"key_unique": "key", "not_null": "not_null"}.get(check)
     for name in getattr(wants, setting) if setting else ():
-        if name not in columns and review.is_waiting(table):
+        is_in_the_files = name in getattr(review.ws.project.table(logic), str(setting))
+        if name not in columns and (review.is_waiting(table) or not is_in_the_files):
             return [finding(check, "warn", table, (), f"Not checked: the published logic has no column {name}.")]
         if name not in columns:
             where = ["sources", logic.source] if logic.reading else ["models", logic.declared_as]

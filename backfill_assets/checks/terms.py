@@ -8,7 +8,9 @@ from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.returning import check_returning
 from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.successors import check_successors
 from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.ledger import releases
 from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.plan.term_edits import Proposal, rewind_key, rewinds_to
 from backfill_assets.project.amendments import Amendment, amendments
@@ -26,14 +28,16 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
         yield from _amended(amendment, loosened)
     yield from _rewound(published, review)
     yield from _ended(review, contracts, made, loosened)
+    yield from check_successors(review, contracts, published, loosened)
     for contract in contracts:
         yield from check_returning(contract, loosened, made)
         if contract.published:
             owner = contract.published.owner
             yield from _recut(contract, published, made)
-            yield from _left_behind(contract, published, loosened)
             yield from _delayed(contract, loosened, owner)
             yield from _new_formula(contract, loosened, owner)
+        elif agreed := published.metrics.get(contract.name):
+            yield from _new_formula_on_return(contract, agreed, loosened)
 
 
 def _amended(amendment: Amendment, loosened: Status) -> Iterator[Finding]:
@@ -119,16 +123,6 @@ def _is_protected(contract: Contract, period: Period, successor: Period) -> bool
     return is_protected(period.last) or any(map(is_protected, moving))
 
 
-def _left_behind(contract: Contract, published: Terms, loosened: Status) -> Iterator[Finding]:
-    """What was asked of a metric's table is asked of the one that replaces it."""
-    old, new = contract.as_published.model, contract.review.terms.models.get(contract.metric.model)
-    if contract.replaces_table and new and old in published.models:
-        for amendment in amendments(published, published.with_values({("models", old): new.model_dump()})):
-            for owner in amendment.owners if amendment.loosens else ():
-                message = f"{contract.metric.model} replaces {old}. {amendment}"
-                yield _finding(loosened, message, contract.name, owner, term=amendment.key)
-
-
 def _delayed(contract: Contract, loosened: Status, owner: str | None) -> Iterator[Finding]:
     """A window that looks further ahead is longer settling by another name."""
     review, model = contract.review, contract.metric.model
@@ -146,9 +140,19 @@ def _delayed(contract: Contract, loosened: Status, owner: str | None) -> Iterato
 def _new_formula(contract: Contract, loosened: Status, owner: str | None) -> Iterator[Finding]:
     """A formula that gives the same figures today may be blind tomorrow, so only a rename needs no one."""
     if loosened == "hold" and contract.has_new_formula and not _only_follows_a_rename(contract):
-        old, new = (figures.formula_text(metric) for metric in (contract.as_published, contract.metric))
-        message = f"The formula of {contract.name} was {old}, and is {new}."
+        message = _formula_edit(contract, contract.as_published)
         yield contract.finding("formula", "hold", contract.changed, message).but(owner=owner)
+
+
+def _new_formula_on_return(contract: Contract, agreed: Metric, loosened: Status) -> Iterator[Finding]:
+    """After a rollback has taken a metric's table away, only the terms still have its formula."""
+    if agreed.formula != contract.metric.formula and releases.has_reported(contract.review.ws.ledger, contract.name):
+        yield contract.finding("formula", loosened, (), _formula_edit(contract, agreed))
+
+
+def _formula_edit(contract: Contract, old: Metric) -> str:
+    before, after = figures.formula_text(old), figures.formula_text(contract.metric)
+    return f"The formula of {contract.name} was {before}, and is {after}."
 
 
 def _only_follows_a_rename(contract: Contract) -> bool:

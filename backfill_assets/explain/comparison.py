@@ -8,7 +8,7 @@ from functools import cached_property
 from backfill_assets.build.candidate import changed_days
 from backfill_assets.checks import figures
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger import backfills, versions
+from backfill_assets.ledger import backfills, releases, versions
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.recipes import Recipe, stamp
 from backfill_assets.ledger.releases import Change, Outline, Release
@@ -164,6 +164,10 @@ class Comparison:
     @property
     def new_days(self) -> frozenset[date]:
         return self.new.outline.days - self.old.outline.days
+
+    @cached_property
+    def has_returning_days(self) -> bool:
+        return releases.has_covered(self.ws.ledger, self.new_days, self.old.release.number)
 
     @property
     def lost_days(self) -> frozenset[date]:

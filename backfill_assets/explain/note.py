@@ -35,7 +35,7 @@ def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
     which = effect(comparison, moving)
     names = words.listed([_name(each) for each in _concerned(comparison, which, moving)], 4) or "records"
     said = {
-        "coverage": f"Newly reported: {names}",
+        "coverage": f"{'Reported again' if comparison.has_returning_days else 'Newly reported'}: {names}",
         "correction": f"Restatement of {names}",
         "definition": f"New definition of {names}",
         "rollback": f"Reversal of changes to {names}",
@@ -104,10 +104,13 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
     names = words.listed(map(_name, concerned)) or "the records"
     days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
     when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {WHOLE}) else ""
+    novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
+    findings = comparison.backfill.findings if comparison.backfill else []
+    returning = [found.message for found in findings if found.check == "returning"]
     if which == "coverage":
         added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
-        yield f"{'We now' if is_done else 'It would'} report {names}{added}, for the first time."
-        if comparison.is_whole:
+        yield f"{'We now' if is_done else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
+        if comparison.is_whole and not (returning or comparison.has_returning_days):
             yield f"No day that was reported before {'has changed' if is_done else 'would change'}."
     elif which == "correction" and is_done:
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
@@ -117,17 +120,18 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
-        for each in comparison.backfill.findings if comparison.backfill else ():
+        for each in findings:
             if each.check == "closed":
                 yield f"That includes {dates(each.days)}, which had been closed."
     elif which == "definition":
         yield from _definition(comparison, names, is_done)
     elif not comparison.is_whole:
         yield "It was not built in full, so its effect on the figures is not known."
-    elif not (comparison.lost_metrics or any(movement.gains_or_loses_days for movement in moving)):
+    elif not (returning or comparison.lost_metrics or any(movement.gains_or_loses_days for movement in moving)):
         yield f"Every reported figure {'stays as it was' if is_done else 'would stay as it is'}."
     if which != "coverage" and comparison.new_days:
-        yield f"The figures {'' if is_done else 'would '}also include {dates(comparison.new_days)} for the first time."
+        yield f"The figures {'' if is_done else 'would '}also include {dates(comparison.new_days)} {novelty}."
+    yield from returning
     if comparison.lost_days:
         yield f"There {'are no longer' if is_done else 'would no longer be'} figures for {dates(comparison.lost_days)}."
     if comparison.lost_metrics:

@@ -55,9 +55,10 @@ class Request(Record):
         """Whether it is the run that publishes what it can, and whose leftovers the next such run takes up."""
         return self.is_daily and not self.has_conditions
 
-    def is_stricter_than(self, other: "Request") -> bool:
-        """Whether its conditions still apply when the other asks for the same."""
-        return self.hold or (self.has_conditions and not other.has_conditions)
+    def has_conditions_like(self, other: "Request") -> bool:
+        """Whether it asks for a review if the other does, and expects something of all that the other does."""
+        subjects = [{text.split()[0] for text in request.expect} for request in (self, other)]
+        return (self.hold or self.canary or not (other.hold or other.canary)) and subjects[0] >= subjects[1]
 
     @property
     def is_preview(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -182,6 +182,13 @@ def summaries(ledger: Ledger) -> list[Summary]:
 
 def has_had(ledger: Ledger, table: str) -> bool:
     return bool(ledger.read(sa.select(schema.placements.c.name).where(schema.placements.c.name == table).limit(1)))
+
+
+def has_covered(ledger: Ledger, days: Set[date], until: int) -> bool:
+    """Whether a release up to that one had any of these days. Only a rollback takes a day out."""
+    placed = schema.placements.c
+    ended = sa.select(placed.key).where(placed.until <= until, placed.name.startswith("raw.")).distinct()
+    return bool(days) and any(date.fromisoformat(day) in days for (day,) in ledger.read(ended))
 
 
 def has_reported(ledger: Ledger, metric: str) -> bool:

@@ -10,6 +10,7 @@ from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.releases import Release
 from backfill_assets.release import gate, targets
+from backfill_assets.release.carried import unmet_conditions
 from backfill_assets.release.gate import Attempt
 from backfill_assets.release.notices import send_notices
 from backfill_assets.release.outcome import Outcome, Step
@@ -117,7 +118,7 @@ def end(ws: Workspace, backfill: Backfill, by: str, why: str, successor: str | N
 
 
 def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
-    if newer.kind == "rollback":
+    if newer.kind == "rollback" or (older.state == "held" and unmet_conditions(older, newer)):
         return False
     new, old = newer.edit, older.edit
     shares_logic = bool(new.logic.keys() & old.logic.keys() or new.formulas.keys() & old.formulas.keys())

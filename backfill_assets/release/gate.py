@@ -24,6 +24,7 @@ from backfill_assets.plan import edits
 from backfill_assets.plan.blame import blame, declined_days
 from backfill_assets.plan.term_edits import proposal
 from backfill_assets.project.logic import digest
+from backfill_assets.release.carried import carried_holds
 from backfill_assets.workspace import Workspace
 
 Verdict = Literal["pass", "held", "failed"]
@@ -106,7 +107,7 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
         why = "shown on the canary first" if request.canary else "held for review"
         findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
     findings += [each for each in backfill.findings if each.check == "size"]
-    findings += [*_held_by_others(ws, backfill, edit), *_held_in_format_1(ws, backfill, findings, terms.is_guarded)]
+    findings += carried_holds(review, backfill, findings, is_guarded=terms.is_guarded)
     return Attempt(
         review, contracts, signed(ws, backfill.but(without=without), findings), time.perf_counter() - began, without
     )
@@ -137,36 +138,6 @@ def is_signed(backfill: Backfill, found: Finding, event: Event) -> bool:
     """Whether an approval or waiver covers a finding. A size is approved before any rows are built or shown."""
     is_as_shown = event.data.get("without", "") == backfill.without or found.check == "size"
     return is_as_shown and found.is_among(event.data["signs"])
-
-
-def _held_by_others(ws: Workspace, backfill: Backfill, edit: Edit) -> Iterator[Finding]:
-    """What waits on its requester's conditions is not published by asking for a part of it, or for more."""
-    for other in backfills.in_state(ws.ledger, "held"):
-        shared = (edit & (other.objected or other.edit)).but(terms=frozenset())
-        if other.number < backfill.number and other.request.is_stricter_than(backfill.request) and shared:
-            for found in other.blocking:
-                if found.check in {"requested", "expected"}:
-                    message = f"A part of this waits as {other.id}: {found.message}"
-                    yield finding("requested", "hold", None, (), message, owner=found.owner)
-
-
-def _held_in_format_1(ws: Workspace, backfill: Backfill, findings: list[Finding], is_guarded: bool) -> list[Finding]:
-    """Format 1 recorded no settling or closing, so a hold that no longer arises is the only sign of a loosening."""
-    kept = [found for found in backfill.findings if found.check == "upgrade" and found.status == "hold"]
-    if kept or not (backfill.change and backfill.change.base) or ws.release(backfill.change.base).summary.terms:
-        return kept
-    held = {(found.table, found.metric) for found in findings if found.blocks}
-    return [
-        found.but(
-            check="upgrade",
-            status="hold" if is_guarded else "warn",
-            owner=found.owner if is_guarded else None,
-            message=f"The settings no longer hold what was held before the upgrade: {found.message}",
-        )
-        for found in backfill.blocking
-        if found.check in {"closed", "tolerance", "row_count"} and found.status == "hold"
-        if (found.table, found.metric) not in held
-    ]
 
 
 def _first_held_on(ws: Workspace, edit: Edit) -> date:

@@ -148,7 +148,8 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, key: str 
     with ws.ledger.lock("requests"):
         for twin in backfills.in_state(ws.ledger, *OPEN) if edit and not request.is_preview else ():
             # Asking again without its conditions does not get a backfill past them.
-            alike = twin.request.is_stricter_than(request) or _conditions(twin.request) == _conditions(request)
+            is_stricter = twin.request.hold or (twin.request.has_conditions and not request.has_conditions)
+            alike = is_stricter or _conditions(twin.request) == _conditions(request)
             is_taken = key and twin.launch and twin.state == "building"
             if alike and not is_taken and gate.rebased(ws, twin, base, rules).causes == edit.causes:
                 doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"

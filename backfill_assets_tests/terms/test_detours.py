@@ -2,10 +2,14 @@
 
 from datetime import date
 
+import pytest
+import yaml
+
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.terms.conftest import CLOSING, CORRECT, FISCAL, GUARD, MODEL, REVENUE
 
 DAY = january(10)
+NO_REGION = {"kind": "sql", "table": "mart.r", "sql": "FROM mart.r WHERE region IS NULL"}
 
 
 def roll_back(books):
@@ -16,6 +20,11 @@ def rename_the_model(books, sql=MODEL):
     (books.root / "models/mart/r.sql").unlink()
     books.model("mart.s", sql)
     books.configure(models=None, metrics={"revenue": {"model": "mart.s"}})
+
+
+def rename_the_source(books, **settings):
+    source = yaml.safe_load((books.root / "backfill.yaml").read_text())["sources"]["o"]
+    books.configure(sources={"o": None, "p": source | settings})
 
 
 class TestOwners:
@@ -71,8 +80,81 @@ class TestRollbacks:
         assert "calendar" in findings(books.run(code=3), "hold")
         assert (books.revenue(day), books.reported("P1")) == (100, 2800)
 
+    @pytest.mark.parametrize(
+        ("added", "undone"),
+        [
+            ({"models": {"mart.r": {"not_null": ["region"]}}}, {"models": None}),
+            ({"metrics": {"revenue": {"by": ["region"]}}}, {"metrics": {"revenue": {"by": None}}}),
+            ({"checks": {"c": NO_REGION}}, {"checks": None}),
+            ({"metrics": {"eu": REVENUE | {"filter": "region = 'eu'"}}}, {"metrics": {"eu": None}}),
+        ],
+        ids=["not_null", "by", "check", "metric"],
+    )
+    def test_new_days_go_on_while_terms_wait_that_the_restored_table_does_not_fit(self, books, added, undone):
+        books.publish(history=GUARD).model("mart.r", MODEL.replace("AS rev", "AS rev, 'eu' AS region"))
+        books.configure(**added)
+        books.run_and_approve(*CORRECT)
+        roll_back(books)
+        books.model("mart.r", MODEL)
+        books.configure(**undone)
+        day = books.add_a_day()
+
+        held = books.run(code=3)
+
+        assert (findings(held, "hold"), books.revenue(day)) == ({"contract"}, 100)
+        assert books.approve(held)["status"] == "published"
+
+    def test_new_days_go_on_without_a_table_that_a_check_reads(self, books):
+        books.publish().model("mart.n", "SELECT day, count(*) AS n FROM staging.o GROUP BY day")
+        books.publish(checks={"c": {"kind": "sql", "table": "mart.r", "sql": "FROM mart.n WHERE n < 0"}})
+        roll_back(books)
+        day = books.add_a_day()
+
+        assert (findings(books.run(), "warn"), books.revenue(day)) == ({"c"}, 100)
+
+    def test_a_new_formula_is_measured_across_a_rename_that_was_undone(self, books):
+        books.publish().add_a_day()
+        roll_back(books.publish(metrics={"revenue": None, "sales": REVENUE}))
+        books.configure(metrics={"sales": {"value": "sum(if(day >= '2025-02-09', 2, 1) * rev)"}})
+        books.next_day(30)
+
+        assert findings(books.run(*CORRECT, code=3), "hold") == {"tolerance"}
+
+    def test_a_new_formula_needs_its_owner_though_its_table_was_taken_away(self, books):
+        (books.root / "models/mart/r.sql").unlink()
+        books.publish(history=GUARD, metrics=None).model("mart.r", MODEL)
+        books.do("readmit", roll_back(books.publish(metrics={"revenue": REVENUE}))["backfill"], "--by", "ana")
+        books.configure(metrics={"revenue": {"value": "least(sum(rev), 100)"}})
+
+        held = books.run(code=3)
+
+        assert (findings(held, "hold"), held["waits_for"]) == ({"formula"}, ["finance"])
+
 
 class TestRenames:
+    def test_a_source_does_not_bring_back_what_was_retracted(self, books):
+        books.publish().deliver({44: 999})
+        books.publish().do("retract", "002.csv", "--by", "ana", "--reason", "a wrong file")
+        rename_the_source(books)
+        books.model("mart.r", MODEL.replace("staging.o", "staging.p"))
+
+        assert (findings(books.run(*CORRECT, code=3), "hold"), books.revenue(44)) == ({"declined"}, 100)
+
+    @pytest.mark.parametrize("renamed", ["source", "model"])
+    def test_a_table_that_no_metric_reads_keeps_what_is_asked_of_it(self, books, renamed):
+        books.model("mart.v", "SELECT day, id, amount FROM staging.o")
+        books.model("mart.r", MODEL.replace("staging.o", "mart.v"))
+        books.publish(history=GUARD, sources={"o": {"not_null": ["amount"]}}, models={"mart.v": {"key": ["id"]}})
+        if renamed == "source":
+            rename_the_source(books, not_null=[])
+            books.model("mart.v", "SELECT day, id, amount FROM staging.p")
+        else:
+            (books.root / "models/mart/v.sql").rename(books.root / "models/mart/w.sql")
+            books.model("mart.r", MODEL.replace("staging.o", "mart.w"))
+            books.configure(models=None)
+
+        assert findings(books.run(*CORRECT, code=3), "hold") == {"contract"}
+
     def test_an_old_series_keeps_its_formula(self, books):
         halved = REVENUE | {"value": "sum(rev) * 0.5"}
         books.publish(history=CLOSING).model("mart.r", MODEL.replace("AS rev", "AS rev, 1 AS one"))
@@ -128,6 +210,15 @@ class TestConditions:
 
         assert (part["waits_for"], books.revenue(44)) == (["finance"], 100)
         assert (books.approve(part)["status"], books.revenue(44)) == ("published", 500)
+
+    @pytest.mark.parametrize("other", [("--expect", "mart.r rows 0-1000"), ("--hold",)])
+    def test_another_one_does_not_lift_a_missed_expectation(self, books, other):
+        books.publish().deliver({44: 500})
+        books.run("--expect", "revenue unchanged", code=3)
+
+        again = books.run(*other, code=3)
+
+        assert (books.approve(again, by="ana")["waits_for"], books.revenue(44)) == (["finance"], 100)
 
     def test_the_daily_run_says_what_to_do_about_a_failed_backfill_that_has_them(self, books):
         books.publish(models={"mart.r": {"not_null": ["rev"]}}).deliver({46: ""})

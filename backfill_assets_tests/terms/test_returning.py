@@ -29,7 +29,8 @@ def test_a_settled_day_returns_with_another_figure_only_by_its_owner(books):
     held = books.run(code=3)
 
     assert findings(held, "hold") == {"returning"}
-    assert "2025-01-10 goes from 100.00 to 500.00" in str(held["findings"])
+    note = books.cli("note", held["backfill"]).out
+    assert "2025-01-10 goes from 100.00 to 500.00" in note and "for the first time" not in note
     assert (books.revenue(10), books.revenue(11), books.revenue(45)) == (None, 100, 100)
     assert books.approve(held, by="ana")["status"] == "held"
     assert (books.approve(held)["status"], books.revenue(10)) == ("published", 500)
@@ -128,3 +129,35 @@ def test_a_metric_that_returns_with_the_same_figures_needs_no_one(books):
     books.publish(metrics={"revenue": None})
 
     assert books.publish(metrics={"revenue": REVENUE}).reported(january(10)) == 100
+
+
+def test_an_empty_day_of_a_reported_period_does_not_return_with_any_figure(books):
+    (books.root / "landing/o/001.csv").unlink()
+    books.deliver({day: 100 for day in range(1, 46) if day != 10})
+    books.configure(metrics={"revenue": {"grain": "month"}})
+    publish_in_two_parts(books)
+    roll_back_and_readmit(books)
+    books.deliver({10: 5000})
+
+    assert "2025-01 (returning days only) goes from 2,500.00 to 7,500.00" in str(books.run(code=3)["findings"])
+
+
+def test_days_are_compared_though_their_metric_was_renamed_meanwhile(books):
+    publish_in_two_parts(books)
+    rollback = books.do("rollback", "--reason", "to start again", *ANA)
+    books.add_a_day()
+    books.publish(metrics={"revenue": None, "sales": REVENUE}).do("readmit", rollback["backfill"], *ANA)
+    books.deliver({10: 500})
+
+    assert findings(books.run(code=3), "hold") == {"returning"}
+
+
+def test_a_month_outside_a_calendar_that_grew_is_not_taken_for_one_that_returns(books):
+    fiscal = {"periods": {"P1": "2025-01-01"}, "end": "2025-01-28"}
+    books.publish(history=GUARD, calendars={"fiscal": fiscal}, metrics={"revenue": {"grain": "fiscal"}})
+    books.configure(calendars={"fiscal": {"periods": {"P2": "2025-01-29"}, "end": "2025-02-15"}})
+    books.run_and_approve()
+    books.add_a_day()
+    day = books.add_a_day()
+
+    assert books.publish().revenue(day) == 100

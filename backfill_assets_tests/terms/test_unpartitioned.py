@@ -2,7 +2,7 @@
 
 import pytest
 
-from backfill_assets_tests.sandbox import findings, january
+from backfill_assets_tests.sandbox import Shop, findings, january
 from backfill_assets_tests.terms.conftest import CORRECT
 
 LIFETIME = {"model": "mart.lifetime", "value": "sum(amount)", "tolerance": "1%", "owner": "growth", "direction": "up"}
@@ -72,3 +72,23 @@ def test_no_page_gives_it_a_date(lifetime, tmp_path):
     pages += [lifetime.cli("--json", "manifest", "2").out, (tmp_path / "report.html").read_text()]
 
     assert all(pages) and not [page for page in pages if "0001-01" in page]
+
+
+def test_retracting_settling_rows_is_no_restatement(books):
+    books.model("mart.total", "SELECT sum(rev) AS rev FROM mart.r")
+    books.publish(models={"mart.total": {"build": "unpartitioned"}}, metrics={"revenue": {"model": "mart.total"}})
+    books.deliver({10: 101, 44: 900})
+    books.publish().do("retract", "002.csv", "--by", "ana", "--reason", "a wrong file")
+
+    assert books.reported("all") == 4500
+
+
+def test_an_earlier_start_only_adds_days_though_a_dimension_moves_its_opening_rows(tmp_path):
+    shop = Shop(tmp_path, "2025-02-15")
+    shop.model("mart.total", "SELECT sum(revenue) AS rev FROM mart.daily")
+    total = {"model": "mart.total", "value": "sum(rev)"}
+    shop.configure(start=january(5), models={"mart.total": {"build": "unpartitioned"}}, metrics={"total": total})
+    shop.stock(45)
+    shop.configure(start=january(1))
+
+    assert (shop.run()["status"], shop.value("FROM mart.total")) == ("published", 9000)

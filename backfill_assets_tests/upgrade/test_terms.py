@@ -70,3 +70,11 @@ def test_with_the_guard_that_hold_stays_while_new_days_go_on(shop):
 
     assert (findings(held, "hold"), shop.revenue(6), shop.revenue(12)) == ({"upgrade"}, 200, 200)
     assert (shop.do("approve", held["backfill"], "--by", "finance")["status"], shop.revenue(6)) == ("published", 250)
+
+
+@pytest.mark.parametrize("asked", [(january(6), january(6)), ("--kind", "correction")])
+def test_nor_does_a_launched_backfill_get_round_it(shop, asked):
+    shop.configure(history={"settle_days": 60, "guard_terms": True})
+    shop.deliver(("later", 6, 1))
+
+    assert (findings(shop.run(*asked, code=3), "hold"), shop.revenue(6)) == ({"upgrade"}, 200)

@@ -1,0 +1,47 @@
+"""Holds that the terms alone would not raise again, and that asking for the same rows anew must not get round."""
+
+from collections.abc import Iterator, Sequence
+
+from backfill_assets.checks.review import Review, finding
+from backfill_assets.ledger import backfills
+from backfill_assets.ledger.backfills import Backfill
+from backfill_assets.ledger.findings import Finding
+from backfill_assets.ledger.recipes import stamp
+
+
+def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding], is_guarded: bool) -> list[Finding]:
+    carried = [found for found in backfill.findings if found.check == "upgrade" and found.status == "hold"]
+    for held in backfills.in_state(review.ws.ledger, "held"):
+        if (review.candidate.edit & (held.objected or held.edit)).but(terms=frozenset()):
+            for found in unmet_conditions(held, backfill):
+                message = f"A part of this waits as {held.id}: {found.message}"
+                carried.append(finding("requested", "hold", None, (), message, owner=found.owner))
+            raised = {(found.table, found.metric) for found in (*findings, *carried) if found.blocks}
+            carried += [
+                found for found in _of_format_1(review, held, is_guarded) if (found.table, found.metric) not in raised
+            ]
+    return carried
+
+
+def unmet_conditions(held: Backfill, newer: Backfill) -> list[Finding]:
+    """The holds that a requester's conditions raised, unless a newer request has its own, or other logic."""
+    old, new = held.edit, newer.edit
+    is_rewritten = any(stamp(old.logic[table]) != stamp(new.logic[table]) for table in old.logic.keys() & new.logic)
+    is_redefined = any(old.formulas[name] != new.formulas[name] for name in old.formulas.keys() & new.formulas)
+    if held.number >= newer.number or is_rewritten or is_redefined or newer.request.has_conditions_like(held.request):
+        return []
+    return [found for found in held.blocking if found.check in {"requested", "expected"}]
+
+
+def _of_format_1(review: Review, held: Backfill, is_guarded: bool) -> Iterator[Finding]:
+    """Format 1 recorded no settling or closing, so a hold that no longer arises is the only sign of a loosening."""
+    is_of_format_1 = held.change and held.change.base and not review.ws.release(held.change.base).summary.terms
+    for found in held.blocking:
+        if not (found.table and found.days & review.changed(found.table)):
+            continue
+        if found.check == "upgrade":
+            yield found
+        elif is_of_format_1 and found.check in {"closed", "tolerance", "row_count"}:
+            message = f"This was held before the upgrade, and would now pass: {found.message}"
+            warning = found.but(check="upgrade", status="warn", owner=None, message=message)
+            yield warning.but(status="hold", owner=found.owner) if is_guarded else warning
