@@ -24,7 +24,7 @@ def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Findi
         findings += check_terms(review, proposal, contracts)
     today = max(review.terms.today, held_on)
     tried = [review.terms]
-    for terms in (proposal.own, proposal.in_force()):
+    for terms in (proposal.own, proposal.in_force() if proposal.is_guarded else review.terms):
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)
             others = _run_checks(replace(review, terms=terms, terms_must_fit=False))[0]

@@ -265,8 +265,11 @@ def test_a_dimension_is_pulled_from_before_the_start(project, api):
     assert project.rows("SELECT id FROM staging.sales ORDER BY valid_from") == [("s-20",), ("s1",), ("s2",), ("s3",)]
 
 
+UNDATED = {"day": None, "pull": {"window_days": None, "refresh_days": None}}
+
+
 def test_a_table_with_no_days_is_pulled_whole(project, api):
-    project.configure(sources={"sales": {"day": None}})
+    project.configure(sources={"sales": UNDATED})
     project.run()
     assert project.run()["status"] == "unchanged"
     del api.sales[4]
@@ -276,7 +279,7 @@ def test_a_table_with_no_days_is_pulled_whole(project, api):
 
 
 def test_snapshots_are_dated_by_their_pull(project, api):
-    dated = {"kind": "dimension", "snapshots": True, "key": "id", "valid_from": "seen", "day": None}
+    dated = UNDATED | {"kind": "dimension", "snapshots": True, "key": "id", "valid_from": "seen"}
     project.configure(sources={"sales": dated | {"columns": {"seen": {"type": "date", "from_path": "date"}}}})
     project.run()
     project.next_day()

@@ -43,8 +43,8 @@ MUTATIONS = {
     ),
     "the date is the candidate's": (
         "plan/term_edits.py",
-        ".with_names_of(own), own)",
-        '.with_names_of(own).model_copy(update={"today": own.today}), own)',
+        "never=returning), own",
+        'never=returning).model_copy(update={"today": own.today}), own',
         histories("move_the_clock"),
         "days got younger with no signature",
     ),
