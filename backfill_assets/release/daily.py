@@ -77,6 +77,10 @@ class _Daily:
                 part = edit  # a first release needs a day
             self.aside[attempt.verdict] |= part
             edit -= part
+        if self.aside["failed"] and not self.ws.release().number:
+            # The tables are in one part. Without them, the other would pass and be released with no table at all.
+            self.aside["failed"] |= self.aside["held"]
+            self.aside["held"] = Edit(start=edit.start)
 
     def _set_aside(self, edit: Edit, waiting: Backfill | None) -> None:
         if waiting and self._has_lost_a_table(waiting):

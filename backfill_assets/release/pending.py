@@ -56,8 +56,8 @@ def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pe
                 f"{backfill.id} has failed, and was asked for on conditions, so the daily run leaves it alone. "
                 f"Correct the cause and run it again with the same options. See `backfill show {backfill.id}`."
             )
-    if not (recipe.logic or found.fresh.days):
-        found.fresh -= found.fresh
+    if not (recipe.logic or recipe.days or found.fresh.days):  # A first release needs a day.
+        found.fresh = Edit(start=everything.start)
     return found
 
 

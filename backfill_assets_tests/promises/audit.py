@@ -63,8 +63,7 @@ class Audit:
         for suffix in _suffixes(release):
             rows = self._rows(queries, suffix)
             wanted = self.reference.tables(replace(recipe, fees=_fees(release, f"mart.orders{suffix}")))
-            # A table starts later than its sources if a freeze or a check stops it.
-            wanted |= {table: [] for table in wanted if _in_series(table, suffix) not in release.recipe.logic}
+            assert {_in_series(table, suffix) for table in wanted} <= release.recipe.logic.keys(), "a table is missing"
             assert rows == counted(wanted), f"release {release.number} is not its recipe"
             revenue[f"mart.daily{suffix}"] = {day: amount for day, amount, _ in wanted["mart.daily"]}
         assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"

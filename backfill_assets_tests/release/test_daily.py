@@ -187,6 +187,16 @@ def test_the_first_release_has_every_table_though_a_held_backfill_brings_them_to
     assert shop.revenue() == 100
 
 
+def test_a_day_that_fails_is_not_released_without_the_tables_that_it_fails_in(shop):
+    shop.deliver(*((f"o{day}", day, "" if day == 5 else 100) for day in range(1, 11)))
+    shop.do("freeze", "revenue", "--by", "ana", "--reason", "an audit")
+    for _ in range(2):
+        assert shop.run(code=1)["release"] is None
+    shop.do("unfreeze", "revenue", "--by", "ana")
+    assert (shop.run(code=1)["release"], shop.revenue()) == (1, 900)
+    assert list(waiting(shop).values()) == ["failed"]
+
+
 def test_nothing_is_released_while_the_first_run_keeps_failing(shop):
     working = (shop.root / "models/mart/daily.sql").read_text()
     shop.model("mart.daily", "SELECT day, no_such_column FROM mart.orders")
