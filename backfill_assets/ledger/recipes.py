@@ -119,6 +119,12 @@ class Edit(Record):
         )
         return same_logic and not self - other
 
+    def rewrites(self, other: "Edit") -> bool:
+        """Whether it has other logic for a table, or another formula for a metric, that both change."""
+        tables, metrics = self.logic.keys() & other.logic, self.formulas.keys() & other.formulas
+        has_other_logic = any(stamp(self.logic[table]) != stamp(other.logic[table]) for table in tables)
+        return has_other_logic or any(self.formulas[name] != other.formulas[name] for name in metrics)
+
     @property
     def causes(self) -> tuple[object, ...]:
         """What an approval signs."""

@@ -125,7 +125,8 @@ def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
     if newer.request.is_scheduled:
         return (has_its_edit or shares_logic) and older.request.is_scheduled
     retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
-    rewritten = shares_logic and newer.state != "failed"
+    # Conditions cover a backfill's rows too, so they do not end because another brings the same logic.
+    rewritten = newer.state != "failed" and (new.rewrites(old) if older.request.has_conditions else shares_logic)
     is_as_strict = newer.state == "held" and (newer.request.has_conditions or not older.request.has_conditions)
     return retried or rewritten or (has_its_edit and (is_as_strict or older.state != "held"))
 

@@ -6,7 +6,6 @@ from backfill_assets.checks.review import Review, finding
 from backfill_assets.ledger import backfills
 from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import stamp
 
 
 def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding], is_guarded: bool) -> list[Finding]:
@@ -25,10 +24,7 @@ def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding
 
 def unmet_conditions(held: Backfill, newer: Backfill) -> list[Finding]:
     """The holds that a requester's conditions raised, unless a newer request has its own, or other logic."""
-    old, new = held.edit, newer.edit
-    is_rewritten = any(stamp(old.logic[table]) != stamp(new.logic[table]) for table in old.logic.keys() & new.logic)
-    is_redefined = any(old.formulas[name] != new.formulas[name] for name in old.formulas.keys() & new.formulas)
-    if held.number >= newer.number or is_rewritten or is_redefined or newer.request.has_conditions_like(held.request):
+    if held.number >= newer.number or newer.edit.rewrites(held.edit) or newer.request.has_conditions_like(held.request):
         return []
     return [found for found in held.blocking if found.check in {"requested", "expected"}]
 

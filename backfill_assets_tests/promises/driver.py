@@ -90,8 +90,10 @@ class Driver(Audit):
     def _held_on_request(self):
         held = (backfill for backfill in self._waiting("held") if backfill.request.has_conditions)
         asked = {"expected", "requested"}
+        # The days of a first release have no rates but those that the held days came with.
+        needed = set() if self.live else {slice for slice, _ in self.reference.slices("rates")}
         return {
-            backfill.id: self._slices(backfill.edit.admit)
+            backfill.id: self._slices(backfill.edit.admit) - needed
             for backfill in held
             if any(finding.check in asked for finding in backfill.blocking)
         }

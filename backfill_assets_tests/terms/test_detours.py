@@ -220,6 +220,17 @@ class TestConditions:
 
         assert (books.approve(again, by="ana")["waits_for"], books.revenue(44)) == (["finance"], 100)
 
+    @pytest.mark.parametrize(("amount", "code", "daily_code"), [(100, 3, 3), ("", 1, 0)], ids=["held", "failed"])
+    def test_a_backfill_of_other_days_with_the_same_new_model_does_not_end_them(self, books, amount, code, daily_code):
+        books.publish(models={"mart.r": {"not_null": ["rev"]}}).deliver({44: 500, 45: amount})
+        books.model("mart.s", MODEL)
+        first = books.run(january(44), january(45), "--hold", code=code)["backfill"]
+
+        books.approve(books.run(DAY, DAY, "--hold", code=3))
+        books.run(code=daily_code)
+
+        assert ([waiting["backfill"] for waiting in books.do("status")["waiting"]], books.revenue(44)) == ([first], 100)
+
     def test_the_daily_run_says_what_to_do_about_a_failed_backfill_that_has_them(self, books):
         books.publish(models={"mart.r": {"not_null": ["rev"]}}).deliver({46: ""})
         books.next_day()
