@@ -236,8 +236,13 @@ def test_a_code_server_that_is_killed_is_replaced(shop, page):
         found = subprocess.run(["pgrep", "-P", str(shop.server.process.pid), "-f", "api grpc"], capture_output=True)
         return set(map(int, found.stdout.split()))
 
-    [killed] = code_servers()
+    def loaded_at():
+        workspace = ui.graphql("{ workspaceOrError { ... on Workspace { locationEntries { updatedTimestamp } } } }")
+        return workspace["locationEntries"][0]["updatedTimestamp"]
+
+    [killed], first_loaded_at = code_servers(), loaded_at()
     os.kill(killed, signal.SIGKILL)
 
     eventually(lambda: code_servers() - {killed}, "another code server")
+    eventually(lambda: loaded_at() > first_loaded_at, "its definitions")  # A process answers some time after it starts.
     assert shop.ending(ui.launch_job("daily_run")) == "SUCCESS"

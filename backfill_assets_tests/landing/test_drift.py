@@ -128,7 +128,8 @@ def test_thirty_real_vintages_each_give_a_release_that_reproduces_it(shared, tmp
     stated = re.findall(
         r"^\| (\S+) \| (\d+) \| \S+ \| \S+ \| (\S+) .* (\d+) \|$", (folder / "SOURCE.md").read_text(), re.M
     )
-    usual, renamed = (next(csv.reader((folder / f"2021-06-{day}.csv").open(encoding="utf-8"))) for day in (29, 30))
+    texts = ((folder / f"2021-06-{day}.csv").read_text(encoding="utf-8") for day in (29, 30))
+    usual, renamed = (next(csv.reader(text.splitlines())) for text in texts)
     columns = {
         name: {
             "type": "decimal(6,2)" if "R_Wert" in name else "integer",
