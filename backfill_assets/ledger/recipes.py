@@ -114,10 +114,7 @@ class Edit(Record):
         return (self - (self - other)).but(withhold=self.withhold)
 
     def __le__(self, other: "Edit") -> bool:
-        same_logic = all(
-            stamp(other.logic[table]) == stamp(each) for table, each in self.logic.items() if table in other.logic
-        )
-        return same_logic and not self - other
+        return not (self.rewrites(other) or self - other)
 
     def rewrites(self, other: "Edit") -> bool:
         """Whether it has other logic for a table, or another formula for a metric, that both change."""
