@@ -13,6 +13,7 @@ from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from backfill_assets import sql
+from backfill_assets.core.values import digest
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import events, postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
@@ -20,7 +21,6 @@ from backfill_assets.ledger.database import FILE, MOVED, Ledger
 from backfill_assets.ledger.releases import Release
 from backfill_assets.project.document import Document
 from backfill_assets.project.loader import Project, load
-from backfill_assets.project.logic import digest
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import Team
 from backfill_assets.store import damage

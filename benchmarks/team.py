@@ -12,7 +12,7 @@ from pathlib import Path
 import dagster as dg
 
 from backfill_assets import sql
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.private.runs import add_finished_run
 from backfill_assets.ledger import versions

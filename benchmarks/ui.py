@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from benchmarks import stages
 from benchmarks.tools import Backfill
 

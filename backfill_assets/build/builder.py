@@ -11,16 +11,17 @@ from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
 from backfill_assets.build.writer import write
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.findings import Finding, Status
+from backfill_assets.core.footprint import Stale, stale_days
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Version
 from backfill_assets.landing.catalog import as_read, catalogs
 from backfill_assets.ledger import versions
-from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
-from backfill_assets.ledger.versions import Version
-from backfill_assets.plan.footprint import Stale, stale_days
-from backfill_assets.plan.graph import Graph
-from backfill_assets.project.logic import Logic, digest
 from backfill_assets.workspace import Workspace
 
 
@@ -134,7 +135,7 @@ class _Step:
             day: [covered]
             + [
                 sums[read].total
-                if day == WHOLE or not graph.logic(read.table).is_partitioned
+                if day == UNPARTITIONED or not graph.logic(read.table).is_partitioned
                 else sums[read].between(*read.window.reads(day, graph.first, graph.last))
                 for read in graph.logic(self.table, day).inputs.values()
             ]

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
-from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Edit, Recipe
-from backfill_assets.ledger.releases import Change, Outline, Release, Snapshot
-from backfill_assets.ledger.versions import Days, Tables, Version
-from backfill_assets.plan.footprint import Stale
-from backfill_assets.plan.graph import Graph
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.footprint import Stale
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.releases import Change, Outline, Snapshot
+from backfill_assets.core.versions import Days, Tables, Version
+from backfill_assets.ledger.releases import Release
 
 
 @dataclass

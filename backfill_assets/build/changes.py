@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable
 from datetime import date
 
 from backfill_assets import sql
-from backfill_assets.landing.catalog import Catalog
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing.formats import gaps
-from backfill_assets.project.sources import Reading
 
 _PLACE = "((_batch::BIGINT << 32) | _row)"
 

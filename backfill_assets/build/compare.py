@@ -6,7 +6,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import floats
-from backfill_assets.ledger.versions import Shape
+from backfill_assets.core.versions import Shape
 
 _SIMPLE = re.compile(r"VARCHAR|BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\(\d+,\d+\)|DOUBLE|FLOAT|DATE|TIMESTAMP")
 

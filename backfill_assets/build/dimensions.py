@@ -9,10 +9,10 @@ from datetime import date
 from backfill_assets import sql
 from backfill_assets.build import fingerprints, staging
 from backfill_assets.build.writer import Output
-from backfill_assets.days import DAY
-from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger.versions import Days, Shape
-from backfill_assets.project.logic import Logic
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import DAY
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.versions import Days, Shape
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.build import staging
-from backfill_assets.days import WHOLE
-from backfill_assets.landing.catalog import Catalog, as_read
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import EDITION
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.requests import Request
+from backfill_assets.landing.catalog import as_read
 from backfill_assets.landing.originals import facts_of
 from backfill_assets.ledger import batches, events, misreadings
-from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.batches import EDITION
-from backfill_assets.ledger.events import Rules
-from backfill_assets.project.logic import Logic
 from backfill_assets.workspace import Workspace
 
 
@@ -38,9 +39,9 @@ def check_readings(ws: Workspace, request: Request) -> list[str]:
     ]
 
 
-def _reads_otherwise(ws: Workspace, logic: Logic, source: Catalog, rules: Rules) -> bool:
+def _reads_otherwise(ws: Workspace, logic: Logic, source: Catalog, rules: Decisions) -> bool:
     """Whether a file gives rows that it did not: tombstones with no day, or values under a key's other spelling."""
-    from backfill_assets.landing.formats.reader import Delivery, read  # the readers are slow to import
+    from backfill_assets.landing.formats.reader import Delivery, read
 
     columns = sql.names(source.reading.types)
     for id in sorted(set(_doubtful(ws, source)) - rules.batches.keys()):
@@ -71,13 +72,13 @@ def _doubtful(ws: Workspace, source: Catalog) -> Iterator[int]:
         yield from (id for id, key in extra if meaning(key, columns) in declared)
 
 
-def _has_other_winners(ws: Workspace, logic: Logic, source: Catalog, rules: Rules) -> bool:
+def _has_other_winners(ws: Workspace, logic: Logic, source: Catalog, rules: Decisions) -> bool:
     """Whether ties by position, and versions outside the project's days, would change staging."""
     if source.reading.replaces:
         return False
     start, last = min(ws.release().recipe.start, ws.settings.start), ws.last_day
     days = {id: source.day(id, start) for id in source.slices if not rules.declines(id)}
-    inside = {id for id, day in days.items() if day == WHOLE or start <= day <= last}
+    inside = {id for id, day in days.items() if day == UNPARTITIONED or start <= day <= last}
     # Today's rows come in by themselves tomorrow.
     anywhere = {id for id, day in days.items() if day != ws.today} | inside
     renewed = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from backfill_assets import sql
+from backfill_assets.core.logic import Logic
 from backfill_assets.errors import BackfillError
-from backfill_assets.project.logic import Logic
 
 
 class ModelError(Exception):

@@ -10,8 +10,8 @@ from itertools import accumulate
 
 from backfill_assets import sql
 from backfill_assets.build import floats
-from backfill_assets.ledger.versions import Days, Shape
-from backfill_assets.project.logic import digest
+from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Days, Shape
 
 _SPECIMENS = (
     "true", "1::INTEGER", "1::BIGINT", "1.5::DOUBLE", "1.5::DECIMAL(18,2)", "1.5::DECIMAL(38,2)", "'a'",

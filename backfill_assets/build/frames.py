@@ -12,7 +12,7 @@ import pandas as pd
 from backfill_assets import sql
 from backfill_assets.build import cells
 from backfill_assets.build.faults import DataError, ModelError
-from backfill_assets.project.logic import Logic
+from backfill_assets.core.logic import Logic
 
 _NARROW = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"}
 

@@ -8,10 +8,10 @@ from backfill_assets import sql
 from backfill_assets.build import dimensions
 from backfill_assets.build.faults import ModelError
 from backfill_assets.build.writer import Output
-from backfill_assets.days import WHOLE
-from backfill_assets.ledger.versions import Detail, Shape, Tables
-from backfill_assets.plan.graph import Graph
-from backfill_assets.project.logic import Input, Logic
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.logic import Input, Logic
+from backfill_assets.core.versions import Detail, Shape, Tables
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -24,7 +24,7 @@ def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collect
     define_inputs(ws, logic, graph, tables, days, order)
     shape, query = execute(ws.db, logic)
     if not logic.is_partitioned:
-        return Output(f"SELECT {sql.literal(WHOLE)} AS _day, * FROM ({query})", shape)
+        return Output(f"SELECT {sql.literal(UNPARTITIONED)} AS _day, * FROM ({query})", shape)
     inside = f"day IN ({sql.members(days, 'DATE')})"
     stray = sql.samples(ws.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
     details = {day: Detail(stray=stray) for day in days}
@@ -40,7 +40,7 @@ def define_inputs(
             ws.db.execute(f"CREATE OR REPLACE TABLE {sorted_table(name)} AS FROM ({rows}) ORDER BY ALL {order}")
             rows = f"FROM {sorted_table(name)}"
         views.define(ws.db, name, rows)
-    listed = sorted(graph.recipe.days if WHOLE in days else days, reverse=order.startswith("DESC"))
+    listed = sorted(graph.recipe.days if UNPARTITIONED in days else days, reverse=order.startswith("DESC"))
     ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(listed, 'DATE')}")
 
 

@@ -13,10 +13,10 @@ from datetime import date
 from backfill_assets.build import dimensions, fingerprints, models, reach
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.faults import DataError, ModelError, explained
-from backfill_assets.days import describe
+from backfill_assets.core.days import describe
+from backfill_assets.core.logic import Input, Logic
+from backfill_assets.core.windows import Extent
 from backfill_assets.ledger import versions
-from backfill_assets.project.logic import Input, Logic
-from backfill_assets.project.windows import Extent
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 

@@ -6,8 +6,8 @@ declares, or that its code names, is tried once history has grown past it.
 
 import re
 
-from backfill_assets.project.logic import Input, Logic
-from backfill_assets.project.windows import Extent, Window
+from backfill_assets.core.logic import Input, Logic
+from backfill_assets.core.windows import Extent, Window
 
 _DAYS_IN = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 _PERIOD = "|".join(_DAYS_IN)

@@ -9,11 +9,11 @@ from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.compare import Noise, differing_days
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.recipes import Recipe
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import suspects
-from backfill_assets.ledger.recipes import Recipe
 from backfill_assets.ledger.releases import Release
-from backfill_assets.ledger.versions import Days
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -94,7 +94,11 @@ def _differing(ws: Workspace, published: Days, rebuilt: Days, days: Collection[d
 def _rows(ws: Workspace, table: Days, days: list[date]) -> str:
     """What readers get of these days, with each row's `_day`."""
     if table[days[0]].shape.layout == "dimension":  # `valid_to` is right only if all of it is read
-        day = f"greatest(valid_from::DATE, {sql.literal(min(table))})" if WHOLE not in table else sql.literal(WHOLE)
+        day = (
+            f"greatest(valid_from::DATE, {sql.literal(min(table))})"
+            if UNPARTITIONED not in table
+            else sql.literal(UNPARTITIONED)
+        )
         return f"SELECT {day} AS _day, * FROM ({views.select(ws.store, table)})"
     rows = views.select(ws.store, {day: table[day] for day in days})
-    return f"SELECT {sql.literal(WHOLE) if WHOLE in days else 'day'} AS _day, * FROM ({rows})"
+    return f"SELECT {sql.literal(UNPARTITIONED) if UNPARTITIONED in days else 'day'} AS _day, * FROM ({rows})"

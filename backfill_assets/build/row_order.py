@@ -13,10 +13,10 @@ from backfill_assets import sql
 from backfill_assets.build import floats, models, probe
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.compare import Noise, differing_days
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import versions
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -64,7 +64,7 @@ def order_problem(ws: Workspace, candidate: Candidate, logic: Logic) -> str | No
     # A sum of floats that is rounded to cents can fall on either side of half a cent.
     noise = Noise(share=1e-7, amount=0.0101 if sums_floats else 1e-9, digits=7, in_decimals=sums_floats)
     if days and (wrong := _differing(ws, candidate, logic, days, noise)):
-        rows = "its rows" if WHOLE in wrong else f"its rows for {describe(wrong, 2)}"
+        rows = "its rows" if UNPARTITIONED in wrong else f"its rows for {describe(wrong, 2)}"
         return (
             f"{logic.file}: {rows} differ when its inputs come in another order, so any rebuild could restate them. "
             f"To fix the order, {'; or '.join(cures)}."

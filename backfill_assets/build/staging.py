@@ -6,11 +6,12 @@ from datetime import date
 from backfill_assets import sql
 from backfill_assets.build import changes
 from backfill_assets.build.writer import Output, new_version
-from backfill_assets.landing import extracts
-from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger.batches import Slice
-from backfill_assets.ledger.versions import Detail, Shape, Version
-from backfill_assets.project.logic import Logic, digest
+from backfill_assets.core import extracts
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.deliveries import Slice
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Detail, Shape, Version
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -85,7 +86,7 @@ def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
             rivals.setdefault(each.day, []).append(each)  # opening rows share a partition, but not their days
     truth = [f"{id}:{scope}" for found in rivals.values() for id, scope in extracts.winners(found, source.batches)]
     if source.reading.scope:
-        wins = f"_slice || ':' || {extracts.scope_sql(source.reading)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
+        wins = f"_slice || ':' || {views.scope_sql(source.reading)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
     else:
         wins = f"_slice IN ({sql.members((int(each[:-1]) for each in truth), 'BIGINT')})"
     marks = f"{wins} AS _wins, false AS _deleted, 1 AS _copies"

@@ -6,11 +6,11 @@ from datetime import date
 from backfill_assets import sql
 from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
+from backfill_assets.core.logic import Logic
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.project import refusals
 from backfill_assets.project.document import Location
 from backfill_assets.project.loader import Project
-from backfill_assets.project.logic import Logic
 from backfill_assets.project.settings import Model
 from backfill_assets.store import views
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.build import fingerprints
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.versions import Days, Detail, Shape, Version
 from backfill_assets.ledger.database import now
-from backfill_assets.ledger.versions import Days, Detail, Shape, Version
-from backfill_assets.project.logic import Logic
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 

@@ -18,11 +18,11 @@ from backfill_assets.checks import figures
 from backfill_assets.checks.baseline import baseline
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.figures import Figures, Segment
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.periods import Period
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import schema, versions
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.periods import Period
 
 
 @dataclass
@@ -79,11 +79,11 @@ class Anchors:
                 ids.setdefault(day, contract.old[day].id)
             else:
                 ids.pop(day, None)
-        if contract.is_redefined or WHOLE in contract.old:
+        if contract.is_redefined or UNPARTITIONED in contract.old:
             periods = contract.settled_around(ids)
             drifts |= self._as_drifts(periods)
             ids = {}
-        if self.drifts and WHOLE not in contract.old:
+        if self.drifts and UNPARTITIONED not in contract.old:
             # Longer settling can set a period free again.
             protected = set(contract.around(contract.changed, contract.settled).values())
             afresh |= {
@@ -114,7 +114,7 @@ class Anchors:
         return {tuple(segment): Decimal(drift) for segment, drift in body["amounts"] if has_its_segments or not segment}
 
     def _key(self, period: Period) -> str:
-        return "all" if period.first == WHOLE else f"{self.contract.metric.grain} {period.first}"
+        return "all" if period.first == UNPARTITIONED else f"{self.contract.metric.grain} {period.first}"
 
     def _stored(self, table: sa.Table) -> dict[str, str]:
         entries = self.contract.review.candidate.base.entries(table)

@@ -7,11 +7,12 @@ restatement alone: a good new day can neither be taken for one nor hide one.
 
 from backfill_assets import sql
 from backfill_assets.build.builder import build
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE
-from backfill_assets.ledger.batches import day_of
-from backfill_assets.ledger.recipes import Edit
-from backfill_assets.ledger.versions import Days
+from backfill_assets.checks.review import Review
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import day_of
+from backfill_assets.core.findings import finding
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.versions import Days
 from backfill_assets.plan import edits
 from backfill_assets.plan.blame import blame
 
@@ -20,7 +21,7 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
     """For a published table. Its `successor` in the candidate is itself, unless it has been renamed."""
     ws, candidate = review.ws, review.candidate
     published = candidate.published(table)
-    if WHOLE not in published or review.only is not None:
+    if UNPARTITIONED not in published or review.only is not None:
         return published
     settled = review.settled_causes(successor, settle_days)
     edit = candidate.edit
@@ -35,7 +36,7 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
     if not (deliveries := deliveries.but(retract=settling)):
         return published
     recipe = edits.apply(ws, candidate.base.recipe, deliveries, review.rules)
-    built = build(ws, candidate.base, recipe, deliveries, only={table: [WHOLE]})
+    built = build(ws, candidate.base, recipe, deliveries, only={table: [UNPARTITIONED]})
     sql.use_zone(ws.db, candidate.graph.timezone)
     has_settled_changes = any(
         built.change.changed.get(source, frozenset()).intersection(days) for source, days in settled.items()

@@ -7,16 +7,16 @@ from functools import cached_property
 
 from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Figures, Move
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE, count
+from backfill_assets.checks.review import Review
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED, count
+from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.periods import Period, around, periods_of
+from backfill_assets.core.terms import claim_former_name
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import backfills
-from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
 from backfill_assets.plan.backlog import backlog
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, around, periods_of
-from backfill_assets.project.terms import claim_former_name
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Contract:
         return frozenset(
             day
             for day in self.old
-            if (day == WHOLE and self.is_redefined)
+            if (day == UNPARTITIONED and self.is_redefined)
             or any(self.review.is_settled(table, day, limit) for table in tables)
         )
 

@@ -9,14 +9,8 @@ from decimal import Decimal
 
 from backfill_assets import sql
 from backfill_assets.checks import figures
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import DAY, WHOLE, count, describe, label, span
-from backfill_assets.errors import ProjectError, suggest
-from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.base import allowed
-from backfill_assets.project.code import read_sql
-from backfill_assets.project.contracts import (
+from backfill_assets.checks.review import Review
+from backfill_assets.core.contracts import (
     CategoryShift,
     Check,
     KnownRecord,
@@ -26,7 +20,13 @@ from backfill_assets.project.contracts import (
     SqlCheck,
     Unmatched,
 )
-from backfill_assets.project.periods import Period, periods_of
+from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, label, span
+from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.periods import Period, periods_of
+from backfill_assets.core.values import allowed
+from backfill_assets.core.versions import Days
+from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.project.code import read_sql
 from backfill_assets.store import views
 
 
@@ -102,8 +102,8 @@ def _run(review: Review, check: Check) -> _Result:
     days = review.scope[check.table]
     if isinstance(check, Unmatched) and (changed := review.changed(check.against)):
         # A partner that goes leaves rows alone on other days too. A dimension's goes only from its day on.
-        since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else WHOLE
-        days |= {day for day in review.judged(check.table) if day >= since or day == WHOLE}
+        since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
+        days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
     if not days:
         return _Result(())
     match check:
@@ -121,7 +121,7 @@ def _run(review: Review, check: Check) -> _Result:
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
     ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
-    if (WHOLE in ours) != (WHOLE in truth):
+    if (UNPARTITIONED in ours) != (UNPARTITIONED in truth):
         raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
     judged = review.scope[check.table] | review.scope[check.against]
     touched = set(periods_of(judged, check.grain, review.terms.calendars).values())
@@ -129,7 +129,11 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
     for period in touched:
         if period.last not in ours:  # A calendar's last period may run for centuries.
             continue
-        days = [WHOLE] if period.first == WHOLE else span(max(period.first, review.candidate.graph.first), period.last)
+        days = (
+            [UNPARTITIONED]
+            if period.first == UNPARTITIONED
+            else span(max(period.first, review.candidate.graph.first), period.last)
+        )
         if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):
             periods |= dict.fromkeys(days, period)
     if not periods:
@@ -172,7 +176,7 @@ def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Resu
     pairs = zip(check.columns, check.against_columns or check.columns, strict=False)
     joined = [f"ours.{sql.name(left)} = theirs.{sql.name(right)}" for left, right in pairs]
     day = review.day_sql(check.table, "ours.")
-    if review.candidate.graph.logic(check.against).is_dimension and WHOLE not in days:
+    if review.candidate.graph.logic(check.against).is_dimension and UNPARTITIONED not in days:
         joined.append(f"theirs.valid_from < {day} + 1 AND coalesce(theirs.valid_to > {day}, true)")
     ours, theirs = review.rows(check.table, days), review.rows(check.against)
     rows = f"FROM {ours} ours ANTI JOIN {theirs} theirs ON {' AND '.join(joined)}"
@@ -198,7 +202,7 @@ def _limit(review: Review, versions: Days, counts: dict[date, int], at_most: str
 def _category_shift(review: Review, check: CategoryShift, days: frozenset[date]) -> _Result:
     new, old = review.candidate.tables[check.table], review.candidate.published(check.table)
     restated = {day for day in days if day in old and old[day].rows and check.column in dict(old[day].shape.columns)}
-    weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {WHOLE}}
+    weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {UNPARTITIONED}}
 
     def counted(versions: Days, on: Iterable[date]) -> dict[date, Counter[str]]:
         found: dict[date, Counter[str]] = defaultdict(Counter)
@@ -248,7 +252,9 @@ def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
     db = review.ws.db
     _show(review, check.sql, days)
     db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
-    placed = "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and WHOLE not in days
+    placed = (
+        "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and UNPARTITIONED not in days
+    )
     # Rows on other days were judged when those days were built.
     rows = f"FROM wrong WHERE day IS NULL OR day::DATE IN ({sql.members(days, 'DATE')})" if placed else "FROM wrong"
     n, on = db.execute(f"SELECT count(*), list(DISTINCT {'day' if placed else 'NULL'}::DATE) {rows}").fetchall()[0]

@@ -6,12 +6,13 @@ from itertools import product
 from typing import NamedTuple
 
 from backfill_assets import sql
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import describe
-from backfill_assets.landing.catalog import Catalog, as_read
+from backfill_assets.checks.review import Review
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import describe
+from backfill_assets.core.deliveries import Slice, batch_of, day_of
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.landing.catalog import as_read
 from backfill_assets.ledger import batches
-from backfill_assets.ledger.batches import Slice, batch_of, day_of
-from backfill_assets.ledger.findings import Finding
 
 
 class _Day(NamedTuple):

@@ -6,18 +6,18 @@ from datetime import date
 
 from backfill_assets.checks.declined import check_declined
 from backfill_assets.checks.pulls import check_pulls, failed_pulls
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import count, describe
-from backfill_assets.landing import extracts
-from backfill_assets.landing.catalog import Catalog
+from backfill_assets.checks.review import Review
+from backfill_assets.core import extracts
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import count, describe
+from backfill_assets.core.deliveries import Batch, batch_of
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import batches, obstacles
-from backfill_assets.ledger.batches import Batch, batch_of
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.workspace import Workspace
 
 
-def refusals(ws: Workspace, source: Catalog, rules: Rules) -> dict[int, Finding]:
+def refusals(ws: Workspace, source: Catalog, rules: Decisions) -> dict[int, Finding]:
     """The refused files that still stand: not mended in place, taken away, or retracted."""
     refused = [
         source.batches[id] for id, contents in source.contents.items() if contents.refusal and id not in rules.batches
@@ -29,7 +29,7 @@ def refusals(ws: Workspace, source: Catalog, rules: Rules) -> dict[int, Finding]
     return {batch.id: _refusal(source, batch) for batch in refused if batch.id in present}
 
 
-def undelivered(ws: Workspace, source: Catalog, rules: Rules) -> list[Finding]:
+def undelivered(ws: Workspace, source: Catalog, rules: Decisions) -> list[Finding]:
     """The refused files, obstacles to landing and failed pulls that still stand."""
     return [*refusals(ws, source, rules).values(), *_obstacles(ws, source), *failed_pulls(ws, source.source)]
 

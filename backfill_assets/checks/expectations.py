@@ -8,12 +8,12 @@ from decimal import Decimal
 
 from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE
+from backfill_assets.checks.review import Review
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.periods import Period
 from backfill_assets.errors import UsageError, suggest
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.project.loader import Project
-from backfill_assets.project.periods import Period
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})(?![\d,])|(?<![\d,])0,\d|\.\d+,\d")
@@ -59,7 +59,9 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         table = recipe.series.get(model, model)
         contract = next((each for each in contracts if each.name == expected.subject + table.removeprefix(model)), None)
         versions = review.candidate.tables.get(table, {})
-        days = versions.keys() & (review.request.days | {WHOLE} if review.request.days else review.changed(table))
+        days = versions.keys() & (
+            review.request.days | {UNPARTITIONED} if review.request.days else review.changed(table)
+        )
         seen: Decimal | None = Decimal(sum(versions[day].rows for day in days))
         if contract:
             seen = _movement(contract, days, expected.is_share)
@@ -79,7 +81,7 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
 
 
 def _movement(contract: Contract, days: set[date], as_share: bool) -> Decimal | None:
-    everything = Period(WHOLE, date.max, "all")
+    everything = Period(UNPARTITIONED, date.max, "all")
     total = next((move for move in contract.compare(dict.fromkeys(days, everything)) if not move.segment), None)
     if total is None:
         return Decimal(0)

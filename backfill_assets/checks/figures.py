@@ -6,13 +6,13 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets import sql
-from backfill_assets.days import WHOLE
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.periods import Period
+from backfill_assets.core.recipes import Recipe
+from backfill_assets.core.terms import claim_former_name
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import releases
-from backfill_assets.ledger.recipes import Recipe
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period
-from backfill_assets.project.terms import claim_former_name
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -157,7 +157,7 @@ def narrowed(versions: Days, where: Where) -> str:
 
 
 def _query(ws: Workspace, metric: Metric, versions: Days, periods: Mapping[date, int], where: Where) -> str:
-    if WHOLE in versions:
+    if UNPARTITIONED in versions:
         rows = f"(SELECT *, 0 AS _period FROM ({views.select(ws.store, versions, periods)}))"
     else:
         day = "day" if "day" in views.columns(versions) else "valid_from::DATE"

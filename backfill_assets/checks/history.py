@@ -1,12 +1,12 @@
-"""Rules under which any change waits: closed periods, a coverage backfill, a freeze, a new definition."""
+"""Decisions under which any change waits: closed periods, a coverage backfill, a freeze, a new definition."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE, describe
-from backfill_assets.ledger.findings import Finding
+from backfill_assets.checks.review import Review
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.findings import Finding, finding
 
 
 def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
@@ -16,7 +16,7 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
 
         def is_reported(table: str, day: date) -> bool:
             old = candidate.published(table).get(day)
-            if day == WHOLE and not (review.is_rewritten(table) or review.restated_causes(table)):
+            if day == UNPARTITIONED and not (review.is_rewritten(table) or review.restated_causes(table)):
                 return False  # only the added days move it
             return bool(old and old.rows) and not (
                 table in candidate.tables and candidate.graph.logic(table).is_dimension

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE, describe
-from backfill_assets.landing.catalog import Catalog
+from backfill_assets.checks.review import Review
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.deliveries import is_moved
+from backfill_assets.core.findings import Finding, finding
 from backfill_assets.landing.pulls import due
 from backfill_assets.ledger import pulls
-from backfill_assets.ledger.batches import is_moved
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.workspace import Workspace
 
@@ -36,7 +36,7 @@ def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
     for message, on in faults.items():
         if lacking := on & needed:
             # No day is complete without the whole table, or without a dimension's earlier rows.
-            onward = source.reading.kind == "dimension" or WHOLE in lacking
+            onward = source.reading.kind == "dimension" or UNPARTITIONED in lacking
             hit = {day for day in days if day >= min(lacking)} if onward else {max(d, min(days)) for d in lacking}
             yield _failure(name, () if joins else hit, message)
     if late := _left_behind(review, source):

@@ -11,23 +11,23 @@ from functools import cached_property
 
 from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.core.amendments import Amendment
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.findings import Finding, Status
+from backfill_assets.core.periods import Period, periods_of
+from backfill_assets.core.terms import claim_former_name
+from backfill_assets.core.versions import Days
 from backfill_assets.ledger import events, releases, schema, versions
-from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.ledger.releases import Release
-from backfill_assets.ledger.versions import Days
 from backfill_assets.plan.term_edits import published_terms
-from backfill_assets.project.amendments import Amendment
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, periods_of
-from backfill_assets.project.terms import claim_former_name
 
 
 def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
     ledger = contract.review.ws.ledger
     periods = contract.periods(contract.new.keys() & contract.review.judged(contract.metric.model))
     ended_by = releases.last_ended(ledger, contract.name, _names(periods) - _reported_periods(contract))
-    added = periods.keys() - contract.old.keys() - {WHOLE}
+    added = periods.keys() - contract.old.keys() - {UNPARTITIONED}
     rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
     for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
         last, ending = Release(ledger, number - 1), Release(ledger, number)
@@ -118,8 +118,8 @@ class _Absence:
     def _protected(self, days: Set[date]) -> set[date]:
         """Those that had settled when they went, or are closed."""
         review, metric = self.contract.review, self.contract.metric
-        if WHOLE in days:  # It has moved with each day since, so only another formula can be told apart.
-            return {WHOLE} if metric.formula != self.metric.formula else set()
+        if UNPARTITIONED in days:  # It has moved with each day since, so only another formula can be told apart.
+            return {UNPARTITIONED} if metric.formula != self.metric.formula else set()
         today = published_terms(review.ws, self.ending).today
         then = replace(review, terms=review.terms.model_copy(update={"today": today}))
         return {day for day in days if then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day)}

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Any
 
 from backfill_assets import sql
 from backfill_assets.build.candidate import Candidate
-from backfill_assets.days import WHOLE
-from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.plan.ageing import Ages
-from backfill_assets.plan.graph import Graph
+from backfill_assets.core.ageing import Ages
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.requests import Request
+from backfill_assets.core.terms import Terms
 from backfill_assets.project.settings import Model
-from backfill_assets.project.terms import Terms
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -25,7 +23,7 @@ class Review:
     ws: Workspace
     candidate: Candidate
     request: Request
-    rules: Rules
+    rules: Decisions
     terms: Terms
     """Checks read these, and never the project's settings or the clock."""
     only: Mapping[str, Iterable[date]] | None = None
@@ -39,7 +37,7 @@ class Review:
         tables = self.candidate.tables
         if self.only is not None:
             return {table: frozenset(self.only.get(table, ())).intersection(days) for table, days in tables.items()}
-        asked = self.request.days | {WHOLE} if self.request.days else frozenset()
+        asked = self.request.days | {UNPARTITIONED} if self.request.days else frozenset()
         return {table: asked.union(self.candidate.replaced[table]).intersection(days) for table, days in tables.items()}
 
     @cached_property
@@ -88,11 +86,11 @@ class Review:
         graph = self.candidate.graph
         if graph.logic(table).is_dimension:
             return f"greatest({alias}valid_from::DATE, {sql.literal(graph.first)})"
-        return f"{alias}day" if graph.logic(table).is_partitioned else sql.literal(WHOLE)
+        return f"{alias}day" if graph.logic(table).is_partitioned else sql.literal(UNPARTITIONED)
 
     def is_settled(self, table: str, day: date, settle_days: int | None = None) -> bool:
         """Whether a day is old enough to be protected, by the published windows or by the candidate's."""
-        if day == WHOLE:
+        if day == UNPARTITIONED:
             return self.is_rewritten(table) or bool(self.settled_causes(table, settle_days))
         begins = [self.candidate.graph.matures(table, day)] if table in self.candidate.recipe.logic else []
         if table in self.candidate.base.recipe.logic:
@@ -117,7 +115,9 @@ class Review:
         """Those of them that are settled. An unpartitioned table has no age, so it is as protected as its causes."""
         settled = {
             name: [
-                day for day in days if day == WHOLE or self.is_settled(name, day, settle_days) or self.is_closed(day)
+                day
+                for day in days
+                if day == UNPARTITIONED or self.is_settled(name, day, settle_days) or self.is_closed(day)
             ]
             for name, days in self.restated_causes(table).items()
         }
@@ -132,7 +132,3 @@ class Review:
         graph, series = self.candidate.graph, dict(self.candidate.recipe.series)
         declared = self.ws.project.logic.get(graph.logic(table).declared_as)
         return declared is None or declared.in_series(series).version != graph.logic(table).version
-
-
-def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:
-    return Finding(check=check, status=status, table=table, days=frozenset(days), message=message, **more)

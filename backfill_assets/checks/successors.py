@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.ledger.findings import Finding, Status
-from backfill_assets.project.amendments import Amendment, amendments
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.terms import Terms
+from backfill_assets.checks.review import Review
+from backfill_assets.core.amendments import Amendment, amendments
+from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.terms import Terms
 from backfill_assets.store import views
 
 

@@ -13,7 +13,7 @@ from backfill_assets.checks.review import Review
 from backfill_assets.checks.tables import check_tables
 from backfill_assets.checks.terms import check_terms
 from backfill_assets.checks.tolerance import check_tolerance
-from backfill_assets.ledger.findings import Finding
+from backfill_assets.core.findings import Finding
 from backfill_assets.plan.term_edits import Proposal
 
 

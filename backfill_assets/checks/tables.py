@@ -5,17 +5,17 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.checks.baseline import baseline
-from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.review import Review
 from backfill_assets.checks.views import check_views
-from backfill_assets.days import WHOLE, count, describe, label
+from backfill_assets.core.days import UNPARTITIONED, count, describe, label
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.values import allowed
+from backfill_assets.core.versions import Days
 from backfill_assets.errors import suggest
-from backfill_assets.landing.zones import may_hold
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.base import allowed
-from backfill_assets.project.logic import Logic
 from backfill_assets.project.settings import Model
 from backfill_assets.store import views
+from backfill_assets.store.key_ranges import may_hold
 
 DESCRIPTIONS = {
     "key_unique": "The key is unique across the whole table, and never null.",
@@ -55,7 +55,7 @@ def check_tables(review: Review) -> Iterator[Finding]:
 def _lost_days(review: Review, table: str) -> Iterator[Finding]:
     """A table lacks a day whose window reaches days that are not covered, even if it had that day before."""
     old, kept = review.candidate.published(table), review.candidate.graph.days(table)
-    if WHOLE not in kept and (lost := [day for day in old.keys() - kept - {WHOLE} if old[day].rows]):
+    if UNPARTITIONED not in kept and (lost := [day for day in old.keys() - kept - {UNPARTITIONED} if old[day].rows]):
         message = f"Every row would vanish on {describe(lost)}, as the window reads days that are not covered yet."
         yield finding("row_count", "hold", table, lost, message, owner=review.terms.history.owner)
 
@@ -167,8 +167,14 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     shrunk: list[date] = []
     changed = sorted(review.changed(table) & old.keys() & new.keys())
     was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
-    if changed == [WHOLE] and was[WHOLE] and becomes[WHOLE] and tolerance and review.is_settled(table, WHOLE):
-        was[WHOLE] = baseline(review, table, table)[WHOLE].rows
+    if (
+        changed == [UNPARTITIONED]
+        and was[UNPARTITIONED]
+        and becomes[UNPARTITIONED]
+        and tolerance
+        and review.is_settled(table, UNPARTITIONED)
+    ):
+        was[UNPARTITIONED] = baseline(review, table, table)[UNPARTITIONED].rows
     for day in changed:
         before, after = was[day], becomes[day]
         if before and not after:

@@ -7,16 +7,16 @@ from datetime import date
 from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.returning import check_returning
-from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.review import Review
 from backfill_assets.checks.successors import check_successors
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.core.amendments import Amendment, amendments
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.periods import GRAINS, Period, period_of, periods_of
+from backfill_assets.core.terms import Terms
 from backfill_assets.ledger import releases
-from backfill_assets.ledger.findings import Finding, Status
 from backfill_assets.plan.term_edits import Proposal, rewind_key, rewinds_to
-from backfill_assets.project.amendments import Amendment, amendments
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import GRAINS, Period, period_of, periods_of
-from backfill_assets.project.terms import Terms
 from backfill_assets.store import views
 
 
@@ -77,7 +77,10 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
     review, old = contract.review, contract.published
     assert old is not None
     cut = (old.grain, published.calendars.get(old.grain))
-    if WHOLE in contract.old or cut == (contract.metric.grain, review.terms.calendars.get(contract.metric.grain)):
+    if UNPARTITIONED in contract.old or cut == (
+        contract.metric.grain,
+        review.terms.calendars.get(contract.metric.grain),
+    ):
         return
     if contract.is_leaving or contract.metric.grain not in (*GRAINS, *review.terms.calendars):
         return  # it is removed, perhaps with its calendar

@@ -7,9 +7,9 @@ from backfill_assets.checks import figures
 from backfill_assets.checks.anchors import Anchors
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.figures import Move
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.project.base import allowed
-from backfill_assets.project.contracts import Metric
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.values import allowed
 
 
 def check_tolerance(contract: Contract) -> Iterator[Finding]:

@@ -6,12 +6,12 @@ from datetime import date
 from backfill_assets import sql
 from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
-from backfill_assets.checks.review import Review, finding
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.checks.review import Review
+from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.terms import TableTerms
 from backfill_assets.errors import suggest
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.terms import TableTerms
 from backfill_assets.store import views
 
 
@@ -40,7 +40,7 @@ def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: fro
     ws, rows = review.ws, sql.table(view)
     columns = {name: kind for name, kind, *_ in ws.db.execute(f"DESCRIBE {rows}").fetchall()}
     # Where a row's day says which of the table's days it feeds, only those are at fault.
-    is_dated = columns.get("day") == "DATE" and WHOLE not in days
+    is_dated = columns.get("day") == "DATE" and UNPARTITIONED not in days
     is_direct = is_dated and logic.kind == "daily" and not any(read.window.is_wide for read in logic.inputs.values())
     for check, setting, names in (("key_unique", "key", wants.key), ("not_null", "not_null", wants.not_null)):
         if lacking := next((name for name in names if name not in columns), None):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backfill_assets.cli.session import Session, pass_session
-from backfill_assets.days import count, describe
+from backfill_assets.core.days import count, describe
 
 if TYPE_CHECKING:
     from backfill_assets.explain.status import Status

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.explain.preview import Plan
 from backfill_assets.explain.status import Status, next_step
-from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.release.outcome import days_to_json, finding_to_json
 from backfill_assets.workspace import Workspace
 

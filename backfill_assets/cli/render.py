@@ -5,13 +5,13 @@ from decimal import Decimal
 
 import click
 
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.releases import Change
 from backfill_assets.explain import document as d
 from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
-from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.releases import Change
 from backfill_assets.release.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
@@ -84,7 +84,7 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
 def changes(change: Change, *, is_published: bool) -> None:
     changed, removed = ("changed", "removed") if is_published else ("would change", "would be removed")
     rows = [
-        [name, changed, "as a whole" if WHOLE in days else f"{count(len(days), 'day')}: {describe(days, 2)}"]
+        [name, changed, "as a whole" if UNPARTITIONED in days else f"{count(len(days), 'day')}: {describe(days, 2)}"]
         for name, days in change.changed.items()
         if days and name not in change.removed
     ]

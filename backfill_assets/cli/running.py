@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session
-from backfill_assets.days import count, describe
+from backfill_assets.core.days import count, describe
 from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
+    from backfill_assets.core.requests import Request
     from backfill_assets.explain.preview import Plan
-    from backfill_assets.ledger.backfills import Request
     from backfill_assets.release.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
@@ -159,8 +159,8 @@ def resume(ws: Workspace, id: str) -> Outcome:
 
 
 def _request(ws: Workspace, start: str | None, end: str | None, by: str | None = None, **options: Any) -> Request:
-    from backfill_assets.ledger.backfills import Request
-    from backfill_assets.project.periods import parse_range
+    from backfill_assets.core.requests import Request
+    from backfill_assets.project.ranges import parse_range
 
     days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
     return Request(days=days, by=by or _login(), **options)

@@ -5,7 +5,7 @@ import os
 import click
 
 from backfill_assets.cli.session import Session, pass_session
-from backfill_assets.days import count
+from backfill_assets.core.days import count
 from backfill_assets.errors import BackfillError
 
 

@@ -3,7 +3,7 @@
 import click
 
 from backfill_assets.cli.session import Session, pass_session
-from backfill_assets.days import count
+from backfill_assets.core.days import count
 from backfill_assets.errors import UsageError
 
 
@@ -20,7 +20,7 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     backfill verify --rebuild 2025-01-01 2025-01-31
     """
     from backfill_assets.cli import render
-    from backfill_assets.project.periods import parse_range
+    from backfill_assets.project.ranges import parse_range
     from backfill_assets.release.outcome import finding_to_json
     from backfill_assets.upkeep import drill, verify
     from backfill_assets.upkeep import repair as repairing

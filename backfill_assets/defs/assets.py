@@ -11,7 +11,9 @@ from typing import Any, Literal
 import dagster as dg
 from pydantic import Field
 
-from backfill_assets.days import WHOLE
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.requests import Request
 from backfill_assets.defs import specs, wording
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.mirror import Mirror, run_tags
@@ -19,7 +21,6 @@ from backfill_assets.defs.private.runs import BACKFILL_TAG, step_log, ui_backfil
 from backfill_assets.defs.steps import conclude, working
 from backfill_assets.defs.team import retried_in_outages
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.backfills import Backfill, Request
 from backfill_assets.release import launches
 from backfill_assets.workspace import Workspace
 
@@ -87,7 +88,7 @@ def _materialize(context: dg.AssetExecutionContext, ws: Workspace, layout: Layou
 
     backfill = launches.launch(ws, config.request(asked, title), key)
     if chosen:
-        wanted = {table: days if layout.tables[table].is_partitioned else [WHOLE] for table in chosen}
+        wanted = {table: days if layout.tables[table].is_partitioned else [UNPARTITIONED] for table in chosen}
         _build(context, ws, layout, backfill, wanted)
     if publishes:
         outcome = launches.finish(ws, backfill)

@@ -5,13 +5,13 @@ from typing import Any
 
 import dagster as dg
 
+from backfill_assets.core.values import digest
 from backfill_assets.defs.jobs import URGENT
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.private.retries import ask_for_retry, waiting_for_retry
 from backfill_assets.defs.private.runs import ui_backfill
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
-from backfill_assets.project.logic import digest
 from backfill_assets.release.launches import interrupted
 
 

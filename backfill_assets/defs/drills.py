@@ -3,11 +3,11 @@
 import dagster as dg
 from pydantic import Field
 
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.steps import working
 from backfill_assets.defs.wording import reason
-from backfill_assets.project.periods import parse_period
+from backfill_assets.project.ranges import parse_period
 from backfill_assets.upkeep.drill import drill
 from backfill_assets.upkeep.verify import verify
 

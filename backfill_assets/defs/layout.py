@@ -8,10 +8,10 @@ from typing import Self
 import dagster as dg
 
 from backfill_assets.checks.tables import built_in
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.logic import Logic
 from backfill_assets.ledger.releases import load_logic
 from backfill_assets.project.loader import Project
-from backfill_assets.project.logic import Logic
 from backfill_assets.project.settings import Settings
 from backfill_assets.workspace import Workspace
 
@@ -76,4 +76,4 @@ class Layout:
 
 
 def partition(day: date) -> str | None:
-    return None if day == WHOLE else day.isoformat()
+    return None if day == UNPARTITIONED else day.isoformat()

@@ -8,15 +8,15 @@ from typing import Any
 
 import dagster as dg
 
-from backfill_assets.days import WHOLE
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.versions import Tables, Version
 from backfill_assets.defs import wording
 from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
 from backfill_assets.explain.brief import Brief, brief
 from backfill_assets.explain.document import escaped
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.versions import Tables, Version
 from backfill_assets.release.outcome import Outcome, Step
 from backfill_assets.workspace import Workspace
 
@@ -108,18 +108,18 @@ class Mirror:
                     about = f"Backfill {judged.id} was rejected, so the published figures stand."
                     yield dg.AssetCheckEvaluation(key, name, passed=True, description=about)
                 elif found := next(filter(None, (_about(each, name) for each in [judged, *backfills[::-1]])), None):
-                    yield _evaluation(key, name, found, WHOLE, with_numbers=True)
+                    yield _evaluation(key, name, found, UNPARTITIONED, with_numbers=True)
         elif outcome.problems:
-            yield _evaluation(key, GATE, outcome.problems, WHOLE)
+            yield _evaluation(key, GATE, outcome.problems, UNPARTITIONED)
 
     def _restored(self, backfill: Backfill) -> Iterator[AssetEvent]:
         """The live versions again, on every day that a rejected or undone candidate may have shown its own."""
         live = self.ws.release()
-        asked = backfill.request.days | backfill.edit.days | {WHOLE}
+        asked = backfill.request.days | backfill.edit.days | {UNPARTITIONED}
         for table, logic in self.layout.tables.items():
             key, published = self.layout.key(table), live.table(table)
             touched = asked.union(backfill.change.versions.get(table, ()) if backfill.change else ())
-            days = sorted(day for day in touched if (day != WHOLE) == logic.is_partitioned)
+            days = sorted(day for day in touched if (day != UNPARTITIONED) == logic.is_partitioned)
             about = f"As published in release {live.number}."
             standing = [published[day] for day in days if day in published]
             yield from self._materializations(table, standing, {}, {"release": live.number}, about)
@@ -143,7 +143,7 @@ class Mirror:
             for parent in (self.layout.parents(table) if versions else ())
         }
         for version in versions:
-            read = {parent: days.get(version.day) or days.get(WHOLE) for parent, days in parents.items()}
+            read = {parent: days.get(version.day) or days.get(UNPARTITIONED) for parent, days in parents.items()}
             inputs = {parent: each.fingerprint if each else "many" for parent, each in read.items()}
             metadata = {_row_count(version.day): version.rows, **about}
             if version is versions[-1]:  # The UI takes a table's columns from its latest materialization.
@@ -160,9 +160,9 @@ class Mirror:
         def of(table: str) -> set[date]:
             if table not in failed:
                 own = set(step.versions.get(table, ()))
-                days = {day for each in failures if each.table == table for day in each.days or {WHOLE}}
+                days = {day for each in failures if each.table == table for day in each.days or {UNPARTITIONED}}
                 days = days.union(*map(of, self.layout.parents(table)))
-                failed[table] = days | own if WHOLE in days or (days and WHOLE in own) else days
+                failed[table] = days | own if UNPARTITIONED in days or (days and UNPARTITIONED in own) else days
             return failed[table]
 
         return {table: of(table) for table in self.layout.tables}
@@ -235,4 +235,4 @@ def _severity(is_failure: bool) -> dg.AssetCheckSeverity:
 
 
 def _row_count(day: date) -> str:
-    return "dagster/row_count" if day == WHOLE else "dagster/partition_row_count"
+    return "dagster/row_count" if day == UNPARTITIONED else "dagster/partition_row_count"

@@ -9,11 +9,11 @@ from datetime import date
 import dagster as dg
 
 from backfill_assets.checks.tables import DESCRIPTIONS
-from backfill_assets.days import DAY, count
+from backfill_assets.core.contracts import Check, Metric
+from backfill_assets.core.days import DAY, count
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.windows import Extent
 from backfill_assets.defs.layout import GATE, Layout
-from backfill_assets.project.contracts import Check, Metric
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.windows import Extent
 from backfill_assets.workspace import todays_date
 
 _RELEASE = """What readers see. It completes a backfill, runs the gate, and publishes all tables in one step.

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.findings import Finding
 from backfill_assets.defs.layout import Layout
 from backfill_assets.explain.document import Table, markdown
 from backfill_assets.explain.status import state_of
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.release.outcome import Outcome
 
 

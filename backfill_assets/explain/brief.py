@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from backfill_assets.core.backfills import Backfill
 from backfill_assets.explain import document, note, sections
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Block, Callout, Heading, Text
 from backfill_assets.explain.movement import Movement, movements
-from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.workspace import Workspace
 
 

@@ -8,15 +8,16 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets import sql
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.deliveries import Batch, batch_of, is_moved
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.versions import Version
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
-from backfill_assets.landing.catalog import Catalog, as_read
+from backfill_assets.landing.catalog import as_read
 from backfill_assets.ledger import events
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.batches import Batch, batch_of, is_moved
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.versions import Version
-from backfill_assets.project.logic import Logic
 from backfill_assets.release.gate import is_signed
 from backfill_assets.store import views
 

@@ -7,16 +7,17 @@ from functools import cached_property
 
 from backfill_assets.build.candidate import changed_days
 from backfill_assets.checks import figures
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.recipes import Recipe, stamp
+from backfill_assets.core.releases import Change, Outline
+from backfill_assets.core.terms import Terms, claim_former_name
+from backfill_assets.core.versions import Days, Version
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import backfills, releases, versions
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.recipes import Recipe, stamp
-from backfill_assets.ledger.releases import Change, Outline, Release
-from backfill_assets.ledger.versions import Days, Version
-from backfill_assets.plan.graph import Graph
+from backfill_assets.ledger.releases import Release
 from backfill_assets.plan.term_edits import proposal, published_terms
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.terms import Terms, claim_former_name
 from backfill_assets.release.decisions import release_number
 from backfill_assets.workspace import Workspace
 
@@ -42,7 +43,7 @@ class Side:
     @cached_property
     def graph(self) -> Graph:
         """The tables and their logic. Its recipe lacks the slices, which are slow to load."""
-        return Graph(self.outline.recipe(self.ws.ledger, frozenset()))
+        return Graph(releases.recipe_of(self.ws.ledger, self.outline, frozenset()))
 
     @cached_property
     def recipe(self) -> Recipe:

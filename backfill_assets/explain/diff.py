@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.core.days import UNPARTITIONED, count, describe
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.causes import Delivery, Rewrite
 from backfill_assets.explain.comparison import Comparison
@@ -46,7 +46,7 @@ def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = Fa
     rows = [
         [
             each.table,
-            "whole" if WHOLE in each.days else figure(len(each.days)),
+            "whole" if UNPARTITIONED in each.days else figure(len(each.days)),
             _pair(each.old.rows, each.new.rows),
             _pair(each.old.keys, each.new.keys) if each.key else Number("no key"),
             *(

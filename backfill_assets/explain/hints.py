@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from backfill_assets.days import DAY, WHOLE, count, describe
+from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
 from backfill_assets.explain.rows import TableDiff, diff_table, key_of
@@ -35,8 +35,8 @@ def hints_for(movement: Movement) -> list[Hint]:
 
 def _in_tables(movement: Movement, moved: Sequence[date]) -> Iterator[Hint]:
     comparison = movement.comparison
-    dated = [day for day in moved if day != WHOLE]
-    near = {WHOLE, *(day + n * DAY for day in dated for n in (-1, 0, 1))}
+    dated = [day for day in moved if day != UNPARTITIONED]
+    near = {UNPARTITIONED, *(day + n * DAY for day in dated for n in (-1, 0, 1))}
     near |= {day + n * DAY for day in dated[:1] for n in range(SAMPLE_DAYS)}  # a shift may move only its end days
     for table in comparison.new.upstream(movement.metric.model):
         logic, days = comparison.new.graph.logic(table), comparison.changed(table) & near
@@ -67,7 +67,7 @@ def _repeats(diff: TableDiff, having: str) -> Iterator[Hint]:
     repeats, rows = diff.new.surplus - diff.old.surplus, diff.new.rows - diff.old.rows
     if repeats * rows > 0 and abs(repeats) * 2 > abs(rows):
         verb = "gains" if repeats > 0 else "loses"
-        where = "" if WHOLE in diff.days else f" on {describe(diff.days)}"
+        where = "" if UNPARTITIONED in diff.days else f" on {describe(diff.days)}"
         yield Hint("duplicate keys", f"{diff.table} {verb} {count(abs(repeats), 'row')} with {having}{where}.")
 
 

@@ -10,16 +10,17 @@ import sqlalchemy as sa
 
 from backfill_assets import sql
 from backfill_assets.build import staging
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.deliveries import Batch
+from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
 from backfill_assets.explain.comparison import Side
 from backfill_assets.explain.document import Block, Callout, Number, Table
 from backfill_assets.explain.sections import cell
-from backfill_assets.landing.catalog import Catalog, catalog
+from backfill_assets.landing.catalog import catalog
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
-from backfill_assets.ledger.batches import Batch
-from backfill_assets.project.sources import Reading
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 

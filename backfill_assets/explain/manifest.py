@@ -10,15 +10,15 @@ from collections import Counter
 from datetime import date
 from typing import Any
 
-from backfill_assets.days import WHOLE, runs
+from backfill_assets.core.days import UNPARTITIONED, runs
+from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.recipes import Entry
+from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Days
 from backfill_assets.explain.causes import signatures
 from backfill_assets.ledger import backfills, batches, events
-from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.recipes import Entry
 from backfill_assets.ledger.releases import Release
-from backfill_assets.ledger.versions import Days
-from backfill_assets.project.logic import digest
 
 FORMAT = 1
 
@@ -80,7 +80,9 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
             *((table, "changed_days") for table in body["tables"].values()),
             *((finding, "days") for finding in body["findings"] if "days" in finding),
         ]:
-            entry[days] = [["all", "all"] if str(first) == str(WHOLE) else [first, last] for first, last in entry[days]]
+            entry[days] = [
+                ["all", "all"] if str(first) == str(UNPARTITIONED) else [first, last] for first, last in entry[days]
+            ]
     text = json.dumps(body, default=str, sort_keys=True, separators=(",", ":"))
     return {**json.loads(json.dumps(body, default=str)), "sha256": hashlib.sha256(text.encode()).hexdigest()}
 

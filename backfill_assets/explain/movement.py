@@ -14,15 +14,15 @@ from typing import Literal
 from backfill_assets.build.builder import build
 from backfill_assets.checks import figures
 from backfill_assets.checks.figures import Figures, Move
-from backfill_assets.days import WHOLE, runs
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED, runs
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.periods import Period, around, period_of, periods_of
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.values import allowed
+from backfill_assets.core.versions import Days
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit
-from backfill_assets.ledger.versions import Days
 from backfill_assets.plan import edits
-from backfill_assets.project.base import allowed
-from backfill_assets.project.contracts import Metric
-from backfill_assets.project.periods import Period, around, period_of, periods_of
 from backfill_assets.store import views
 
 Cause = Literal["data", "logic", "both"]
@@ -163,7 +163,7 @@ class Movement:
     def is_restated(self) -> bool:
         """Whether a figure moves on a day that was reported before."""
         days = {each.period.first for each in self.daily} or self.changed
-        if WHOLE in self.old and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
+        if UNPARTITIONED in self.old and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
             return False  # an unpartitioned table moves with each new day
         return self.moved and any(day in self.old for day in days)
 
@@ -174,7 +174,7 @@ class Movement:
     def periods(self, grain: str) -> dict[date, Period]:
         every = self.old.keys() | self.new.keys()
         if self.gains_or_loses_days:
-            return dict.fromkeys(every, period_of(WHOLE, grain, {}))
+            return dict.fromkeys(every, period_of(UNPARTITIONED, grain, {}))
         return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
 
     def periods_of(self, days: Iterable[date], grain: str) -> dict[date, Period]:
@@ -200,7 +200,7 @@ class Movement:
     @property
     def gains_or_loses_days(self) -> bool:
         """Whether only one side is unpartitioned, so that the two share no period but the whole."""
-        return bool(self.old and self.new) and (WHOLE in self.old) != (WHOLE in self.new)
+        return bool(self.old and self.new) and (UNPARTITIONED in self.old) != (UNPARTITIONED in self.new)
 
     @property
     def _scope(self) -> list[date]:
@@ -261,7 +261,7 @@ class Movement:
         ws, old, new = self.comparison.ws, self.comparison.old, self.comparison.new
         back = {table: old.recipe.logic.get(table, ()) for table in self.comparison.rewritten}
         with ws.writing():
-            recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Rules())
+            recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Decisions())
             built = build(ws, old.release, recipe, only={before.model: periods})
             return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from typing import Literal
 
-from backfill_assets.days import WHOLE, count, month_end, runs
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED, count, month_end, runs
+from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Code, Heading, Table, Text
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.project.periods import Period
 
 Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
@@ -103,7 +103,7 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
     concerned, is_done = _concerned(comparison, which, moving), _is_published(comparison)
     names = words.listed(map(_name, concerned)) or "the records"
     days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
-    when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {WHOLE}) else ""
+    when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {UNPARTITIONED}) else ""
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
     findings = comparison.backfill.findings if comparison.backfill else []
     returning = [found.message for found in findings if found.check == "returning"]
@@ -141,7 +141,11 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         yield f"{former.replace('_', ' ').capitalize()} {verb} called {name.replace('_', ' ')}."
     for movement in moving:
         if movement.gains_or_loses_days:
-            how = "as one total, and not by period" if WHOLE in movement.new else "by period, and not as one total"
+            how = (
+                "as one total, and not by period"
+                if UNPARTITIONED in movement.new
+                else "by period, and not as one total"
+            )
             yield f"{_name(movement).capitalize()} {verb} reported {how}."
 
 
@@ -171,7 +175,7 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     if movement.metric.grain in {"day", "week"}:
         months = [each for each in movement.at("month") if not each.segment]
         is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
-        shown = months + [each for each in own if is_few and each.period.first != WHOLE]
+        shown = months + [each for each in own if is_few and each.period.first != UNPARTITIONED]
     else:
         shown = own or totals
     is_series = (
@@ -208,7 +212,7 @@ def _headline(movement: Movement) -> str:
     name, total = _name(movement).capitalize(), movement.total
     if total is None or total.old is None:
         return f"{name}:"
-    days = [day for day in movement.restated_days if day != WHOLE]
+    days = [day for day in movement.restated_days if day != UNPARTITIONED]
     when = f" for {dates(days)}" if days else ""
     if not total.change:
         return f"{name}{when}: the same in total, but spread differently over days or segments."
@@ -277,7 +281,7 @@ def dates(days: Iterable[date]) -> str:
 
 
 def period_name(period: Period) -> str:
-    if period.first == WHOLE:
+    if period.first == UNPARTITIONED:
         return "All"
     is_plain = period.name in {f"{period.first}", f"{period.first:%Y-%m}", f"{period.first:%G-W%V}"}
     return _run(period.first, period.last) if is_plain else period.name

@@ -7,11 +7,12 @@ from datetime import date
 from backfill_assets.build.builder import build
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.checks.deliveries import undelivered
-from backfill_assets.days import describe
+from backfill_assets.core.backfills import OPEN
+from backfill_assets.core.days import describe
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.requests import Request
 from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills
-from backfill_assets.ledger.backfills import OPEN, Request
-from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
 from backfill_assets.release.advance import current
 from backfill_assets.release.gate import previewed

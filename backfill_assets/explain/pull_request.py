@@ -1,9 +1,9 @@
 """The diff of a scratch run, as a comment for a pull request."""
 
+from backfill_assets.core.backfills import Backfill
 from backfill_assets.explain import diff, document, sections
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Heading
-from backfill_assets.ledger.backfills import Backfill
 from backfill_assets.workspace import Workspace
 
 LIMIT = 60_000

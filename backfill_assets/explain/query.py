@@ -8,10 +8,11 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from backfill_assets import sql
+from backfill_assets.core.releases import Snapshot
 from backfill_assets.errors import UsageError
 from backfill_assets.explain import reading_only
 from backfill_assets.ledger import backfills, releases
-from backfill_assets.ledger.releases import Release, Snapshot
+from backfill_assets.ledger.releases import Release
 from backfill_assets.release import ops
 from backfill_assets.release.decisions import release_number
 from backfill_assets.store import views

@@ -6,7 +6,8 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
-from backfill_assets.days import WHOLE, count, month_end, span
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import UNPARTITIONED, count, month_end, span
 from backfill_assets.explain import causes, diff, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
@@ -15,7 +16,6 @@ from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements
 from backfill_assets.explain.rows import diff_tables
 from backfill_assets.explain.words import figure, percent, signed
-from backfill_assets.ledger.backfills import OPEN, Backfill
 from backfill_assets.workspace import Workspace
 
 LEGEND = {
@@ -125,7 +125,7 @@ def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movem
         "small": {each.period.first for _, each in daily},
         "rows": set().union(*map(comparison.changed, tables)),
     }
-    touched = objected.union(*states.values()) - {WHOLE}
+    touched = objected.union(*states.values()) - {UNPARTITIONED}
     if not touched:
         return
     states["same"] = comparison.new.outline.days

@@ -10,7 +10,7 @@ from typing import Literal
 from backfill_assets import sql
 from backfill_assets.build import floats
 from backfill_assets.checks.figures import narrowed
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.store import views
 
@@ -145,12 +145,18 @@ class _Differ:
             # A dimension's `valid_to` is right only if all of it is read.
             every = views.select(self.comparison.ws.store, versions, None if self.is_dimension else days)
             rows = f"FROM ({every}) WHERE {narrowed(versions, self.comparison.where)}"
-        on = "valid_from::DATE" if self.is_dimension else "day" if WHOLE not in versions and "day" in types else None
+        on = (
+            "valid_from::DATE"
+            if self.is_dimension
+            else "day"
+            if UNPARTITIONED not in versions and "day" in types
+            else None
+        )
         key = sql.row_hash(map(self._alike, self.key or self.shared))
         values = "".join(f", {sql.row_hash([self._alike(name)])} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
         own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
-        return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(WHOLE)} AS _on, {key} AS _key
+        return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(UNPARTITIONED)} AS _on, {key} AS _key
                    {values} {amounts} {own} FROM ({rows})"""
 
     def _alike(self, name: str) -> tuple[str, str]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.findings import Finding
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import Delivery, Rewrite
 from backfill_assets.explain.comparison import Comparison
@@ -12,8 +14,6 @@ from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.explain.words import figure, percent, signed
-from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.workspace import Workspace
 
 UNSPLIT = "The old logic fails on the new data, so this change cannot be split into the two."
@@ -118,7 +118,7 @@ def offsetting(movement: Movement) -> Iterator[Block]:
     if total and total.old == total.new and movement.daily:
         days = {each.period.first for each in movement.daily}
         between = "days" if any(not each.segment for each in movement.daily) else "segments"
-        on = "" if WHOLE in days else f" on {describe(days)}"
+        on = "" if UNPARTITIONED in days else f" on {describe(days)}"
         text = (
             f"{movement.name} holds at {figure(total.new)} over {total.period.name}, but moves between {between}{on}."
         )

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from backfill_assets.checks.deliveries import undelivered
-from backfill_assets.days import count, describe, span
-from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import count, describe, span
+from backfill_assets.core.events import Decisions, Event
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.recipes import Recipe, formula_key, logic_key
+from backfill_assets.core.releases import Summary
+from backfill_assets.landing.catalog import catalogs
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
-from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.events import Event, Rules
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Recipe, formula_key, logic_key
-from backfill_assets.ledger.releases import Summary
 from backfill_assets.plan.backlog import backlog
 from backfill_assets.plan.logic_edits import edited, edited_formulas
 from backfill_assets.plan.term_edits import proposal
@@ -144,7 +145,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
     return f"It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
 
 
-def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Rules) -> None:
+def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Decisions) -> None:
     def rows(ids: set[int]) -> Rows:
         slices = [source.slices[id] for id in ids]
         return Rows(

@@ -8,7 +8,10 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from backfill_assets.checks.figures import formula_text
-from backfill_assets.days import WHOLE, count, describe
+from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.periods import Period
+from backfill_assets.core.releases import Summary
+from backfill_assets.core.terms import Terms
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
 from backfill_assets.explain.causes import Rewrite
@@ -18,10 +21,8 @@ from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
-from backfill_assets.ledger.releases import Summary
 from backfill_assets.plan.term_edits import published_terms
-from backfill_assets.project.periods import Period, parse_period
-from backfill_assets.project.terms import Terms
+from backfill_assets.project.ranges import parse_period
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -52,7 +53,9 @@ class Revision:
     @property
     def first_day(self) -> date | None:
         """The first day on which the two sides diverge."""
-        return min((each.period.first for each in self.movement.daily if each.period.first != WHOLE), default=None)
+        return min(
+            (each.period.first for each in self.movement.daily if each.period.first != UNPARTITIONED), default=None
+        )
 
     @cached_property
     def approved_by(self) -> list[str]:
@@ -114,7 +117,7 @@ def story(
 
 def blocks(ws: Workspace, story: Story) -> Iterator[Block]:
     where = f" where {words.listed(f'{name} = {value}' for name, value in story.where)}" if story.where else ""
-    subject = story.name + ("" if story.period.first == WHOLE else f" for {story.period.name}") + where
+    subject = story.name + ("" if story.period.first == UNPARTITIONED else f" for {story.period.name}") + where
     if not story.revisions:
         yield Callout("info", f"No release has reported {subject}.")
     else:
@@ -172,14 +175,14 @@ def _period(
     for column, _ in where:
         if column not in (columns := views.columns(versions)):
             raise UsageError(f"{model} has no column {column}. {suggest(column, columns)}")
-    if WHOLE in versions and text:
+    if UNPARTITIONED in versions and text:
         raise UsageError(f"{model} has no days, so {name} has no periods. Leave out {text}.")
     if text:
         calendars = ws.settings.calendars | published_terms(ws, ws.release()).calendars
         return parse_period(text, calendars, ws.settings.limits)
     days = frozenset[date]().union(*(each.outline.days for each in having))
-    if WHOLE in versions or not days:
-        return Period(WHOLE, WHOLE, "all")
+    if UNPARTITIONED in versions or not days:
+        return Period(UNPARTITIONED, UNPARTITIONED, "all")
     return Period(min(days), max(days), f"{min(days)}..{max(days)}")
 
 
@@ -249,7 +252,7 @@ def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
     subject = f"Release {revision.label}" if revision.releases else f"If {revision.label} is approved"
     share = f", {percent(total.share)}" if total.share else ""
     yield Heading(f"{subject}: {figure(total.old)} → {figure(total.new)} ({signed(total.change)}{share})")
-    days = {each.period.first for each in movement.daily} - {WHOLE}
+    days = {each.period.first for each in movement.daily} - {UNPARTITIONED}
     added = days & movement.comparison.new_days
     pairs = [
         ("Reason", (backfill and backfill.request.reason) or ""),

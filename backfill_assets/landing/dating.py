@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 from datetime import date
 
-from backfill_assets.days import count
+from backfill_assets.core.days import count
+from backfill_assets.core.deliveries import Batch
 from backfill_assets.landing import name_dates, paths
 from backfill_assets.landing.name_dates import Dating
 from backfill_assets.landing.paths import PathFacts
 from backfill_assets.ledger import batches, events
-from backfill_assets.ledger.batches import Batch
 from backfill_assets.project.sources import Source
 from backfill_assets.workspace import Workspace
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from backfill_assets import sql
+from backfill_assets.core.deliveries import Contents
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import schema
-from backfill_assets.ledger.batches import Contents
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.sources import Reading
 from backfill_assets.workspace import Workspace
 
 _MARK = "2:"

@@ -7,10 +7,10 @@ other change to that day. That is bookkeeping only: links let it meet its key's 
 from collections.abc import Iterable
 
 from backfill_assets import sql
+from backfill_assets.core.deliveries import Contents
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing.formats.gaps import is_tombstone_sql
 from backfill_assets.landing.moves import landed_with_keys
-from backfill_assets.ledger.batches import Contents
-from backfill_assets.project.sources import Reading
 from backfill_assets.workspace import Workspace
 
 _ZERO = "DATE '1970-01-01'"

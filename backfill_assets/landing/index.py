@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backfill_assets import sql
-from backfill_assets.days import WHOLE
-from backfill_assets.landing import digests, extracts
+from backfill_assets.core import extracts
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.reading import Reading
+from backfill_assets.landing import digests
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.hosts import find_hosts
 from backfill_assets.landing.moves import can_move, find_moves
 from backfill_assets.landing.originals import facts_of, limits_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
-from backfill_assets.ledger.batches import EDITION, Batch, Contents, Slice, batch_of, slice_id_sql
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.sources import Reading
+from backfill_assets.ledger.batches import slice_id_sql
+from backfill_assets.store import views
 from backfill_assets.store.damage import require_intact
 from backfill_assets.workspace import Workspace
 
@@ -103,7 +106,7 @@ def _index(
         rows, days = "incoming LEFT JOIN hosts USING (_batch, _row)", ["_host", *days]
     db.execute(f"""
         CREATE OR REPLACE TEMP VIEW arriving AS
-        SELECT coalesce({", ".join([*days, sql.literal(WHOLE)])}) AS _day, incoming.* FROM {rows};
+        SELECT coalesce({", ".join([*days, sql.literal(UNPARTITIONED)])}) AS _day, incoming.* FROM {rows};
         CREATE OR REPLACE TEMP TABLE moved (_batch INTEGER, _row BIGINT);
         CREATE OR REPLACE TEMP VIEW sliced AS
         SELECT {slice_id_sql("_day", "a._batch", "m._row IS NOT NULL")} AS _slice, a.*
@@ -143,7 +146,7 @@ def _slices(
 ) -> dict[int, list[Slice]]:
     content = digests.row_hash(reading, timezone)
     key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
-    scopes = f"list(DISTINCT {extracts.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
+    scopes = f"list(DISTINCT {views.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
     found = defaultdict(list)
     for id, rows, digest, low, high, scope in db.execute(
         f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"

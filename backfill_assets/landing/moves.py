@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from backfill_assets import sql
-from backfill_assets.landing.zones import may_hold
-from backfill_assets.ledger.batches import Contents, slice_id_sql
-from backfill_assets.project.sources import Reading
+from backfill_assets.core.deliveries import Contents
+from backfill_assets.core.reading import Reading
+from backfill_assets.ledger.batches import slice_id_sql
+from backfill_assets.store.key_ranges import may_hold
 from backfill_assets.workspace import Workspace
 
 

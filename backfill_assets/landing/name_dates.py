@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from backfill_assets.days import count
+from backfill_assets.core.days import count
 from backfill_assets.landing import paths
 from backfill_assets.landing.paths import PathFacts
 

@@ -10,10 +10,10 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from backfill_assets.core.deliveries import Batch
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.paths import PathFacts, below
 from backfill_assets.ledger import batches
-from backfill_assets.ledger.batches import Batch
 from backfill_assets.ledger.database import now
 from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Source

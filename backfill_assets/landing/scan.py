@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from backfill_assets.core.requests import Request
 from backfill_assets.landing import dating, paths
 from backfill_assets.landing.catalog import as_read
 from backfill_assets.landing.listing import Listing, look
@@ -14,7 +15,6 @@ from backfill_assets.landing.originals import Arrival, keep, land_again
 from backfill_assets.landing.pulls.land import pull_for
 from backfill_assets.landing.remote import Inbox
 from backfill_assets.ledger import batches, events, obstacles
-from backfill_assets.ledger.backfills import Request
 from backfill_assets.project.limits import Limits
 from backfill_assets.workspace import Workspace
 

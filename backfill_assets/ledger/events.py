@@ -1,78 +1,16 @@
-"""The audit log, and the rules that its decisions add up to."""
+"""Writing and reading the audit log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
-from backfill_assets.days import span
+from backfill_assets.core.days import span
+from backfill_assets.core.events import BINDING, Action, Decisions, Event
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import schema
-from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import Ledger, Transaction, now
-
-Action = Literal[
-    "requested",
-    "held",
-    "failed",
-    "superseded",
-    "published",
-    "approved",
-    "waived",
-    "rejected",
-    "rolled back",
-    "retracted",
-    "replaced",
-    "readmitted",
-    "reasserted",
-    "closed",
-    "frozen",
-    "unfrozen",
-    "named",
-    "canary",
-    "notified",
-    "repaired",
-]
-BINDING: tuple[Action, ...] = (
-    "rejected",
-    "rolled back",
-    "retracted",
-    "replaced",
-    "readmitted",
-    "closed",
-    "frozen",
-    "unfrozen",
-)
-"""These change what any backfill may do, so one that was gated before them is gated again."""
-
-
-class Event(NamedTuple):
-    id: int
-    at: str
-    action: Action
-    by: str
-    backfill: int | None
-    release: int | None
-    subject: str | None
-    note: str | None
-    data: dict[str, Any]
-
-
-@dataclass
-class Rules:
-    count: int = 0
-    """The head's count of binding decisions when these were read."""
-    slices: dict[int, Event] = field(default_factory=dict)
-    batches: dict[int, Event] = field(default_factory=dict)
-    logic: dict[str, Event] = field(default_factory=dict)
-    """`slices`, `batches` and `logic` are what is declined, each with the decision that did it."""
-    closed: set[date] = field(default_factory=set)
-    frozen: dict[str, Event] = field(default_factory=dict)
-
-    def declines(self, slice_id: int) -> Event | None:
-        return self.slices.get(slice_id) or self.batches.get(batch_of(slice_id))
 
 
 def record(
@@ -120,8 +58,8 @@ def log(ledger: Ledger, actions: Sequence[Action] = (), backfill: int | None = N
     return [Event(*row) for row in ledger.read(query)]
 
 
-def rules(ledger: Ledger) -> Rules:
-    found = Rules(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
+def rules(ledger: Ledger) -> Decisions:
+    found = Decisions(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
     for event in log(ledger, BINDING):
         for kind, items in event.data.get("decline", {}).items():
             getattr(found, kind).update(dict.fromkeys(items, event))

@@ -9,9 +9,10 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.versions import Version
 from backfill_assets.ledger import backfills, batches, schema, versions
 from backfill_assets.ledger.database import Ledger, Transaction
-from backfill_assets.ledger.versions import Version
 
 
 @dataclass
@@ -61,11 +62,11 @@ def published_in(ledger: Ledger) -> dict[str, int]:
     return dict(map(tuple, ledger.read(sa.select(placed.value, sa.func.max(placed.since)).group_by(placed.value))))
 
 
-def waiting_in(ledger: Ledger) -> dict[str, backfills.Backfill]:
+def waiting_in(ledger: Ledger) -> dict[str, Backfill]:
     """For each version in the candidate of an open backfill, that backfill."""
     return {
         id: backfill
-        for backfill in backfills.in_state(ledger, *backfills.OPEN)
+        for backfill in backfills.in_state(ledger, *OPEN)
         for days in (backfill.change.versions.values() if backfill.change else ())
         for id in days.values()
         if id

@@ -9,10 +9,11 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from backfill_assets.core.deliveries import EDITION
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.values import digest
 from backfill_assets.ledger import schema
-from backfill_assets.ledger.batches import EDITION
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.project.logic import Logic, digest
 
 State = Literal["unchecked", "misread", "sound"]
 

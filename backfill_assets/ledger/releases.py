@@ -1,9 +1,8 @@
-"""Releases: numbered, immutable recipes with their versions, each stored as a change to its parent."""
+"""Saving and loading releases. Each is stored as a change to its parent."""
 
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import chain
@@ -12,94 +11,17 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json
 
+from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.recipes import Entry, Recipe
+from backfill_assets.core.releases import Change, Outline, Snapshot, Summary
+from backfill_assets.core.versions import Days, Tables, Version
 from backfill_assets.errors import ConflictError, UsageError
 from backfill_assets.ledger import schema, versions
-from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import Ledger, Transaction, now
-from backfill_assets.ledger.recipes import DaySet, Entry, Recipe, Record
-from backfill_assets.ledger.versions import Days, Tables, Version
-from backfill_assets.project.contracts import Formula, Metric
-from backfill_assets.project.logic import Logic
-from backfill_assets.project.terms import Terms
 
 Entries = Mapping[tuple[str, str], str | None]
 """Edits to one of the ledger's per-release maps. None removes an entry."""
-
-
-class Outline(Record):
-    """A recipe without its slices, and with its logic by code version."""
-
-    start: date = date.max
-    days: DaySet = frozenset()
-    withheld: DaySet = frozenset()
-    logic: dict[str, list[tuple[date, str]]] = {}
-    series: dict[str, str] = {}
-    formulas: dict[str, Formula] = {}
-
-    @classmethod
-    def of(cls, recipe: Recipe) -> "Outline":
-        logic = {table: [(since, each.version) for since, each in line] for table, line in recipe.logic.items()}
-        return cls(
-            start=recipe.start,
-            days=recipe.days,
-            withheld=recipe.withheld,
-            logic=logic,
-            series=dict(recipe.series),
-            formulas=dict(recipe.formulas),
-        )
-
-    def recipe(self, ledger: Ledger, admitted: frozenset[int]) -> Recipe:
-        known = load_logic(ledger, {version for line in self.logic.values() for _, version in line})
-        logic = {table: tuple(Entry(since, known[each]) for since, each in line) for table, line in self.logic.items()}
-        return Recipe(self.start, self.days, self.withheld, admitted, logic, self.series, self.formulas)
-
-
-class Change(Record):
-    """A candidate, as its difference from the release that it was built on."""
-
-    base: int
-    outline: Outline
-    admitted: frozenset[int] = frozenset()
-    dropped: frozenset[int] = frozenset()
-    versions: dict[str, dict[date, str | None]] = {}
-    changed: dict[str, DaySet] = {}
-    """The days whose rows differ from the base's."""
-
-    @property
-    def removed(self) -> list[str]:
-        """The base's tables that it lacks."""
-        return sorted(self.versions.keys() - self.outline.logic.keys())
-
-
-class Summary(Record):
-    """A release's own row."""
-
-    number: int = 0
-    backfill: int = 0
-    published_at: str = ""
-    today: date = date.min
-    outline: Outline = Outline.model_construct()
-    metrics: dict[str, Metric] = {}
-    """The contracts as they were, by series name."""
-    terms: Terms | None = None
-    """What the next release is judged by. Format 1 did not record them."""
-    aged_through: dict[str, date] = {}
-    """For a table whose window was widened: the last day that had begun to age by then."""
-    required: dict[str, dict[str, tuple[str, ...]]] = {}
-    """Each table's `key` and `not_null`. They go on applying to its logic while the project's files have another."""
-    changed: dict[str, DaySet] = {}
-    revision: str | None = None
-    """The project's git revision."""
-    restores: int | None = None
-    """For a rollback: the release that it restores."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A recipe with the versions built from it."""
-
-    recipe: Recipe
-    tables: Tables
 
 
 class Release:
@@ -123,7 +45,7 @@ class Release:
     @cached_property
     def recipe(self) -> Recipe:
         slices = from_json(f"[{','.join(self.entries(schema.admissions).values())}]")
-        return self.summary.outline.recipe(self._ledger, frozenset(chain.from_iterable(slices)))
+        return recipe_of(self._ledger, self.summary.outline, frozenset(chain.from_iterable(slices)))
 
     @cached_property
     def tables(self) -> Tables:
@@ -231,7 +153,9 @@ def snapshot_of(ledger: Ledger, change: Change) -> Snapshot:
                 raise UsageError(
                     "This candidate's files were freed by `backfill gc`. Run the backfill again to see it."
                 )
-    return Snapshot(change.outline.recipe(ledger, (base.recipe.admitted | change.admitted) - change.dropped), tables)
+    return Snapshot(
+        recipe_of(ledger, change.outline, (base.recipe.admitted | change.admitted) - change.dropped), tables
+    )
 
 
 def load_logic(ledger: Ledger, wanted: Iterable[str]) -> dict[str, Logic]:
@@ -301,3 +225,12 @@ def entries_to_reach(release: Release, table: sa.Table, want: Entries) -> Entrie
     """The edits that turn one of a release's maps into `want`."""
     have = release.entries(table)
     return {key: want.get(key) for key in have.keys() | want.keys() if have.get(key) != want.get(key)}
+
+
+def recipe_of(ledger: Ledger, outline: Outline, admitted: frozenset[int]) -> Recipe:
+    known = load_logic(ledger, {version for timeline in outline.logic.values() for _, version in timeline})
+    logic = {
+        table: tuple(Entry(since, known[version]) for since, version in timeline)
+        for table, timeline in outline.logic.items()
+    }
+    return Recipe(outline.start, outline.days, outline.withheld, admitted, logic, outline.series, outline.formulas)

@@ -10,10 +10,10 @@ from decimal import Decimal
 from typing import Any
 
 from backfill_assets import sql
+from backfill_assets.core.reading import Column
 from backfill_assets.landing.formats import documents, moments, numbers, values
 from backfill_assets.landing.formats.headers import fold
 from backfill_assets.onboarding.feeds import Feed, renames, snake_case
-from backfill_assets.project.sources import Column
 
 MONEY = re.compile(r"(^|_)(amount|amt|price|revenue|total|cost|fee|tax|sales|balance|spend|mrr|betrag|preis)s?(_|$)")
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|sku|ean|iban|code)(_|$)")

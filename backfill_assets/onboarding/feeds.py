@@ -12,13 +12,13 @@ from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from backfill_assets.core.reading import Format
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import name_dates, paths
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.headers import fold
 from backfill_assets.landing.formats.table import Delivery, Refusal
 from backfill_assets.onboarding import dms
-from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
 _WEEKDAY = r"(?<![A-Za-z])(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?)(?![a-z])"

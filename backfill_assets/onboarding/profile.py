@@ -7,6 +7,7 @@ from datetime import date
 from itertools import pairwise
 
 from backfill_assets import sql
+from backfill_assets.core.reading import Format, Reading
 from backfill_assets.landing import paths
 from backfill_assets.landing.formats import values
 from backfill_assets.landing.formats.reader import read
@@ -15,7 +16,6 @@ from backfill_assets.onboarding.change_logs import ChangeLog
 from backfill_assets.onboarding.columns import Guess, Habits, free_name, name_columns, type_columns
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind, kept_apart
-from backfill_assets.project.sources import Format, Reading
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backfill_assets import sql
-from backfill_assets.days import DAY, count, describe
+from backfill_assets.core.days import DAY, count, describe
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.onboarding import feeds, render
 from backfill_assets.onboarding.kinds import Kind

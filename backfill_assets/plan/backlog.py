@@ -4,12 +4,13 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from datetime import date
 
-from backfill_assets.days import WHOLE, count, describe, span
-from backfill_assets.landing.catalog import Catalog, catalogs
-from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.batches import batch_of, day_of
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Recipe
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED, count, describe, span
+from backfill_assets.core.deliveries import batch_of, day_of
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.recipes import Recipe
+from backfill_assets.core.requests import Request
+from backfill_assets.landing.catalog import catalogs
 from backfill_assets.workspace import Workspace
 
 
@@ -23,7 +24,7 @@ class Backlog:
     """Dated outside the project's days, with no key that is also inside them."""
 
 
-def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Rules) -> Backlog:
+def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Decisions) -> Backlog:
     found = Backlog()
     start, last = min(recipe.start, ws.settings.start), ws.last_day
     waiting = source.slices.keys() - recipe.admitted
@@ -46,7 +47,7 @@ def admissions(
     after: Recipe,
     recipe: Recipe,
     request: Request,
-    rules: Rules,
+    rules: Decisions,
     asked: Set[date],
     days: Set[date],
     new: Set[date],
@@ -59,7 +60,7 @@ def admissions(
     for source in catalogs(ws, after).values():
         notes += _rowless(source, ws.today)
         waiting = backlog(ws, source, after, rules)
-        wanted = set(asked) | new | {WHOLE}
+        wanted = set(asked) | new | {UNPARTITIONED}
         if source.reading.kind == "dimension":
             # Rows from days that no one has covered are still in force on these.
             wanted |= set(span(start, max(days))) - recipe.days
@@ -95,7 +96,7 @@ def _out_of_sight(ws: Workspace, source: Catalog, outside: Set[int], admit: Set[
         return
     name, last = source.source, ws.last_day
     unseen = {id for id in admit if not start <= source.day(id, start) <= last}
-    moving = {id for id in unseen if day_of(id) != WHOLE}
+    moving = {id for id in unseen if day_of(id) != UNPARTITIONED}
     since = ws.release().summary.published_at
 
     def is_new(id: int) -> bool:
@@ -127,5 +128,7 @@ def carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:
         if sibling in old.slices:
             if sibling in recipe.admitted:
                 yield id
-        elif batch_of(id) in published and (day_of(id) in recipe.days or new.opens_early or day_of(id) == WHOLE):
+        elif batch_of(id) in published and (
+            day_of(id) in recipe.days or new.opens_early or day_of(id) == UNPARTITIONED
+        ):
             yield id

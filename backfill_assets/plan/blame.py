@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from backfill_assets.days import WHOLE
-from backfill_assets.landing.catalog import Catalog, catalogs
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Edit, Recipe
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.footprint import Stale
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.landing.catalog import catalogs
 from backfill_assets.plan import edits
 from backfill_assets.plan.backlog import backlog
-from backfill_assets.plan.footprint import Stale
-from backfill_assets.plan.graph import Graph
 from backfill_assets.workspace import Workspace
 
 
@@ -63,7 +64,7 @@ def on_days(edit: Edit, days: Iterable[date], sources: Mapping[str, Catalog]) ->
     return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
 
 
-def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
+def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Decisions) -> Edit:
     """The part that covers new days on which it has only declined rows. It would report them as empty."""
     if not (edit.days and (rules.slices or rules.batches)):
         return Edit(start=edit.start)
@@ -92,7 +93,7 @@ def _trace(
             else:
                 days |= faults[table] & edit.days
                 slices |= _on_days(faults[table] - edit.days, edit, graph, source)
-    return slices, days - {WHOLE}
+    return slices, days - {UNPARTITIONED}
 
 
 def _on_days(days: set[date], edit: Edit, graph: Graph, source: Catalog) -> set[int]:

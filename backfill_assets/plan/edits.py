@@ -3,15 +3,15 @@
 from dataclasses import replace
 from datetime import date
 
-from backfill_assets.days import DAY, WHOLE, describe, span, union
+from backfill_assets.core.days import DAY, UNPARTITIONED, describe, span, union
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.recipes import Edit, Recipe, formula_key, logic_key, stamp
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger import releases
-from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, logic_key, stamp
 from backfill_assets.plan.backlog import admissions, carried_over
-from backfill_assets.plan.graph import Graph
 from backfill_assets.plan.logic_edits import draft_logic, drop_orphans, edited
 from backfill_assets.plan.stale import to_rebuild
 from backfill_assets.plan.term_edits import proposal
@@ -19,7 +19,7 @@ from backfill_assets.project import refusals
 from backfill_assets.workspace import Workspace
 
 
-def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tuple[Edit, list[str]]:
+def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Decisions) -> tuple[Edit, list[str]]:
     """The edit that a request makes to a recipe, and what a person should know of it."""
     start = min(recipe.start, ws.settings.start)
     asked = request.days or frozenset(span(start, ws.last_day))
@@ -76,7 +76,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> tupl
     return edit, notes + stale + faults + terms.notes(adopted)
 
 
-def remaining(edit: Edit, recipe: Recipe, rules: Rules) -> Edit:
+def remaining(edit: Edit, recipe: Recipe, rules: Decisions) -> Edit:
     """What an edit still has to do to a newer recipe: less what is done, and what has been declined.
 
     Terms are no part of a recipe, so they are left out.
@@ -110,7 +110,7 @@ def overtaken(edit: Edit, recipe: Recipe) -> list[str]:
     return [table for table in edit.logic if edit.replaces[table] != stamp(recipe.logic.get(table, ()))]
 
 
-def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Rules) -> Recipe:
+def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Decisions) -> Recipe:
     logic = {table: timeline for table, timeline in {**recipe.logic, **edit.logic}.items() if timeline}
     admitted = set(recipe.admitted)
     for table, timeline in edit.logic.items():
@@ -142,7 +142,7 @@ def _with_windows(after: Recipe, before: Recipe, edit: Edit, asked: frozenset[da
     need = {table: set(asked) for table in graph.order}
     for table in reversed(graph.order):
         if table in edit.logic and table in before.logic:
-            need[table] |= published.days(table) - {WHOLE}  # a wider window must not cost a table its days
+            need[table] |= published.days(table) - {UNPARTITIONED}  # a wider window must not cost a table its days
         for read in graph.inputs(table):
             if graph.logic(read.table).is_dimension or not graph.logic(read.table).is_partitioned:
                 continue

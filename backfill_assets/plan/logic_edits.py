@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from datetime import date
 
+from backfill_assets.core.contracts import Formula
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.recipes import Entry, Recipe, Timeline, formula_key, logic_key
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError
 from backfill_assets.landing.catalog import catalog
-from backfill_assets.ledger.backfills import Request
-from backfill_assets.ledger.events import Rules
 from backfill_assets.ledger.misreadings import revised
-from backfill_assets.ledger.recipes import Entry, Recipe, Timeline, formula_key, logic_key
-from backfill_assets.plan.graph import Graph
-from backfill_assets.project.contracts import Formula
-from backfill_assets.project.logic import Logic
 from backfill_assets.workspace import Workspace
 
 
@@ -49,7 +49,7 @@ def edited_formulas(ws: Workspace, recipe: Recipe) -> dict[str, Formula]:
     return {name: formula for name, formula in formulas.items() if recipe.formulas.get(name, formula) != formula}
 
 
-def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> LogicEdit:
+def draft_logic(ws: Workspace, recipe: Recipe, request: Request, rules: Decisions) -> LogicEdit:
     edit, changes = LogicEdit(), edited(ws, recipe)
     declined = {table for table, timeline in changes.items() if logic_key(table, timeline) in rules.logic}
     # What was declined for all history may be offered again as a new definition, if it is the only edit.

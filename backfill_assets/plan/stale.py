@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import date
 
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.requests import Request
 from backfill_assets.ledger import suspects
-from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.database import Ledger
 
 
@@ -15,7 +15,7 @@ def to_rebuild(ledger: Ledger, request: Request) -> tuple[frozenset[str], list[s
     taken: set[str] = set()
     notes = []
     for table, ids in suspects.live(ledger, "stale").items():
-        asked = {day: id for day, id in ids.items() if not request.days or day in request.days or day == WHOLE}
+        asked = {day: id for day, id in ids.items() if not request.days or day in request.days or day == UNPARTITIONED}
         if asked and is_correction and not request.from_date:
             taken.update(asked.values())
             notes.append(f"{_named(table, asked)} was found stale, so this backfill builds it again.")
@@ -32,4 +32,4 @@ def offer(table: str, days: Mapping[date, str]) -> str:
 
 
 def _named(table: str, days: Mapping[date, str]) -> str:
-    return table if WHOLE in days else f"{table} for {describe(days)}"
+    return table if UNPARTITIONED in days else f"{table} for {describe(days)}"

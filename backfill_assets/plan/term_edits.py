@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from backfill_assets.core.amendments import Amendment, amendments
+from backfill_assets.core.contracts import Calendar
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.periods import period_of
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.terms import Terms
 from backfill_assets.ledger import releases, schema
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit
 from backfill_assets.ledger.releases import Release
-from backfill_assets.project.amendments import Amendment, amendments
-from backfill_assets.project.contracts import Calendar
-from backfill_assets.project.periods import period_of
-from backfill_assets.project.terms import Terms
 from backfill_assets.workspace import Workspace
 
 _REWIND = "today@"
@@ -62,7 +62,7 @@ class Proposal:
         today = max(self.own.today, rewinds_to(adopted) or self.published.today)
         return self.own.with_values(kept).model_copy(update={"today": today})
 
-    def remaining(self, edit: Edit, rules: Rules) -> frozenset[str]:
+    def remaining(self, edit: Edit, rules: Decisions) -> frozenset[str]:
         """The terms that an edit still adopts: those that the files go on asking for, and that are not declined.
 
         New logic takes declined ones along, or it could drop a table from under a check that has to stay.
@@ -89,22 +89,17 @@ class Proposal:
 
 
 def proposal(ws: Workspace, release: Release) -> Proposal:
-    own, published = own_terms(ws), published_terms(ws, release)
+    own, published = ws.project.terms(ws.today), published_terms(ws, release)
     added = own.metrics.keys() - published.metrics.keys()
     returning = frozenset(name for name in added if releases.has_reported(ws.ledger, name))
     own = own.with_tables_of(published, release.summary.outline.logic)
     return Proposal(published.with_names_of(own, never=returning), own, returning)
 
 
-def own_terms(ws: Workspace) -> Terms:
-    models = (table for table, logic in ws.project.logic.items() if not logic.reading)
-    return Terms.of(ws.settings, models, ws.today)
-
-
 def published_terms(ws: Workspace, release: Release) -> Terms:
     """Before the first release, the project's own."""
     if not release.number:
-        return own_terms(ws)
+        return ws.project.terms(ws.today)
     return release.summary.terms or _of_format_1(ws, release)
 
 
@@ -122,7 +117,7 @@ def _rewrites(edit: Edit) -> bool:
 
 def _of_format_1(ws: Workspace, release: Release) -> Terms:
     """Such a release recorded its contracts, its figures and its date. The rest can only be taken from the files."""
-    own, outline = own_terms(ws), release.summary.outline
+    own, outline = ws.project.terms(ws.today), release.summary.outline
     declared_as = {series: table for table, series in outline.series.items()}
     metrics = {}
     for name, metric in release.summary.metrics.items():

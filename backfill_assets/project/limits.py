@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from backfill_assets.project.base import Section
+from backfill_assets.core.values import Section
 
 _WEEK = 7 * 24 * 3600
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from backfill_assets.days import DAY
+from backfill_assets.core.days import DAY
+from backfill_assets.core.logic import Logic, source_logic
+from backfill_assets.core.periods import GRAINS
+from backfill_assets.core.terms import TableTerms, Terms
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.project.document import Document, Location
-from backfill_assets.project.logic import Logic, source_logic
 from backfill_assets.project.models import model_logic
-from backfill_assets.project.periods import GRAINS
 from backfill_assets.project.settings import Model, Settings
 
 BUILT_IN_CHECKS = ("key_unique", "not_null", "row_count", "day_boundary")
@@ -43,6 +44,30 @@ class Project:
             )
         if not 1 < start.year < date.max.year:
             raise self.document.error(["start"], f"{start} is at the very edge of the calendar. Correct it.")
+
+    def terms(self, today: date) -> Terms:
+        """The terms that the files ask for."""
+        settings = self.settings
+        models = {table: TableTerms() for table, logic in self.logic.items() if not logic.reading}
+        for name, model in settings.models.items():
+            models[name] = TableTerms(key=model.key, not_null=model.not_null, row_tolerance=model.row_tolerance)
+        return Terms(
+            today=today,
+            history=settings.history,
+            metrics=settings.metrics,
+            calendars=settings.calendars,
+            checks=settings.checks,
+            canary=settings.canary.queries,
+            owners=settings.owners,
+            models=models,
+            sources={
+                name: TableTerms(
+                    not_null=source.not_null, row_tolerance=source.row_tolerance, files_per_day=source.files_per_day
+                )
+                for name, source in settings.sources.items()
+            },
+            approve_over_days=settings.backfills.approve_over_days,
+        )
 
     def table(self, logic: Logic) -> Model:
         """What the project asks of a table's rows."""

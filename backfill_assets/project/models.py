@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from backfill_assets.core.logic import Input, Logic
+from backfill_assets.core.reading import Column
+from backfill_assets.core.values import digest
+from backfill_assets.core.windows import Window
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.project.code import Code, read_python
 from backfill_assets.project.document import Document
 from backfill_assets.project.limits import Limits
-from backfill_assets.project.logic import Input, Logic, digest
 from backfill_assets.project.parsed import Parsed
 from backfill_assets.project.settings import Model, Settings
-from backfill_assets.project.sources import Column
-from backfill_assets.project.windows import Window
 
 RESERVED_SCHEMAS = {"raw", "ops", "quarantine", "temp", "system", "memory", "warehouse", "canary", "information_schema"}
 _EVERYTHING = Window(back="all", ahead="all")

@@ -7,9 +7,9 @@ from dataclasses import astuple
 from importlib.util import find_spec
 from pathlib import Path
 
+from backfill_assets.core.values import digest
 from backfill_assets.project import code, unrepeatable
 from backfill_assets.project.code import Code, read_sql
-from backfill_assets.project.logic import digest
 
 
 class Parsed:

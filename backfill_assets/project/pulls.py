@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from backfill_assets.project.base import Section
+from backfill_assets.core.values import Section
 
 
 class Pull(Section):

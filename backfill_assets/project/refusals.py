@@ -6,12 +6,13 @@ refused by `validate` and in any table that is new or edited, and every run name
 
 from collections.abc import Collection, Iterator
 
+from backfill_assets.core.reading import Column
 from backfill_assets.errors import ProjectError
 from backfill_assets.project.document import Location
 from backfill_assets.project.loader import Project
 from backfill_assets.project.patterns import format_fault
 from backfill_assets.project.settings import Model
-from backfill_assets.project.sources import Column, Source
+from backfill_assets.project.sources import Source
 
 _Idle = Iterator[tuple[Location, str]]
 """Settings, each with why it has no effect and what to do."""

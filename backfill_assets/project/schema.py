@@ -8,7 +8,7 @@ from itertools import pairwise
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import ModelSchema
 
-from backfill_assets.project.base import Section
+from backfill_assets.core.values import Section
 from backfill_assets.project.settings import Settings
 
 

@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from backfill_assets.project.base import Amount, Cron, Identifier, Names, Section, Zone
-from backfill_assets.project.contracts import Calendar, Check, Metric
+from backfill_assets.core.contracts import Calendar, Check, Metric
+from backfill_assets.core.reading import ColumnType
+from backfill_assets.core.terms import History
+from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
+from backfill_assets.core.windows import Extent, Window
 from backfill_assets.project.limits import Limits
-from backfill_assets.project.sources import ColumnType, Source
+from backfill_assets.project.sources import Source
 from backfill_assets.project.team import Team
-from backfill_assets.project.windows import Extent, Window
 
 
 def _window(value: Any) -> Any:
@@ -36,17 +38,6 @@ class Model(Section):
     """How far a settled day's row count may move without approval. Unless set, it may not halve."""
     description: str | None = None
     """Shown in Dagster."""
-
-
-class History(Section):
-    settle_days: int = Field(default=7, ge=0)
-    """The newest days move freely. Older ones are settled."""
-    close_after_days: int | None = Field(default=None, ge=0)
-    """A month closes this many days after its end."""
-    owner: str | None = None
-    """Who approves the holds that belong to no metric. Anyone, unless set."""
-    guard_terms: bool = False
-    """An edit that loosens the terms, such as a wider tolerance, waits for their owner. Otherwise it only warns."""
 
 
 class Backfills(Section):

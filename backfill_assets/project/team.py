@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from backfill_assets.core.values import Names, Section
 from backfill_assets.errors import UsageError
-from backfill_assets.project.base import Names, Section
 
 
 def _variable(value: Any) -> Any:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.events import Action, Decisions
+from backfill_assets.core.findings import Finding
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.releases import Release
 from backfill_assets.release import gate, targets
 from backfill_assets.release.carried import unmet_conditions
@@ -32,7 +32,7 @@ def command(ws: Workspace) -> Iterator[Outcome]:
     outcome.notes += send_notices(ws)
 
 
-def current(ws: Workspace) -> tuple[Release, Rules]:
+def current(ws: Workspace) -> tuple[Release, Decisions]:
     """The live release, and the rules."""
     rules = events.rules(ws.ledger)
     return ws.release(), rules
@@ -90,7 +90,7 @@ def wait(ws: Workspace, before: Backfill, after: Backfill) -> Step:
         if after != before:
             after = backfills.save(transaction, after)
         if is_news:
-            action: events.Action = "held" if after.state == "held" else "failed"
+            action: Action = "held" if after.state == "held" else "failed"
             note = " ".join(each.message for each in after.blocking[:3])
             events.record(transaction, action, after.request.by, backfill=after.number, note=note)
     return Step(after, {}, is_news)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.review import Review
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import backfills
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.findings import Finding
 
 
 def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding], is_guarded: bool) -> list[Finding]:

@@ -7,14 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from backfill_assets.checks.deliveries import undelivered
-from backfill_assets.days import count, describe
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import count, describe
+from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.backfills import OPEN, Backfill, Request
-from backfill_assets.ledger.batches import batch_of
 from backfill_assets.ledger.database import now
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit
 from backfill_assets.plan import edits
 from backfill_assets.release import gate
 from backfill_assets.release.advance import advance, conclude, current, end
@@ -126,7 +127,7 @@ class _Daily:
                 events.record(transaction, "replaced", self.request.by, note=note, decline={"slices": sorted(stale)})
         return bool(stale)
 
-    def _report_refusals(self, rules: Rules) -> None:
+    def _report_refusals(self, rules: Decisions) -> None:
         told = {each.message for step in self.outcome.steps for each in step.backfill.blocking}
         for source in self.pending.sources.values():
             self.outcome.problems += [each for each in undelivered(self.ws, source, rules) if each.message not in told]

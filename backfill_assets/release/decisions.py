@@ -4,17 +4,18 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.deliveries import batch_of, day_of
+from backfill_assets.core.events import Action
+from backfill_assets.core.findings import Finding, signature
+from backfill_assets.core.recipes import keys_to_decline
+from backfill_assets.core.terms import Terms
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.ledger import backfills, events, suspects
-from backfill_assets.ledger.backfills import OPEN, Backfill
-from backfill_assets.ledger.batches import batch_of, day_of
-from backfill_assets.ledger.findings import Finding, signature
-from backfill_assets.ledger.recipes import keys_to_decline
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan.backlog import whole_batches
 from backfill_assets.plan.term_edits import proposal
-from backfill_assets.project.periods import parse_period
-from backfill_assets.project.terms import Terms
+from backfill_assets.project.ranges import parse_period
 from backfill_assets.release.advance import advance, command, current
 from backfill_assets.release.gate import rebased
 from backfill_assets.release.outcome import Outcome, Step
@@ -210,10 +211,10 @@ def _terms_in_force(ws: Workspace) -> Terms:
     return proposal(ws, ws.release()).in_force()
 
 
-def _sign(ws: Workspace, action: events.Action, by: str, backfill: Backfill, shown: list[Finding], **more: Any) -> None:
+def _sign(ws: Workspace, action: Action, by: str, backfill: Backfill, shown: list[Finding], **more: Any) -> None:
     _record(ws, action, by, backfill=backfill.number, signs=signature(shown), without=backfill.without, **more)
 
 
-def _record(ws: Workspace, action: events.Action, by: str, **details: Any) -> None:
+def _record(ws: Workspace, action: Action, by: str, **details: Any) -> None:
     with ws.ledger.write() as transaction:
         events.record(transaction, action, by, **details)

@@ -11,19 +11,20 @@ from backfill_assets import sql
 from backfill_assets.build.builder import build
 from backfill_assets.build.candidate import Candidate
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.review import Review, finding
+from backfill_assets.checks.review import Review
 from backfill_assets.checks.suite import judge
-from backfill_assets.days import WHOLE, count
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED, count
+from backfill_assets.core.events import Decisions, Event
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.requests import Request
+from backfill_assets.core.values import digest
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.backfills import Backfill, Request
-from backfill_assets.ledger.events import Event, Rules
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import edits
 from backfill_assets.plan.blame import blame, declined_days
 from backfill_assets.plan.term_edits import proposal
-from backfill_assets.project.logic import digest
 from backfill_assets.release.carried import carried_holds
 from backfill_assets.workspace import Workspace
 
@@ -74,7 +75,7 @@ def verdict(findings: Iterable[Finding]) -> Verdict:
     return "failed" if "fail" in blocking else "held" if blocking else "pass"
 
 
-def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Rules) -> Edit:
+def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Decisions) -> Edit:
     """What a backfill still has to do. Unless it was asked for by date, it covers no day whose rows are declined."""
     edit = edits.remaining(backfill.edit, base.recipe, rules)
     if backfill.edit.terms:
@@ -84,11 +85,11 @@ def rebased(ws: Workspace, backfill: Backfill, base: Release, rules: Rules) -> E
     return edit if backfill.request.days or not base.number else edit - declined_days(ws, edit, base.recipe, rules)
 
 
-def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Attempt:
+def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Decisions) -> Attempt:
     """Rebase a backfill on `base`, build what is not built yet, and judge it."""
     began, request = time.perf_counter(), backfill.request
     edit = rebased(ws, backfill, base, rules)
-    without = _name(edits.remaining(backfill.edit, base.recipe, Rules()) - edit.but(rebuild=backfill.edit.rebuild))
+    without = _name(edits.remaining(backfill.edit, base.recipe, Decisions()) - edit.but(rebuild=backfill.edit.rebuild))
     conflicts = edits.overtaken(edit, base.recipe)
     if conflicts:
         edit = Edit(start=edit.start)
@@ -113,7 +114,7 @@ def attempt(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> A
     )
 
 
-def before_building(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> list[Finding]:
+def before_building(ws: Workspace, base: Release, backfill: Backfill, rules: Decisions) -> list[Finding]:
     """The project's limits on when, and how large, a launched backfill may be."""
     if backfill.change or not backfill.edit or backfill.request.is_daily or backfill.request.is_preview:
         return []
@@ -150,7 +151,7 @@ def _name(part: Edit) -> str:
     return digest(sorted(part.days), sorted(part.admit), sorted([*part.logic, *part.formulas])) if part else ""
 
 
-def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> Iterator[Finding]:
+def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Decisions) -> Iterator[Finding]:
     limits = ws.settings.backfills
     if not limits.allows(datetime.now(ZoneInfo(ws.settings.timezone)).time()):
         message = f"Backfills start only during {limits.hours} ({ws.settings.timezone})."
@@ -162,7 +163,7 @@ def _limits(ws: Workspace, base: Release, backfill: Backfill, rules: Rules) -> I
         edit = rebased(ws, backfill, base, rules)
         plan = build(ws, base, edits.apply(ws, base.recipe, edit, rules), edit, dry=True)
         reached = (stale for table, stale in plan.footprint.items() if not plan.graph.logic(table).is_dimension)
-        days = backfill.request.days.union(*reached) - {WHOLE}
+        days = backfill.request.days.union(*reached) - {UNPARTITIONED}
         if len(days) > terms.approve_over_days:
             rule = f"over {terms.approve_over_days} need approval before they are built"
             message = f"It reaches {count(len(days), 'day')}; {rule}."
@@ -174,4 +175,4 @@ def previewed(request: Request, recipe: Recipe) -> dict[str, frozenset[date]] | 
     if not request.is_preview:
         return None
     tables = [recipe.series.get(table, table) for table in request.select]
-    return dict.fromkeys(tables or recipe.logic, (request.days if request.trial else recipe.days) | {WHOLE})
+    return dict.fromkeys(tables or recipe.logic, (request.days if request.trial else recipe.days) | {UNPARTITIONED})

@@ -25,15 +25,16 @@ from backfill_assets.checks import expectations
 from backfill_assets.checks.deliveries import check_deliveries
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.tables import check_tables
-from backfill_assets.days import WHOLE, describe
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.requests import Kind, Request
 from backfill_assets.errors import ConflictError, UsageError, suggest
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.landing.pulls.land import pull_missing
 from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.backfills import OPEN, Backfill, Kind, Request
 from backfill_assets.ledger.database import now
-from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
 from backfill_assets.plan.term_edits import proposal
 from backfill_assets.release import gate
@@ -92,7 +93,7 @@ def _help_to_land(ws: Workspace, request: Request) -> None:
 
 
 def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[date]]) -> Outcome:
-    """Build some days (WHOLE for an unpartitioned table), and check them.
+    """Build some days (UNPARTITIONED for an unpartitioned table), and check them.
 
     The one step has the wanted versions that exist, and its backfill has these days' findings alone. A day that a
     `fail` finding names must not be shown as materialized; a `hold` is for `finish` to decide. Status `held` means
@@ -188,7 +189,7 @@ def checked(ws: Workspace, request: Request) -> Request:
     if request.series != Request().series and request.kind != "migration":
         raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)
-    days = request.days - {WHOLE}
+    days = request.days - {UNPARTITIONED}
     return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
 
 

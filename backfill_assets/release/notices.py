@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from backfill_assets.days import describe
+from backfill_assets.core.days import describe
+from backfill_assets.core.events import Event
 from backfill_assets.ledger import backfills, events
-from backfill_assets.ledger.events import Event
 from backfill_assets.project.settings import Occasion, Webhook
 from backfill_assets.workspace import Workspace
 

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
 from backfill_assets import sql
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.recipes import Recipe
 from backfill_assets.ledger import backfills, batches, events, schema
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.recipes import Recipe
 from backfill_assets.ledger.releases import Release
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
@@ -63,7 +64,7 @@ def create(ws: Workspace, db: sql.Connection, release: Release, *, as_live: bool
         ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
         db.execute(f"""
             INSERT INTO ops.partitions FROM {EARLIER}.ops.partitions
-            WHERE table_name || ' ' || coalesce(day, '{WHOLE}') NOT IN (SELECT unnest(split({ended}, ',')))""")
+            WHERE table_name || ' ' || coalesce(day, '{UNPARTITIONED}') NOT IN (SELECT unnest(split({ended}, ',')))""")
     if as_live:
         db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")
         db.execute(f"UPDATE ops.releases SET is_live = (release = {release.number})")
@@ -153,11 +154,11 @@ def _partitions(release: Release, earlier: int, published: dict[int, dict[str, A
         version = release.tables[table][day]
         yield {
             "table_name": table,
-            "day": None if day == WHOLE else day,
+            "day": None if day == UNPARTITIONED else day,
             "rows": version.rows,
             "data_version": version.fingerprint,
             "code_version": version.logic,
-            "batches": sorted(set(map(batches.batch_of, version.detail.get("slices", ())))),
+            "batches": sorted(set(map(batch_of, version.detail.get("slices", ())))),
             "built_at": version.built_at,
             "release": since,
             "backfill": published[since]["backfill"],
@@ -179,7 +180,7 @@ def _logic(ledger: Ledger) -> Iterator[dict[str, Any]]:
 def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:
     for metric, period, since, until, text in ledger.read(sa.select(schema.figures)):
         body = from_json(text)
-        dated = body["first"] != WHOLE.isoformat()
+        dated = body["first"] != UNPARTITIONED.isoformat()
         for segment, value in body["values"]:
             yield {
                 "metric": metric,

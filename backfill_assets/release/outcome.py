@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from backfill_assets.days import WHOLE
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.releases import Change
-from backfill_assets.ledger.versions import Tables
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.releases import Change
+from backfill_assets.core.versions import Tables
 
 Status = Literal["published", "unchanged", "held", "failed", "rejected", "preview"]
 
@@ -90,7 +90,7 @@ class Outcome:
 
 def days_to_json(days: Iterable[date]) -> list[str]:
     """ISO days. An unpartitioned table has the one day `all`."""
-    return ["all" if day == WHOLE else day.isoformat() for day in sorted(days)]
+    return ["all" if day == UNPARTITIONED else day.isoformat() for day in sorted(days)]
 
 
 def finding_to_json(finding: Finding) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from backfill_assets.landing.catalog import Catalog, catalogs
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.events import Decisions
+from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.requests import Request
+from backfill_assets.landing.catalog import catalogs
 from backfill_assets.ledger import backfills
-from backfill_assets.ledger.backfills import OPEN, Backfill, Request
-from backfill_assets.ledger.events import Rules
-from backfill_assets.ledger.recipes import Edit, Recipe
 from backfill_assets.plan import edits
 from backfill_assets.plan.blame import declined_days, on_days
 from backfill_assets.workspace import Workspace
@@ -27,7 +29,7 @@ class Pending:
     notes: list[str]
 
 
-def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Rules) -> Pending:
+def pending(ws: Workspace, recipe: Recipe, request: Request, rules: Decisions) -> Pending:
     everything, notes = edits.draft(ws, recipe, request, rules)
     sources = catalogs(ws, edits.apply(ws, recipe, everything, rules))
     found = Pending(everything, everything - declined_days(ws, everything, recipe, rules), {}, [], sources, notes)

@@ -18,11 +18,13 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from backfill_assets import sql
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.releases import Snapshot
+from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Days, Version
 from backfill_assets.errors import BackfillError, UnavailableError
 from backfill_assets.ledger import postgres
-from backfill_assets.ledger.releases import Release, Snapshot
-from backfill_assets.ledger.versions import Days, Version
-from backfill_assets.project.logic import Logic, digest
+from backfill_assets.ledger.releases import Release
 from backfill_assets.release import ops
 from backfill_assets.release.postgres_tables import Table, attempt, lock_out_readers
 from backfill_assets.release.postgres_types import Column, column

@@ -10,14 +10,16 @@ import sqlalchemy as sa
 from backfill_assets.checks import figures
 from backfill_assets.checks.anchors import Anchors
 from backfill_assets.checks.contracts import Contract
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.contracts import Formula
+from backfill_assets.core.events import Action
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.periods import GRAINS
+from backfill_assets.core.releases import Summary
+from backfill_assets.core.terms import Terms
 from backfill_assets.ledger import backfills, events, releases, schema
-from backfill_assets.ledger.backfills import Backfill
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.releases import Entries, Release, Summary
-from backfill_assets.project.contracts import Formula
-from backfill_assets.project.periods import GRAINS
+from backfill_assets.ledger.releases import Entries, Release
 from backfill_assets.project.revision import revision
-from backfill_assets.project.terms import Terms
 from backfill_assets.release.gate import Attempt
 from backfill_assets.workspace import Workspace
 
@@ -51,7 +53,7 @@ def commit(
     summary: Summary,
     entries: Mapping[sa.Table, Entries],
     rules: int,
-    action: events.Action = "published",
+    action: Action = "published",
     **data: Any,
 ) -> Backfill:
     """Write a backfill's release, whole or not at all."""

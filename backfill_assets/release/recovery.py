@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from backfill_assets.build.candidate import changed_days
-from backfill_assets.checks.review import finding
-from backfill_assets.days import count, describe
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.days import count, describe
+from backfill_assets.core.deliveries import Batch, batch_of
+from backfill_assets.core.findings import finding
+from backfill_assets.core.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
+from backfill_assets.core.releases import Change
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import originals
 from backfill_assets.landing.catalog import catalog
 from backfill_assets.ledger import backfills, batches, events, releases, schema
-from backfill_assets.ledger.backfills import OPEN, Backfill, Request
-from backfill_assets.ledger.batches import Batch, batch_of
 from backfill_assets.ledger.database import now
-from backfill_assets.ledger.recipes import Edit, Recipe, formula_key, keys_to_decline, logic_key, stamp
-from backfill_assets.ledger.releases import Change
 from backfill_assets.plan.backlog import whole_batches
 from backfill_assets.plan.term_edits import proposal, published_terms, rewind_key
 from backfill_assets.release.advance import advance, command, current

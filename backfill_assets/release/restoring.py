@@ -1,13 +1,14 @@
 """What a rollback records. No one signs it, so it loosens no term, changes no owner and makes no day younger."""
 
 from backfill_assets.checks import figures
-from backfill_assets.ledger.releases import Release, Summary
-from backfill_assets.plan.ageing import Ages
-from backfill_assets.plan.graph import Graph
+from backfill_assets.core.ageing import Ages
+from backfill_assets.core.amendments import amendments
+from backfill_assets.core.contracts import Formula, Metric
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.releases import Summary
+from backfill_assets.core.terms import Terms
+from backfill_assets.ledger.releases import Release
 from backfill_assets.plan.term_edits import published_terms
-from backfill_assets.project.amendments import amendments
-from backfill_assets.project.contracts import Formula, Metric
-from backfill_assets.project.terms import Terms
 from backfill_assets.workspace import Workspace
 
 

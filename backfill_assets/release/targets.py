@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Protocol
 
 from backfill_assets import sql
+from backfill_assets.core.releases import Snapshot
+from backfill_assets.core.values import digest
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, events, locks, releases
-from backfill_assets.ledger.releases import Release, Snapshot
-from backfill_assets.project.logic import digest
+from backfill_assets.ledger.releases import Release
 from backfill_assets.release import ops
 from backfill_assets.store import views
 from backfill_assets.store.files import sync
@@ -172,4 +173,4 @@ def _canary(ws: Workspace, live: Release) -> Snapshot:
 
 def _mark(ws: Workspace) -> str:
     """Changes whenever readers should see something else."""
-    return f"{ws.ledger.head()[0]}.{events.last_id(ws.ledger)}.{backfills.pulse(ws.ledger)}"
+    return f"{ws.ledger.head()[0]}.{events.last_id(ws.ledger)}.{backfills.checksum(ws.ledger)}"

@@ -6,7 +6,8 @@ from datetime import date
 from itertools import chain
 
 from backfill_assets import sql
-from backfill_assets.ledger.versions import Days, Shape, Tables, Version
+from backfill_assets.core.reading import Reading
+from backfill_assets.core.versions import Days, Shape, Tables, Version
 from backfill_assets.store.files import Store
 
 TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
@@ -97,3 +98,9 @@ def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) ->
     return (
         f"SELECT {', '.join(f'{stored[name]}::{kind} AS {sql.name(name)}' for name, kind in shown)} FROM {scan} {rest}"
     )
+
+
+def scope_sql(reading: Reading) -> str:
+    """A row's scope, as one text value."""
+    parts = ", ".join(f"coalesce({sql.name(column)}::VARCHAR, '')" for column in reading.scope)
+    return f"concat_ws(chr(31), {parts})" if parts else "''"

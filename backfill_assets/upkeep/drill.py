@@ -6,11 +6,10 @@ from datetime import date
 import duckdb
 
 from backfill_assets.build.replay import Replayed, recheck
-from backfill_assets.checks.review import finding
-from backfill_assets.days import WHOLE, count, describe, label
+from backfill_assets.core.days import UNPARTITIONED, count, describe, label
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.versions import Days
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.findings import Finding
-from backfill_assets.ledger.versions import Days
 from backfill_assets.workspace import Workspace
 
 _STALE = (
@@ -25,7 +24,7 @@ def drill(ws: Workspace, days: frozenset[date] | None = None) -> list[Finding]:
     if days is not None and days.isdisjoint(live.recipe.days):
         raise UsageError(f"Nothing is published for {describe(days)}. Choose days that `backfill status` lists.")
     wanted = {
-        table: {day for day in versions if days is None or day in days or day == WHOLE}
+        table: {day for day in versions if days is None or day in days or day == UNPARTITIONED}
         for table, versions in live.tables.items()
     }
     # Other cuts than the published ones: even a window shorter than a chunk is split.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from backfill_assets.core.backfills import OPEN
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, inventory
-from backfill_assets.ledger.backfills import OPEN
 from backfill_assets.upkeep.verify import check_ledger
 from backfill_assets.workspace import Workspace
 

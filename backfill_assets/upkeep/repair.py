@@ -15,16 +15,15 @@ import duckdb
 
 from backfill_assets.build.replay import replay
 from backfill_assets.build.writer import content_now, has_content
-from backfill_assets.checks.review import finding
-from backfill_assets.days import describe
+from backfill_assets.core.days import describe
+from backfill_assets.core.deliveries import Contents
+from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.versions import Version
 from backfill_assets.landing import digests
 from backfill_assets.landing.index import read_again
 from backfill_assets.ledger import batches, events, inventory, releases
-from backfill_assets.ledger.batches import Contents
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import Release
-from backfill_assets.ledger.versions import Version
 from backfill_assets.release import targets
 from backfill_assets.store.files import sha256
 from backfill_assets.upkeep import verify

@@ -11,10 +11,10 @@ import duckdb
 import sqlalchemy as sa
 
 from backfill_assets import sql
-from backfill_assets.checks.review import finding
-from backfill_assets.days import count, describe, label
+from backfill_assets.core.days import count, describe, label
+from backfill_assets.core.deliveries import Batch
+from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import batches, inventory, schema, suspects
-from backfill_assets.ledger.findings import Finding
 from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import Release
 from backfill_assets.plan import stale
@@ -127,7 +127,7 @@ def _ledger_problems(ws: Workspace) -> Iterator[str]:
         yield f"a published version of {table} for {label(date.fromisoformat(day))} is missing"
 
 
-def _report(file: StoredFile, what: str, known: dict[int, batches.Batch]) -> Finding:
+def _report(file: StoredFile, what: str, known: dict[int, Batch]) -> Finding:
     if file.kind == "table":
         table, days = file.versions[0].table, list(file.by_day())
         holds = f"{table} for {describe(days)}"

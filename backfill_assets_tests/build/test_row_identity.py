@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from backfill_assets import sql
 from backfill_assets.build import fingerprints
 from backfill_assets.build.compare import Noise, differing_days
-from backfill_assets.ledger.versions import Shape
+from backfill_assets.core.versions import Shape
 from backfill_assets_tests.build.values import SIMPLE, kinds, simple_values
 from backfill_assets_tests.sandbox import january
 

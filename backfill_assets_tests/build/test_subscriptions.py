@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from backfill_assets import sql
-from backfill_assets.days import DAY, span
+from backfill_assets.core.days import DAY, span
 from backfill_assets.examples import templates
 from backfill_assets_tests.sandbox import Sandbox
 

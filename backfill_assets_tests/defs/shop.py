@@ -6,7 +6,7 @@ import duckdb
 import yaml
 
 from backfill_assets import sql
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from backfill_assets.ledger import backfills
 from backfill_assets.workspace import Workspace
 

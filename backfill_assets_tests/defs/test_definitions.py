@@ -10,10 +10,10 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
 from backfill_assets import Warehouse, definitions
+from backfill_assets.core.requests import Request
 from backfill_assets.defs.history import record
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.backfills import Request
 from backfill_assets.release import decisions, launches
 from backfill_assets.release.advance import current
 from backfill_assets.workspace import Workspace

@@ -12,10 +12,10 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from backfill_assets.core.requests import Request
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.server import serve
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.backfills import Request
 from backfill_assets.release import decisions, launches
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop

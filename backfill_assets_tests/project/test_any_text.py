@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backfill_assets.checks import expectations
+from backfill_assets.core.contracts import Calendar
+from backfill_assets.core.periods import GRAINS, period_of
 from backfill_assets.errors import UsageError
-from backfill_assets.project.contracts import Calendar
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.loader import load
-from backfill_assets.project.periods import GRAINS, parse_period, parse_range, period_of
+from backfill_assets.project.ranges import parse_period, parse_range
 from backfill_assets_tests.sandbox import Shop
 
 CALENDARS = {"fiscal": Calendar(periods={"P1": date(2025, 1, 5), "rest": date(2025, 2, 2)}, end=date.max)}

@@ -7,9 +7,11 @@ from decimal import Decimal
 
 from hypothesis import note
 
+from backfill_assets.core.backfills import OPEN
+from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger import backfills, batches, events, versions
-from backfill_assets.ledger.backfills import OPEN, Request
+from backfill_assets.ledger import backfills, events, versions
 from backfill_assets.project.loader import load
 from backfill_assets.release import decisions, launches, recovery, targets
 from backfill_assets_tests.promises import deliveries, project
@@ -131,7 +133,7 @@ class Driver(Audit):
     def _readmit_all(self):
         self.unwanted.clear()
         rules = events.rules(self.ws.ledger)
-        for batch in {*rules.batches, *map(batches.batch_of, rules.slices)}:
+        for batch in {*rules.batches, *map(batch_of, rules.slices)}:
             recovery.readmit(self.ws, str(batch), "ana")
         for number in {event.backfill for event in rules.logic.values()}:
             recovery.readmit(self.ws, f"b{number}", "ana")

@@ -12,9 +12,10 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
-from backfill_assets.days import span
+from backfill_assets.core.backfills import OPEN
+from backfill_assets.core.days import span
+from backfill_assets.core.requests import Request
 from backfill_assets.ledger import batches
-from backfill_assets.ledger.backfills import OPEN, Request
 from backfill_assets.release import decisions, launches, recovery
 from backfill_assets.upkeep import gc
 from backfill_assets_tests.promises import deliveries, referee

@@ -14,6 +14,7 @@ from itertools import count
 
 import pytest
 
+from backfill_assets.core.backfills import OPEN
 from backfill_assets.ledger import backfills, inventory
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.upkeep.verify import verify
@@ -47,7 +48,7 @@ class Scene:
         assert seen(self.box) == self.after, where
         with self.box.open() as ws:
             assert not [each for each in verify(ws) if each.blocks], where
-            assert not backfills.in_state(ws.ledger, *backfills.OPEN), where
+            assert not backfills.in_state(ws.ledger, *OPEN), where
             builds = Counter(each.inputs for each in inventory.all_versions(ws.ledger))
             assert set(builds.values()) == {1}, f"a finished chunk was built again, {where}"
 

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import requests
 
 from backfill_assets import sql
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.examples import templates
 from backfill_assets.project.loader import load

@@ -15,7 +15,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from backfill_assets.days import span
+from backfill_assets.core.days import span
 from backfill_assets_tests.sandbox import SHARED
 from backfill_assets_tests.servers import NotInstalled, Postgres, Redis, Seaweed
 from backfill_assets_tests.team.cluster import EARLY, FIRST, LAST, PATIENCE, TOGETHER, Cluster

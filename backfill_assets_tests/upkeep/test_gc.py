@@ -1,6 +1,6 @@
 from datetime import date
 
-from backfill_assets.ledger.backfills import Request
+from backfill_assets.core.requests import Request
 from backfill_assets.release import launches
 from backfill_assets_tests.upkeep.damage import everything, flip_a_bit, name, stored
 

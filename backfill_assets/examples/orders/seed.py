@@ -10,7 +10,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from backfill_assets.days import DAY, span
+from backfill_assets.core.days import DAY, span
 
 FIRST, LAST = date(2025, 1, 1), date(2025, 3, 31)
 ORDERS_PER_DAY, CUSTOMERS = 120, 2400

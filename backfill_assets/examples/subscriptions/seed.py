@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from backfill_assets.days import DAY, span
+from backfill_assets.core.days import DAY, span
 from backfill_assets.examples.orders.seed import write
 
 FOUNDED, FIRST, LAST = date(2024, 11, 1), date(2025, 1, 1), date(2025, 3, 15)

@@ -6,14 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from backfill_assets.days import count
+from backfill_assets.core.days import count
+from backfill_assets.core.reading import Reading
+from backfill_assets.core.values import allowed
 from backfill_assets.landing.formats import gaps, headers
 from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import BadValue, Cells, Record, Refusal, too_long
 from backfill_assets.landing.formats.values import Ambiguous
-from backfill_assets.project.base import allowed
 from backfill_assets.project.limits import FileLimits
-from backfill_assets.project.sources import Reading
 
 NO_DAY = "is empty, so the row has no day. Fill it in."
 _NAMED = 10

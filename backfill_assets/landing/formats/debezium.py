@@ -13,9 +13,9 @@ from hashlib import md5
 from typing import Any
 from uuid import UUID
 
+from backfill_assets.core.reading import Column
 from backfill_assets.landing.formats import headers, moments, numbers
 from backfill_assets.landing.formats.table import Literal, Record, Refusal
-from backfill_assets.project.sources import Column
 
 Items = Iterator[tuple[int, Any]]
 POSITIONS = (("lsn",), ("file", "pos", "row"), ("commit_lsn", "change_lsn", "event_serial_no"), ("scn",), ("ts_ms",))

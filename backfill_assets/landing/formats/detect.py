@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from backfill_assets.core.reading import Format
 from backfill_assets.landing.formats import (
     columnar,
     delimited,
@@ -16,7 +17,6 @@ from backfill_assets.landing.formats import (
 )
 from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
 from backfill_assets.landing.formats.text import WESTERN, as_utf8, encoding_of
-from backfill_assets.project.sources import Format
 from backfill_assets.sql import Connection
 
 _OTHER_FORMATS = {

@@ -3,9 +3,9 @@
 import re
 
 from backfill_assets import sql
+from backfill_assets.core.reading import LEFT_OUT, Reading
 from backfill_assets.landing.formats.headers import Layout
 from backfill_assets.landing.formats.table import Record
-from backfill_assets.project.sources import LEFT_OUT, Reading
 
 
 def left_out(reading: Reading, layout: Layout, record: Record | None = None) -> str:

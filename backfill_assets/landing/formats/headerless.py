@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from backfill_assets.days import count
+from backfill_assets.core.days import count
 from backfill_assets.landing.formats import delimited, headers
 from backfill_assets.landing.formats.table import Cells, Refusal, Table
 from backfill_assets.project.limits import FileLimits

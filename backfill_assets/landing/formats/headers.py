@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from backfill_assets.days import count
+from backfill_assets.core.days import count
+from backfill_assets.core.reading import Column
 from backfill_assets.landing.formats.table import Cells, Record, Refusal
 from backfill_assets.project.limits import FileLimits
-from backfill_assets.project.sources import Column
 
 Columns = Mapping[str, Column]
 TOTAL = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt)\b\W*", re.IGNORECASE)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from backfill_assets.core.reading import Column, Reading
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal, Table
 from backfill_assets.landing.formats.values import Speller
-from backfill_assets.project.sources import Column, Reading
 from backfill_assets.sql import Connection
 
 

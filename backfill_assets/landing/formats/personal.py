@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing.formats.opened import Opened
 from backfill_assets.landing.formats.table import BadValue, Cells, Record, Table
-from backfill_assets.project.sources import Reading
 
 
 def pseudonym(salt: str, value: str) -> str:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backfill_assets import sql
+from backfill_assets.core.reading import Column, Format, Reading
 from backfill_assets.landing.formats import gaps, numbers, values
 from backfill_assets.landing.formats.headers import Layout
 from backfill_assets.landing.formats.opened import Opened, stored_as
 from backfill_assets.landing.formats.table import Refusal
-from backfill_assets.project.sources import Column, Format, Reading
 
 _CLOCK = r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
 _NAIVE = rf"\d{{4}}-\d\d-\d\d([ T]{_CLOCK})?"

@@ -14,12 +14,12 @@ from zoneinfo import ZoneInfo
 import duckdb
 
 from backfill_assets import sql
+from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.formats import careful, gaps, moments, personal, plain, redacted
 from backfill_assets.landing.formats.opened import Opened, open_delivery
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal
 from backfill_assets.landing.formats.values import Ambiguous
-from backfill_assets.project.sources import Reading
 from backfill_assets.sql import Connection
 
 __all__ = ["Delivery", "days_touched", "read", "redact"]

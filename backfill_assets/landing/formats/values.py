@@ -11,10 +11,10 @@ from decimal import Decimal
 from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
+from backfill_assets.core.reading import Column, Format
 from backfill_assets.landing.formats import documents, moments, numbers
 from backfill_assets.landing.formats.headers import Columns
 from backfill_assets.landing.formats.table import BadValue, Literal, Table, to_json
-from backfill_assets.project.sources import Column, Format
 
 T = TypeVar("T")
 NULLS = ("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "Null", "null", "None", "NaN", "nan", "NaT", "\\N")

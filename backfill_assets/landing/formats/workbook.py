@@ -13,11 +13,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from backfill_assets.core.reading import Column, Format
 from backfill_assets.errors import suggest
 from backfill_assets.landing.formats import headers, unpack
 from backfill_assets.landing.formats.table import Cells, Literal, Record, Refusal, Table, check_width
 from backfill_assets.project.limits import FileLimits
-from backfill_assets.project.sources import Column, Format
 
 if TYPE_CHECKING:
     from backfill_assets.landing.formats.sheets import Book, Merge, Survey

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from itertools import groupby
 
-from backfill_assets.days import DAY, WHOLE, runs, span
+from backfill_assets.core.days import DAY, UNPARTITIONED, runs, span
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.misreadings import revised
 from backfill_assets.ledger.pulls import Pulled
@@ -16,8 +16,8 @@ def needed(ws: Workspace, name: str, days: Collection[date]) -> set[date]:
     source, start = ws.settings.sources[name], ws.settings.start
     assert source.pull
     if source.is_pulled_whole:
-        return {WHOLE} if days else set()
-    found = set(span(start, max(days, default=WHOLE)) if source.kind == "dimension" else days)
+        return {UNPARTITIONED} if days else set()
+    found = set(span(start, max(days, default=UNPARTITIONED)) if source.kind == "dimension" else days)
     return found | {start - DAY} if start in found and source.pull.since and source.pull.since < start else found
 
 
@@ -32,7 +32,7 @@ def for_range(ws: Workspace, name: str, days: Collection[date], state: Mapping[d
 def for_daily_run(ws: Workspace, name: str, state: Mapping[date, Pulled]) -> set[date]:
     """What is outstanding, and the newest days again."""
     wanted = needed(ws, name, span(ws.settings.start, ws.last_day))
-    return _outstanding(ws, name, wanted, state) | (wanted & {WHOLE, *_newest(ws, name)})
+    return _outstanding(ws, name, wanted, state) | (wanted & {UNPARTITIONED, *_newest(ws, name)})
 
 
 def range_name(days: Collection[date]) -> str:
@@ -55,7 +55,7 @@ def bounds(ws: Workspace, name: str, window: list[date]) -> tuple[date, date]:
     """The first and last day to ask the source for."""
     pull, start = ws.settings.sources[name].pull, ws.settings.start
     assert pull
-    if window == [WHOLE]:
+    if window == [UNPARTITIONED]:
         return pull.since or start, ws.last_day
     return pull.since if pull.since and window[0] < start else window[0], window[-1]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from backfill_assets.days import DAY
+from backfill_assets.core.days import DAY
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.pulls.database import Database
 from backfill_assets.landing.pulls.rows import TooLarge, write_csv

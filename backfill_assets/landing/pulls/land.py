@@ -5,13 +5,13 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backfill_assets.days import WHOLE
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.requests import Request
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.originals import Arrival, keep
 from backfill_assets.landing.paths import PathFacts
 from backfill_assets.landing.pulls import due
 from backfill_assets.ledger import batches, pulls
-from backfill_assets.ledger.backfills import Request
 from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.workspace import Workspace
 
@@ -72,7 +72,7 @@ def _pull(ws: Workspace, name: str, days: Collection[date]) -> None:
 
 def _keep_window(ws: Workspace, name: str, window: list[date], file: Path, digest: str) -> None:
     first, last = due.bounds(ws, name, window)
-    if window != [WHOLE]:
+    if window != [UNPARTITIONED]:
         path, facts = f"pull/{name}/{first}_{last}.csv", PathFacts(last, first, {})
     else:
         taken = last if ws.settings.sources[name].snapshots else None

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from backfill_assets import sql
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing import paths
 from backfill_assets.landing.formats.reader import Delivery, read
-from backfill_assets.project.sources import Reading
 
 
 class Desk:

@@ -4,8 +4,8 @@ from datetime import date
 
 import pytest
 
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing.formats.reader import days_touched
-from backfill_assets.project.sources import Reading
 
 COLUMNS = {"on": "date", "n": "integer"}
 SOME_BAD = 'on,n,note\n2025-01-01,1,"two\nlines"\n2025-01-02,x,\n,3,\n2025-01-04,4\n2025-01-05,5,\n'

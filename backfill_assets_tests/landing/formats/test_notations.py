@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backfill_assets.core.reading import Column, Format
 from backfill_assets.landing.formats import moments, numbers
 from backfill_assets.landing.formats.table import BadValue, Literal, Record, Table
 from backfill_assets.landing.formats.values import Speller
 from backfill_assets.project.patterns import COUNTS, format_fault
-from backfill_assets.project.sources import Column, Format
 from backfill_assets_tests.sandbox import Sandbox
 
 

@@ -3,9 +3,9 @@ import hashlib
 
 import pytest
 
+from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.formats.reader import redact
-from backfill_assets.project.sources import Reading
 
 COLUMNS = {
     "email": {"type": "text", "personal": "hash"},

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from backfill_assets.days import month_end
-from backfill_assets.project.base import Section
+from backfill_assets.core.days import month_end
+from backfill_assets.core.values import Section
 
 Extent = Annotated[int, Field(ge=0)] | Literal["week", "month", "all"]
 

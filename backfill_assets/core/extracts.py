@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import date
 
-from backfill_assets import sql
-from backfill_assets.days import WHOLE, describe, span
-from backfill_assets.landing.originals import facts_of
-from backfill_assets.ledger.batches import Batch, Cover, Slice, slice_id
-from backfill_assets.project.sources import Reading
+from backfill_assets.core.days import UNPARTITIONED, describe, span
+from backfill_assets.core.deliveries import Batch, Cover, Slice, slice_id
+from backfill_assets.core.reading import Reading
 
 Extract = tuple[str, int]
 """The date that an extract's parts share, or else its one batch."""
@@ -16,12 +14,6 @@ Extract = tuple[str, int]
 
 class OutOfRange(Exception):
     """A file does not fit the range that its source declares."""
-
-
-def scope_sql(reading: Reading) -> str:
-    """A row's scope, as one text value."""
-    parts = ", ".join(f"coalesce({sql.name(column)}::VARCHAR, '')" for column in reading.scope)
-    return f"concat_ws(chr(31), {parts})" if parts else "''"
 
 
 def cover(
@@ -40,7 +32,7 @@ def cover(
     filled = {each.day for each in slices}
     empty: dict[date, Cover] = {each.day: "withdrawn" for each in replaced} if "date" in batch.facts else {}
     if not reading.dated_by:
-        empty[WHOLE] = "declared"
+        empty[UNPARTITIONED] = "declared"
     elif declared := _declared(reading, batch):
         if outside := [day for day in filled if not declared[0] <= day <= declared[1]]:
             raise OutOfRange(
@@ -99,19 +91,19 @@ def _scopes(said: Slice) -> Sequence[str]:
 
 
 def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:
-    facts = facts_of(batch)
+    first, last = (date.fromisoformat(text) if (text := batch.facts.get(end)) else None for end in ("first", "date"))
     if reading.covers == "all":
-        return date.min, facts.date or date.fromisoformat(batch.landed_on)
-    if facts.date is None:
+        return date.min, last or date.fromisoformat(batch.landed_on)
+    if last is None:
         if reading.covers == "rows":
             return None
         raise OutOfRange(f"{batch.path}: `covers` needs a date in the path. Put one in the file's name, as 2025-01-31.")
-    if facts.first:
-        return facts.first, facts.date
+    if first:
+        return first, last
     if reading.covers == "rows":
         return None
     earlier = 0 if reading.covers == "path" else reading.covers - 1
-    return date.fromordinal(max(facts.date.toordinal() - earlier, 1)), facts.date
+    return date.fromordinal(max(last.toordinal() - earlier, 1)), last
 
 
 def _scope_from_path(reading: Reading, batch: Batch) -> list[str]:

@@ -6,10 +6,10 @@ from datetime import date
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from backfill_assets.days import WHOLE, span, union
+from backfill_assets.core.days import UNPARTITIONED, span, union
+from backfill_assets.core.logic import Input, Logic
+from backfill_assets.core.recipes import Recipe
 from backfill_assets.errors import UsageError
-from backfill_assets.ledger.recipes import Recipe
-from backfill_assets.project.logic import Input, Logic
 
 
 class Graph:
@@ -17,7 +17,7 @@ class Graph:
         self.recipe = recipe
         self.known = recipe.days | recipe.withheld
         self.first = recipe.start
-        self.last = max(self.known, default=WHOLE)
+        self.last = max(self.known, default=UNPARTITIONED)
         self._available: dict[str, frozenset[date]] = {}
 
     @cached_property
@@ -73,7 +73,7 @@ class Graph:
         if not self.recipe.days:
             return frozenset()
         if not self.logic(table).is_partitioned:
-            return frozenset([WHOLE])
+            return frozenset([UNPARTITIONED])
         available = self._availability(table)
         return available if self.logic(table).is_dimension else available - self.recipe.withheld
 
@@ -81,14 +81,14 @@ class Graph:
         """The input's days that these days are built from."""
         days = set(days)
         if not self.logic(read.table).is_partitioned:
-            return {WHOLE} if days else set()
-        if WHOLE in days:
+            return {UNPARTITIONED} if days else set()
+        if UNPARTITIONED in days:
             return set(self.days(read.table))
         return union(read.window.reads(day, self.first, self.last) for day in days) if read.window.is_wide else days
 
     def reaches(self, table: str, read: Input, days: Collection[date]) -> frozenset[date]:
         """The table's days that are built from these days of an input."""
-        if days and (WHOLE in days or not self.logic(table).is_partitioned):
+        if days and (UNPARTITIONED in days or not self.logic(table).is_partitioned):
             return self.days(table)
         return self.days(table) & union(read.window.reaches(day, self.first, self.last) for day in days)
 

@@ -3,32 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Annotated, Any, NamedTuple, Self
+from typing import NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
-
-from backfill_assets.days import runs, union
-from backfill_assets.project.contracts import Formula
-from backfill_assets.project.logic import Logic, digest
-
-
-def _from_runs(value: Any) -> Any:
-    if isinstance(value, list) and value and isinstance(value[0], list):
-        return union((date.fromisoformat(first), date.fromisoformat(last)) for first, last in value)
-    return value
-
-
-DaySet = Annotated[frozenset[date], BeforeValidator(_from_runs), PlainSerializer(runs, when_used="json")]
-"""Days, stored as their unbroken runs."""
-
-
-class Record(BaseModel):
-    """A value that the ledger stores as JSON."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+from backfill_assets.core.contracts import Formula
+from backfill_assets.core.logic import Logic
+from backfill_assets.core.values import DaySet, Value, digest
 
 
 class Entry(NamedTuple):
@@ -58,7 +37,7 @@ class Recipe:
     formulas: Mapping[str, Formula] = field(default_factory=dict)
 
 
-class Edit(Record):
+class Edit(Value):
     """What a backfill does to a recipe. Applied to a newer recipe, it is rebased."""
 
     start: date

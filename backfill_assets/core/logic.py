@@ -1,19 +1,12 @@
 """Logic: all that decides a table's rows, in a form that the ledger can keep and run again."""
 
-import hashlib
-import json
 from typing import Literal, Self
 
 from pydantic import Field
 
-from backfill_assets.project.base import Section
-from backfill_assets.project.sources import Reading
-from backfill_assets.project.windows import Window
-
-
-def digest(*parts: object) -> str:
-    """A short, stable hash of plain values."""
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+from backfill_assets.core.reading import Reading
+from backfill_assets.core.values import Section, digest
+from backfill_assets.core.windows import Window
 
 
 class Input(Section):

@@ -3,17 +3,29 @@
 A release records its terms, so that a candidate cannot choose its own judge by editing `backfill.yaml` or the date.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from datetime import date
 from typing import Any, Self
 
-from backfill_assets.days import WHOLE, month_end
-from backfill_assets.project.base import Section
-from backfill_assets.project.contracts import Calendar, Check, Metric
-from backfill_assets.project.settings import History, Settings
+from pydantic import Field
+
+from backfill_assets.core.contracts import Calendar, Check, Metric
+from backfill_assets.core.days import UNPARTITIONED, month_end
+from backfill_assets.core.values import Section
 
 Path = tuple[str, ...]
 """Where a term is in `backfill.yaml`, as `("metrics", "revenue", "tolerance")`."""
+
+
+class History(Section):
+    settle_days: int = Field(default=7, ge=0)
+    """The newest days move freely. Older ones are settled."""
+    close_after_days: int | None = Field(default=None, ge=0)
+    """A month closes this many days after its end."""
+    owner: str | None = None
+    """Who approves the holds that belong to no metric. Anyone, unless set."""
+    guard_terms: bool = False
+    """An edit that loosens the terms, such as a wider tolerance, waits for their owner. Otherwise it only warns."""
 
 
 class TableTerms(Section):
@@ -38,31 +50,6 @@ class Terms(Section):
     sources: dict[str, TableTerms] = {}
     approve_over_days: int | None = None
 
-    @classmethod
-    def of(cls, settings: Settings, models: Iterable[str], today: date) -> Self:
-        """The terms that a project's files ask for."""
-        return cls(
-            today=today,
-            history=settings.history,
-            metrics=settings.metrics,
-            calendars=settings.calendars,
-            checks=settings.checks,
-            canary=settings.canary.queries,
-            owners=settings.owners,
-            models=dict.fromkeys(models, TableTerms())
-            | {
-                name: TableTerms(key=model.key, not_null=model.not_null, row_tolerance=model.row_tolerance)
-                for name, model in settings.models.items()
-            },
-            sources={
-                name: TableTerms(
-                    not_null=source.not_null, row_tolerance=source.row_tolerance, files_per_day=source.files_per_day
-                )
-                for name, source in settings.sources.items()
-            },
-            approve_over_days=settings.backfills.approve_over_days,
-        )
-
     @property
     def all_owners(self) -> set[str]:
         return {owner for owner in (self.history.owner, *(metric.owner for metric in self.metrics.values())) if owner}
@@ -74,7 +61,7 @@ class Terms(Section):
 
     def is_closed_by_age(self, day: date) -> bool:
         after = self.history.close_after_days
-        return day != WHOLE and after is not None and (self.today - month_end(day)).days > after
+        return day != UNPARTITIONED and after is not None and (self.today - month_end(day)).days > after
 
     def with_values(self, values: Mapping[Path, Any]) -> Self:
         """These terms with some set otherwise. None takes one out."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from backfill_assets.days import WHOLE
-from backfill_assets.plan.graph import Graph
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Ages:
         """A table's days that would begin to age later as days of its successor, which is usually itself."""
         if not after.looks_ahead(successor):
             return []
-        days = sorted(self.graph.days(table) - {WHOLE})
+        days = sorted(self.graph.days(table) - {UNPARTITIONED})
         return [day for day in days if after.matures(successor, day) > self.begins(table, day)]
 
     def carried_to(self, after: Graph, successors: Mapping[str, str], today: date) -> dict[str, date]:

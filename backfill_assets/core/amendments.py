@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from backfill_assets.project.contracts import Formula
-from backfill_assets.project.logic import digest
-from backfill_assets.project.terms import Path, Terms
+from backfill_assets.core.contracts import Formula
+from backfill_assets.core.terms import Path, Terms
+from backfill_assets.core.values import digest
 
 _NO_TERMS = {"description", *Formula._fields}
 """Fields of a metric that decide no signature, or that change as logic does."""

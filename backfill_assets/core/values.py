@@ -1,11 +1,16 @@
-"""The kinds of value that `backfill.yaml` is made of."""
+"""The base classes and small types that settings and stored values are made of."""
 
+import hashlib
+import json
 import re
+from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+
+from backfill_assets.core.days import runs, union
 
 
 class Section(BaseModel):
@@ -60,3 +65,27 @@ Zone = Annotated[str, AfterValidator(_zone)]
 Cron = Annotated[str, AfterValidator(_cron)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 Amount = Annotated[str, BeforeValidator(_amount, json_schema_input_type=str | float)]
+
+
+def digest(*parts: object) -> str:
+    """A short, stable hash of plain values."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+def _from_runs(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return union((date.fromisoformat(first), date.fromisoformat(last)) for first, last in value)
+    return value
+
+
+DaySet = Annotated[frozenset[date], BeforeValidator(_from_runs), PlainSerializer(runs, when_used="json")]
+"""Days, stored as their unbroken runs."""
+
+
+class Value(BaseModel):
+    """An immutable value that the ledger stores as JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Literal
 
-from backfill_assets.landing.catalog import Catalog
-from backfill_assets.ledger.batches import is_moved
-from backfill_assets.ledger.recipes import stamp
-from backfill_assets.ledger.releases import Snapshot
-from backfill_assets.plan.graph import Graph
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.deliveries import is_moved
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.recipes import stamp
+from backfill_assets.core.releases import Snapshot
 
 Reason = Literal["new", "late data", "moved key", "retracted", "window", "dimension", "logic", "stale"]
 Stale = dict[date, Reason]

@@ -1,15 +1,16 @@
 """Findings: what every check, contract and rule returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any, Literal
 
-from backfill_assets.days import runs
-from backfill_assets.ledger.recipes import DaySet, Record
+from backfill_assets.core.days import runs
+from backfill_assets.core.values import DaySet, Value
 
 Status = Literal["pass", "warn", "hold", "fail"]
 
 
-class Finding(Record):
+class Finding(Value):
     check: str
     status: Status
     message: str
@@ -57,3 +58,7 @@ def signature(findings: Iterable[Finding]) -> dict[str, list[tuple[str, str]]]:
     for each in findings:
         signs.setdefault(each.key, []).extend((str(first), str(last)) for first, last in runs(each.days))
     return signs
+
+
+def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:
+    return Finding(check=check, status=status, table=table, days=frozenset(days), message=message, **more)

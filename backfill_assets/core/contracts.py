@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from backfill_assets.project.base import Amount, Names, Section
+from backfill_assets.core.values import Amount, Names, Section
 
 
 class Formula(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 
 DAY = timedelta(days=1)
-WHOLE = date.min
+UNPARTITIONED = date.min
 """The one partition of a table that has no days."""
 
 
@@ -39,7 +39,7 @@ def month_end(day: date) -> date:
 
 
 def label(day: date) -> str:
-    return "the whole table" if day == WHOLE else day.isoformat()
+    return "the whole table" if day == UNPARTITIONED else day.isoformat()
 
 
 def describe(days: Iterable[date], most: int = 4) -> str:

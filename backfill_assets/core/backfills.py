@@ -1,0 +1,54 @@
+"""A backfill: a request, the edit that it makes, and the candidate built from it."""
+
+from datetime import date
+from typing import Literal
+
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.releases import Change
+from backfill_assets.core.requests import Kind, Request
+from backfill_assets.core.values import Value
+
+State = Literal["building", "held", "failed", "published", "unchanged", "rejected", "superseded", "preview"]
+
+OPEN: tuple[State, ...] = ("building", "held", "failed")
+
+
+class Backfill(Value):
+    number: int = 0
+    state: State = "building"
+    kind: Kind
+    """The request's, or else what the edit turned out to be."""
+    request: Request
+    edit: Edit
+    today: date
+    created_at: str
+    launch: str | None = None
+    """The Dagster backfill or run that feeds it."""
+    note: str | None = None
+    """Why it is in its state, where the findings do not say."""
+    findings: list[Finding] = []
+    objected: Edit | None = None
+    """The part of the edit that the gate objected to. The daily run leaves it alone."""
+    without: str = ""
+    """A digest of the edit's parts that were declined when it was last judged. A signature holds only for that."""
+    change: Change | None = None
+    """The candidate, as it was last built."""
+    release: int | None = None
+    seconds: float = 0
+    built_days: int = 0
+    """Table-days computed in those seconds, as opposed to reused."""
+
+    @property
+    def id(self) -> str:
+        return f"b{self.number}"
+
+    @property
+    def blocking(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.blocks]
+
+    @property
+    def waits_for(self) -> list[str]:
+        """The owners who have yet to sign. `anyone` stands for the holds that have no owner."""
+        holds = [each for each in self.blocking if self.state == "held" and not each.lasts_until]
+        return sorted({each.owner for each in holds if each.owner}) or ["anyone"] * bool(holds)

@@ -1,0 +1,92 @@
+"""The catalog of a source: every slice that has landed, as one version of its settings reads it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import Batch, Contents, Slice, batch_of, day_of
+from backfill_assets.core.reading import Reading
+
+
+@dataclass(frozen=True)
+class Catalog:
+    source: str
+    reading: Reading
+    batches: Mapping[int, Batch]
+    contents: Mapping[int, Contents]
+
+    @cached_property
+    def slices(self) -> dict[int, Slice]:
+        return {each.id: each for contents in self.contents.values() for each in contents.slices}
+
+    @cached_property
+    def links(self) -> dict[int, list[int]]:
+        """For each slice, those on other days that share a key with it."""
+        found = defaultdict(list)
+        for each in self.slices.values():
+            for other in each.links:
+                found[each.id].append(other)
+                found[other].append(each.id)
+        return dict(found)
+
+    @cached_property
+    def has_unread(self) -> bool:
+        return any(id not in self.contents and not batch.repeats for id, batch in self.batches.items())
+
+    @cached_property
+    def opens_early(self) -> bool:
+        """Whether rows dated before the project's start count from its first day."""
+        return self.reading.kind == "dimension" or self.reading.before_start == "opening"
+
+    def day(self, slice_id: int, start: date) -> date:
+        """The partition that a slice belongs to."""
+        day = day_of(slice_id)
+        return max(day, start) if self.opens_early and self.reading.dated_by else day
+
+    def by_day(self, ids: Iterable[int], start: date, days: Collection[date] | None = None) -> dict[date, list[Slice]]:
+        """Those of `ids` that are this source's, by partition; only on `days`, if given."""
+        if days is not None and not (self.opens_early and start in days):
+            ordinals = {day.toordinal() for day in days}
+            ids = (id for id in ids if id >> 32 in ordinals)
+        found = defaultdict(list)
+        for id in sorted(self.slices.keys() & ids):
+            day = self.day(id, start)
+            if days is None or day in days:
+                found[day].append(self.slices[id])
+        return found
+
+    def repeating(self, ids: Iterable[int], said: Collection[object]) -> list[list[int]]:
+        """Those of `ids` whose content is among `said`, by delivery and day. An extract's parts count only together."""
+        deliveries = defaultdict(list)
+        for id in self.slices.keys() & ids if said else ():
+            batch = self.batches[batch_of(id)]
+            if not batch.reasserts:
+                extract = self.reading.replaces and batch.facts.get("date")
+                deliveries[id >> 32, extract or id].append(id)
+        return [each for each in deliveries.values() if all(self.slices[id].content in said for id in each)]
+
+    def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
+        return {other for id in ids for other in self.links.get(id, ()) if other in among}
+
+    def days_changed(self, slice_id: int, first: date, last: date) -> set[date]:
+        """The days from `first` to `last` that a slice is admitted with: its own, or else those that have its keys.
+
+        Rows with no day, or with one outside that range, are in no table. They can still end a key on another day.
+        """
+        own = self.day(slice_id, first)
+        if first <= own <= last and (day_of(slice_id) != UNPARTITIONED or not self.reading.may_lack_day):
+            return {own}
+        edition = self.slices[slice_id].edition
+        others = (id for id in self.links.get(slice_id, ()) if max(edition, self.slices[id].edition) > 1)
+        days = (self.day(id, first) for id in others)
+        return {day for day in (own, *days) if first <= day <= last} | (
+            {UNPARTITIONED} if own == UNPARTITIONED else set()
+        )
+
+    def files(self, ids: Iterable[int]) -> dict[str, str]:
+        """The landed files that hold these slices' rows, each with its SHA-256."""
+        holders = (self.contents[batch_of(id)] for id in ids if self.slices[id].rows)
+        return {str(each.file): str(each.sha256) for each in holders}

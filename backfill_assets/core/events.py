@@ -1,0 +1,69 @@
+"""The audit log's events, and the standing decisions that they add up to."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+from backfill_assets.core.deliveries import batch_of
+
+Action = Literal[
+    "requested",
+    "held",
+    "failed",
+    "superseded",
+    "published",
+    "approved",
+    "waived",
+    "rejected",
+    "rolled back",
+    "retracted",
+    "replaced",
+    "readmitted",
+    "reasserted",
+    "closed",
+    "frozen",
+    "unfrozen",
+    "named",
+    "canary",
+    "notified",
+    "repaired",
+]
+
+BINDING: tuple[Action, ...] = (
+    "rejected",
+    "rolled back",
+    "retracted",
+    "replaced",
+    "readmitted",
+    "closed",
+    "frozen",
+    "unfrozen",
+)
+"""These change what any backfill may do, so one that was gated before them is gated again."""
+
+
+class Event(NamedTuple):
+    id: int
+    at: str
+    action: Action
+    by: str
+    backfill: int | None
+    release: int | None
+    subject: str | None
+    note: str | None
+    data: dict[str, Any]
+
+
+@dataclass
+class Decisions:
+    count: int = 0
+    """The head's count of binding decisions when these were read."""
+    slices: dict[int, Event] = field(default_factory=dict)
+    batches: dict[int, Event] = field(default_factory=dict)
+    logic: dict[str, Event] = field(default_factory=dict)
+    """`slices`, `batches` and `logic` are what is declined, each with the decision that did it."""
+    closed: set[date] = field(default_factory=set)
+    frozen: dict[str, Event] = field(default_factory=dict)
+
+    def declines(self, slice_id: int) -> Event | None:
+        return self.slices.get(slice_id) or self.batches.get(batch_of(slice_id))

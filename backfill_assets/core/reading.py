@@ -1,0 +1,206 @@
+"""How a source's deliveries are read, and which row wins."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from backfill_assets.core.values import Amount, Names, Section, Zone
+from backfill_assets.errors import suggest
+
+TYPES = {
+    "text": "VARCHAR",
+    "boolean": "BOOLEAN",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "double": "DOUBLE",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMP WITH TIME ZONE",
+    "json": "JSON",
+}
+
+LEFT_OUT = "_left_out"
+"""The hidden column that says which fields a partial update leaves out."""
+
+_SYNONYMS = {"varchar": "text", "string": "text", "int": "integer", "bool": "boolean", "float": "double"}
+
+
+def _type(value: str) -> str:
+    spelt = value.lower().replace(" ", "").replace("numeric", "decimal")
+    spelt = _SYNONYMS.get(spelt, spelt)
+    digits = re.fullmatch(r"decimal\((\d+),(\d+)\)", spelt)
+    if spelt in TYPES or (digits and max(int(digits[2]), 1) <= int(digits[1]) <= 38):
+        return spelt
+    if spelt.startswith("decimal"):
+        raise ValueError(f'{value} needs up to 38 digits and a scale. Write it in quotes, as "decimal(18,2)"')
+    raise ValueError(f"{value} is not a column type. {suggest(spelt, [*TYPES, 'decimal(18,2)'])}")
+
+
+ColumnType = Annotated[str, AfterValidator(_type)]
+
+
+class Column(Section):
+    type: ColumnType
+    """text, boolean, integer, bigint, double, decimal(p,s), date, time, timestamp, timestamptz or json."""
+    aliases: Names = ()
+    """Other headers that this column has had."""
+    optional: bool = False
+    """A file without this column gives nulls, and is not refused."""
+    format: str | None = None
+    """A strptime pattern such as `%d/%m/%Y`, `epoch`, `epoch_ms`, `_us`, `_ns` or `_days`, `excel`, or `base64`."""
+    from_path: str | None = None
+    """Take the value from the file's path: `date`, or NAME for a `NAME=value` folder or `{NAME}` in `path`."""
+    personal: Literal["hash", "drop"] | None = None
+    """Hash or drop the values at landing. The source's original files are then not kept."""
+
+    @property
+    def sql_type(self) -> str:
+        return TYPES.get(self.type, self.type.upper())
+
+
+def _column(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+class Format(Section):
+    """Settles what a file leaves ambiguous. Everything else is detected."""
+
+    delimiter: str | None = None
+    """The character between fields."""
+    encoding: str | None = None
+    """The text encoding, such as `cp1250`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other one is then a thousands separator."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read 03/04/2025."""
+    years_from: int | None = Field(default=None, ge=1000, le=9900)
+    """Read years of two digits, as in 1/22/25, as the hundred years that begin with this one, such as 1950."""
+    nulls: Names | None = None
+    """The spellings of a missing value."""
+    sheet: str | None = None
+    """The worksheet of an xlsx file."""
+    merged: Literal["repeat", "once"] | None = None
+    """Whether a number in xlsx cells that are merged over several rows counts in each of them, or only in the first."""
+    header: bool = True
+    """`false` for CSV files with no header, whose fields are the declared columns in their order."""
+    leading_zeros: Literal["drop", "refuse"] = "drop"
+    """Whether `007` in a column of numbers is 7, or a bad row because it may be a code."""
+    round: bool = False
+    """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
+
+
+class Reading(Section):
+    """The settings of a source that decide its rows. Changing one is a logic change."""
+
+    kind: Literal["changes", "extracts", "dimension"]
+    """What a file is: versions of keyed rows, the whole truth for its days, or rows with `valid_from`."""
+    columns: dict[str, Annotated[Column, BeforeValidator(_column, json_schema_input_type=str | Column)]]
+    """Each column's type, or its settings. Headers match whatever their case, spaces or underscores."""
+    key: Names = ()
+    """The columns that identify a row."""
+    day: str | None = None
+    """The date or timestamp column that gives a row's day. Without it the table is unpartitioned."""
+    valid_from: str | None = None
+    """Dimension: the date or timestamp column from which a row is in force."""
+    authority: Names = ()
+    """The columns whose highest value wins among versions of a row."""
+    deleted_when: str | None = None
+    """A SQL condition that marks a row as a tombstone."""
+    partial_updates: bool = False
+    """Changes: a field that a change leaves out keeps its value. An explicit null clears it."""
+    row_id: Names = ()
+    """Dimension: identifies a history row, so that a corrected `valid_from` replaces the old one."""
+    snapshots: bool = False
+    """Dimension: each delivery lists every key, so a key that is left out has ended."""
+    covers: Literal["rows", "path", "all"] | Annotated[int, Field(ge=1)] = "rows"
+    """Extracts: the days a file replaces. Its first to last row, its path's dates, all up to its date, or N days."""
+    scope: Names = ()
+    """Extracts: a file replaces only rows with the values that it holds in these columns."""
+    before_start: Literal["wait", "opening"] = "wait"
+    """Rows dated before `start` wait, or count on the first day as opening rows."""
+    timezone: Zone | None = None
+    """The zone of timestamps that have no offset. The project's, unless set."""
+    format: Format = Field(default_factory=Format)
+    """Settles what a file leaves ambiguous."""
+    bad_rows: Amount = "0"
+    """How many unreadable rows a file may have (`5` or `0.1%`). They are quarantined; more refuse the file."""
+
+    @property
+    def dated_by(self) -> str | None:
+        """The column that places a row on a day."""
+        return self.valid_from if self.kind == "dimension" else self.day
+
+    @property
+    def replaces(self) -> bool:
+        """Whether a later file replaces an earlier one whole, and not key by key."""
+        return self.kind == "extracts" or self.snapshots
+
+    @property
+    def may_lack_day(self) -> bool:
+        """Whether some rows need no day, because their key tells it: tombstones and partial updates."""
+        is_free = bool(self.day) and self.day not in (*self.key, *self.authority)
+        return is_free and bool(self.deleted_when or self.partial_updates)
+
+    @property
+    def is_personal(self) -> bool:
+        return any(column.personal for column in self.columns.values())
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns that versions of one row have in common."""
+        if self.kind == "dimension" and self.valid_from:
+            return self.row_id or (*self.key, self.valid_from)
+        return self.key
+
+    @property
+    def types(self) -> dict[str, str]:
+        """The DuckDB type of each column that is kept."""
+        return {
+            name: "VARCHAR" if column.personal else column.sql_type
+            for name, column in self.columns.items()
+            if column.personal != "drop"
+        }
+
+    def instants(self, project_zone: str) -> dict[str, str]:
+        """Hidden UTC twins of the timestamps that order or identify rows: a wall clock repeats an hour each year."""
+        if project_zone == "UTC":
+            return {}
+        return {name: f"_utc_{name}" for name in (*self.identity, *self.authority) if self.types[name] == "TIMESTAMP"}
+
+    def stored(self, project_zone: str) -> dict[str, str]:
+        """The DuckDB type of all that a landed row says: its columns, and the hidden ones."""
+        twins = dict.fromkeys(self.instants(project_zone).values(), "TIMESTAMP")
+        return self.types | twins | ({LEFT_OUT: "VARCHAR"} if self.partial_updates else {})
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        self._check_kind()
+        for setting in ("key", "authority", "row_id", "scope", "day", "valid_from"):
+            given = getattr(self, setting) or ()
+            for name in [given] if isinstance(given, str) else given:
+                if name not in self.types:
+                    raise ValueError(f"`{setting}` names {name}, which is not a column. {suggest(name, self.types)}")
+        if self.dated_by and not self.types[self.dated_by].startswith(("DATE", "TIMESTAMP")):
+            raise ValueError(f"{self.dated_by} gives the day, so declare it as date or timestamp")
+        added = {"valid_from", "valid_to"} if self.kind == "dimension" else {"day"}
+        for name, kind in self.types.items():
+            is_itself = name == self.valid_from == "valid_from" or (name == self.day == "day" and kind == "DATE")
+            if name.startswith("_") or (name.lower() in added and not is_itself):
+                raise ValueError(f"the column name {name} is reserved. Rename it, with `aliases: [{name}]`")
+        return self
+
+    def _check_kind(self) -> None:
+        needs = {"changes": ["key"], "extracts": [], "dimension": ["key", "valid_from"]}[self.kind]
+        refuses = {
+            "changes": ["valid_from", "row_id", "snapshots", "covers", "scope"],
+            "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when", "partial_updates"],
+            "dimension": ["day", "covers", "scope", "before_start", "partial_updates"],
+        }[self.kind]
+        for setting in needs:
+            if not getattr(self, setting):
+                raise ValueError(f"a source of kind {self.kind} needs `{setting}`. Add it")
+        for setting in refuses:
+            if getattr(self, setting) != Reading.model_fields[setting].default:
+                raise ValueError(f"`{setting}` has no meaning for kind {self.kind}. Remove it")

@@ -1,0 +1,81 @@
+"""Releases: numbered, immutable recipes with the versions built from them."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from backfill_assets.core.contracts import Formula, Metric
+from backfill_assets.core.recipes import Recipe
+from backfill_assets.core.terms import Terms
+from backfill_assets.core.values import DaySet, Value
+from backfill_assets.core.versions import Tables
+
+
+class Outline(Value):
+    """A recipe without its slices, and with its logic by code version."""
+
+    start: date = date.max
+    days: DaySet = frozenset()
+    withheld: DaySet = frozenset()
+    logic: dict[str, list[tuple[date, str]]] = {}
+    series: dict[str, str] = {}
+    formulas: dict[str, Formula] = {}
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Outline":
+        logic = {table: [(since, each.version) for since, each in line] for table, line in recipe.logic.items()}
+        return cls(
+            start=recipe.start,
+            days=recipe.days,
+            withheld=recipe.withheld,
+            logic=logic,
+            series=dict(recipe.series),
+            formulas=dict(recipe.formulas),
+        )
+
+
+class Change(Value):
+    """A candidate, as its difference from the release that it was built on."""
+
+    base: int
+    outline: Outline
+    admitted: frozenset[int] = frozenset()
+    dropped: frozenset[int] = frozenset()
+    versions: dict[str, dict[date, str | None]] = {}
+    changed: dict[str, DaySet] = {}
+    """The days whose rows differ from the base's."""
+
+    @property
+    def removed(self) -> list[str]:
+        """The base's tables that it lacks."""
+        return sorted(self.versions.keys() - self.outline.logic.keys())
+
+
+class Summary(Value):
+    """A release's own row."""
+
+    number: int = 0
+    backfill: int = 0
+    published_at: str = ""
+    today: date = date.min
+    outline: Outline = Outline.model_construct()
+    metrics: dict[str, Metric] = {}
+    """The contracts as they were, by series name."""
+    terms: Terms | None = None
+    """What the next release is judged by. Format 1 did not record them."""
+    aged_through: dict[str, date] = {}
+    """For a table whose window was widened: the last day that had begun to age by then."""
+    required: dict[str, dict[str, tuple[str, ...]]] = {}
+    """Each table's `key` and `not_null`. They go on applying to its logic while the project's files have another."""
+    changed: dict[str, DaySet] = {}
+    revision: str | None = None
+    """The project's git revision."""
+    restores: int | None = None
+    """For a rollback: the release that it restores."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A recipe with the versions built from it."""
+
+    recipe: Recipe
+    tables: Tables
