@@ -31,7 +31,7 @@ class UnavailableError(BackfillError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else all of them."""
     known = sorted(choices)
-    same_name = [each for each in known if each.partition(".")[2] == word and not each.startswith("raw.")]
+    same_name = [choice for choice in known if choice.partition(".")[2] == word and not choice.startswith("raw.")]
     if close := same_name or get_close_matches(word, known, n=1):
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(known)}." if known else "None is declared."

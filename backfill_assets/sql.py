@@ -104,7 +104,7 @@ def ordinal(day: str) -> str:
 def files(paths: Iterable[Path | str]) -> str:
     """A list of exactly these files: DuckDB would read `[` or `*` in a folder's name as a pattern."""
     joined = glob.escape("\0".join(map(str, paths)))  # One string again: there may be thousands.
-    mark = next(each for each in map(chr, count(ord("|"))) if each not in joined)
+    mark = next(character for character in map(chr, count(ord("|"))) if character not in joined)
     return f"string_split({literal(joined.replace(chr(0), mark))}, '{mark}')"
 
 

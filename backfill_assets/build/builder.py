@@ -59,7 +59,7 @@ class _Step:
         self.logic = self.graph.logic(table)
         self.old = candidate.published(table)
         days = self.graph.days(table)
-        self.versions = candidate.tables[table] = {day: each for day, each in self.old.items() if day in days}
+        self.versions = candidate.tables[table] = {day: version for day, version in self.old.items() if day in days}
         self.errors: dict[str, set[date]] = defaultdict(set)
 
     def walk(self, needed: Collection[date] | None, dry: bool) -> None:
@@ -80,7 +80,7 @@ class _Step:
             self._probe(stale.keys() & self.versions.keys())
 
         candidate.footprint[table] = stale
-        candidate.reused[table] = {each.day for each in cached.values()}
+        candidate.reused[table] = {version.day for version in cached.values()}
         candidate.missing[table] = stale.keys() - self.versions.keys()
         lost: Stale = dict.fromkeys(self.old.keys() - self.graph.days(table), "window")
         candidate.moved[table] = lost | {
@@ -117,13 +117,13 @@ class _Step:
         source, admitted = self.candidate.sources[self.logic.source], self.graph.recipe.admitted
         cumulative = self.logic.is_dimension and self.logic.kind == "staging"
         self.slices = source.by_day(admitted, self.graph.first, None if cumulative else set(days))
-        found: dict[date, str] = {}
+        keys: dict[date, str] = {}
         before = ""
         for day in sorted(self.graph.days(self.table)) if cumulative else days:
-            ids = [each.id for each in self.slices[day]]
+            ids = [slice.id for slice in self.slices[day]]
             linked = sorted(source.linked(ids, admitted)) if self.logic.kind == "staging" else []
-            found[day] = before = digest(ids, linked, cumulative and before, day == self.graph.first)
-        return found
+            keys[day] = before = digest(ids, linked, cumulative and before, day == self.graph.first)
+        return keys
 
     def _fingerprints(self, days: Sequence[date]) -> Mapping[date, object]:
         graph = self.graph
@@ -167,7 +167,7 @@ class _Step:
             by_logic[self.graph.logic(self.table, day).version].append(day)
         for own in by_logic.values():
             logic = self.graph.logic(self.table, own[0])
-            yield from ((logic, each) for each in models.alike(logic, self.graph, self.candidate.tables, own))
+            yield from ((logic, group) for group in models.alike(logic, self.graph, self.candidate.tables, own))
 
     def _chunk(self, logic: Logic, keys: dict[date, str], divisible: bool) -> None:
         """Build some days as one checkpoint. If their rows break the model, halve them to find the days that do."""
@@ -186,7 +186,7 @@ class _Step:
         if logic.is_dimension and logic.kind == "staging":
             dimensions.keep_staged(self.ws, self.table, self.versions)
         # A dimension is cheap to build again, so its unchanged days are not worth a ledger row each.
-        new = [each for day, each in built.items() if not logic.is_dimension or self.versions[day] is each]
+        new = [version for day, version in built.items() if not logic.is_dimension or self.versions[day] is version]
         versions.add_versions(self.ws.ledger, new)
 
     def _compute(self, logic: Logic, keys: dict[date, str]) -> dict[date, Version]:
@@ -202,7 +202,7 @@ class _Step:
                 built = (staging.raw_version(logic, source, day, self.slices[day], key) for day, key in keys.items())
                 return {version.day: self._named_as_before(version) for version in built}
             slices = {day: self.slices[day] for day in (graph.days(self.table) if logic.is_dimension else keys)}
-            linked = source.linked((each.id for found in slices.values() for each in found), graph.recipe.admitted)
+            linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), graph.recipe.admitted)
             stage = dimensions.stage if logic.is_dimension else staging.stage
             output = stage(ws, logic, source, slices, linked, graph.first)
         return write(ws, logic, output, keys, self.old if self.reuse else {})
@@ -218,9 +218,9 @@ class _Step:
         is_same = staging.raw_version(logic, source, raw.day, slices, raw.inputs).content == raw.content
         return raw._replace(content=old.content, fingerprint=old.fingerprint) if is_same else raw
 
-    def _place(self, found: Iterable[Version]) -> None:
+    def _place(self, new_versions: Iterable[Version]) -> None:
         """Put versions in the candidate. One that says nothing new leaves the published version where it is."""
-        for version in found:
+        for version in new_versions:
             old = self.old.get(version.day)
             same = old and old.id not in self.candidate.edit.rebuild and _substance(old) == _substance(version)
             self.versions[version.day] = old if old and same else version

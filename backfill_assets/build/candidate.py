@@ -81,13 +81,13 @@ def changed_days(
     before: Tables, after: Tables, among: dict[str, set[date]] | None = None
 ) -> dict[str, frozenset[date]]:
     """The days whose rows differ between two sets of tables. A day with no rows equals an absent one."""
-    found = {}
+    changed = {}
     for table in dict.fromkeys([*after, *before]):
         old, new = before.get(table, {}), after.get(table, {})
         days = old.keys() | new.keys() if among is None else among.get(table, set())
         if differing := frozenset(day for day in days if _content(old.get(day)) != _content(new.get(day))):
-            found[table] = differing
-    return found
+            changed[table] = differing
+    return changed
 
 
 def _content(version: Version | None) -> tuple[str, ...]:

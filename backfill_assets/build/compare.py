@@ -22,7 +22,7 @@ class Noise:
     in_decimals: bool = False
 
 
-def differing_days(db: sql.Connection, shape: Shape, one: str, other: str, noise: Noise) -> set[date]:
+def differing_days(db: sql.Connection, shape: Shape, left: str, other: str, noise: Noise) -> set[date]:
     """The days on which two queries, each of `_day` and the shape's columns, do not have the same rows."""
     exact, noisy = ["_day"], []
     for name, kind in shape.columns:
@@ -39,7 +39,7 @@ def differing_days(db: sql.Connection, shape: Shape, one: str, other: str, noise
     chosen = ", ".join(f"{value} AS {alias}" for value, alias in zip(exact + noisy, keys + numbers, strict=True))
     query = f"""
         SELECT {", ".join(keys + numbers)}, sum(_side)::BIGINT AS _surplus
-        FROM (SELECT {chosen}, 1 AS _side FROM ({one}) UNION ALL SELECT {chosen}, -1 FROM ({other}))
+        FROM (SELECT {chosen}, 1 AS _side FROM ({left}) UNION ALL SELECT {chosen}, -1 FROM ({other}))
         GROUP BY ALL HAVING _surplus <> 0"""
     if noisy:
         query = _beyond_noise(query, ", ".join(keys), numbers, noise)

@@ -87,7 +87,7 @@ def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
 
 
 def _state(versions: Days) -> dict[date, tuple[str, str]]:
-    return {day: (each.content, each.shape_json) for day, each in versions.items()}
+    return {day: (version.content, version.shape_json) for day, version in versions.items()}
 
 
 def _dated(rows: str, shape: Shape) -> str:
@@ -108,10 +108,10 @@ def _in_force(ws: Workspace, shape: Shape, days: Iterable[date], start: date) ->
             SELECT _day AS day, hash FROM dated UNION ALL SELECT {ends}, -hash FROM dated WHERE _until IS NOT NULL)
         GROUP BY day""").fetchall()
     )
-    found, total = {}, 0
+    totals, total = {}, 0
     for day in sorted(days):
-        found[day] = total = total + steps.get(day, 0)
-    return found
+        totals[day] = total = total + steps.get(day, 0)
+    return totals
 
 
 def _keep_changes(ws: Workspace, shape: Shape, values: list[str]) -> list[tuple[date, int]]:

@@ -22,9 +22,9 @@ _SPECIMENS = (
 
 def dialect(db: sql.Connection) -> str:
     """Names the hash function by what it makes of some specimens, both as words and through MD5."""
-    return digest(sql.value(db, f"SELECT {sql.row_hash([*_SPECIMENS, *((each, 'BIGINT') for each in _SPECIMENS)])}"))[
-        :6
-    ]
+    return digest(
+        sql.value(db, f"SELECT {sql.row_hash([*_SPECIMENS, *((specimen, 'BIGINT') for specimen in _SPECIMENS)])}")
+    )[:6]
 
 
 def is_format_1(fingerprint: str) -> bool:

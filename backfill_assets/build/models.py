@@ -54,7 +54,9 @@ def alike(logic: Logic, graph: Graph, tables: Tables, days: Iterable[date]) -> l
     groups = defaultdict(list)
     for day in days:
         seen = ((tables[read.table], graph.reads(read, [day])) for read in varying)
-        groups[tuple(frozenset(table[each].shape_json for each in on & table.keys()) for table, on in seen)].append(day)
+        groups[
+            tuple(frozenset(table[input_day].shape_json for input_day in on & table.keys()) for table, on in seen)
+        ].append(day)
     return list(groups.values())
 
 
@@ -87,7 +89,7 @@ def execute(db: sql.Connection, logic: Logic) -> tuple[Shape, str]:
 def varying_inputs(logic: Logic, graph: Graph, tables: Tables) -> list[Input]:
     """The inputs whose columns are not the same on all days."""
     models = (read for read in logic.inputs.values() if not graph.logic(read.table).reading)
-    return [read for read in models if len({each.shape_json for each in tables[read.table].values()}) > 1]
+    return [read for read in models if len({version.shape_json for version in tables[read.table].values()}) > 1]
 
 
 def _input(ws: Workspace, read: Input, graph: Graph, tables: Tables, days: Collection[date]) -> str:

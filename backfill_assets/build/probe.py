@@ -83,7 +83,7 @@ def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, lis
     A join to a dimension's newest rows looks right until a row that it reads ends. So each join is tried when a row
     first ends, and if the model names `valid_to`, whenever the dimension gets new rows.
     """
-    proved, found = versions.proved_days(ws.ledger, logic.version), {}
+    proved, samples = versions.proved_days(ws.ledger, logic.version), {}
     reads = (read.table for read in logic.inputs.values())
     joins = {table: f"{logic.version} {table}" for table in reads if candidate.graph.logic(table).is_dimension}
     unproved = [table for table, proof in joins.items() if not versions.proved_days(ws.ledger, proof)]
@@ -92,17 +92,17 @@ def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, lis
         return {}
     recent = days[-ENOUGH_DAYS:]
     if len(recent) > proved:
-        found[logic.version] = recent
+        samples[logic.version] = recent
     for table, proof in joins.items():
         rows = candidate.tables[table]
         if table in unproved:
             if ended := dimensions.last_end(ws, table, rows, days[0], days[-1]):
-                found[proof] = recent if recent[0] < ended else _up_to(days, ended, ENOUGH_DAYS)
+                samples[proof] = recent if recent[0] < ended else _up_to(days, ended, ENOUGH_DAYS)
         elif is_suspect:
             begun = (day for day in candidate.moved[table].keys() & rows.keys() if rows[day].detail.get("files"))
             if first := min((day for day in begun if days[0] < day <= days[-1]), default=None):
-                found[proof] = _up_to(days, first, _FEW_DAYS)
-    return found
+                samples[proof] = _up_to(days, first, _FEW_DAYS)
+    return samples
 
 
 def comparable(candidate: Candidate, logic: Logic) -> list[date]:

@@ -87,8 +87,8 @@ def _differing(ws: Workspace, published: Days, rebuilt: Days, days: Collection[d
         size = len(alike) if shape.layout == "dimension" else ws.settings.engine.chunk_days
         for n in range(0, len(alike), size):
             chunk = alike[n : n + size]
-            one, other = (_rows(ws, side, chunk) for side in (published, rebuilt))
-            yield from differing_days(ws.db, shape, one, other, Noise()).intersection(chunk)
+            published_rows, other = (_rows(ws, side, chunk) for side in (published, rebuilt))
+            yield from differing_days(ws.db, shape, published_rows, other, Noise()).intersection(chunk)
 
 
 def _rows(ws: Workspace, table: Days, days: list[date]) -> str:

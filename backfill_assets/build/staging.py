@@ -26,10 +26,10 @@ def columns(source: Catalog) -> dict[str, str]:
 def raw_version(logic: Logic, source: Catalog, day: date, slices: Sequence[Slice], inputs: str) -> Version:
     shown = ({"day": "DATE"} if logic.is_partitioned else {}) | source.reading.types
     shape = Shape(tuple(shown.items()), "raw")
-    filled = [each for each in slices if each.rows]
-    detail = Detail(files=source.files(each.id for each in filled), slices=[each.id for each in filled])
-    content = digest(shape.columns, [(each.id, each.digest) for each in filled])
-    return new_version(logic, day, inputs, content, sum(each.rows for each in filled), shape, detail)
+    filled = [slice for slice in slices if slice.rows]
+    detail = Detail(files=source.files(slice.id for slice in filled), slices=[slice.id for slice in filled])
+    content = digest(shape.columns, [(slice.id, slice.digest) for slice in filled])
+    return new_version(logic, day, inputs, content, sum(slice.rows for slice in filled), shape, detail)
 
 
 def stage(ws: Workspace, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date) -> Output:
@@ -47,7 +47,7 @@ def judge(
 ) -> dict[date, Detail]:
     """Fill `judged` with these days' rows, marked `_wins` and `_deleted`. Returns the account of each day's rows."""
     reading = source.reading
-    ids = sorted({each.id for found in slices.values() for each in found}.union(linked))
+    ids = sorted({slice.id for on_day in slices.values() for slice in on_day}.union(linked))
     kept = reading.stored(logic.timezone)
     files = source.files(ids)
     scan = (
@@ -68,7 +68,7 @@ def judge(
         is_superseded = "NOT (_wins AND _deleted) AND _seen NOT IN (SELECT _stands_for FROM merged)"
     ws.db.execute(f"DELETE FROM judged WHERE {elsewhere}")
 
-    details = {day: Detail(slices=[each.id for each in found if each.rows]) for day, found in slices.items()}
+    details = {day: Detail(slices=[slice.id for slice in on_day if slice.rows]) for day, on_day in slices.items()}
     for on, superseded, duplicate, deleted in ws.db.execute(f"""
         SELECT _day, count(*) FILTER ({is_superseded}), sum(_copies - 1), count(*) FILTER (_wins AND _deleted)
         FROM judged GROUP BY _day""").fetchall():
@@ -81,13 +81,13 @@ def judge(
 
 def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
     rivals: dict[date, list[Slice]] = {}
-    for found in slices.values():
-        for each in found:
-            rivals.setdefault(each.day, []).append(each)  # opening rows share a partition, but not their days
-    truth = [f"{id}:{scope}" for found in rivals.values() for id, scope in extracts.winners(found, source.batches)]
+    for on_day in slices.values():
+        for slice in on_day:
+            rivals.setdefault(slice.day, []).append(slice)  # opening rows share a partition, but not their days
+    truth = [f"{id}:{scope}" for on_day in rivals.values() for id, scope in extracts.winners(on_day, source.batches)]
     if source.reading.scope:
         wins = f"_slice || ':' || {views.scope_sql(source.reading)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
     else:
-        wins = f"_slice IN ({sql.members((int(each[:-1]) for each in truth), 'BIGINT')})"
+        wins = f"_slice IN ({sql.members((int(winner[:-1]) for winner in truth), 'BIGINT')})"
     marks = f"{wins} AS _wins, false AS _deleted, 1 AS _copies"
     return f"CREATE OR REPLACE TEMP TABLE judged AS SELECT *, {marks} FROM ({landed})"

@@ -17,16 +17,16 @@ from backfill_assets.store import views
 
 def validate(project: Project, *, only_logic: bool = False) -> dict[str, dict[str, str]]:
     """Each table's columns and types. Raises ProjectError for the first thing that would not compile."""
-    found: dict[str, dict[str, str]] = {}
+    types: dict[str, dict[str, str]] = {}
     if not only_logic:
         refusals.refuse(project)
     with sql.connect(project.settings.timezone) as db:
         db.execute(f"CREATE VIEW days (day) AS {sql.members(list[date](), 'DATE')}")
         for table, logic in project.logic.items():
-            found[table] = _columns(db, logic)
-            views.define(db, table, views.nothing(found[table].items()))
+            types[table] = _columns(db, logic)
+            views.define(db, table, views.nothing(types[table].items()))
             where = ["sources", logic.source] if logic.reading else ["models", table]
-            _require_columns(project, where, project.table(logic), found[table])
+            _require_columns(project, where, project.table(logic), types[table])
             for view in logic.views.keys() & project.settings.models.keys():
                 columns = [name for name, *_ in db.execute(f"DESCRIBE {sql.table(view)}").fetchall()]
                 _require_columns(project, ["models", view], project.settings.models[view], columns)
@@ -35,7 +35,7 @@ def validate(project: Project, *, only_logic: bool = False) -> dict[str, dict[st
                 db.execute(f"DESCRIBE {query}")
             except sql.mistakes() as error:
                 raise project.document.error(location, f"{sql.cause(error).rstrip('.!')}. Correct it there.") from None
-    return found
+    return types
 
 
 def _require_columns(project: Project, where: Location, wants: Model, columns: Collection[str]) -> None:
@@ -63,12 +63,12 @@ def _columns(db: sql.Connection, logic: Logic) -> dict[str, str]:
 def _expressions(project: Project) -> list[tuple[Location, str]]:
     """Every piece of SQL in backfill.yaml, as a query."""
     settings = project.settings
-    found: list[tuple[Location, str]] = []
+    expressions: list[tuple[Location, str]] = []
 
     def add(location: Location, table: str, selected: str | None, by: tuple[str, ...] = ()) -> None:
         grouped = f"GROUP BY {sql.names(by)}" if by else ""
         if selected:
-            found.append((location, f"SELECT ({selected}\n) FROM {sql.table(table)} {grouped}"))
+            expressions.append((location, f"SELECT ({selected}\n) FROM {sql.table(table)} {grouped}"))
 
     for name, source in settings.sources.items():
         add(["sources", name, "deleted_when"], f"raw.{name}", source.deleted_when)
@@ -85,5 +85,5 @@ def _expressions(project: Project) -> list[tuple[Location, str]]:
             elif setting in {"column", "columns", "against_columns", "by"}:
                 add(["checks", name, setting], table, sql.names([value] if isinstance(value, str) else value))
             elif setting == "sql":
-                found.append((["checks", name, setting], value))
-    return found + [(["canary", "queries", name], query) for name, query in settings.canary.queries.items()]
+                expressions.append((["checks", name, setting], value))
+    return expressions + [(["canary", "queries", name], query) for name, query in settings.canary.queries.items()]

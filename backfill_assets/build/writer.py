@@ -82,7 +82,7 @@ def _measure(
     zone = next((name for name in ws.project.table(logic).key if name in names), None)
     key = f"{sql.name(zone)}::VARCHAR" if zone else "NULL"
     trace = "NULL" if shape.layout == "model" else f"sum({sql.format_1_hash(['_batch', '_row'])})::VARCHAR"
-    found = {}
+    measures = {}
     for day, stored, total, rows, low, high, traced, *filled in ws.db.execute(f"""
         SELECT _day, count(*), sum({fingerprints.row_hash(shape)}), count(*){seen}, min({key}), max({key}), {trace},
                {", ".join(f"count({sql.name(name)}){seen}" for name in names)}
@@ -93,8 +93,8 @@ def _measure(
             detail["zone"] = [zone, low, high]
         if traced:
             detail["trace"] = traced
-        found[day] = (stored, total, rows, detail)
-    return found
+        measures[day] = (stored, total, rows, detail)
+    return measures
 
 
 def content_now(ws: Workspace, version: Version) -> str:
@@ -159,8 +159,8 @@ def _store(ws: Workspace, table: str, query: str, rows: Mapping[date, int]) -> d
             TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
         for path in sorted(folder.glob("*/*")):
             written[path] = [date.fromisoformat(path.parent.name.removeprefix("_day="))]
-    found: dict[date, dict[str, str]] = {day: {} for day in rows}
+    files: dict[date, dict[str, str]] = {day: {} for day in rows}
     for (name, sha256), days in zip(ws.store.keep(list(written)).items(), written.values(), strict=True):
         for day in days:
-            found[day][name] = sha256
-    return found
+            files[day][name] = sha256
+    return files

@@ -33,10 +33,10 @@ class Anchors:
     def versions(self) -> Days:
         """The anchoring versions of the days that have since moved within tolerance, if the formula can read them."""
         ws, metric = self.contract.review.ws, self.contract.as_published
-        found = versions.by_id(ws.ledger, self._stored(schema.anchors).values()).values()
-        shapes = {version.shape_json: version for version in found}
+        stored = versions.by_id(ws.ledger, self._stored(schema.anchors).values()).values()
+        shapes = {version.shape_json: version for version in stored}
         fit = {shape for shape, version in shapes.items() if not figures.problem(ws, metric, {version.day: version})}
-        return {version.day: version for version in found if version.shape_json in fit}
+        return {version.day: version for version in stored if version.shape_json in fit}
 
     @cached_property
     def drifts(self) -> dict[str, str]:
@@ -54,12 +54,12 @@ class Anchors:
         moved = {day: version for day, version in self.versions.items() if day in periods}
         # An older version of an unpartitioned table lacks the days that the baseline adds.
         anchored = {**self.baseline, **moved} if self.baseline is self.contract.old else self.baseline
-        found = self.contract.before(periods, anchored)
-        for period, values in found.items():
+        anchors = self.contract.before(periods, anchored)
+        for period, values in anchors.items():
             for segment, drift in self._drift(period).items():
                 if (value := values.get(segment)) is not None:
                     values[segment] = value - drift
-        return found
+        return anchors
 
     def moved_before(self, periods: dict[date, Period]) -> set[Period]:
         """Those of these periods that have moved within tolerance already."""
@@ -71,8 +71,8 @@ class Anchors:
         ids, drifts = {day: version.id for day, version in self.versions.items()}, dict(self.drifts)
         # A hold can also be for an owner whom the files only propose, and who must not move the anchor.
         owners = {contract.metric.owner, (contract.published or contract.metric).owner}
-        approved = (found for found in findings if found.cleared_by and found.owner in owners)
-        signed = [day for found in approved if found.metric == contract.name for day in found.days]
+        approved = (finding for finding in findings if finding.cleared_by and finding.owner in owners)
+        signed = [day for finding in approved if finding.metric == contract.name for day in finding.days]
         afresh = contract.around(signed, ids.keys() | {*signed})
         for day in contract.changed:
             if day in contract.protected:

@@ -205,18 +205,18 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
     weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {UNPARTITIONED}}
 
     def counted(versions: Days, on: Iterable[date]) -> dict[date, Counter[str]]:
-        found: dict[date, Counter[str]] = defaultdict(Counter)
+        counts: dict[date, Counter[str]] = defaultdict(Counter)
         rows = views.select(review.ws.store, versions, on)
         grouped = f"{review.day_sql(check.table)}, {sql.name(check.column)}::VARCHAR"
         query = f"SELECT {grouped}, count(*) FROM ({rows}) GROUP BY ALL"
         for day, value, n in review.ws.db.execute(query).fetchall():
-            found[day][value] = n
-        return found
+            counts[day][value] = n
+        return counts
 
     now, then = counted(new, days.union(*weeks.values())), counted(old, restated) if restated else {}
     shifts = []
     for day in sorted(days):
-        before = then[day] if day in then else sum((now[each] for each in weeks.get(day, ())), Counter())
+        before = then[day] if day in then else sum((now[earlier] for earlier in weeks.get(day, ())), Counter())
         for value in before.keys() | now[day].keys() if before and now[day] else ():
             was, share = 100 * before[value] / before.total(), 100 * now[day][value] / now[day].total()
             shifts.append(
@@ -240,10 +240,10 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
         return _Result(())
     on = [check.day] if check.day else None
     rows = f"FROM {review.rows(check.table, on)} WHERE ({check.where}\n)"
-    found, right = review.ws.db.execute(f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}").fetchall()[0]
-    if found and found == right:
+    matching, right = review.ws.db.execute(f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}").fetchall()[0]
+    if matching and matching == right:
         return _Result(on or days)
-    message = f"The record where {check.where} {f'does not have {check.expect}' if found else 'is missing'}."
+    message = f"The record where {check.where} {f'does not have {check.expect}' if matching else 'is missing'}."
     dated = [day for (day,) in review.ws.db.execute(f"SELECT DISTINCT {review.day_sql(check.table)} {rows}").fetchall()]
     return _Result(on or days, dated or on or days, message, sql.samples(review.ws.db, rows))
 

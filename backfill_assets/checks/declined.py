@@ -28,13 +28,13 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     arriving = source.by_day(candidate.edit.admit, first)
     days = {}
     for day, slices in source.by_day(source.slices, first, arriving.keys()).items():
-        decisions = ((each, rules.declines(each.id)) for each in slices if each.rows)
-        declined = [each for each, event in decisions if event and event.action != "replaced"]
-        live = [each for each in reversed(slices) if each.id in candidate.base.recipe.admitted]
+        decisions = ((slice, rules.declines(slice.id)) for slice in slices if slice.rows)
+        declined = [slice for slice, event in decisions if event and event.action != "replaced"]
+        live = [slice for slice in reversed(slices) if slice.id in candidate.base.recipe.admitted]
         days[day] = _Day(arriving[day], declined, live)
 
     table, owner = f"staging.{source.source}", review.terms.history.owner
-    if back := {day: path for day, each in days.items() for path in _bringing_back(review, source, each)}:
+    if back := {day: path for day, on_day in days.items() for path in _bringing_back(review, source, on_day)}:
         message = f"{min(back.values())} has, among others, all the rows that were declined for {describe(back)}."
         yield finding("declined", "hold", table, back, message, owner=owner)
     if source.reading.day and (partial := [day for day in candidate.edit.days & days.keys() if _is_rest(days[day])]):
@@ -70,9 +70,9 @@ def _recut(review: Review, source: Catalog) -> list[str]:
     before = as_read(review.ws, candidate.base.recipe.logic[raw][-1].logic).slices
     declined = (before[id] for id in before.keys() & review.rules.slices.keys())
     return [
-        source.batches[each.batch].path
-        for each in declined
-        if each.batch not in review.rules.batches and each.rows > source.slices.get(each.id, Slice(0, 0)).rows
+        source.batches[slice.batch].path
+        for slice in declined
+        if slice.batch not in review.rules.batches and slice.rows > source.slices.get(slice.id, Slice(0, 0)).rows
     ]
 
 
@@ -80,19 +80,19 @@ def _bringing_back(review: Review, source: Catalog, day: _Day) -> Iterator[str]:
     """The arriving files that have all of a declined slice's rows and more, unless those rows are live anyway."""
     for new, old in product(day.arriving, day.declined):
         is_back = new.rows > old.rows and not source.batches[new.batch].reasserts and _has(review, source, new, old)
-        if is_back and not any(_has(review, source, each, old) for each in day.live):
+        if is_back and not any(_has(review, source, slice, old) for slice in day.live):
             yield source.batches[new.batch].path
 
 
 def _is_rest(day: _Day) -> bool:
     """A corrected delivery is about as large as the declined one. A few late rows are not the day."""
-    rows = sum(each.rows for each in day.arriving)
-    return any(0 < rows * 2 <= each.rows for each in day.declined)
+    rows = sum(slice.rows for slice in day.arriving)
+    return any(0 < rows * 2 <= slice.rows for slice in day.declined)
 
 
 def _has(review: Review, source: Catalog, larger: Slice, part: Slice) -> bool:
-    def rows(each: Slice) -> str:
-        files = sql.parquet(review.ws.store.paths(source.files([each.id])))
-        return f"SELECT {sql.names(source.reading.types)} FROM {files} WHERE _slice = {each.id}"
+    def rows(slice: Slice) -> str:
+        files = sql.parquet(review.ws.store.paths(source.files([slice.id])))
+        return f"SELECT {sql.names(source.reading.types)} FROM {files} WHERE _slice = {slice.id}"
 
     return larger.rows >= part.rows and not review.ws.recall(f"FROM ({rows(part)} EXCEPT {rows(larger)}) LIMIT 1")

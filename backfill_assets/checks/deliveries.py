@@ -63,11 +63,11 @@ def _obstacles(ws: Workspace, source: Catalog) -> list[Finding]:
 def _obstructed(review: Review, source: Catalog) -> Iterator[Finding]:
     """Files that could not land may have rows for any day, so no new day is published without them."""
     days = review.candidate.edit.days
-    for found in _obstacles(review.ws, source):
+    for obstacle in _obstacles(review.ws, source):
         if days:
-            yield found.but(days=days)
+            yield obstacle.but(days=days)
         elif not review.request.is_daily:  # The daily run reports it as a failure of its own.
-            yield found.but(status="warn")
+            yield obstacle.but(status="warn")
 
 
 def _is_empty_start(review: Review) -> bool:
@@ -84,7 +84,7 @@ def _is_empty_start(review: Review) -> bool:
 def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
     candidate = review.candidate
     days = candidate.edit.days | review.request.days
-    for id, found in refusals(review.ws, source, review.rules).items():
+    for id, refusal in refusals(review.ws, source, review.rules).items():
         batch = source.batches[id]
         touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}
         touched.update(extracts.claimed(source.reading, batch, candidate.graph.first))
@@ -97,14 +97,14 @@ def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
         elif not touched:
             touched = {day for day in days if str(day) <= batch.landed_on or not source.reading.day}
         if blocked := (touched & days) | _other_parts(review, source, batch):
-            yield found.but(days=frozenset(blocked))
+            yield refusal.but(days=frozenset(blocked))
     if f"raw.{source.source}" in candidate.edit.logic:
         # New settings must still read every file that readers have rows from.
         published = set(map(batch_of, candidate.recipe.admitted))
         yield from (
             _refusal(source, source.batches[id])
-            for id, each in source.contents.items()
-            if each.refusal and id in published
+            for id, contents in source.contents.items()
+            if contents.refusal and id in published
         )
 
 
@@ -112,7 +112,7 @@ def _other_parts(review: Review, source: Catalog, refused: Batch) -> set[date]:
     """The days on which the rest of a refused file's extract would replace a whole one."""
     if not (source.reading.replaces and extracts.is_part(refused)):
         return set()
-    parts = {id for id, each in source.batches.items() if each.facts.get("date") == refused.facts["date"]}
+    parts = {id for id, batch in source.batches.items() if batch.facts.get("date") == refused.facts["date"]}
     arriving = (id for id in review.candidate.edit.admit if batch_of(id) in parts)
     return set(source.by_day(arriving, review.candidate.graph.first))
 
@@ -122,7 +122,9 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
     if not declared or not declared.files_per_day:
         return
     dated = {
-        (each.facts.get("date"), each.part) for each in source.batches.values() if each.id not in review.rules.batches
+        (batch.facts.get("date"), batch.part)
+        for batch in source.batches.values()
+        if batch.id not in review.rules.batches
     }
     files = Counter(day for day, _ in dated)
     if short := [day for day in sorted(review.candidate.edit.days) if files[str(day)] < declared.files_per_day]:
@@ -152,10 +154,10 @@ def _stretched(review: Review, source: Catalog) -> Iterator[Finding]:
     blanks = [
         source.slices[id] for id in source.slices.keys() & candidate.edit.admit if source.slices[id].cover == "inferred"
     ]
-    for batch in {each.batch for each in blanks}:
-        versions = [candidate.tables[table].get(each.day) for each in blanks if each.batch == batch]
-        wiped = [each.day for each in versions if each and not each.rows and each.detail.get("account")]
-        filled = [each.day for each in source.contents[batch].slices if each.rows]
+    for batch in {slice.batch for slice in blanks}:
+        versions = [candidate.tables[table].get(slice.day) for slice in blanks if slice.batch == batch]
+        wiped = [version.day for version in versions if version and not version.rows and version.detail.get("account")]
+        filled = [slice.day for slice in source.contents[batch].slices if slice.rows]
         if len(wiped) > len(filled):
             message = (
                 f"{source.batches[batch].path} has rows for {describe(filled)}, "
@@ -180,7 +182,7 @@ def _worth_knowing(review: Review, source: Catalog) -> Iterator[Finding]:
     arriving = sorted({batch_of(id) for id in source.slices.keys() & candidate.edit.admit})
     for id in arriving:
         if rows := source.contents[id].quarantine.get("rows"):
-            days = frozenset(source.day(each.id, candidate.graph.first) for each in source.contents[id].slices)
+            days = frozenset(source.day(slice.id, candidate.graph.first) for slice in source.contents[id].slices)
             message = f"{count(rows, 'bad row')} of {source.batches[id].path} set aside in quarantine.{source.source}."
             yield finding(
                 "row_count", "warn", staging, days & review.scope[staging], message, numbers={"quarantined": rows}
@@ -208,7 +210,9 @@ def _overlapping(source: Catalog, arriving: list[int]) -> Iterator[Finding]:
     """Undated files that land together may be meant as parts of one extract, but each replaces the one before."""
     owners: dict[tuple[date, str], Batch] = {}
     for batch in (source.batches[id] for id in arriving if "date" not in source.batches[id].facts):
-        claims = [(each.day, scope) for each in source.contents[batch.id].slices if each.rows for scope in each.scopes]
+        claims = [
+            (slice.day, scope) for slice in source.contents[batch.id].slices if slice.rows for scope in slice.scopes
+        ]
         if rival := next(
             (owners[claim] for claim in claims if claim in owners and owners[claim].path != batch.path), None
         ):

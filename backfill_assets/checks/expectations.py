@@ -32,13 +32,13 @@ class Expectation:
 def parse(text: str, project: Project) -> Expectation:
     if _DECIMAL_COMMA.search(text):
         raise UsageError(f"In {text!r}, a comma can only separate thousands. Write a fraction with a point: 1.5.")
-    found = _FORM.fullmatch(" ".join(text.replace(",", "").split()))
-    if not found:
+    match = _FORM.fullmatch(" ".join(text.replace(",", "").split()))
+    if not match:
         raise UsageError(
             f'{text!r} is not an expectation. Write "revenue up 1-3%", "revenue down 0-500", "revenue unchanged" '
             'or "mart.orders rows 900-1100".'
         )
-    subject, word, low, high, _ = found.groups()
+    subject, word, low, high, _ = match.groups()
     known = project.logic if word == "rows" else project.settings.metrics
     if subject not in known:
         raise UsageError(f"There is no {'table' if word == 'rows' else 'metric'} {subject}. {suggest(subject, known)}")
@@ -57,7 +57,9 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         recipe = review.candidate.recipe
         model = expected.subject if expected.of_rows else recipe.formulas[expected.subject].model
         table = recipe.series.get(model, model)
-        contract = next((each for each in contracts if each.name == expected.subject + table.removeprefix(model)), None)
+        contract = next(
+            (contract for contract in contracts if contract.name == expected.subject + table.removeprefix(model)), None
+        )
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (
             review.request.days | {UNPARTITIONED} if review.request.days else review.changed(table)

@@ -70,7 +70,7 @@ def series(
     ws: Workspace, declared: Mapping[str, Metric], recipe: Recipe, published: Mapping[str, Metric]
 ) -> dict[str, Metric]:
     """The declared metrics with the recipe's formulas, and one more for each series that a migration made."""
-    found = {}
+    metrics = {}
     for name, metric in declared.items():
         metric = metric.model_copy(update=recipe.formulas.get(name, metric.formula)._asdict())
         tables = [table for table, timeline in recipe.logic.items() if timeline[-1].logic.declared_as == metric.model]
@@ -78,14 +78,16 @@ def series(
         published_as = _published_stem(name, newest, newest.model.removeprefix(metric.model), declared, published)
         for table in tables:
             suffix = table.removeprefix(metric.model)
-            found[name + suffix] = metric.model_copy(update={"model": table})
+            metrics[name + suffix] = metric.model_copy(update={"model": table})
             if table != newest.model and (older := published.get(published_as + suffix)):
-                found[name + suffix] = redefined(found[name + suffix], older)  # an older series keeps its definition
+                metrics[name + suffix] = redefined(
+                    metrics[name + suffix], older
+                )  # an older series keeps its definition
     for name, metric in published.items():
         # One that left the project's files with its table stays for as long as that table is published.
         if metric.model in recipe.logic and recipe.logic[metric.model][-1].logic.declared_as not in ws.project.logic:
-            found.setdefault(name, metric)
-    return found
+            metrics.setdefault(name, metric)
+    return metrics
 
 
 def _published_stem(
@@ -121,14 +123,14 @@ def compute(
     ws: Workspace, metric: Metric, versions: Days, periods: Mapping[date, Period], where: Where = ()
 ) -> Figures:
     """The metric over the given days, each counted in its given period, in total and by segment."""
-    found: Figures = {period: {} for period in sorted(set(periods.values()))}
+    figures: Figures = {period: {} for period in sorted(set(periods.values()))}
     if versions and periods:
-        numbered = {period: n for n, period in enumerate(found)}
+        numbered = {period: n for n, period in enumerate(figures)}
         query = _query(ws, metric, versions, {day: numbered[period] for day, period in periods.items()}, where)
-        listed = list(found.values())
+        listed = list(figures.values())
         for n, is_total, *segment, value in ws.recall(query, zone_of(ws, versions)):
             listed[n][() if is_total else tuple(segment)] = _exact(value)
-    return found
+    return figures
 
 
 def zone_of(ws: Workspace, versions: Days) -> str:

@@ -33,16 +33,24 @@ def _guard(
 ) -> Iterator[Finding]:
     """Hold every change to a published table's guarded days: for the owners of its metrics, else of history."""
     candidate = review.candidate
-    for each in contracts:
-        table = each.as_published.model
-        if each.old and (days := [day for day in each.changed if guarded(table, day)]):
-            periods = each.around(days, (day for day in each.new.keys() | each.old.keys() if guarded(table, day)))
-            moves = each.marked_if_partial(
-                each.compare(periods), periods, "closed" if check == "closed" else "published"
+    for contract in contracts:
+        table = contract.as_published.model
+        if contract.old and (days := [day for day in contract.changed if guarded(table, day)]):
+            periods = contract.around(
+                days, (day for day in contract.new.keys() | contract.old.keys() if guarded(table, day))
             )
-            what = f"{each.name} changes" if each.is_redefined else f"The rows behind {each.name} change"
-            yield each.finding(check, "hold", days, f"{what} on {describe(days)}, {why}{':' if moves else '.'}", moves)
-    watched = {each.metric.model for each in contracts if each.old and each.as_published.model == each.metric.model}
+            moves = contract.marked_if_partial(
+                contract.compare(periods), periods, "closed" if check == "closed" else "published"
+            )
+            what = f"{contract.name} changes" if contract.is_redefined else f"The rows behind {contract.name} change"
+            yield contract.finding(
+                check, "hold", days, f"{what} on {describe(days)}, {why}{':' if moves else '.'}", moves
+            )
+    watched = {
+        contract.metric.model
+        for contract in contracts
+        if contract.old and contract.as_published.model == contract.metric.model
+    }
     for table in candidate.graph.order:
         if table.startswith("raw.") or table in watched or table not in candidate.base.recipe.logic:
             continue
@@ -52,7 +60,7 @@ def _guard(
 
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
-    by_name = {each.name: each for each in contracts}
+    by_name = {contract.name: contract for contract in contracts}
     for name, event in review.rules.frozen.items():
         contract = by_name.get(name)
         days = contract.changed if contract else review.changed(name)
@@ -91,29 +99,31 @@ def _definitions(review: Review, contracts: Sequence[Contract]) -> Iterator[Find
         for since, _ in candidate.base.recipe.logic.get(edited, ())[1:]
         for table in candidate.graph.downstream([edited])
     }
-    for each in contracts:
-        if since := breaks.get(each.metric.model):
+    for contract in contracts:
+        if since := breaks.get(contract.metric.model):
             message = (
-                f"{each.name} has kept an older definition before {since}, and would lose it. "
+                f"{contract.name} has kept an older definition before {since}, and would lose it. "
                 f"To keep it, reject this and run with --from {since}."
             )
-            yield each.finding("definition", "hold", [day for day in each.new if day < since], message)
-        elif each.metric.model in redefined and request.from_date:
-            days = [day for day in each.new if day >= request.from_date]
-            message = f"{each.name} gets a new definition from {request.from_date}, which breaks its series there."
-            yield each.finding("definition", "hold", days, message)
-        elif each.metric.model in redefined:
-            yield each.finding("definition", "hold", (), f"{each.name} starts as a new series, beside the old one.")
-        elif each.published and each.published.definition != each.metric.definition:
-            message = (
-                f"The definition of {each.name} was edited, so its figures are reported anew from this release on."
+            yield contract.finding("definition", "hold", [day for day in contract.new if day < since], message)
+        elif contract.metric.model in redefined and request.from_date:
+            days = [day for day in contract.new if day >= request.from_date]
+            message = f"{contract.name} gets a new definition from {request.from_date}, which breaks its series there."
+            yield contract.finding("definition", "hold", days, message)
+        elif contract.metric.model in redefined:
+            yield contract.finding(
+                "definition", "hold", (), f"{contract.name} starts as a new series, beside the old one."
             )
-            yield each.finding("definition", "warn", (), message)
+        elif contract.published and contract.published.definition != contract.metric.definition:
+            message = (
+                f"The definition of {contract.name} was edited, so its figures are reported anew from this release on."
+            )
+            yield contract.finding("definition", "warn", (), message)
 
 
 def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     """A metric that goes takes its freeze along, and a table that goes its closed days."""
-    candidate, kept = review.candidate, {each.name for each in contracts if not each.is_leaving}
+    candidate, kept = review.candidate, {contract.name for contract in contracts if not contract.is_leaving}
     for name, metric in candidate.base.summary.metrics.items():
         if name in kept:
             continue

@@ -45,14 +45,14 @@ def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
 
 
 def _errors(name: str, state: Mapping[date, Pulled]) -> dict[str, set[date]]:
-    found = defaultdict(set)
-    for day, each in state.items():
-        if each.error:
-            found[each.error.rstrip(".")].add(day)
+    days_by_error = defaultdict(set)
+    for day, pulled in state.items():
+        if pulled.error:
+            days_by_error[pulled.error.rstrip(".")].add(day)
     return {
         f"The pull of {name} failed for {describe(days)}: {error}. Put that right and run again; "
         "what was pulled is kept.": days
-        for error, days in found.items()
+        for error, days in days_by_error.items()
     }
 
 
@@ -64,8 +64,8 @@ def _left_behind(review: Review, source: Catalog) -> list[date]:
     return [
         day
         for day, slices in source.by_day(source.slices, candidate.graph.first, candidate.edit.days).items()
-        if candidate.recipe.admitted.isdisjoint(each.id for each in slices)
-        and any(each.rows and not is_moved(each.id) and not review.rules.declines(each.id) for each in slices)
+        if candidate.recipe.admitted.isdisjoint(slice.id for slice in slices)
+        and any(slice.rows and not is_moved(slice.id) and not review.rules.declines(slice.id) for slice in slices)
     ]
 
 

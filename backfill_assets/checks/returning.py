@@ -87,8 +87,8 @@ class _Absence:
         term = next((amendment.key for amendment in made if amendment.path in causes and self.lost_periods), None)
         owner = (contract.published if contract.published and not contract.former else self.metric).owner
         shown = contract.marked_if_partial(moves, after, "settled" if self.lost_periods else "returning")
-        found = contract.finding("returning", status, days, message, shown)
-        yield found.but(term=term, owner=owner) if status == "hold" else found
+        finding = contract.finding("returning", status, days, message, shown)
+        yield finding.but(term=term, owner=owner) if status == "hold" else finding
 
     def _cuts(self) -> tuple[dict[date, Period], dict[date, Period]]:
         """The days to compare, each under the period that it had, and under the one that it gets."""

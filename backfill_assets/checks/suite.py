@@ -28,7 +28,7 @@ def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Findi
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)
             others = _run_checks(replace(review, terms=terms, terms_must_fit=False))[0]
-            findings = _with(findings, [found for found in others if found.blocks and found.check != "compile"])
+            findings = _with(findings, [finding for finding in others if finding.blocks and finding.check != "compile"])
     return findings, contracts
 
 
@@ -43,7 +43,7 @@ def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
         *_waivable(check_declared(review)),
         *check_history(review, contracts),
         *check_expectations(review, contracts),
-        *(found for contract in contracts for found in check_tolerance(contract)),
+        *(finding for contract in contracts for finding in check_tolerance(contract)),
     ]
     if candidate.edit and review.only is None and (request.canary or not request.is_daily):
         findings += _waivable(check_canary(review))
@@ -51,7 +51,7 @@ def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
 
 
 def _waivable(findings: Iterable[Finding]) -> list[Finding]:
-    return [found.but(can_be_waived=found.status == "fail" and found.check != "compile") for found in findings]
+    return [finding.but(can_be_waived=finding.status == "fail" and finding.check != "compile") for finding in findings]
 
 
 def _with(findings: list[Finding], blocking: list[Finding]) -> list[Finding]:

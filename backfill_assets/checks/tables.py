@@ -45,10 +45,10 @@ def check_tables(review: Review) -> Iterator[Finding]:
         yield from _lost_days(review, table)
         yield from (of_views := list(check_views(review, table, days)))
         for name in built_in(review.required(table), review.candidate.graph.logic(table)) if days else ():
-            found = list(_unfit(review, table, name) or checks[name](review, table, days))
-            yield from found
-            found += [each for each in of_views if each.check == name]
-            if clean := days.difference(*(each.days or days for each in found)):
+            problems = list(_unfit(review, table, name) or checks[name](review, table, days))
+            yield from problems
+            problems += [problem for problem in of_views if problem.check == name]
+            if clean := days.difference(*(problem.days or days for problem in problems)):
                 yield finding(name, "pass", table, clean, DESCRIPTIONS[name])
 
 
@@ -93,7 +93,9 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     # Stored files have the UTC twins, so two readings in an hour that the clocks repeat are two keys.
     twins = logic.reading.instants(logic.timezone) if logic.reading and not logic.is_dimension else {}
     source = (
-        views.files_of(review.ws.store, (versions[each] for each in scanned)) if twins else review.rows(table, scanned)
+        views.files_of(review.ws.store, (versions[scanned_day] for scanned_day in scanned))
+        if twins
+        else review.rows(table, scanned)
     )
     if source is None:
         return
@@ -137,10 +139,10 @@ def _null_rows(
 ) -> tuple[list[date], str, list[sql.Row]] | None:
     """The days with nulls in these columns, a phrase that counts them, and samples. Versions keep the counts."""
     counts = {day: review.candidate.tables[table][day].detail.get("nulls", {}) for day in days}
-    totals = {name: total for name in columns if (total := sum(each.get(name, 0) for each in counts.values()))}
+    totals = {name: total for name in columns if (total := sum(nulls.get(name, 0) for nulls in counts.values()))}
     if not totals:
         return None
-    bad = [day for day, each in counts.items() if totals.keys() & each.keys()]
+    bad = [day for day, nulls in counts.items() if totals.keys() & nulls.keys()]
     condition = " OR ".join(f"{sql.name(name)} IS NULL" for name in totals)
     samples = sql.samples(review.ws.db, f"FROM {review.rows(table, sorted(bad)[:5])} WHERE {condition}")
     phrase = " and ".join(f"{count(total, 'row')} with no {name}" for name, total in totals.items())
@@ -207,7 +209,7 @@ def _replaced_by(review: Review, table: str, days: list[date]) -> str:
         return ""
     source = candidate.sources[logic.source]
     arriving = source.by_day(candidate.edit.admit, candidate.graph.first, set(days)).values()
-    paths = [source.batches[each.batch].path for slices in arriving for each in slices]
+    paths = [source.batches[slice.batch].path for slices in arriving for slice in slices]
     return (
         f" {max(paths)} replaces them, as an extract is the whole truth for the days that it covers. "
         "If such files only add rows, give the source `kind: changes` and a key."
@@ -239,7 +241,7 @@ def _account(review: Review, table: str, days: frozenset[date]) -> Iterator[Find
     slices = source.by_day(candidate.recipe.admitted, candidate.graph.first, days)
     wrong = {}
     for day in sorted(days):
-        version, landed = candidate.tables[table][day], sum(each.rows for each in slices[day])
+        version, landed = candidate.tables[table][day], sum(slice.rows for slice in slices[day])
         account = {"kept": version.rows, **version.detail.get("account", {})}
         if sum(account.values()) != landed:
             wrong[day] = {"day": label(day), "landed": landed, **account}

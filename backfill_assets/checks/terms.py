@@ -119,8 +119,8 @@ def _is_protected(contract: Contract, period: Period, successor: Period) -> bool
     def is_protected(day: date) -> bool:
         return day in contract.settled or contract.review.is_closed(day)
 
-    def is_in(day: date, one: Period) -> bool:
-        return one.first <= day <= one.last
+    def is_in(day: date, bounds: Period) -> bool:
+        return bounds.first <= day <= bounds.last
 
     moving = (day for day in contract.old if is_in(day, period) != is_in(day, successor))
     return is_protected(period.last) or any(map(is_protected, moving))

@@ -28,8 +28,8 @@ class Ages:
 
     def carried_to(self, after: Graph, successors: Mapping[str, str], today: date) -> dict[str, date]:
         """`aged_through` for the next release. `successors` has the tables whose days must not get younger."""
-        found = {}
+        aged_through = {}
         for successor, table in successors.items():
             if begun := [day for day in self.delayed(table, after, successor) if self.begins(table, day) < today]:
-                found[successor] = max(begun)
-        return found
+                aged_through[successor] = max(begun)
+        return aged_through

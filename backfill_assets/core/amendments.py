@@ -74,17 +74,17 @@ def amendments(old: Terms, new: Terms) -> list[Amendment]:
 
 def _differences(old: Terms, new: Terms) -> Iterator[tuple[Path, Any, Any]]:
     before, after = (terms.model_dump(exclude={"today"}) for terms in (old, new))
-    found: list[tuple[Path, Any, Any]]
+    pairs: list[tuple[Path, Any, Any]]
     for block in before:
         if not isinstance(before[block], dict):
-            found = [((block,), before[block], after[block])]
+            pairs = [((block,), before[block], after[block])]
         else:
-            found = [
+            pairs = [
                 entry
                 for name in {**before[block], **after[block]}
                 for entry in _terms_of((block, name), before[block].get(name), after[block].get(name))
             ]
-        yield from ((path, was, becomes) for path, was, becomes in found if _plain(was) != _plain(becomes))
+        yield from ((path, was, becomes) for path, was, becomes in pairs if _plain(was) != _plain(becomes))
 
 
 def _terms_of(path: Path, old: Any, new: Any) -> list[tuple[Path, Any, Any]]:

@@ -50,5 +50,5 @@ class Backfill(Value):
     @property
     def waits_for(self) -> list[str]:
         """The owners who have yet to sign. `anyone` stands for the holds that have no owner."""
-        holds = [each for each in self.blocking if self.state == "held" and not each.lasts_until]
-        return sorted({each.owner for each in holds if each.owner}) or ["anyone"] * bool(holds)
+        holds = [finding for finding in self.blocking if self.state == "held" and not finding.lasts_until]
+        return sorted({hold.owner for hold in holds if hold.owner}) or ["anyone"] * bool(holds)

@@ -20,17 +20,17 @@ class Catalog:
 
     @cached_property
     def slices(self) -> dict[int, Slice]:
-        return {each.id: each for contents in self.contents.values() for each in contents.slices}
+        return {slice.id: slice for contents in self.contents.values() for slice in contents.slices}
 
     @cached_property
     def links(self) -> dict[int, list[int]]:
         """For each slice, those on other days that share a key with it."""
-        found = defaultdict(list)
-        for each in self.slices.values():
-            for other in each.links:
-                found[each.id].append(other)
-                found[other].append(each.id)
-        return dict(found)
+        links = defaultdict(list)
+        for slice in self.slices.values():
+            for other in slice.links:
+                links[slice.id].append(other)
+                links[other].append(slice.id)
+        return dict(links)
 
     @cached_property
     def has_unread(self) -> bool:
@@ -51,12 +51,12 @@ class Catalog:
         if days is not None and not (self.opens_early and start in days):
             ordinals = {day.toordinal() for day in days}
             ids = (id for id in ids if id >> 32 in ordinals)
-        found = defaultdict(list)
+        slices_by_day = defaultdict(list)
         for id in sorted(self.slices.keys() & ids):
             day = self.day(id, start)
             if days is None or day in days:
-                found[day].append(self.slices[id])
-        return found
+                slices_by_day[day].append(self.slices[id])
+        return slices_by_day
 
     def repeating(self, ids: Iterable[int], said: Collection[object]) -> list[list[int]]:
         """Those of `ids` whose content is among `said`, by delivery and day. An extract's parts count only together."""
@@ -66,7 +66,7 @@ class Catalog:
             if not batch.reasserts:
                 extract = self.reading.replaces and batch.facts.get("date")
                 deliveries[id >> 32, extract or id].append(id)
-        return [each for each in deliveries.values() if all(self.slices[id].content in said for id in each)]
+        return [delivery for delivery in deliveries.values() if all(self.slices[id].content in said for id in delivery)]
 
     def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
         return {other for id in ids for other in self.links.get(id, ()) if other in among}
@@ -89,4 +89,4 @@ class Catalog:
     def files(self, ids: Iterable[int]) -> dict[str, str]:
         """The landed files that hold these slices' rows, each with its SHA-256."""
         holders = (self.contents[batch_of(id)] for id in ids if self.slices[id].rows)
-        return {str(each.file): str(each.sha256) for each in holders}
+        return {str(contents.file): str(contents.sha256) for contents in holders}

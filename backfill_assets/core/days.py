@@ -15,13 +15,13 @@ def span(first: date, last: date) -> list[date]:
 
 def runs(days: Iterable[date]) -> list[tuple[date, date]]:
     """The unbroken runs among `days`, each as its first and last day."""
-    found: list[tuple[date, date]] = []
+    day_runs: list[tuple[date, date]] = []
     for day in sorted(set(days)):
-        if found and day - found[-1][1] == DAY:
-            found[-1] = (found[-1][0], day)
+        if day_runs and day - day_runs[-1][1] == DAY:
+            day_runs[-1] = (day_runs[-1][0], day)
         else:
-            found.append((day, day))
-    return found
+            day_runs.append((day, day))
+    return day_runs
 
 
 def union(spans: Iterable[tuple[date, date]]) -> set[date]:
@@ -44,9 +44,9 @@ def label(day: date) -> str:
 
 def describe(days: Iterable[date], most: int = 4) -> str:
     """`2025-01-01..2025-01-05, 2025-02-01`, cut short after `most` runs."""
-    found = runs(days)
-    text = ", ".join(label(first) if first == last else f"{first}..{last}" for first, last in found[:most])
-    rest = sum((last - first).days + 1 for first, last in found[most:])
+    day_runs = runs(days)
+    text = ", ".join(label(first) if first == last else f"{first}..{last}" for first, last in day_runs[:most])
+    rest = sum((last - first).days + 1 for first, last in day_runs[most:])
     return f"{text} and {count(rest, 'more day')}" if rest else text or "no days"
 
 

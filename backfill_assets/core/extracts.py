@@ -28,9 +28,9 @@ def cover(
     def between(first: date, last: date) -> list[date]:
         return [*span(max(first, start), last), *(day for day in earlier if first <= day <= last)]
 
-    scopes = sorted({scope for each in slices for scope in each.scopes} or _scope_from_path(reading, batch))
-    filled = {each.day for each in slices}
-    empty: dict[date, Cover] = {each.day: "withdrawn" for each in replaced} if "date" in batch.facts else {}
+    scopes = sorted({scope for slice in slices for scope in slice.scopes} or _scope_from_path(reading, batch))
+    filled = {slice.day for slice in slices}
+    empty: dict[date, Cover] = {slice.day: "withdrawn" for slice in replaced} if "date" in batch.facts else {}
     if not reading.dated_by:
         empty[UNPARTITIONED] = "declared"
     elif declared := _declared(reading, batch):
@@ -44,7 +44,7 @@ def cover(
         last = min(max(filled), date.fromisoformat(batch.landed_on))
         empty |= dict.fromkeys(between(min(filled), last), "inferred")
     blanks = [Slice(slice_id(day, batch.id), 0, cover=why) for day, why in empty.items() if day not in filled]
-    return sorted(each._replace(scopes=scopes) for each in (*slices, *blanks))
+    return sorted(slice._replace(scopes=scopes) for slice in (*slices, *blanks))
 
 
 def claimed(reading: Reading, batch: Batch, start: date) -> list[date]:
@@ -66,17 +66,17 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
 
     Of the dated extracts the latest counts. Of it and what is undated, pulled or reasserted, the last to land wins.
     """
-    landed = [(each, batches[each.batch]) for each in sorted(slices)]
-    parts = {batch.part if "date" in batch.facts else batch.id: (each, batch) for each, batch in landed}
+    landed = [(slice, batches[slice.batch]) for slice in sorted(slices)]
+    parts = {batch.part if "date" in batch.facts else batch.id: (slice, batch) for slice, batch in landed}
     rivals: dict[str, dict[Extract, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for each, batch in parts.values():
-        for scope in _scopes(each):
-            rivals[scope][_extract(batch)].append(each.id)
+    for slice, batch in parts.values():
+        for scope in _scopes(slice):
+            rivals[scope][_extract(batch)].append(slice.id)
     latest = {scope: max(extracts) for scope, extracts in rivals.items()}
     won = {}
-    for each, batch in landed:
+    for slice, batch in landed:
         extract, is_asserted = _extract(batch), batch.reasserts or not is_part(batch)
-        for scope in _scopes(each):
+        for scope in _scopes(slice):
             if extract in rivals.get(scope, ()) and (is_asserted or extract == latest[scope]):
                 won[scope] = rivals[scope][extract]
     return [(id, scope) for scope, ids in won.items() for id in ids]

@@ -55,8 +55,8 @@ class Finding(Value):
 def signature(findings: Iterable[Finding]) -> dict[str, list[tuple[str, str]]]:
     """What signing these findings records: each one's key, with its runs of days."""
     signs: dict[str, list[tuple[str, str]]] = {}
-    for each in findings:
-        signs.setdefault(each.key, []).extend((str(first), str(last)) for first, last in runs(each.days))
+    for finding in findings:
+        signs.setdefault(finding.key, []).extend((str(first), str(last)) for first, last in runs(finding.days))
     return signs
 
 

@@ -22,45 +22,45 @@ def stale_days(
 ) -> Stale:
     """A table's stale days, given the days of its inputs that have changed. A later reason overrides an earlier."""
     logic, days, built = graph.logic(table), graph.days(table), base.tables.get(table, {})
-    found = (
+    stale = (
         _from_slices(table, graph, base, sources[logic.source])
         if logic.reading
         else _from_inputs(table, graph, changed)
     )
     if stamp(graph.recipe.logic[table]) != stamp(base.recipe.logic.get(table, ())):
-        found |= {day: "logic" for day, version in built.items() if version.logic != graph.logic(table, day).version}
+        stale |= {day: "logic" for day, version in built.items() if version.logic != graph.logic(table, day).version}
     if logic.kind in {"whole", "unpartitioned"} and graph.recipe.days != base.recipe.days:
-        found = {day: found.get(day, "window") for day in days}  # it may read `days`, which has grown
-    found |= dict.fromkeys(days - built.keys(), "new")
-    return {day: found[day] for day in sorted(found.keys() & days)}
+        stale = {day: stale.get(day, "window") for day in days}  # it may read `days`, which has grown
+    stale |= dict.fromkeys(days - built.keys(), "new")
+    return {day: stale[day] for day in sorted(stale.keys() & days)}
 
 
 def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> Stale:
     before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
     differing = {id for id in (before - after) | (after - before) if id in source.slices}
-    found: Stale = {}
+    stale: Stale = {}
     if graph.logic(table).kind == "staging":
         linked = source.linked(differing, before) | source.linked(differing, after)
-        found |= {source.day(id, start): "moved key" for id in linked}
+        stale |= {source.day(id, start): "moved key" for id in linked}
     for id in sorted(differing, key=is_moved, reverse=True):
-        found[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
+        stale[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
     if source.opens_early and base.recipe.days and start != base.recipe.start:
-        found[base.recipe.start] = "late data"  # its opening rows go to the new first day
-    if found and graph.logic(table).is_dimension and graph.logic(table).kind == "staging":
-        first = min(found)
-        return {day: found.get(day, "dimension") for day in graph.days(table) if day >= first}
-    return found
+        stale[base.recipe.start] = "late data"  # its opening rows go to the new first day
+    if stale and graph.logic(table).is_dimension and graph.logic(table).kind == "staging":
+        first = min(stale)
+        return {day: stale.get(day, "dimension") for day in graph.days(table) if day >= first}
+    return stale
 
 
 def _from_inputs(table: str, graph: Graph, changed: Mapping[str, Stale]) -> Stale:
-    found: Stale = {}
+    reached: Stale = {}
     same_day: Stale = {}
     for read in graph.inputs(table):
         days = changed.get(read.table, {})
         upstream = graph.logic(read.table)
         if upstream.is_dimension or not upstream.is_partitioned:
-            found |= dict.fromkeys(graph.reaches(table, read, days), "dimension")
+            reached |= dict.fromkeys(graph.reaches(table, read, days), "dimension")
         else:
-            found |= dict.fromkeys(graph.reaches(table, read, days), "window")
+            reached |= dict.fromkeys(graph.reaches(table, read, days), "window")
             same_day |= days
-    return found | same_day
+    return reached | same_day

@@ -38,7 +38,7 @@ class Graph:
         return next(logic for since, logic in reversed(timeline) if since <= day)
 
     def upstream(self, table: str) -> list[str]:
-        return list(dict.fromkeys(each for _, logic in self.recipe.logic[table] for each in logic.upstream))
+        return list(dict.fromkeys(name for _, logic in self.recipe.logic[table] for name in logic.upstream))
 
     @property
     def timezone(self) -> str:
@@ -58,15 +58,15 @@ class Graph:
 
     def downstream(self, tables: Iterable[str]) -> set[str]:
         """These tables, and all that are built from them."""
-        found = set(tables)
+        reached = set(tables)
         for table in self.order:
-            if found.intersection(self.upstream(table)):
-                found.add(table)
-        return found
+            if reached.intersection(self.upstream(table)):
+                reached.add(table)
+        return reached
 
     def inputs(self, table: str) -> list[Input]:
         """What a model reads, on any of its days."""
-        return list(dict.fromkeys(each for _, logic in self.recipe.logic[table] for each in logic.inputs.values()))
+        return list(dict.fromkeys(read for _, logic in self.recipe.logic[table] for read in logic.inputs.values()))
 
     def days(self, table: str) -> frozenset[date]:
         """The days that a table has: those covered, if the days that its windows look back on are too."""
@@ -94,16 +94,16 @@ class Graph:
 
     def needs(self, wanted: Mapping[str, Iterable[date]]) -> dict[str, set[date]]:
         """The wanted days of some tables, with the upstream days that they are built from."""
-        found = {table: set(wanted.get(table, ())) for table in self.order}
+        needed = {table: set(wanted.get(table, ())) for table in self.order}
         for table in reversed(self.order):
             logic = self.logic(table)
-            if found[table] and (logic.is_dimension or logic.kind == "whole" or not logic.is_partitioned):
-                found[table] = set(self.days(table))  # these are built in one piece
+            if needed[table] and (logic.is_dimension or logic.kind == "whole" or not logic.is_partitioned):
+                needed[table] = set(self.days(table))  # these are built in one piece
             if logic.kind == "staging":
-                found[logic.upstream[0]] |= found[table]
+                needed[logic.upstream[0]] |= needed[table]
             for read in self.inputs(table):
-                found[read.table] |= self.reads(read, found[table])
-        return found
+                needed[read.table] |= self.reads(read, needed[table])
+        return needed
 
     def matures(self, table: str, day: date) -> date:
         """The last day whose data feeds this one. A monthly row starts to age only when its month ends."""

@@ -58,11 +58,11 @@ class Logic(Section):
 
     @property
     def upstream(self) -> list[str]:
-        return [f"raw.{self.source}"] if self.kind == "staging" else [each.table for each in self.inputs.values()]
+        return [f"raw.{self.source}"] if self.kind == "staging" else [read.table for read in self.inputs.values()]
 
     def as_written(self) -> Self:
         """Undoes `in_series`."""
-        inputs = {name: Input(table=name, window=each.window) for name, each in self.inputs.items()}
+        inputs = {name: Input(table=name, window=read.window) for name, read in self.inputs.items()}
         named = {"table": self.declared_as, "version": self.origin_version or self.version, "inputs": inputs}
         return self.model_copy(update=named | {"origin": None, "origin_version": None})
 
@@ -78,7 +78,7 @@ class Logic(Section):
                 "origin_version": self.version,
                 "version": digest(self.version, renamed),
                 "inputs": {
-                    name: Input(table=series.get(name, name), window=each.window) for name, each in self.inputs.items()
+                    name: Input(table=series.get(name, name), window=read.window) for name, read in self.inputs.items()
                 },
             }
         )

@@ -84,7 +84,7 @@ class Edit(Value):
             admit=self.admit - other.admit,
             retract=self.retract - other.retract,
             logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
-            formulas={name: each for name, each in self.formulas.items() if other.formulas.get(name) != each},
+            formulas={name: formula for name, formula in self.formulas.items() if other.formulas.get(name) != formula},
             terms=self.terms - other.terms,
             rebuild=self.rebuild - other.rebuild,
         )
@@ -108,7 +108,7 @@ class Edit(Value):
             self.days,
             self.admit,
             self.retract,
-            frozenset((table, *stamp(each)) for table, each in self.logic.items()),
+            frozenset((table, *stamp(timeline)) for table, timeline in self.logic.items()),
             frozenset(self.formulas.items()),
             self.terms,
             self.rebuild,
@@ -126,7 +126,9 @@ def formula_key(name: str, formula: Formula) -> str:
 
 def keys_to_decline(kept: Recipe, logic: Mapping[str, Timeline], formulas: Mapping[str, Formula]) -> list[str]:
     """What the project's files would offer again, on a recipe that did without these changes."""
-    keys = [formula_key(name, each) for name, each in formulas.items() if kept.formulas.get(name, each) != each]
+    keys = [
+        formula_key(name, formula) for name, formula in formulas.items() if kept.formulas.get(name, formula) != formula
+    ]
     for table, timeline in logic.items():
         if not timeline:
             keys.append(logic_key(table, ()))

@@ -22,7 +22,7 @@ class Outline(Value):
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Outline":
-        logic = {table: [(since, each.version) for since, each in line] for table, line in recipe.logic.items()}
+        logic = {table: [(since, logic.version) for since, logic in line] for table, line in recipe.logic.items()}
         return cls(
             start=recipe.start,
             days=recipe.days,

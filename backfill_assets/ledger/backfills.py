@@ -34,8 +34,8 @@ def get(ledger: Ledger, id: str | int) -> Backfill:
     if isinstance(id, str) and id.isdecimal():  # elsewhere a bare number is a release or a batch
         raise UsageError(f"A backfill's id starts with b, and {id} does not. `backfill status` lists those that wait.")
     number = re.fullmatch(r"[bB]?(\d{1,9})", str(id))
-    if number and (found := _where(ledger, schema.backfills.c.id == int(number[1]))):
-        return found[0]
+    if number and (matches := _where(ledger, schema.backfills.c.id == int(number[1]))):
+        return matches[0]
     raise UsageError(
         f"There is no backfill {id}. `backfill status` lists those that wait, `backfill releases` the rest."
     )
@@ -99,8 +99,10 @@ def _headline(backfill: Backfill) -> dict[str, object]:
         "changed_days": len(days),
         "changed_tables": list(changed),
         "waits_for": backfill.waits_for,
-        "approved_by": sorted({each.cleared_by for each in backfill.findings if each.cleared_by}),
-        "redefines": sorted({each.metric for each in backfill.findings if each.check == "definition" and each.metric}),
+        "approved_by": sorted({finding.cleared_by for finding in backfill.findings if finding.cleared_by}),
+        "redefines": sorted(
+            {finding.metric for finding in backfill.findings if finding.check == "definition" and finding.metric}
+        ),
         "release": backfill.release,
         "seconds": round(backfill.seconds, 2),
         "built_days": backfill.built_days,

@@ -56,4 +56,4 @@ def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Content
 
 def add_contents(ledger: Ledger, logic: str, contents: Sequence[Contents]) -> None:
     with ledger.write() as transaction:
-        transaction.execute(schema.readings.insert(), [{"logic": logic, **vars(each)} for each in contents])
+        transaction.execute(schema.readings.insert(), [{"logic": logic, **vars(read)} for read in contents])

@@ -100,17 +100,17 @@ class Ledger:
 
     def _migrate(self, folder: Path) -> None:
         with self.lock("format"):
-            found = self._format()
-            if found is None and self.is_embedded and any(folder.glob("store/originals/*/*")):
+            stored_format = self._format()
+            if stored_format is None and self.is_embedded and any(folder.glob("store/originals/*/*")):
                 # An empty ledger would take every stored file for litter.
                 raise BackfillError(
                     f"{folder / FILE} is missing or empty, but the store beside it has deliveries. Restore it from a "
                     f"backup, or move {folder} away to start again from the files that are in the landing folders."
                 )
-            if found is None:
+            if stored_format is None:
                 self._create()
-            elif found != schema.FORMAT:
-                self._upgrade(found)
+            elif stored_format != schema.FORMAT:
+                self._upgrade(stored_format)
 
     def _create(self) -> None:
         if self.is_embedded:
@@ -125,16 +125,16 @@ class Ledger:
             transaction.exec_driver_sql("CREATE TABLE ledger_format (version_num VARCHAR(32) PRIMARY KEY)")
             transaction.exec_driver_sql(f"INSERT INTO ledger_format VALUES ('{schema.FORMAT}')")
 
-    def _upgrade(self, found: str) -> None:
+    def _upgrade(self, stored_format: str) -> None:
         from alembic import command
         from alembic.config import Config
         from alembic.script import ScriptDirectory
 
         config = Config()
         config.set_main_option("script_location", "backfill_assets.ledger:migrations")
-        if found not in {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}:
+        if stored_format not in {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}:
             raise BackfillError(
-                f"This project's state is in format {found}, and this version of backfill-assets reads up to "
+                f"This project's state is in format {stored_format}, and this version of backfill-assets reads up to "
                 f"format {schema.FORMAT}. Upgrade backfill-assets; nothing was changed."
             )
         with self.write() as transaction:

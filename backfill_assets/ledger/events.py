@@ -59,20 +59,20 @@ def log(ledger: Ledger, actions: Sequence[Action] = (), backfill: int | None = N
 
 
 def rules(ledger: Ledger) -> Decisions:
-    found = Decisions(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
+    decisions = Decisions(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
     for event in log(ledger, BINDING):
         for kind, items in event.data.get("decline", {}).items():
-            getattr(found, kind).update(dict.fromkeys(items, event))
+            getattr(decisions, kind).update(dict.fromkeys(items, event))
         for kind, items in event.data.get("readmit", {}).items():
             for item in items:
-                getattr(found, kind).pop(item, None)
+                getattr(decisions, kind).pop(item, None)
         if event.action == "closed":
-            found.closed.update(span(*map(date.fromisoformat, event.data["days"])))
+            decisions.closed.update(span(*map(date.fromisoformat, event.data["days"])))
         elif event.action == "frozen":
-            found.frozen[str(event.subject)] = event
+            decisions.frozen[str(event.subject)] = event
         elif event.action == "unfrozen":
-            found.frozen.pop(str(event.subject), None)
-    return found
+            decisions.frozen.pop(str(event.subject), None)
+    return decisions
 
 
 def release_names(ledger: Ledger) -> dict[str, int]:

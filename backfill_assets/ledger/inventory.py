@@ -29,27 +29,27 @@ class StoredFile:
 
     def by_day(self) -> dict[date, list[Version]]:
         """The versions of one day have the same rows."""
-        found = defaultdict(list)
+        versions_by_day = defaultdict(list)
         for version in self.versions:
-            found[version.day].append(version)
-        return dict(sorted(found.items()))
+            versions_by_day[version.day].append(version)
+        return dict(sorted(versions_by_day.items()))
 
 
 def stored_files(ledger: Ledger) -> dict[str, StoredFile]:
     """Every file that the ledger names, each after those that it is derived from."""
     # Read against the flow, so that whatever is committed meanwhile comes with what it was made from.
     built, read = list(all_versions(ledger)), ledger.read(sa.select(schema.readings).order_by("batch"))
-    found: dict[str, StoredFile] = {}
+    files: dict[str, StoredFile] = {}
     for batch in batches.all_batches(ledger).values():
-        found.setdefault(batch.file, StoredFile(batch.file, batch.file_sha256, "original")).batches.append(batch.id)
+        files.setdefault(batch.file, StoredFile(batch.file, batch.file_sha256, "original")).batches.append(batch.id)
     for row in read:
         for name, sha256 in ((row.file, row.sha256), (row.quarantine.get("file"), row.quarantine.get("sha256"))):
             if name:
-                found.setdefault(name, StoredFile(name, sha256, "landed", logic=row.logic)).batches.append(row.batch)
+                files.setdefault(name, StoredFile(name, sha256, "landed", logic=row.logic)).batches.append(row.batch)
     for version in built:
         for name, sha256 in version.detail.get("files", {}).items():
-            found.setdefault(name, StoredFile(name, sha256, "table")).versions.append(version)
-    return found
+            files.setdefault(name, StoredFile(name, sha256, "table")).versions.append(version)
+    return files
 
 
 def all_versions(ledger: Ledger) -> Iterator[Version]:
@@ -81,24 +81,26 @@ def forget(transaction: Transaction, ids: Collection[str]) -> None:
 
 def substitute(transaction: Transaction, old: Collection[StoredFile], new: Mapping[str, str]) -> None:
     """Name the `new` files, which hold the same rows, wherever the `old` ones were. Only a table's day has several."""
-    names = {each.name for each in old}
+    names = {file.name for file in old}
     table, readings = schema.versions, schema.readings
-    for id in {version.id for each in old for version in each.versions}:
+    for id in {version.id for file in old for version in file.versions}:
         for text in transaction.scalars(sa.select(table.c.detail).where(table.c.id == id)).all():
             detail = json.loads(text)
-            detail["files"] = {name: each for name, each in detail["files"].items() if name not in names} | dict(new)
+            detail["files"] = {name: sha256 for name, sha256 in detail["files"].items() if name not in names} | dict(
+                new
+            )
             transaction.execute(
                 table.update().where(table.c.id == id).values(detail=json.dumps(detail, sort_keys=True))
             )
-    for each in old:
-        if each.kind == "table":
+    for file in old:
+        if file.kind == "table":
             continue
         [(name, sha256)] = new.items()
-        if each.kind == "original":
-            transaction.execute(schema.batches.update().where(schema.batches.c.file == each.name).values(file=name))
+        if file.kind == "original":
+            transaction.execute(schema.batches.update().where(schema.batches.c.file == file.name).values(file=name))
             continue
-        transaction.execute(readings.update().where(readings.c.file == each.name).values(file=name, sha256=sha256))
-        for row in transaction.execute(sa.select(readings).where(readings.c.logic == each.logic)).all():
-            if row.quarantine.get("file") == each.name:
+        transaction.execute(readings.update().where(readings.c.file == file.name).values(file=name, sha256=sha256))
+        for row in transaction.execute(sa.select(readings).where(readings.c.logic == file.logic)).all():
+            if row.quarantine.get("file") == file.name:
                 update = readings.update().where(readings.c.logic == row.logic, readings.c.batch == row.batch)
                 transaction.execute(update.values(quarantine=row.quarantine | {"file": name, "sha256": sha256}))

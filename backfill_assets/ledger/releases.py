@@ -31,7 +31,7 @@ class Release:
         """If one of the `others` has loaded its tables, only the days that differ from it are read."""
         self._ledger = ledger
         self.number = number
-        self._near = next(((each.number, each.tables) for each in others if "tables" in vars(each)), None)
+        self._near = next(((other.number, other.tables) for other in others if "tables" in vars(other)), None)
 
     @cached_property
     def summary(self) -> Summary:
@@ -50,12 +50,12 @@ class Release:
     @cached_property
     def tables(self) -> Tables:
         other, known = self._near or (0, {})
-        found = {table: dict(known.get(table, ())) for table in self.summary.outline.logic}
+        tables = {table: dict(known.get(table, ())) for table in self.summary.outline.logic}
         for table, day in self.ended_since(other) if known else ():
-            found.get(table, {}).pop(day, None)
+            tables.get(table, {}).pop(day, None)
         for version in self._versions(~_held(schema.placements.c, other)):
-            found[version.table][version.day] = version
-        return found
+            tables[version.table][version.day] = version
+        return tables
 
     def table(self, name: str, days: Collection[date] | None = None) -> Days:
         """One table, without loading the others. With `days`, it may have only the days from their first to last."""
@@ -63,7 +63,7 @@ class Release:
             return self.tables.get(name, {})
         placed = schema.placements.c
         within = sa.true() if days is None else placed.key.between(str(min(days)), str(max(days)))
-        return {each.day: each for each in self._versions(sa.and_(placed.name == name, within))}
+        return {version.day: version for version in self._versions(sa.and_(placed.name == name, within))}
 
     def placed_since(self, other: int) -> list[tuple[str, date, int]]:
         """Each table and day whose version another release lacks, with the release that placed it."""
@@ -164,7 +164,7 @@ def load_logic(ledger: Ledger, wanted: Iterable[str]) -> dict[str, Logic]:
 
 
 def keep_logic(ledger: Ledger, logic: Iterable[Logic]) -> None:
-    wanted = {each.version: each for each in logic}
+    wanted = {code.version: code for code in logic}
     if not wanted:
         return
     with ledger.write() as transaction:
@@ -210,9 +210,9 @@ def entries_for(change: Change, admitted: frozenset[int]) -> dict[sa.Table, Entr
     """The edits that make a change, after which `admitted` are the admitted slices."""
     touched = set(map(batch_of, change.admitted | change.dropped))
     slices = defaultdict(list)
-    for each in admitted:
-        if batch_of(each) in touched:
-            slices[batch_of(each)].append(each)
+    for slice_id in admitted:
+        if batch_of(slice_id) in touched:
+            slices[batch_of(slice_id)].append(slice_id)
     return {
         schema.admissions: {("", str(batch)): json.dumps(sorted(slices[batch])) for batch in touched},
         schema.placements: {

@@ -20,13 +20,13 @@ State = Literal["unchecked", "stale"]
 def live(ledger: Ledger, state: State) -> dict[str, dict[date, str]]:
     """The ids of the live release's versions that are in this state, by table and day."""
     suspect, placed = schema.suspects.c, schema.placements.c
-    found: dict[str, dict[date, str]] = defaultdict(dict)
+    tables: dict[str, dict[date, str]] = defaultdict(dict)
     ids = sa.select(suspect.version).where(suspect.state == state)
     if ledger.read(ids.limit(1)):
         query = sa.select(placed.name, placed.key, placed.value).where(placed.until == schema.OPEN)
         for table, day, id in ledger.read(query.where(placed.value.in_(ids)).order_by(placed.name, placed.key)):
-            found[table][date.fromisoformat(day)] = id
-    return dict(found)
+            tables[table][date.fromisoformat(day)] = id
+    return dict(tables)
 
 
 def mark_stale(transaction: Transaction, ids: Collection[str]) -> None:

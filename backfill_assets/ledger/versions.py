@@ -23,17 +23,17 @@ def from_row(row: Sequence[Any]) -> Version:
 def add_versions(ledger: Ledger, versions: Sequence[Version]) -> None:
     if versions:
         keys = schema.versions.columns.keys()
-        rows = [dict(zip(keys, each, strict=True), day=each.day.isoformat()) for each in versions]
+        rows = [dict(zip(keys, version, strict=True), day=version.day.isoformat()) for version in versions]
         with ledger.write() as transaction:
             transaction.execute(schema.versions.insert(), rows)
 
 
 def by_id(ledger: Ledger, ids: Iterable[str]) -> dict[str, Version]:
-    return {each.id: each for each in _where_in(ledger, schema.versions.c.id, ids)}
+    return {version.id: version for version in _where_in(ledger, schema.versions.c.id, ids)}
 
 
 def by_inputs(ledger: Ledger, keys: Iterable[str]) -> dict[str, Version]:
-    return {each.inputs: each for each in _where_in(ledger, schema.versions.c.inputs, keys)}
+    return {version.inputs: version for version in _where_in(ledger, schema.versions.c.inputs, keys)}
 
 
 def _where_in(ledger: Ledger, column: sa.Column[str], values: Iterable[str]) -> list[Version]:

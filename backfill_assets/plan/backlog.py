@@ -25,21 +25,21 @@ class Backlog:
 
 
 def backlog(ws: Workspace, source: Catalog, recipe: Recipe, rules: Decisions) -> Backlog:
-    found = Backlog()
+    unadmitted = Backlog()
     start, last = min(recipe.start, ws.settings.start), ws.last_day
     waiting = source.slices.keys() - recipe.admitted
     declined = {id for id in waiting if rules.declines(id)} if rules.slices or rules.batches else set()
     if declined:
         # What was declined stays so when it is delivered again, as it is whenever a file is sent whole.
         slices = (source.slices[id] for id in declined)
-        unwanted = {each.content for each in slices if each.rows or each.day in recipe.days}
+        unwanted = {slice.content for slice in slices if slice.rows or slice.day in recipe.days}
         new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
         repeats = source.repeating(waiting - declined, unwanted)
         declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
     for id in waiting:
         inside = source.days_changed(id, start, last)
-        (found.declined if id in declined else found.pending if inside else found.outside).add(id)
-    return found
+        (unadmitted.declined if id in declined else unadmitted.pending if inside else unadmitted.outside).add(id)
+    return unadmitted
 
 
 def admissions(
@@ -75,8 +75,8 @@ def admissions(
 
 def whole_batches(ws: Workspace, recipe: Recipe, slices: Set[int]) -> set[int]:
     """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
-    contents = (each for source in catalogs(ws, recipe).values() for each in source.contents.values())
-    return {each.batch for each in contents if each.slices and all(one.id in slices for one in each.slices)}
+    contents = (read for source in catalogs(ws, recipe).values() for read in source.contents.values())
+    return {read.batch for read in contents if read.slices and all(slice.id in slices for slice in read.slices)}
 
 
 def _rowless(source: Catalog, today: date) -> Iterable[str]:
@@ -105,7 +105,7 @@ def _out_of_sight(ws: Workspace, source: Catalog, outside: Set[int], admit: Set[
 
     def told(ids: Iterable[int]) -> str | None:
         slices = [source.slices[id] for id in ids if source.slices[id].rows]
-        rows, days = sum(each.rows for each in slices), describe(each.day for each in slices)
+        rows, days = sum(slice.rows for slice in slices), describe(slice.day for slice in slices)
         return (
             f"{count(rows, 'row')} of {name} dated {days}, outside the project's days ({start} to {last})"
             if rows

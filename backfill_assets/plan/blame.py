@@ -59,7 +59,10 @@ def on_days(edit: Edit, days: Iterable[date], sources: Mapping[str, Catalog]) ->
     days = edit.days.intersection(days)
     dated = (source for source in sources.values() if source.reading.kind != "dimension")
     slices = {
-        each.id for source in dated for found in source.by_day(edit.admit, edit.start, days).values() for each in found
+        slice.id
+        for source in dated
+        for on_day in source.by_day(edit.admit, edit.start, days).values()
+        for slice in on_day
     }
     return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
 
@@ -70,7 +73,7 @@ def declined_days(ws: Workspace, edit: Edit, recipe: Recipe, rules: Decisions) -
         return Edit(start=edit.start)
     sources = catalogs(ws, edits.apply(ws, recipe, edit, rules))
     days = set()
-    for source in (each for each in sources.values() if each.reading.day):
+    for source in (catalog for catalog in sources.values() if catalog.reading.day):
         declined = backlog(ws, source, recipe, rules).declined
         days |= source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
     return on_days(edit, days, sources)
@@ -97,15 +100,17 @@ def _trace(
 
 
 def _on_days(days: set[date], edit: Edit, graph: Graph, source: Catalog) -> set[int]:
-    admitted = [each for found in source.by_day(graph.recipe.admitted, graph.first, days).values() for each in found]
-    found = {each.id for each in admitted if each.id in edit.admit}
-    found |= source.linked((each.id for each in admitted), edit.admit)
+    admitted = [
+        slice for on_day in source.by_day(graph.recipe.admitted, graph.first, days).values() for slice in on_day
+    ]
+    causes = {slice.id for slice in admitted if slice.id in edit.admit}
+    causes |= source.linked((slice.id for slice in admitted), edit.admit)
     # A stray date stretches an extract's range. Then it is suspect on every day where it replaces rows.
-    if suspects := {each.batch for each in admitted if each.id in found and each.cover == "inferred"}:
+    if suspects := {slice.batch for slice in admitted if slice.id in causes and slice.cover == "inferred"}:
         for rivals in source.by_day(graph.recipe.admitted, graph.first).values():
-            if any(each.rows and each.batch not in suspects for each in rivals):
-                found |= {each.id for each in rivals if each.batch in suspects and each.id in edit.admit}
-    return found
+            if any(slice.rows and slice.batch not in suspects for slice in rivals):
+                causes |= {slice.id for slice in rivals if slice.batch in suspects and slice.id in edit.admit}
+    return causes
 
 
 def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, changed: Stale) -> set[int]:
@@ -116,9 +121,9 @@ def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, change
         while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
             starts.add(day)
     seen = {source.slices[id].content for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
-    found = {each.id for slices in source.by_day(edit.admit, graph.first, starts).values() for each in slices}
-    found.difference_update(*source.repeating(found, seen))
+    causes = {slice.id for slices in source.by_day(edit.admit, graph.first, starts).values() for slice in slices}
+    causes.difference_update(*source.repeating(causes, seen))
     on_them = (
-        each.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for each in slices
+        slice.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for slice in slices
     )
-    return found | source.linked(on_them, edit.admit)
+    return causes | source.linked(on_them, edit.admit)

@@ -34,7 +34,7 @@ def draft(ws: Workspace, recipe: Recipe, request: Request, rules: Decisions) -> 
     changed = [timeline[-1].logic.declared_as for timeline in edited(ws, recipe).values() if timeline]
     faults = refusals.refuse(ws.project, changed)
     logic = draft_logic(ws, recipe, request, rules)
-    releases.keep_logic(ws.ledger, (each for timeline in logic.timelines.values() for _, each in timeline))
+    releases.keep_logic(ws.ledger, (code for timeline in logic.timelines.values() for _, code in timeline))
     edit = Edit(
         start=start,
         logic=logic.timelines,
@@ -121,7 +121,9 @@ def apply(ws: Workspace, recipe: Recipe, edit: Edit, rules: Decisions) -> Recipe
     # Published days were built without what lies before their `start`, and must not lose their place for want of it.
     earlier = span(edit.start, recipe.start - DAY) if recipe.days else []
     models = {timeline[-1].logic.declared_as for timeline in logic.values()}
-    formulas = {name: each for name, each in {**recipe.formulas, **edit.formulas}.items() if each.model in models}
+    formulas = {
+        name: formula for name, formula in {**recipe.formulas, **edit.formulas}.items() if formula.model in models
+    }
     # A removed metric keeps its formula for as long as the terms keep the metric.
     metrics = proposal(ws, ws.release()).in_force(edit.terms).metrics
     return replace(

@@ -30,8 +30,8 @@ class LogicEdit:
 def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
     """Each table that the project adds, changes or removes, with the timeline that would apply to all history."""
     declared = revised(ws.ledger, ws.project.logic).values()
-    wanted = {each.table: each for each in (logic.in_series(dict(recipe.series)) for logic in declared)}
-    found: dict[str, Timeline] = {
+    wanted = {code.table: code for code in (logic.in_series(dict(recipe.series)) for logic in declared)}
+    timelines: dict[str, Timeline] = {
         table: (Entry(date.min, logic),)
         for table, logic in wanted.items()
         if table not in recipe.logic or recipe.logic[table][-1].logic.version != logic.version
@@ -40,8 +40,8 @@ def edited(ws: Workspace, recipe: Recipe) -> dict[str, Timeline]:
     for table, timeline in recipe.logic.items():
         # An older series stays, with the logic it had, until it is retired or the project drops its table.
         if table not in wanted and (table in retired or timeline[-1].logic.declared_as not in ws.project.logic):
-            found[table] = ()
-    return found
+            timelines[table] = ()
+    return timelines
 
 
 def edited_formulas(ws: Workspace, recipe: Recipe) -> dict[str, Formula]:
@@ -141,7 +141,7 @@ def _migrate(ws: Workspace, recipe: Recipe, edit: LogicEdit, changed: list[str],
     if not (suffix.isascii() and suffix.isidentifier() and suffix.islower()):
         raise UsageError(f"{suffix!r} cannot end a table's name. Use lower-case letters, digits and _, as v2.")
     declared = Graph(Recipe(logic={table: (Entry(date.min, logic),) for table, logic in ws.project.logic.items()}))
-    for table in declared.downstream(edit.timelines[each][0].logic.declared_as for each in changed):
+    for table in declared.downstream(edit.timelines[name][0].logic.declared_as for name in changed):
         edit.series[table] = name = f"{table}_{suffix}"
         if name in recipe.logic or name in ws.project.logic:
             raise UsageError(f"The table {name} exists already. Name this series otherwise, with --series.")

@@ -46,19 +46,19 @@ class Proposal:
     def waiting(self) -> list[Amendment]:
         """Those that apply only once an edit has adopted them."""
         return [
-            found
-            for found in self.amendments
-            if found.cuts_periods or found.metric in self.returning or (found.loosens and self.is_guarded)
+            amendment
+            for amendment in self.amendments
+            if amendment.cuts_periods or amendment.metric in self.returning or (amendment.loosens and self.is_guarded)
         ]
 
     @property
     def offered(self) -> frozenset[str]:
         """What a run adopts. Guarded terms are released even if no row changes, since only then are they guarded."""
-        return frozenset(found.key for found in (self.amendments if self.is_guarded else self.waiting))
+        return frozenset(amendment.key for amendment in (self.amendments if self.is_guarded else self.waiting))
 
     def in_force(self, adopted: Set[str] = frozenset()) -> Terms:
         """The terms that a release would record, if its edit adopted these."""
-        kept = {found.path: found.old for found in self.waiting if found.key not in adopted}
+        kept = {amendment.path: amendment.old for amendment in self.waiting if amendment.key not in adopted}
         today = max(self.own.today, rewinds_to(adopted) or self.published.today)
         return self.own.with_values(kept).model_copy(update={"today": today})
 
@@ -75,7 +75,7 @@ class Proposal:
     def notes(self, adopted: Set[str]) -> list[str]:
         """What a person should know of the terms that a run leaves as they are published."""
         notes = []
-        if declined := [found.name for found in self.waiting if found.key not in adopted]:
+        if declined := [amendment.name for amendment in self.waiting if amendment.key not in adopted]:
             notes.append(
                 f"The edit to {', '.join(declined)} was declined, so the published terms stay. "
                 "Undo it in backfill.yaml. `backfill status` says how to readmit it."

@@ -38,7 +38,9 @@ def read_sql(text: str, file: str) -> Code:
     try:
         tokens = dialect.tokenize(text)
         statements = [
-            each for each in dialect.parser().parse(tokens, text) if each and not isinstance(each, exp.Semicolon)
+            statement
+            for statement in dialect.parser().parse(tokens, text)
+            if statement and not isinstance(statement, exp.Semicolon)
         ]
     except ParseError as error:
         at = error.errors[0] if error.errors else {}
@@ -90,7 +92,9 @@ def read_python(text: str, file: str, root: Path) -> Code:
             )
         if isinstance(node, ast.Call):
             called = ast.unparse(node.func)
-            unseeded = called.endswith(".sample") and not any(each.arg == "random_state" for each in node.keywords)
+            unseeded = called.endswith(".sample") and not any(
+                keyword.arg == "random_state" for keyword in node.keywords
+            )
             _refuse(
                 bool(_PYTHON_CLOCK.search(called)),
                 unseeded or bool(_PYTHON_RANDOM.search(called)),
@@ -102,7 +106,7 @@ def read_python(text: str, file: str, root: Path) -> Code:
             node.body = node.body[1:] or [ast.Pass()]
     for node in tree.body:
         if isinstance(node, ast.FunctionDef) and node.name == "model":
-            reads = {each.arg: node.lineno for each in node.args.args if each.arg != "days"}
+            reads = {argument.arg: node.lineno for argument in node.args.args if argument.arg != "days"}
             return Code(reads, ast.unparse(tree), list(unrepeatable.in_python(tree)))
     raise ProjectError(f"{file}:1: no function named model. Define `def model(staging_orders, days)` there.")
 
@@ -110,7 +114,7 @@ def read_python(text: str, file: str, root: Path) -> Code:
 def _imports_from_project(node: ast.Import | ast.ImportFrom, root: Path) -> bool:
     if isinstance(node, ast.ImportFrom) and node.level:
         return True
-    modules = [each.name for each in node.names] if isinstance(node, ast.Import) else [str(node.module)]
+    modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [str(node.module)]
     packages = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
     return any((root / f"{name}.py").is_file() or any((root / name).rglob("*.py")) for name in packages)
 

@@ -60,18 +60,18 @@ class Document:
             raise self.error(first["loc"], _explain(first)) from None
 
     def error(self, location: Location, message: str) -> ProjectError:
-        node, line, found = self._tree, 1, []
+        node, line, path = self._tree, 1, []
         for step in location:
             if isinstance(node, yaml.MappingNode):
                 for key, value in node.value:
                     if key.value == str(step):
                         node, line = value, key.start_mark.line + 1
-                        found.append(key.value)
+                        path.append(key.value)
                         break
             elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
                 node = node.value[step]
                 line = node.start_mark.line + 1
-        return ProjectError(f"{FILE}:{line}: {'.'.join(found)}{': ' if found else ''}{message}")
+        return ProjectError(f"{FILE}:{line}: {'.'.join(path)}{': ' if path else ''}{message}")
 
 
 def _check_size(size: int, content: bytes) -> None:
@@ -140,11 +140,11 @@ def _keys_at(section: type[BaseModel], location: Location) -> set[str]:
         if step in section.model_fields:
             inner = _sections(section.model_fields[str(step)].annotation)
             named = typing.get_origin(section.model_fields[str(step)].annotation) in {dict, tuple}
-            return {key for each in inner for key in _keys_at(each, location[n + 1 + named :])}
+            return {key for item in inner for key in _keys_at(item, location[n + 1 + named :])}
     return set(section.model_fields)
 
 
 def _sections(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [each for argument in typing.get_args(annotation) for each in _sections(argument)]
+    return [section for argument in typing.get_args(annotation) for section in _sections(argument)]

@@ -89,9 +89,9 @@ def load(root: Path) -> Project:
     document = Document(root)
     settings = document.settings()
     logic = {
-        each.table: each
+        layer.table: layer
         for name, source in settings.sources.items()
-        for each in source_logic(name, source.reading, settings.timezone)
+        for layer in source_logic(name, source.reading, settings.timezone)
     }
     logic |= model_logic(root, settings, set(logic), document)
     for location, table in _tables_named(settings):

@@ -121,18 +121,24 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
     file, model = files[name], files[name].settings
     reads = set(file.code.reads)
     views: list[str] = []
-    for each in reversed(order):
-        if each in reads and each in files and files[each].settings.build == "view":
-            views.insert(0, each)
-            reads = (reads - {each}) | set(files[each].code.reads)
-    for each in model.inputs:
-        if each not in reads:
-            problem = "is a view, so give the window to the table behind it" if each in views else "is not read by it"
-            raise document.error(["models", name, "inputs", each], f"{each} {problem}. {suggest(each, reads)}")
+    for upstream in reversed(order):
+        if upstream in reads and upstream in files and files[upstream].settings.build == "view":
+            views.insert(0, upstream)
+            reads = (reads - {upstream}) | set(files[upstream].code.reads)
+    for upstream in model.inputs:
+        if upstream not in reads:
+            problem = (
+                "is a view, so give the window to the table behind it" if upstream in views else "is not read by it"
+            )
+            raise document.error(
+                ["models", name, "inputs", upstream], f"{upstream} {problem}. {suggest(upstream, reads)}"
+            )
     usual = Window(back=model.lookback)
     inputs = {
-        each: Input(table=each, window=model.inputs.get(each, usual) if model.build == "daily" else _EVERYTHING)
-        for each in sorted(reads)
+        upstream: Input(
+            table=upstream, window=model.inputs.get(upstream, usual) if model.build == "daily" else _EVERYTHING
+        )
+        for upstream in sorted(reads)
     }
     if file.path.endswith(".py") != bool(model.columns):
         advice = (
@@ -150,14 +156,14 @@ def _logic(name: str, files: dict[str, _File], order: list[str], timezone: str, 
             timezone,
             file.code.essence,
             model.columns,
-            {each: files[each].code.essence for each in sorted(views)},
-            {each: [read.window.back, read.window.ahead] for each, read in inputs.items()},
+            {view: files[view].code.essence for view in sorted(views)},
+            {upstream: [read.window.back, read.window.ahead] for upstream, read in inputs.items()},
         ),
         kind=model.build,
         timezone=timezone,
         file=file.path,
         text=file.text,
-        views={each: files[each].text for each in views},
+        views={view: files[view].text for view in views},
         inputs=inputs,
         columns={column: Column(type=kind).sql_type for column, kind in model.columns.items()},
         flaws=tuple(

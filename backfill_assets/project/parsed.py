@@ -33,5 +33,5 @@ class Parsed:
         if self._used.keys() - self._known.keys():
             draft = self._file.with_suffix(f".{os.urandom(4).hex()}")
             with suppress(OSError):
-                draft.write_text(json.dumps([(key, *astuple(each)) for key, each in self._used.items()]))
+                draft.write_text(json.dumps([(key, *astuple(entry)) for key, entry in self._used.items()]))
                 draft.replace(self._file)

@@ -39,8 +39,8 @@ def _parse(text: str, calendars: Mapping[str, Calendar]) -> Period:
             first, last = map(date.fromisoformat, text.split(".."))
             if first <= last:
                 return Period(first, last, text)
-        elif found := re.fullmatch(r"(\d{4})-Q([1-4])", text):
-            return period_of(date(int(found[1]), int(found[2]) * 3, 1), "quarter", {})
+        elif quarter := re.fullmatch(r"(\d{4})-Q([1-4])", text):
+            return period_of(date(int(quarter[1]), int(quarter[2]) * 3, 1), "quarter", {})
         elif re.fullmatch(r"\d{4}-W\d\d", text):
             return period_of(date.fromisoformat(text), "week", {})
         elif re.fullmatch(r"\d{8}", text):

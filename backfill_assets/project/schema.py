@@ -20,11 +20,11 @@ class _Described(GenerateJsonSchema):
     """Describes each setting by its docstring. pydantic can too, but it reads them whenever any command starts."""
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
-        found = super().model_schema(schema)
-        for section in (each for each in schema["cls"].__mro__ if issubclass(each, Section)):
+        generated = super().model_schema(schema)
+        for section in (base for base in schema["cls"].__mro__ if issubclass(base, Section)):
             [definition] = ast.parse(inspect.getsource(section)).body
             for pair in pairwise(ast.iter_child_nodes(definition)):
                 match pair:
                     case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                        found["properties"][name]["description"] = text
-        return found
+                        generated["properties"][name]["description"] = text
+        return generated

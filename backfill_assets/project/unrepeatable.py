@@ -107,8 +107,8 @@ def in_python(tree: ast.Module) -> Iterator[str]:
         return "clock" if reads_clock else None
 
     for node in ast.walk(tree):
-        if isinstance(node, ast.expr) and (found := why(node)):
-            yield f"{node.lineno}: {ast.unparse(node)} {WHY[found]}."
+        if isinstance(node, ast.expr) and (reason := why(node)):
+            yield f"{node.lineno}: {ast.unparse(node)} {WHY[reason]}."
 
 
 def _keeps_date(call: ast.Call, tree: ast.Module) -> bool:
@@ -119,13 +119,13 @@ def _keeps_date(call: ast.Call, tree: ast.Module) -> bool:
 
 def _imported(tree: ast.Module) -> dict[str, str]:
     """What each imported name stands for."""
-    found: dict[str, str] = {}
+    imports: dict[str, str] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            found |= {alias.asname or alias.name: alias.name for alias in node.names}
+            imports |= {alias.asname or alias.name: alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            found |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
-    return found
+            imports |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    return imports
 
 
 def _named_texts(tree: ast.Module) -> dict[str, object]:

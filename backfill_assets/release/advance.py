@@ -91,14 +91,14 @@ def wait(ws: Workspace, before: Backfill, after: Backfill) -> Step:
             after = backfills.save(transaction, after)
         if is_news:
             action: Action = "held" if after.state == "held" else "failed"
-            note = " ".join(each.message for each in after.blocking[:3])
+            note = " ".join(finding.message for finding in after.blocking[:3])
             events.record(transaction, action, after.request.by, backfill=after.number, note=note)
     return Step(after, {}, is_news)
 
 
 def supersede(ws: Workspace, newer: Backfill) -> None:
     """Close the backfills that have nothing left to do, or whose work `newer` has taken over."""
-    others = [each for each in backfills.in_state(ws.ledger, *OPEN) if each.number != newer.number]
+    others = [other for other in backfills.in_state(ws.ledger, *OPEN) if other.number != newer.number]
     for older in others:
         if older.state == "building" and (older.launch or ws.ledger.is_locked(f"backfill-{older.number}")):
             continue
@@ -132,4 +132,4 @@ def _takes_over(newer: Backfill, older: Backfill, has_its_edit: bool) -> bool:
 
 
 def _keys(findings: list[Finding]) -> set[str]:
-    return {each.key for each in findings}
+    return {finding.key for finding in findings}

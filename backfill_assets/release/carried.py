@@ -9,15 +9,15 @@ from backfill_assets.ledger import backfills
 
 
 def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding], is_guarded: bool) -> list[Finding]:
-    carried = [found for found in backfill.findings if found.check == "upgrade" and found.status == "hold"]
+    carried = [hold for hold in backfill.findings if hold.check == "upgrade" and hold.status == "hold"]
     for held in backfills.in_state(review.ws.ledger, "held"):
         if (review.candidate.edit & (held.objected or held.edit)).but(terms=frozenset()):
-            for found in unmet_conditions(held, backfill):
-                message = f"A part of this waits as {held.id}: {found.message}"
-                carried.append(finding("requested", "hold", None, (), message, owner=found.owner))
-            raised = {(found.table, found.metric) for found in (*findings, *carried) if found.blocks}
+            for hold in unmet_conditions(held, backfill):
+                message = f"A part of this waits as {held.id}: {hold.message}"
+                carried.append(finding("requested", "hold", None, (), message, owner=hold.owner))
+            raised = {(hold.table, hold.metric) for hold in (*findings, *carried) if hold.blocks}
             carried += [
-                found for found in _of_format_1(review, held, is_guarded) if (found.table, found.metric) not in raised
+                hold for hold in _of_format_1(review, held, is_guarded) if (hold.table, hold.metric) not in raised
             ]
     return carried
 
@@ -26,18 +26,18 @@ def unmet_conditions(held: Backfill, newer: Backfill) -> list[Finding]:
     """The holds that a requester's conditions raised, unless a newer request has its own, or other logic."""
     if held.number >= newer.number or newer.edit.rewrites(held.edit) or newer.request.has_conditions_like(held.request):
         return []
-    return [found for found in held.blocking if found.check in {"requested", "expected"}]
+    return [hold for hold in held.blocking if hold.check in {"requested", "expected"}]
 
 
 def _of_format_1(review: Review, held: Backfill, is_guarded: bool) -> Iterator[Finding]:
     """Format 1 recorded no settling or closing, so a hold that no longer arises is the only sign of a loosening."""
     is_of_format_1 = held.change and held.change.base and not review.ws.release(held.change.base).summary.terms
-    for found in held.blocking:
-        if not (found.table and found.days & review.changed(found.table)):
+    for hold in held.blocking:
+        if not (hold.table and hold.days & review.changed(hold.table)):
             continue
-        if found.check == "upgrade":
-            yield found
-        elif is_of_format_1 and found.check in {"closed", "tolerance", "row_count"}:
-            message = f"This was held before the upgrade, and would now pass: {found.message}"
-            warning = found.but(check="upgrade", status="warn", owner=None, message=message)
-            yield warning.but(status="hold", owner=found.owner) if is_guarded else warning
+        if hold.check == "upgrade":
+            yield hold
+        elif is_of_format_1 and hold.check in {"closed", "tolerance", "row_count"}:
+            message = f"This was held before the upgrade, and would now pass: {hold.message}"
+            warning = hold.but(check="upgrade", status="warn", owner=None, message=message)
+            yield warning.but(status="hold", owner=hold.owner) if is_guarded else warning

@@ -103,7 +103,9 @@ class _Daily:
         edit = edit.but(withhold=self.pending.everything.days - edit.days)
         # What someone said of the deliveries that waited stays with them.
         request = self.request
-        for earlier in (each.request for each, _ in self.pending.own.values() if each.edit.admit & edit.admit):
+        for earlier in (
+            backfill.request for backfill, _ in self.pending.own.values() if backfill.edit.admit & edit.admit
+        ):
             request = request.but(reason=request.reason or earlier.reason, note=request.note or earlier.note)
         backfill = Backfill(kind="daily", request=request, edit=edit, today=self.ws.today, created_at=now())
         key = base.number, rules.count, edit.causes
@@ -116,11 +118,11 @@ class _Daily:
         stale: set[int] = set()
         for source in self.pending.sources.values():
             newest = {batch.path: batch.id for batch in source.batches.values() if batch.id in source.contents}
-            for id in {batch_of(each) for each in source.slices.keys() & failed.admit}:
-                old, new = (source.contents[each].slices for each in (id, newest[source.batches[id].path]))
-                main_days = {max(slices, key=lambda each: each.rows).day if slices else None for slices in (old, new)}
+            for id in {batch_of(slice_id) for slice_id in source.slices.keys() & failed.admit}:
+                old, new = (source.contents[batch].slices for batch in (id, newest[source.batches[id].path]))
+                main_days = {max(slices, key=lambda slice: slice.rows).day if slices else None for slices in (old, new)}
                 if old is not new and len(main_days) == 1:
-                    stale |= failed.admit.intersection(each.id for each in old)
+                    stale |= failed.admit.intersection(slice.id for slice in old)
         if stale:
             with self.ws.ledger.write() as transaction:
                 note = "It failed, and its file has been delivered anew."
@@ -128,11 +130,13 @@ class _Daily:
         return bool(stale)
 
     def _report_refusals(self, rules: Decisions) -> None:
-        told = {each.message for step in self.outcome.steps for each in step.backfill.blocking}
+        told = {finding.message for step in self.outcome.steps for finding in step.backfill.blocking}
         for source in self.pending.sources.values():
-            self.outcome.problems += [each for each in undelivered(self.ws, source, rules) if each.message not in told]
-        for each in self.outcome.problems:
-            events.record_once(self.ws.ledger, "failed", self.request.by, each.message)
+            self.outcome.problems += [
+                finding for finding in undelivered(self.ws, source, rules) if finding.message not in told
+            ]
+        for finding in self.outcome.problems:
+            events.record_once(self.ws.ledger, "failed", self.request.by, finding.message)
 
     def _withheld(self) -> list[str]:
         waiting = (step.backfill.edit.days for step in self.outcome.steps)

@@ -33,14 +33,14 @@ def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome
         elif backfill.state == "failed":
             outcome.notes.append(f"{backfill.id} had failed, and no approval lifts a failure. It was judged again.")
         else:
-            holds = [each for each in backfill.blocking if not each.lasts_until]
-            owners = {each.owner.casefold(): each.owner for each in holds if each.owner}
+            holds = [finding for finding in backfill.blocking if not finding.lasts_until]
+            owners = {hold.owner.casefold(): hold.owner for hold in holds if hold.owner}
             owners.pop(by.casefold(), None)
             terms = _terms_in_force(ws)
             is_known = any(terms.may_sign(by, owner) for owner in {*terms.all_owners, *terms.owners})
             if not is_known and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
                 raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
-            own = [each for each in holds if terms.may_sign(by, each.owner)]
+            own = [hold for hold in holds if terms.may_sign(by, hold.owner)]
             _sign(ws, "approved", by, backfill, own, note=note)
             if holds and not own:
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
@@ -57,7 +57,7 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
     """Let a backfill past one of the project's own checks or canary queries. Built-in checks cannot be waived."""
     with command(ws) as outcome:
         backfill = _open(backfills.get(ws.ledger, id))
-        failed = {each.check: each for each in backfill.blocking if each.status == "fail"}
+        failed = {finding.check: finding for finding in backfill.blocking if finding.status == "fail"}
         if check not in failed:
             raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
         if check not in own_checks(ws):
@@ -85,7 +85,9 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
         if base.number and restates and not (backfill.request.days or backfill.request.is_daily):
             # No one asked for the new days that a change of logic took along, and no one objects to them.
             edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
-        refused = [row["batch"] for each in backfill.blocking if each.check == "delivery" for row in each.samples]
+        refused = [
+            row["batch"] for finding in backfill.blocking if finding.check == "delivery" for row in finding.samples
+        ]
         loosenings = sorted(edit.terms.intersection(amendment.key for amendment in proposal(ws, base).waiting))
         decline = {
             "slices": sorted(edit.admit),
@@ -102,7 +104,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcom
             )
         touched = backfill.change.versions if backfill.change else dict.fromkeys(base.tables, backfill.request.days)
         live = {
-            table: {day: each for day, each in base.tables.get(table, {}).items() if day in days}
+            table: {day: version for day, version in base.tables.get(table, {}).items() if day in days}
             for table, days in touched.items()
         }
         outcome.steps.append(Step(backfill, {table: days for table, days in live.items() if days}))

@@ -114,7 +114,9 @@ def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[
         review = Review(ws, candidate, backfill.request, rules, proposal(ws, base).in_force(edit.terms), wanted)
         days = set().union(*wanted.values())
         refused = [
-            each for each in check_deliveries(review) if each.status == "fail" and (not each.days or each.days & days)
+            finding
+            for finding in check_deliveries(review)
+            if finding.status == "fail" and (not finding.days or finding.days & days)
         ]
         part = backfill.but(state="building", findings=[*candidate.faults, *refused, *check_tables(review)])
         shown = {table: {day: candidate.tables[table][day] for day in on} for table, on in review.scope.items() if on}
@@ -122,7 +124,7 @@ def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[
             part = part.but(state="failed")
             with suppress(ConflictError), ws.ledger.lock(f"backfill-{backfill.number}"):
                 latest = backfills.get(ws.ledger, backfill.number)
-                earlier = [each for each in latest.blocking if each not in part.findings]
+                earlier = [finding for finding in latest.blocking if finding not in part.findings]
                 wait(ws, latest, latest.but(state="failed", findings=[*earlier, *part.blocking]))
         outcome.steps.append(Step(part, shown))
     return outcome

@@ -82,19 +82,19 @@ def _notices(ws: Workspace, event: Event) -> dict[Occasion, str]:
         return {"held": f"backfill {backfill.id} is held{whom}. {event.note} See: backfill show {backfill.id}"}
     if event.action == "failed":
         return {"failed": f"backfill {backfill.id} failed, and readers keep what they had. {event.note}"}
-    found: dict[Occasion, str] = {}
+    notices: dict[Occasion, str] = {}
     moved = [
-        each
-        for each in backfill.findings
-        if each.metric and each.check != "expected" and (each.samples or each.cleared_by)
+        finding
+        for finding in backfill.findings
+        if finding.metric and finding.check != "expected" and (finding.samples or finding.cleared_by)
     ]
     if moved or event.action == "rolled back":
-        what = " ".join(each.message for each in moved) or f"It is a rollback by {event.by}: {event.note}"
-        found["restated"] = f"release {event.release} restates published figures. {what}"
-    if empty := [each for each in backfill.findings if each.check == "empty_days"]:
-        gaps = "; ".join(f"{each.table} on {describe(each.days)}" for each in empty)
-        found["missing"] = f"release {event.release} has days with no data: {gaps}."
-    return found
+        what = " ".join(finding.message for finding in moved) or f"It is a rollback by {event.by}: {event.note}"
+        notices["restated"] = f"release {event.release} restates published figures. {what}"
+    if empty := [finding for finding in backfill.findings if finding.check == "empty_days"]:
+        gaps = "; ".join(f"{finding.table} on {describe(finding.days)}" for finding in empty)
+        notices["missing"] = f"release {event.release} has days with no data: {gaps}."
+    return notices
 
 
 def _post(url: str, text: str, occasion: Occasion, event: Event) -> int:

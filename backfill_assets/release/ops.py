@@ -76,9 +76,9 @@ def create_quarantine(ws: Workspace, db: sql.Connection, recipe: Recipe) -> None
     for logic in (timeline[-1].logic for timeline in recipe.logic.values()):
         if logic.kind == "raw" and logic.reading and logic.reading.bad_rows != "0":
             files = {
-                each.quarantine["file"]
-                for each in batches.contents_of(ws.ledger, logic.version).values()
-                if each.quarantine
+                contents.quarantine["file"]
+                for contents in batches.contents_of(ws.ledger, logic.version).values()
+                if contents.quarantine
             }
             empty = [
                 ("_batch", "INTEGER"),
@@ -142,11 +142,13 @@ def _releases(ledger: Ledger, published: dict[int, dict[str, Any]]) -> Iterator[
 def _definitions(releases: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """A release stands if the live one descends from it. A rollback descends from the release that it restores."""
     standing = {len(releases)}
-    for each in reversed(releases):
-        if each["release"] in standing:
-            standing.add(each["restores"] or each["release"] - 1)
-    for each in releases:
-        yield from (each | {"metric": name, "is_undone": each["release"] not in standing} for name in each["redefines"])
+    for release in reversed(releases):
+        if release["release"] in standing:
+            standing.add(release["restores"] or release["release"] - 1)
+    for release in releases:
+        yield from (
+            release | {"metric": name, "is_undone": release["release"] not in standing} for name in release["redefines"]
+        )
 
 
 def _partitions(release: Release, earlier: int, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -187,7 +189,7 @@ def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:
                 "period": period,
                 "first_day": body["first"] if dated else None,
                 "last_day": body["last"] if dated else None,
-                "segment": ", ".join(each or "(null)" for each in segment) or None,
+                "segment": ", ".join(part or "(null)" for part in segment) or None,
                 "value": value,
                 "since_release": since,
                 "until_release": None if until == schema.OPEN else until,

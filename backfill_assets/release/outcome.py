@@ -37,8 +37,8 @@ class Outcome:
     @property
     def backfill(self) -> Backfill | None:
         """The one that waits, if any does; else the last."""
-        found = [step.backfill for step in reversed(self.steps)]
-        return min(found, key=lambda each: {"failed": 0, "held": 1}.get(each.state, 2), default=None)
+        backfills = [step.backfill for step in reversed(self.steps)]
+        return min(backfills, key=lambda backfill: {"failed": 0, "held": 1}.get(backfill.state, 2), default=None)
 
     @property
     def status(self) -> Status:
@@ -49,11 +49,11 @@ class Outcome:
     @property
     def changed(self) -> dict[str, list[date]]:
         """The days whose published rows changed."""
-        found: dict[str, set[date]] = {}
+        days_by_table: dict[str, set[date]] = {}
         for change in self._published:
             for table, days in change.changed.items():
-                found.setdefault(table, set()).update(days)
-        return {table: sorted(days) for table, days in found.items() if days}
+                days_by_table.setdefault(table, set()).update(days)
+        return {table: sorted(days) for table, days in days_by_table.items() if days}
 
     @property
     def removed(self) -> list[str]:
@@ -67,15 +67,17 @@ class Outcome:
 
     @property
     def exit_code(self) -> int:
-        blocking = [each for step in self.steps for each in step.backfill.blocking if step.backfill.state != "rejected"]
-        if any(each.check == "compile" for each in blocking):
+        blocking = [
+            finding for step in self.steps for finding in step.backfill.blocking if step.backfill.state != "rejected"
+        ]
+        if any(finding.check == "compile" for finding in blocking):
             return 2
         if self.status == "preview":
-            return 1 if any(each.status == "fail" for each in blocking) else 3 if blocking else 0
+            return 1 if any(finding.status == "fail" for finding in blocking) else 3 if blocking else 0
         return {"failed": 1, "held": 3}.get(self.status, 0)
 
     def to_json(self) -> dict[str, Any]:
-        findings = [*self.problems, *(each for step in self.steps for each in step.backfill.findings)]
+        findings = [*self.problems, *(finding for step in self.steps for finding in step.backfill.findings)]
         return {
             "status": self.status,
             "backfill": self.backfill.id if self.backfill else None,
@@ -83,7 +85,7 @@ class Outcome:
             "changed": {table: days_to_json(days) for table, days in self.changed.items()},
             "removed": self.removed,
             "waits_for": self.backfill.waits_for if self.backfill else [],
-            "findings": [finding_to_json(each) for each in findings if each.status != "pass"],
+            "findings": [finding_to_json(finding) for finding in findings if finding.status != "pass"],
             "notes": self.notes,
         }
 

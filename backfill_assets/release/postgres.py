@@ -93,13 +93,13 @@ class PostgresTarget:
                 export = _Export(self.ws, db, Path(folder), self.prefix, shown, before)
                 loads = [*export.tables(snapshot), *export.ops(release)]
             # A new column is empty until the release commits. Adding it apart keeps readers out for only an instant.
-            for load in (each for each in loads if each.name in before):
+            for load in (load for load in loads if load.name in before):
                 if added := {name: kind for name, kind in load.columns.items() if name not in before[load.name]}:
                     with self._transaction(session) as cursor:
                         lock_out_readers(cursor, [load.name])
                         Table(cursor, load.name).add_columns(added)
-            gone = sorted(before.keys() - {each.name for each in loads})
-            made: dict[str, Stamps] = {name: {} for name in gone} | {each.name: each.stamps for each in loads}
+            gone = sorted(before.keys() - {load.name for load in loads})
+            made: dict[str, Stamps] = {name: {} for name in gone} | {load.name: load.stamps for load in loads}
             with self._transaction(session) as cursor:
                 _replace(cursor, loads, before)
                 for name in gone:
@@ -108,7 +108,7 @@ class PostgresTarget:
             # The release is live. If readers are in the way of the rest, a later one does it.
             with self._transaction(session) as cursor, suppress(errors.LockNotAvailable, errors.DeadlockDetected):
                 if dropped := _tidy(cursor, loads, before, gone):
-                    self._note(cursor, mark, {name: each for name, each in made.items() if name not in dropped})
+                    self._note(cursor, mark, {name: stamps for name, stamps in made.items() if name not in dropped})
 
     def _shown(self, cursor: Cursor) -> tuple[str, dict[str, Stamps]]:
         """The mark, and the tables that this target has made."""
@@ -215,7 +215,7 @@ class _Export:
 
     def _write(self, name: str, columns: Mapping[str, Column], query: str) -> Path:
         file = self.folder / digest(name)
-        texts = ", ".join(f"{each.text} AS c{n}" for n, each in enumerate(columns.values()))
+        texts = ", ".join(f"{column.text} AS c{n}" for n, column in enumerate(columns.values()))
         # Every value is quoted, so only a null is empty and no text can end the data early.
         options = "FORMAT csv, HEADER false, FORCE_QUOTE *"
         self.db.execute(f"COPY (SELECT {texts} FROM ({query})) TO {sql.literal(file)} ({options})")
@@ -224,7 +224,7 @@ class _Export:
 
 def _replace(cursor: Cursor, loads: list[_Load], before: Mapping[str, Mapping[str, str]]) -> None:
     """Give each table its rows. Only a change of type, or rows that break a key, keep readers out meanwhile."""
-    retyped = {each.name: found for each in loads if (found := _retyped(before.get(each.name, {}), each.columns))}
+    retyped = {load.name: types for load in loads if (types := _retyped(before.get(load.name, {}), load.columns))}
     lock_out_readers(cursor, list(retyped))
     for load in loads:
         table = Table(cursor, load.name)
@@ -247,10 +247,10 @@ def _replace(cursor: Cursor, loads: list[_Load], before: Mapping[str, Mapping[st
 
 def _tidy(cursor: Cursor, loads: list[_Load], before: Mapping[str, Mapping[str, str]], gone: list[str]) -> list[str]:
     """Drop the columns and tables that the release lacks, and renew keys. Returns the tables that were dropped."""
-    changed = [each for each in loads if each.file and each.name in before]
-    rekeyed = [each for each in changed if Table(cursor, each.name).key() != each.key]
-    spare = [(each.name, name) for each in changed for name in before[each.name] if name not in each.columns]
-    lock_out_readers(cursor, [*(each.name for each in rekeyed), *(name for name, _ in spare), *gone], seconds=1)
+    changed = [load for load in loads if load.file and load.name in before]
+    rekeyed = [load for load in changed if Table(cursor, load.name).key() != load.key]
+    spare = [(load.name, name) for load in changed for name in before[load.name] if name not in load.columns]
+    lock_out_readers(cursor, [*(load.name for load in rekeyed), *(name for name, _ in spare), *gone], seconds=1)
     for load in rekeyed:
         with attempt(cursor, errors.DependentObjectsStillExist):
             Table(cursor, load.name).drop_key()
@@ -267,7 +267,7 @@ def _stamp(version: Version) -> str:
 
 
 def _types(columns: Mapping[str, Column]) -> dict[str, str]:
-    return {name: each.type for name, each in columns.items()}
+    return {name: column.type for name, column in columns.items()}
 
 
 def _retyped(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str]:

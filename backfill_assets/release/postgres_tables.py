@@ -116,8 +116,8 @@ def lock_out_readers(cursor: Cursor, tables: Sequence[str], seconds: int = 10) -
     """Take tables until the commit. New readers queue behind a request, so it gives way quickly and tries again."""
     is_busy = retry_if_exception_type((errors.LockNotAvailable, errors.DeadlockDetected))
     tries = Retrying(retry=is_busy, wait=wait_fixed(0.3), stop=stop_after_delay(seconds), reraise=True)
-    for each in tries if tables else ():
-        with each, attempt(cursor):
+    for attempt_number in tries if tables else ():
+        with attempt_number, attempt(cursor):
             names = ", ".join(map(sql.table, tables))
             cursor.execute(f"SET LOCAL lock_timeout = 100; LOCK {names}; SET LOCAL lock_timeout = 0")
 

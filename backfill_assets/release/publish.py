@@ -29,7 +29,7 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
     assert attempt.verdict == "pass" and attempt.review.only is None
     change = attempt.candidate.change
     entries = releases.entries_for(change, attempt.candidate.recipe.admitted)
-    contracts = {each.name: each for each in attempt.contracts if not each.is_leaving}
+    contracts = {contract.name: contract for contract in attempt.contracts if not contract.is_leaving}
     base = attempt.candidate.base
     entries[schema.figures] = _figure_edits(ws, base, contracts)
     entries |= _anchor_edits(base, contracts, attempt.findings)
@@ -89,7 +89,7 @@ def _aged_through(attempt: Attempt) -> dict[str, date]:
     successors |= {
         contract.metric.model: contract.as_published.model for contract in attempt.contracts if contract.is_redefined
     }
-    signed = {found.table for found in attempt.findings if found.check == "ageing" and found.cleared_by}
+    signed = {finding.table for finding in attempt.findings if finding.check == "ageing" and finding.cleared_by}
     kept = {new: old for new, old in successors.items() if old in candidate.base.recipe.logic and new not in signed}
     return review.published_ages.carried_to(candidate.graph, kept, review.terms.today)
 
@@ -112,17 +112,17 @@ def _figure_edits(ws: Workspace, base: Release, contracts: Mapping[str, Contract
     have = base.entries(schema.figures)
     reported = {metric for metric, _ in have}
     edits: dict[tuple[str, str], str | None] = {key: None for key in have if key[0] not in contracts}
-    for each in contracts.values():
-        old = base.summary.metrics.get(each.name)
-        is_same = old and old.definition == each.metric.definition and each.name in reported
-        anew = not is_same or each.metric.grain not in GRAINS
+    for contract in contracts.values():
+        old = base.summary.metrics.get(contract.name)
+        is_same = old and old.definition == contract.metric.definition and contract.name in reported
+        anew = not is_same or contract.metric.grain not in GRAINS
         if anew:
-            edits |= {key: None for key in have if key[0] == each.name}
-        edits |= {(each.name, period.name): None for period in each.periods(each.changed).values()}
-        periods = each.periods(each.new) if anew else each.around(each.changed, each.new)
-        for period, values in figures.compute(ws, each.metric, each.new, periods).items():
+            edits |= {key: None for key in have if key[0] == contract.name}
+        edits |= {(contract.name, period.name): None for period in contract.periods(contract.changed).values()}
+        periods = contract.periods(contract.new) if anew else contract.around(contract.changed, contract.new)
+        for period, values in figures.compute(ws, contract.metric, contract.new, periods).items():
             listed = sorted(([list(segment), value] for segment, value in values.items()), key=str)
             if listed:
-                body = {"first": period.first, "last": period.last, "by": each.metric.by, "values": listed}
-                edits[each.name, period.name] = json.dumps(body, default=str)
+                body = {"first": period.first, "last": period.last, "by": contract.metric.by, "values": listed}
+                edits[contract.name, period.name] = json.dumps(body, default=str)
     return {key: value for key, value in edits.items() if have.get(key) != value}

@@ -146,7 +146,7 @@ def retract(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
         else:
             outcome.notes.append(f"Batch {batch.id} ({batch.path}) is declined, and is not in the live release.")
         live, known = set(map(batch_of, recipe.admitted)).difference(ids), batches.all_batches(ws.ledger, batch.source)
-        if others := [str(id) for id, each in known.items() if each.path == batch.path and id in live]:
+        if others := [str(id) for id, other in known.items() if other.path == batch.path and id in live]:
             outcome.notes.append(
                 f"{batch.path} was also delivered as batch {', '.join(others)}, and those rows stay. "
                 f"To take them out too: backfill retract {others[-1]} --by NAME --reason TEXT"
@@ -168,7 +168,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
         else:
             ids = _with_reassertions(ws, find_batch(ws, what))
             lifted = {
-                "slices": [each for each in rules.slices if batch_of(each) in ids],
+                "slices": [slice_id for slice_id in rules.slices if batch_of(slice_id) in ids],
                 "batches": [id for id in ids if id in rules.batches],
             }
         if not any(lifted.values()):
@@ -177,9 +177,9 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
         waiting = backfills.in_state(ws.ledger, *OPEN)
         with ws.ledger.write() as transaction:
             events.record(transaction, "readmitted", by, subject=what, note=reason, readmit=lifted)
-            for each in waiting:
-                if each.edit.retract and set(map(batch_of, each.edit.retract)) <= set(lifted["batches"]):
-                    backfills.save(transaction, each.but(state="superseded", note="Its batch was readmitted."))
+            for backfill in waiting:
+                if backfill.edit.retract and set(map(batch_of, backfill.edit.retract)) <= set(lifted["batches"]):
+                    backfills.save(transaction, backfill.but(state="superseded", note="Its batch was readmitted."))
         again = f"backfill run {_as_released(ws, what)}" if lifted.get("logic") else "backfill run"
         outcome.notes.append(f"{what} is pending again. `{again}` takes it through the gate.")
     return outcome
@@ -200,23 +200,25 @@ def reassert(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
 def find_batch(ws: Workspace, delivery: str) -> Batch:
     """A batch, by its number or by the path that it last came from. A repeat or a reassertion leads to its original."""
     known = batches.all_batches(ws.ledger)
-    named = [each for each in known.values() if delivery == str(each.id) or f"/{each.path}".endswith(f"/{delivery}")]
-    named = named or [each for each in known.values() if ws.project.root / each.path == Path(delivery).absolute()]
+    named = [
+        batch for batch in known.values() if delivery == str(batch.id) or f"/{batch.path}".endswith(f"/{delivery}")
+    ]
+    named = named or [batch for batch in known.values() if ws.project.root / batch.path == Path(delivery).absolute()]
     if not named:
         raise UsageError(f"No batch {delivery} has landed. List them with: backfill query 'FROM ops.batches'")
-    if len(paths := {each.path for each in named}) > 1:
+    if len(paths := {batch.path for batch in named}) > 1:
         raise UsageError(f"{count(len(paths), 'path')} end in {delivery}, such as {min(paths)}. Give more of the path.")
-    found = known[named[-1].repeats or named[-1].id]
-    while found.reasserts and delivery != str(found.id):
-        found = known[found.reasserts]
-    return found
+    original = known[named[-1].repeats or named[-1].id]
+    while original.reasserts and delivery != str(original.id):
+        original = known[original.reasserts]
+    return original
 
 
 def _with_reassertions(ws: Workspace, batch: Batch) -> list[int]:
     ids = [batch.id]
-    for each in batches.all_batches(ws.ledger, batch.source, after=batch.id).values():
-        if each.reasserts in ids:
-            ids.append(each.id)
+    for later in batches.all_batches(ws.ledger, batch.source, after=batch.id).values():
+        if later.reasserts in ids:
+            ids.append(later.id)
     return ids
 
 
@@ -225,10 +227,10 @@ def _as_released(ws: Workspace, id: str) -> str:
     backfill = backfills.get(ws.ledger, id)
     if backfill.release and (restores := ws.release(backfill.release).summary.restores):
         undone = [
-            backfills.get(ws.ledger, each.backfill)
-            for each in releases.summaries(ws.ledger)[restores : backfill.release - 1]
+            backfills.get(ws.ledger, summary.backfill)
+            for summary in releases.summaries(ws.ledger)[restores : backfill.release - 1]
         ]
-        backfill = next((each for each in reversed(undone) if each.edit.logic), backfill)
+        backfill = next((earlier for earlier in reversed(undone) if earlier.edit.logic), backfill)
     if backfill.request.from_date:
         return f"--from {backfill.request.from_date}"
     return f"--kind migration --series {backfill.request.series}" if backfill.edit.series else "--kind correction"
@@ -236,11 +238,13 @@ def _as_released(ws: Workspace, id: str) -> str:
 
 def _as_read_then(ws: Workspace, undone: Set[int], now: Recipe, then: Recipe, differing: list[str]) -> set[int]:
     """The slices to decline. Where source settings are undone too, a batch's rows may lie on other days again."""
-    found = set(undone)
+    declined = set(undone)
     for table in differing:
         if table.startswith("raw.") and table in now.logic and table in then.logic:
             new, old = (catalog(ws, recipe.logic[table][-1].logic).slices.keys() for recipe in (now, then))
-            recut = set(map(batch_of, found & (new - old)))
+            recut = set(map(batch_of, declined & (new - old)))
             never_live = new - now.admitted
-            found = (found - (new - old)) | {id for id in old - then.admitted - never_live if batch_of(id) in recut}
-    return found
+            declined = (declined - (new - old)) | {
+                id for id in old - then.admitted - never_live if batch_of(id) in recut
+            }
+    return declined

@@ -29,10 +29,12 @@ def _terms(ws: Workspace, now: Terms, then: Terms) -> Terms:
     then = then.with_names_of(now)
     calendars = now.calendars | then.calendars  # the figures that come back were cut by those of their time
     restored = {
-        found.path: found.new
-        for found in amendments(now, then)
-        if (not found.loosens and found.new is not None)
-        or (found.path[2:] == ("grain",) and found.metric and {found.old, found.new} <= calendars.keys())
+        amendment.path: amendment.new
+        for amendment in amendments(now, then)
+        if (not amendment.loosens and amendment.new is not None)
+        or (
+            amendment.path[2:] == ("grain",) and amendment.metric and {amendment.old, amendment.new} <= calendars.keys()
+        )
     }
     return now.with_values(restored).model_copy(update={"today": max(now.today, ws.today), "calendars": calendars})
 

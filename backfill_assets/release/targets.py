@@ -154,12 +154,12 @@ def _targets(ws: Workspace) -> list[tuple[Target, Callable[[Release], Snapshot]]
     # The file needs a copy of the whole release, which a worker or a laptop should not fetch unasked.
     if not team.store_url_env or ws.warehouse.exists() or (ws.folder / _KEEP).exists():
         pairs.insert(0, (DuckDBFile(ws, ws.warehouse), DuckDBFile(ws, ws.warehouse.with_name("canary.duckdb"))))
-    found: list[tuple[Target, Callable[[Release], Snapshot]]] = [
+    shown: list[tuple[Target, Callable[[Release], Snapshot]]] = [
         (target, lambda live: live.snapshot) for target, _ in pairs
     ]
-    if any(each.canary for each in ws.settings.consumers.values()) or events.log(ws.ledger, ["canary"]):
-        found += [(target, lambda live: _canary(ws, live)) for _, target in pairs]
-    return found
+    if any(consumer.canary for consumer in ws.settings.consumers.values()) or events.log(ws.ledger, ["canary"]):
+        shown += [(target, lambda live: _canary(ws, live)) for _, target in pairs]
+    return shown
 
 
 def _canary(ws: Workspace, live: Release) -> Snapshot:

@@ -39,7 +39,9 @@ class Bucket:
                 "A bucket's URL is s3://BUCKET/FOLDER and no more. Give the server in AWS_ENDPOINT_URL, "
                 "and the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        self._files = _client(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
+        self._files = _client(
+            os.getpid(), frozenset(variable for variable in os.environ.items() if variable[0].startswith("AWS_"))
+        )
 
     def listing(self, prefix: str = "", most: int | None = None) -> dict[str, Stat]:
         """All files in the folder of this name, or else the file of this name. It stops after `most` files."""

@@ -45,14 +45,14 @@ class SharedStore(Store):
         return kept
 
     def paths(self, names: Iterable[str]) -> list[str]:
-        found = super().paths(names := list(names))
-        if missing := {name for name, path in zip(names, found, strict=True) if not Path(path).exists()}:
+        cached = super().paths(names := list(names))
+        if missing := {name for name, path in zip(names, cached, strict=True) if not Path(path).exists()}:
             bucket = self.bucket
             in_parallel(lambda name: bucket.download(name, self.root / name), missing)
-        return found
+        return cached
 
     def listing(self) -> Iterator[tuple[str, int]]:
-        return ((name, each.size) for name, each in self.bucket.listing().items() if name != _OWNER)
+        return ((name, stat.size) for name, stat in self.bucket.listing().items() if name != _OWNER)
 
     def remove(self, name: str) -> None:
         self.bucket.remove(name)

@@ -50,10 +50,10 @@ def first_piece(name: str) -> int:
 
 def columns(table: Days) -> dict[str, str]:
     """A table's columns and types, as models see them."""
-    found: dict[str, str] = {}
+    types: dict[str, str] = {}
     for version in _shapes(table).values():
-        found = found | dict(version.shape.columns) | found
-    return found
+        types = types | dict(version.shape.columns) | types
+    return types
 
 
 def create(db: sql.Connection, store: Store, tables: Tables, native: Iterable[str] = ()) -> None:

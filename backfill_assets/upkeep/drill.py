@@ -34,7 +34,7 @@ def drill(ws: Workspace, days: frozenset[date] | None = None) -> list[Finding]:
     except (duckdb.IOException, duckdb.InvalidInputException) as error:
         message = f"The stored rows could not be read ({error}). `backfill verify` names the damage."
         return [finding("rebuild", "fail", None, (), message)]
-    return [found for table, on in wanted.items() for found in _report(table, on, live.tables[table], replayed)]
+    return [result for table, on in wanted.items() for result in _report(table, on, live.tables[table], replayed)]
 
 
 def _report(table: str, days: set[date], published: Days, replayed: Replayed) -> Iterator[Finding]:

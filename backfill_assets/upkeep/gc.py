@@ -41,16 +41,16 @@ def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
 def _find(ws: Workspace) -> Garbage:
     needed = inventory.published_in(ws.ledger).keys() | inventory.waiting_in(ws.ledger).keys()
     # A backfill that has not reached the gate names no versions yet, so whatever was built since it began stays.
-    unfinished = [each.created_at for each in backfills.in_state(ws.ledger, *OPEN) if each.change is None]
+    unfinished = [backfill.created_at for backfill in backfills.in_state(ws.ledger, *OPEN) if backfill.change is None]
     spare = frozenset(
-        each.id
-        for each in inventory.all_versions(ws.ledger)
-        if each.id not in needed and not any(began <= each.built_at for began in unfinished)
+        version.id
+        for version in inventory.all_versions(ws.ledger)
+        if version.id not in needed and not any(began <= version.built_at for began in unfinished)
     )
     kept = {
         name
         for name, file in inventory.stored_files(ws.ledger).items()
-        if file.batches or any(each.id not in spare for each in file.versions)
+        if file.batches or any(version.id not in spare for version in file.versions)
     }
     return Garbage(spare, {name: size for name, size in sorted(ws.store.listing()) if name not in kept})
 

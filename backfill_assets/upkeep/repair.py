@@ -38,17 +38,17 @@ def repair(ws: Workspace) -> list[Finding]:
         files = inventory.stored_files(ws.ledger)
         broken = {name: files[name] for name in verify.damaged(ws, files)}
         done = [
-            *(each for file in _of(broken, "original") for each in _original(ws, file, broken)),
-            *(each for file in _of(broken, "landed") for each in _landed(ws, file, broken)),
+            *(message for file in _of(broken, "original") for message in _original(ws, file, broken)),
+            *(message for file in _of(broken, "landed") for message in _landed(ws, file, broken)),
             *_tables(ws, broken, files),
         ]
-        if all(each.kind == "original" for each in broken.values()):  # readers need none of those
+        if all(file.kind == "original" for file in broken.values()):  # readers need none of those
             warehouse = targets.DuckDBFile(ws, ws.warehouse)
             if done or verify.warehouse_problem(ws):
                 warehouse.forget()
                 targets.catch_up(ws)
                 done += [f"{warehouse.name} was written again."] * warehouse.path.exists()
-    return [*(finding("repair", "warn", None, (), each) for each in done), *verify.verify(ws)]
+    return [*(finding("repair", "warn", None, (), message) for message in done), *verify.verify(ws)]
 
 
 def _original(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> Iterator[str]:
@@ -70,16 +70,16 @@ def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> I
     assert file.logic is not None
     before = batches.contents_of(ws.ledger, file.logic)
     rows_file = before[file.batches[0]].file
-    together = [id for id, each in before.items() if id in file.batches or (rows_file and each.file == rows_file)]
-    if any(set(each.batches).intersection(together) for each in _of(broken, "original")):
+    together = [id for id, read in before.items() if id in file.batches or (rows_file and read.file == rows_file)]
+    if any(set(original.batches).intersection(together) for original in _of(broken, "original")):
         yield f"{file.name} cannot be read again until its originals are back."
         return
     again: Sequence[Contents] = ()
     logic = releases.load_logic(ws.ledger, [file.logic])[file.logic]
     with suppress(duckdb.IOException, duckdb.InvalidInputException):  # an earlier file could not be repaired
         again = read_again(ws, logic, together)
-    again = [each if digests.is_current(before[each.batch]) else digests.as_format_1(ws, logic, each) for each in again]
-    if not again or any(_substance(each) != _substance(before[each.batch]) for each in again):
+    again = [read if digests.is_current(before[read.batch]) else digests.as_format_1(ws, logic, read) for read in again]
+    if not again or any(_substance(read) != _substance(before[read.batch]) for read in again):
         yield f"{file.name} was not replaced: its originals do not give the same rows now. Restore it from a backup."
         return
     contents = again[together.index(file.batches[0])]
@@ -96,10 +96,12 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
     for file in _of(broken, "table"):
         spare: list[str] = []
         for alike in file.by_day().values():
-            if version := next((each for each in alike if each.id in published or each.id in waiting), None):
+            if version := next(
+                (version for version in alike if version.id in published or version.id in waiting), None
+            ):
                 by_owner[published.get(version.id) or waiting[version.id].id][version.table, version.day] = version
             else:
-                spare += [each.id for each in alike]
+                spare += [version.id for version in alike]
         with ws.ledger.write() as transaction:
             inventory.forget(transaction, spare)
         if len(spare) == len(file.versions):
@@ -116,7 +118,9 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
             same = [day for day in days if _is_same(ws, lost[table, day], rebuilt[table].get(day))]
             for day in same:
                 old = [files[name] for name in lost[table, day].detail["files"]]
-                of_day = [replace(file, versions=[each for each in file.versions if each.day == day]) for file in old]
+                of_day = [
+                    replace(file, versions=[version for version in file.versions if version.day == day]) for file in old
+                ]
                 _substitute(ws, of_day, rebuilt[table][day].detail["files"])
             if same:
                 yield f"{table} for {describe(same)} was built again from raw."
@@ -142,8 +146,10 @@ def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str]) ->
 
 
 def _substance(contents: Contents) -> tuple[object, ...]:
-    return [(each.id, each.rows, each.digest) for each in contents.slices if each.rows], contents.quarantine.get("rows")
+    return [(slice.id, slice.rows, slice.digest) for slice in contents.slices if slice.rows], contents.quarantine.get(
+        "rows"
+    )
 
 
 def _of(files: Mapping[str, StoredFile], kind: str) -> list[StoredFile]:
-    return [each for each in files.values() if each.kind == kind]
+    return [file for file in files.values() if file.kind == kind]

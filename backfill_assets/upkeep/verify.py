@@ -60,13 +60,13 @@ def damaged(ws: Workspace, files: dict[str, StoredFile]) -> dict[str, str]:
         except OSError as error:
             return f"cannot be read ({error.strerror})"
 
-    found = {}
+    damage = {}
     with ThreadPoolExecutor(4) as pool:
         for n, (name, what) in enumerate(zip(files, pool.map(problem, files.values()), strict=True)):
             ws.progress("hashing files", n + 1, len(files))
             if what:
-                found[name] = what
-    return found
+                damage[name] = what
+    return damage
 
 
 def check_ledger(ws: Workspace) -> Iterator[Finding]:
