@@ -1,34 +1,37 @@
-"""A project with its ledger and store: what every step works on."""
+"""A project with its ledger and store, opened for one command. The steps are given only the parts that they need."""
 
 import os
-import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import date, datetime
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
-from backfill_assets import sql
-from backfill_assets.core.values import digest
+from backfill_assets.build.builder import Builder
+from backfill_assets.core.head import Declared, Head
+from backfill_assets.core.releases import Release
+from backfill_assets.core.terms import Terms
+from backfill_assets.core.values import Progress, no_progress
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import events, postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
 from backfill_assets.ledger.database import FILE, MOVED, Ledger
-from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.misreadings import revised
+from backfill_assets.ledger.releases import ReleaseCache, StoredRelease
+from backfill_assets.ledger.terms import proposal_for, published_terms
 from backfill_assets.project.document import Document
 from backfill_assets.project.loader import Project, load
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import Team
 from backfill_assets.store import damage
+from backfill_assets.store.calculator import Calculator
+from backfill_assets.store.catalogs import CatalogCache
+from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import Store
 from backfill_assets.store.shared import SharedStore
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and of how much."""
 
 
 @dataclass
@@ -36,15 +39,15 @@ class Workspace:
     project: Project
     ledger: Ledger
     store: Store
-    folder: Path
-    """Where local state lives: `.backfill` in the project."""
     today: date
     is_scratch: bool = False
-    progress: Progress = lambda task, done, total: None
-    on_outcome: Callable[[Any], None] = lambda outcome: None
-    """Told what a command came to as soon as the ledger has it, which is before readers do."""
-    cache: dict[str, Any] = field(default_factory=dict)
-    """Things that are costly to load, by a key that changes when they do."""
+    progress: Progress = no_progress
+
+    def __post_init__(self) -> None:
+        self.engine = QueryEngine(self.store, self.settings.timezone, self.settings.engine.memory_limit)
+        self.calculator = Calculator(self.ledger, self.engine)
+        self.catalogs = CatalogCache(self.ledger, self.engine)
+        self._releases = ReleaseCache(self.ledger)
 
     @classmethod
     def open(cls, root: Path | str, today: date | None = None) -> Self:
@@ -54,10 +57,10 @@ class Workspace:
     def of(cls, project: Project, today: date | None = None) -> Self:
         today = today or todays_date(project.settings)
         project.check_days(today)
-        folder = project.root / ".backfill"
+        folder, team = project.state_folder, project.settings.team
         folder.mkdir(exist_ok=True)
-        ledger = _ledger(folder, project.settings.team)
-        return cls(project, ledger, _store(folder, project.settings.team, ledger), folder, today)
+        ledger = _ledger(folder, team)
+        return cls(project, ledger, _store(folder, team, ledger), today)
 
     @property
     def settings(self) -> Settings:
@@ -71,39 +74,24 @@ class Workspace:
     def warehouse(self) -> Path:
         return self.project.root / "warehouse.duckdb"
 
-    @cached_property
-    def db(self) -> sql.Connection:
-        """The in-memory DuckDB that does this workspace's computing."""
-        db = self.connect()
-        db.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
-        return db
+    @property
+    def builder(self) -> Builder:
+        return Builder(self.project, self.ledger, self.engine, self.progress)
 
-    def connect(self, database: Path | str = ":memory:") -> sql.Connection:
-        """A new DuckDB, in the project's zone and within its memory limit."""
-        spill = Path(tempfile.gettempdir()) / f"backfill-spill-{os.urandom(6).hex()}"  # made only if needed
-        return sql.connect(
-            self.settings.timezone,
-            str(database),
-            memory_limit=self.settings.engine.memory_limit,
-            temp_directory=str(spill),
+    def release(self, number: int | None = None) -> StoredRelease:
+        """A release, or the live one."""
+        return self._releases.get(self.ledger.head()[0] if number is None else number)
+
+    def head(self) -> Head:
+        decisions = events.decisions(self.ledger)  # first, so that one made meanwhile fails the swap
+        release, settings, own = self.release(), self.settings, self.project.terms(self.today)
+        declared = Declared(
+            settings.start, settings.end, revised(self.ledger, self.project.logic), own, settings.retired
         )
+        return Head(release, decisions, declared, proposal_for(self.ledger, release, own))
 
-    def release(self, number: int | None = None) -> Release:
-        """A release, or the live one. Only a repair changes a release, so the last few are kept."""
-        number = self.ledger.head()[0] if number is None else number
-        key = f"releases after repair {events.last_id(self.ledger, 'repaired')}"
-        kept: list[Release] = self.cache.get(key, [])
-        found = next((each for each in kept if each.number == number), None) or Release(self.ledger, number, kept)
-        self.cache[key] = [found, *(each for each in kept if each is not found)][:3]
-        return found
-
-    def recall(self, query: str, zone: str | None = None) -> list[tuple[Any, ...]]:
-        """The rows of a query that reads only stored files. Those never change, so it is run once."""
-        key = f"rows of {digest(query, zone)}"
-        if key not in self.cache:
-            with sql.in_zone(self.db, zone) if zone else nullcontext():
-                self.cache[key] = self.db.execute(query).fetchall()
-        return list(self.cache[key])
+    def terms_of(self, release: Release) -> Terms:
+        return published_terms(self.ledger, release, self.project.terms(self.today))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -114,22 +102,17 @@ class Workspace:
     @contextmanager
     def scratch(self) -> Iterator["Workspace"]:
         """A throw-away copy that reads this workspace's files and writes nothing to it."""
-        folder = Path(tempfile.mkdtemp(prefix="backfill-scratch-"))
-        try:
-            store = Store(folder / "store", beneath=self.store)
-            with self.writing(), Workspace(self.project, Ledger(folder), store, folder, self.today, True) as copy:
-                copy.progress = self.progress
-                copy_ledger(self.ledger, copy.ledger)
+        with tempfile.TemporaryDirectory(prefix="backfill-scratch-") as folder, self.writing():
+            ledger, store = Ledger(Path(folder)), Store(Path(folder, "store"), beneath=self.store)
+            with Workspace(self.project, ledger, store, self.today, is_scratch=True, progress=self.progress) as copy:
+                copy_ledger(self.ledger, ledger)
                 yield copy
-        finally:
-            shutil.rmtree(folder)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object = None, error: BaseException | None = None, __: object = None) -> None:
-        if "db" in vars(self):
-            vars(self).pop("db").close()
+        self.engine.close()
         with closing(self.ledger):
             if isinstance(error, Exception):
                 damage.raise_if_behind(error, self.store, self.ledger)

@@ -2,69 +2,76 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import dimensions, models, row_order, staging
-from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
 from backfill_assets.build.writer import write
+from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import UNPARTITIONED, describe
 from backfill_assets.core.findings import Finding, Status
 from backfill_assets.core.footprint import Stale, stale_days
-from backfill_assets.core.graph import Graph
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.recipes import Edit, Recipe
-from backfill_assets.core.values import digest
+from backfill_assets.core.plans import Plan
+from backfill_assets.core.values import Progress, digest, no_progress
 from backfill_assets.core.versions import Version
-from backfill_assets.landing.catalog import as_read, catalogs
 from backfill_assets.ledger import versions
-from backfill_assets.ledger.releases import Release
-from backfill_assets.workspace import Workspace
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.project.loader import Project
+from backfill_assets.store.engine import QueryEngine
 
 
-def build(
-    ws: Workspace,
-    base: Release,
-    recipe: Recipe,
-    edit: Edit | None = None,
-    *,
-    only: Mapping[str, Iterable[date]] | None = None,
-    dry: bool = False,
-    reuse: bool = True,
-    chunk_days: int | None = None,
-) -> Candidate:
-    """Build what `recipe` has that `base` lacks. The caller holds `ws.writing()`.
+@dataclass(frozen=True)
+class Builder:
+    project: Project
+    ledger: Ledger
+    engine: QueryEngine
+    progress: Progress = no_progress
 
-    `only` stops at some days of some tables, and what they are built from. `dry` computes only raw tables and
-    dimensions, which are cheap and decide the footprint; other days are left missing, and taken to change.
-    Without `reuse`, no earlier version or file is trusted.
-    """
-    candidate = Candidate(base, edit or Edit(start=recipe.start), Graph(recipe), catalogs(ws, recipe))
-    needed = None if only is None else candidate.graph.needs(only)
-    for table in candidate.graph.order:
-        step = _Step(ws, candidate, table, reuse, chunk_days or ws.settings.engine.chunk_days)
-        step.walk(None if needed is None else needed[table], dry)
-    return candidate
+    def build(
+        self,
+        plan: Plan,
+        *,
+        only: Mapping[str, Iterable[date]] | None = None,
+        dry: bool = False,
+        reuse: bool = True,
+        chunk_days: int | None = None,
+    ) -> Candidate:
+        """Build what the plan's recipe has and its base lacks. The caller holds the store's lock against `gc`.
+
+        `only` stops at some days of some tables, and what they are built from. `dry` computes only raw tables and
+        dimensions, which are cheap and decide the footprint; other days are left missing, and taken to change.
+        Without `reuse`, no earlier version or file is trusted.
+        """
+        candidate = Candidate(plan.base, plan.edit, plan.recipe, plan.catalogs)
+        needed = None if only is None else candidate.graph.needs(only)
+        chunk_days = chunk_days or self.project.settings.engine.chunk_days
+        for table in candidate.graph.order:
+            _TableBuild(self, candidate, table, reuse, chunk_days).walk(None if needed is None else needed[table], dry)
+        return candidate
 
 
-class _Step:
+class _TableBuild:
     """One table's part of the walk."""
 
-    def __init__(self, ws: Workspace, candidate: Candidate, table: str, reuse: bool, chunk_days: int) -> None:
-        self.ws, self.candidate, self.table, self.reuse, self.chunk_days = ws, candidate, table, reuse, chunk_days
+    def __init__(self, builder: Builder, candidate: Candidate, table: str, reuse: bool, chunk_days: int) -> None:
+        self.builder, self.ledger, self.engine = builder, builder.ledger, builder.engine
+        self.candidate, self.table, self.reuse, self.chunk_days = candidate, table, reuse, chunk_days
         self.graph = candidate.graph
         self.logic = self.graph.logic(table)
         self.old = candidate.published(table)
         days = self.graph.days(table)
-        self.versions = candidate.tables[table] = {day: version for day, version in self.old.items() if day in days}
+        self.versions = {day: version for day, version in self.old.items() if day in days}
+        candidate.tables[table] = self.versions
         self.errors: dict[str, set[date]] = defaultdict(set)
 
     def walk(self, needed: Collection[date] | None, dry: bool) -> None:
         candidate, table = self.candidate, self.table
-        stale = stale_days(table, self.graph, candidate.base.snapshot, candidate.sources, candidate.moved)
+        stale = stale_days(table, self.graph, candidate.base, candidate.sources, candidate.moved)
         stale = dict(sorted((self._found_stale() | stale).items()))
         stale = {day: why for day, why in stale.items() if needed is None or day in needed}
         for day in stale:
@@ -72,7 +79,7 @@ class _Step:
         reads = self.graph.inputs(table)
         blocked = {day for read in reads for day in self.graph.reaches(table, read, candidate.missing[read.table])}
         keys = self._keys([day for day in stale if day not in blocked])
-        cached = versions.by_inputs(self.ws.ledger, keys.values()) if self.reuse else {}
+        cached = versions.by_inputs(self.ledger, keys.values()) if self.reuse else {}
         self._place(cached.values())
         if not dry or self.logic.kind == "raw" or self.logic.is_dimension:
             self._build({day: key for day, key in keys.items() if key not in cached})
@@ -115,14 +122,16 @@ class _Step:
 
     def _slice_ids(self, days: Sequence[date]) -> Mapping[date, object]:
         source, admitted = self.candidate.sources[self.logic.source], self.graph.recipe.admitted
-        cumulative = self.logic.is_dimension and self.logic.kind == "staging"
+        cumulative = self.logic.is_staged_dimension
         self.slices = source.by_day(admitted, self.graph.first, None if cumulative else set(days))
         keys: dict[date, str] = {}
-        before = ""
+        previous_key = ""
         for day in sorted(self.graph.days(self.table)) if cumulative else days:
             ids = [slice.id for slice in self.slices[day]]
             linked = sorted(source.linked(ids, admitted)) if self.logic.kind == "staging" else []
-            keys[day] = before = digest(ids, linked, cumulative and before, day == self.graph.first)
+            earlier_days, is_first_day = previous_key if cumulative else False, day == self.graph.first
+            keys[day] = digest(ids, linked, earlier_days, is_first_day)
+            previous_key = keys[day]
         return keys
 
     def _fingerprints(self, days: Sequence[date]) -> Mapping[date, object]:
@@ -130,7 +139,7 @@ class _Step:
         sums = {
             read: Sums(self.candidate.tables[read.table], graph.reads(read, days)) for read in graph.inputs(self.table)
         }
-        covered = digest(sorted(graph.recipe.days)) if self.logic.kind != "daily" else None
+        covered = digest(sorted(graph.recipe.days)) if not self.logic.is_incremental else None
         return {
             day: [covered]
             + [
@@ -146,11 +155,11 @@ class _Step:
         for logic, days in self._groups(keys):
             in_one_piece = logic.kind in {"raw", "whole"} or logic.is_dimension
             size = len(days) if in_one_piece else self.chunk_days
-            sql.use_zone(self.ws.db, logic.timezone)
+            sql.use_zone(self.engine.db, logic.timezone)
             try:
                 for n in range(0, len(days), size):
                     self._chunk(logic, {day: keys[day] for day in days[n : n + size]}, divisible=not in_one_piece)
-                    self.ws.progress(f"building {self.table}", min(n + size, len(days)), len(days))
+                    self.builder.progress(f"building {self.table}", min(n + size, len(days)), len(days))
             except ModelError as error:
                 message = str(error)
                 for read in models.varying_inputs(logic, self.graph, self.candidate.tables)[:1]:
@@ -183,18 +192,18 @@ class _Step:
                 self.errors[next(iter(self.errors), str(error))].update(days)
             return
         self._place(built.values())
-        if logic.is_dimension and logic.kind == "staging":
-            dimensions.keep_staged(self.ws, self.table, self.versions)
+        if logic.is_staged_dimension:
+            dimensions.keep_staged(self.engine, self.table, self.versions)
         # A dimension is cheap to build again, so its unchanged days are not worth a ledger row each.
         new = [version for day, version in built.items() if not logic.is_dimension or self.versions[day] is version]
-        versions.add_versions(self.ws.ledger, new)
+        versions.add_versions(self.ledger, new)
 
     def _compute(self, logic: Logic, keys: dict[date, str]) -> dict[date, Version]:
-        ws, graph = self.ws, self.graph
+        engine, graph = self.engine, self.graph
         if logic.reading is None:
             days = graph.days(self.table) if logic.kind == "whole" else keys
-            output = models.run(ws, logic, graph, self.candidate.tables, days)
-            if logic.kind == "daily" and len(keys) > 1 and output.details[next(iter(keys))]["stray"]:
+            output = models.run(engine, logic, graph, self.candidate.tables, days)
+            if logic.is_incremental and len(keys) > 1 and output.details[next(iter(keys))]["stray"]:
                 raise DataError("rows fall outside these days")  # halving finds the days that they come from
         else:
             source = self.candidate.sources[logic.source]
@@ -204,16 +213,16 @@ class _Step:
             slices = {day: self.slices[day] for day in (graph.days(self.table) if logic.is_dimension else keys)}
             linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), graph.recipe.admitted)
             stage = dimensions.stage if logic.is_dimension else staging.stage
-            output = stage(ws, logic, source, slices, linked, graph.first)
-        return write(ws, logic, output, keys, self.old if self.reuse else {})
+            output = stage(engine, logic, source, slices, linked, graph.first)
+        return write(engine, logic, output, keys, self.old if self.reuse else {}, self.builder.project.table(logic).key)
 
     def _named_as_before(self, raw: Version) -> Version:
         """A raw day with the published rows keeps their fingerprint, which may be made of format 1's digests."""
         old = self.old.get(raw.day)
         if not old or old.content == raw.content or old.detail.get("slices") != raw.detail.get("slices"):
             return raw
-        logic = self.candidate.base.recipe.logic[self.table][-1].logic
-        source = as_read(self.ws, logic)
+        logic = self.candidate.base.recipe.newest(self.table)
+        source = self.candidate.published_source(logic.source)
         slices = [source.slices[id] for id in old.detail.get("slices", ())]
         is_same = staging.raw_version(logic, source, raw.day, slices, raw.inputs).content == raw.content
         return raw._replace(content=old.content, fingerprint=old.fingerprint) if is_same else raw
@@ -239,14 +248,14 @@ class _Step:
             return
         try:
             with explained(logic):
-                if problem := row_order.order_problem(self.ws, self.candidate, logic):
+                if problem := row_order.order_problem(self.ledger, self.engine, self.candidate, logic):
                     # Logic that was published without this test has always been so. Stopping new days mends nothing.
                     published = (entry.logic.version for entry in self.candidate.base.recipe.logic.get(self.table, ()))
-                    is_inherited = logic.version in published and not row_order.was_tried(self.ws, logic)
+                    is_inherited = logic.version in published and not row_order.was_tried(self.ledger, logic)
                     yield "row_order", "warn" if is_inherited else "fail", problem
                     if not is_inherited:
                         return
-                if problem := probe(self.ws, self.candidate, logic):
+                if problem := probe(self.ledger, self.engine, self.candidate, logic):
                     yield "window", "fail", problem
         except DataError as error:
             yield "window", "fail", str(error)

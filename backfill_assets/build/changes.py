@@ -10,7 +10,7 @@ from datetime import date
 from backfill_assets import sql
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats import gaps
+from backfill_assets.store.tombstones import is_left_out_sql, is_tombstone_sql
 
 _PLACE = "((_batch::BIGINT << 32) | _row)"
 
@@ -27,7 +27,7 @@ def judge(db: sql.Connection, source: Catalog, landed: str, ids: Collection[int]
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE judged AS
         SELECT *, (_seen >> 32)::INTEGER AS _batch, _seen & 4294967295 AS _row, {_is_keyless(identity)} AS _wins,
-               {gaps.is_tombstone_sql(reading)} AS _deleted, false AS _is_replay
+               {is_tombstone_sql(reading)} AS _deleted, false AS _is_replay
         FROM (SELECT _day, {sql.names(kept)}, count(*) AS _copies, max(_batch) AS _last_batch,
                      min({_PLACE}) AS _first, {seen} AS _seen, {landed_at} AS _landed_at
               FROM ({landed}) GROUP BY ALL)""")
@@ -47,7 +47,7 @@ def merge(db: sql.Connection, reading: Reading, zone: str) -> None:
     identity = _exact(reading, reading.identity, zone)
     key = ", ".join([*identity, f"CASE WHEN {_is_keyless(identity)} THEN _seen END"])
     fields = [
-        f"arg_min_null({sql.name(name)}, _age) FILTER (_is_current AND NOT {gaps.is_left_out_sql(reading, name)})"
+        f"arg_min_null({sql.name(name)}, _age) FILTER (_is_current AND NOT {is_left_out_sql(reading, name)})"
         f" AS {sql.name(name)}"
         for name in reading.types
         if name != reading.day

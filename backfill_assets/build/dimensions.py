@@ -12,62 +12,62 @@ from backfill_assets.build.writer import Output
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import DAY
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.versions import Days, Shape
+from backfill_assets.core.versions import Shape, Versions
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 
 def stage(
-    ws: Workspace, logic: Logic, source: Catalog, slices: staging.Slices, linked: Iterable[int], start: date
+    engine: QueryEngine, logic: Logic, source: Catalog, slices: staging.Slices, linked: Iterable[int], start: date
 ) -> Output:
     """A dimension's staging. `slices` has every day of the table."""
     reading = source.reading
     assert reading.valid_from is not None
-    details = staging.judge(ws, logic, source, slices, linked, start)
+    details = staging.judge(engine, logic, source, slices, linked, start)
     kind = reading.types[reading.valid_from]
     shown = reading.types | {"valid_from": kind, "valid_to": kind}
     shape = Shape(tuple(shown.items()), "dimension", reading.key, ("_deleted", "_order"))
     begins = sql.name(reading.valid_from)
     order = sql.name(reading.instants(logic.timezone).get(reading.valid_from, reading.valid_from))
     others = [name for name in reading.types if name != "valid_from"]
-    ws.db.execute(f"""
+    engine.db.execute(f"""
         CREATE OR REPLACE TEMP TABLE begun AS
         SELECT _day, {sql.names(others)}, {begins} AS valid_from, _deleted, {order} AS _order, _batch, _row, _landed_at
         FROM judged WHERE _wins""")
     if reading.snapshots:
-        for day, unchanged in _keep_changes(ws, shape, [name for name in others if name != reading.valid_from]):
+        for day, unchanged in _keep_changes(engine, shape, [name for name in others if name != reading.valid_from]):
             details[day]["account"]["duplicate"] += unchanged
-    return Output("FROM begun", shape, details, _in_force(ws, shape, slices, start))
+    return Output("FROM begun", shape, details, _in_force(engine, shape, slices, start))
 
 
-def keep_staged(ws: Workspace, table: str, versions: Days) -> None:
+def keep_staged(engine: QueryEngine, table: str, versions: Versions) -> None:
     """Say that `stage` has just made these versions, so that `history` need not read a file for each day."""
     staged = sql.name(f"staged {table}")
-    ws.db.execute(f"DROP TABLE IF EXISTS temp.{staged}; ALTER TABLE begun RENAME TO {staged}")
-    ws.cache[staged] = _state(versions)
+    engine.db.execute(f"DROP TABLE IF EXISTS temp.{staged}; ALTER TABLE begun RENAME TO {staged}")
+    engine.copies[staged] = _state(versions)
 
 
-def history(ws: Workspace, table: str, versions: Days) -> str:
-    """A table of the whole dimension, with `valid_to`, and with `_until`: when the key's next real row begins.
+def history(engine: QueryEngine, table: str, versions: Versions) -> str:
+    """A table of all the dimension's rows, with `valid_to`, and with `_until`: when the key's next real row begins.
 
     Every chunk of every model reads all of it, so it is kept for as long as the versions stay the same.
     """
-    staged, held, state = sql.name(f"staged {table}"), sql.name(f"history of {table}"), _state(versions)
-    if ws.cache.get(held) != state:
+    staged, copy, state = sql.name(f"staged {table}"), sql.name(f"history of {table}"), _state(versions)
+    if engine.copies.get(copy) != state:
         shape = next(iter(versions.values())).shape
         query = views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
-        if scan := staged if ws.cache.get(staged) == state else views.files_of(ws.store, versions.values()):
+        if scan := staged if engine.copies.get(staged) == state else views.files_of(engine.store, versions.values()):
             query = f"SELECT {sql.names(dict(shape.columns))}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
-        ws.db.execute(f"CREATE OR REPLACE TABLE {held} AS {query}")
-        ws.cache[held] = state
-    return f"main.{held}"
+        engine.db.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
+        engine.copies[copy] = state
+    return f"main.{copy}"
 
 
-def last_end(ws: Workspace, table: str, versions: Days, first: date, last: date) -> date | None:
+def last_end(engine: QueryEngine, table: str, versions: Versions, first: date, last: date) -> date | None:
     """The latest day after `first`, and up to `last`, on which one of the dimension's rows ends."""
     within = f"valid_to::DATE > {sql.literal(first)} AND valid_to::DATE <= {sql.literal(last)}"
     ended: date | None = sql.value(
-        ws.db, f"SELECT max(valid_to::DATE) FROM {history(ws, table, versions)} WHERE {within}"
+        engine.db, f"SELECT max(valid_to::DATE) FROM {history(engine, table, versions)} WHERE {within}"
     )
     return ended
 
@@ -86,7 +86,7 @@ def cut(table: str, shape: Shape, first: date, last: date, start: date) -> str:
     return f"SELECT {', '.join(seen)} FROM {table} WHERE valid_from < {after} AND {recent}"
 
 
-def _state(versions: Days) -> dict[date, tuple[str, str]]:
+def _state(versions: Versions) -> dict[date, tuple[str, str]]:
     return {day: (version.content, version.shape_json) for day, version in versions.items()}
 
 
@@ -97,11 +97,11 @@ def _dated(rows: str, shape: Shape) -> str:
         FROM {rows} WINDOW later AS (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"""
 
 
-def _in_force(ws: Workspace, shape: Shape, days: Iterable[date], start: date) -> dict[date, int]:
+def _in_force(engine: QueryEngine, shape: Shape, days: Iterable[date], start: date) -> dict[date, int]:
     """Each row's hash is added on its first day and taken off after its last, so a running sum covers each day."""
     ends = f"greatest(_until::DATE + (_until > _until::DATE)::INTEGER, {sql.literal(start + DAY)})"
     steps = dict(
-        ws.db.execute(f"""
+        engine.db.execute(f"""
         WITH dated AS MATERIALIZED (
             SELECT _day, _until, {fingerprints.row_hash(shape)}::HUGEINT AS hash FROM ({_dated("begun", shape)}))
         SELECT day, sum(hash) FROM (
@@ -110,17 +110,18 @@ def _in_force(ws: Workspace, shape: Shape, days: Iterable[date], start: date) ->
     )
     totals, total = {}, 0
     for day in sorted(days):
-        totals[day] = total = total + steps.get(day, 0)
+        total += steps.get(day, 0)
+        totals[day] = total
     return totals
 
 
-def _keep_changes(ws: Workspace, shape: Shape, values: list[str]) -> list[tuple[date, int]]:
+def _keep_changes(engine: QueryEngine, shape: Shape, values: list[str]) -> list[tuple[date, int]]:
     """Reduce snapshots to the rows that changed, and a tombstone for each key that left. Counts the rest by day."""
 
     def same(names: Iterable[str]) -> str:
         return " AND ".join(f"this.{sql.name(name)} IS NOT DISTINCT FROM other.{sql.name(name)}" for name in names)
 
-    ws.db.execute(f"""
+    engine.db.execute(f"""
         CREATE OR REPLACE TEMP TABLE snapshots AS
         WITH turns AS (
             SELECT _order, row_number() OVER (ORDER BY _order) AS _turn,
@@ -136,4 +137,4 @@ def _keep_changes(ws: Workspace, shape: Shape, values: list[str]) -> list[tuple[
         UNION ALL BY NAME
         SELECT {sql.names(shape.key)}, _next.d AS _day, _next.v AS valid_from, _next.o AS _order, true AS _deleted
         FROM snapshots WHERE _leaves""")
-    return ws.db.execute("SELECT _day, count(*) FROM snapshots WHERE _unchanged GROUP BY _day").fetchall()
+    return engine.db.execute("SELECT _day, count(*) FROM snapshots WHERE _unchanged GROUP BY _day").fetchall()

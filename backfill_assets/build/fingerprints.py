@@ -11,7 +11,8 @@ from itertools import accumulate
 from backfill_assets import sql
 from backfill_assets.build import floats
 from backfill_assets.core.values import digest
-from backfill_assets.core.versions import Days, Shape
+from backfill_assets.core.versions import Shape, Versions
+from backfill_assets.store.engine import QueryEngine
 
 _SPECIMENS = (
     "true", "1::INTEGER", "1::BIGINT", "1.5::DOUBLE", "1.5::DECIMAL(18,2)", "1.5::DECIMAL(38,2)", "'a'",
@@ -20,11 +21,11 @@ _SPECIMENS = (
 )  # fmt: skip
 
 
-def dialect(db: sql.Connection) -> str:
+def dialect(engine: QueryEngine) -> str:
     """Names the hash function by what it makes of some specimens, both as words and through MD5."""
-    return digest(
-        sql.value(db, f"SELECT {sql.row_hash([*_SPECIMENS, *((specimen, 'BIGINT') for specimen in _SPECIMENS)])}")
-    )[:6]
+    as_words = [(specimen, "BIGINT") for specimen in _SPECIMENS]
+    [(hashed,)] = engine.recall(f"SELECT {sql.row_hash([*_SPECIMENS, *as_words])}")
+    return digest(hashed)[:6]
 
 
 def is_format_1(fingerprint: str) -> bool:
@@ -61,7 +62,7 @@ def fingerprint(dialect: str, shape: Shape, *parts: object) -> str:
 class Sums:
     """Digests of any run of a table's days, each in constant time however wide the window."""
 
-    def __init__(self, versions: Days, days: Iterable[date]) -> None:
+    def __init__(self, versions: Versions, days: Iterable[date]) -> None:
         self._first = min(days := list(days), default=date.min).toordinal()
         run = map(date.fromordinal, range(self._first, max(days, default=date.min).toordinal() + 1))
         self._totals = [0, *accumulate(_number(versions, day) for day in run)]
@@ -74,7 +75,7 @@ class Sums:
         return self._totals[-1]
 
 
-def _number(versions: Days, day: date) -> int:
+def _number(versions: Versions, day: date) -> int:
     if (version := versions.get(day)) is None:
         return 0
     return int(digest(day, version.id if is_format_1(version.fingerprint) else version.fingerprint), 16)

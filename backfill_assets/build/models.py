@@ -8,40 +8,42 @@ from backfill_assets import sql
 from backfill_assets.build import dimensions
 from backfill_assets.build.faults import ModelError
 from backfill_assets.build.writer import Output
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.days import UNPARTITIONED, is_unpartitioned
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.logic import Input, Logic
 from backfill_assets.core.versions import Detail, Shape, Tables
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 
-def run(ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = "") -> Output:
+def run(
+    engine: QueryEngine, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = ""
+) -> Output:
     """The model's rows for `days`. It sees its inputs cut to those days and their windows, and `days` itself.
 
     With an `order`, such as `DESC`, it sees their rows sorted that way.
     """
-    define_inputs(ws, logic, graph, tables, days, order)
-    shape, query = execute(ws.db, logic)
+    define_inputs(engine, logic, graph, tables, days, order)
+    shape, query = execute(engine.db, logic)
     if not logic.is_partitioned:
         return Output(f"SELECT {sql.literal(UNPARTITIONED)} AS _day, * FROM ({query})", shape)
     inside = f"day IN ({sql.members(days, 'DATE')})"
-    stray = sql.samples(ws.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
+    stray = sql.samples(engine.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
     details = {day: Detail(stray=stray) for day in days}
     return Output(f"SELECT day AS _day, * FROM ({query}) WHERE {inside}", shape, details)
 
 
 def define_inputs(
-    ws: Workspace, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = ""
+    engine: QueryEngine, logic: Logic, graph: Graph, tables: Tables, days: Collection[date], order: str = ""
 ) -> None:
     for name, read in logic.inputs.items():
-        rows = _input(ws, read, graph, tables, days)
+        rows = _input(engine, read, graph, tables, days)
         if order:
-            ws.db.execute(f"CREATE OR REPLACE TABLE {sorted_table(name)} AS FROM ({rows}) ORDER BY ALL {order}")
+            engine.db.execute(f"CREATE OR REPLACE TABLE {sorted_table(name)} AS FROM ({rows}) ORDER BY ALL {order}")
             rows = f"FROM {sorted_table(name)}"
-        views.define(ws.db, name, rows)
-    listed = sorted(graph.recipe.days if UNPARTITIONED in days else days, reverse=order.startswith("DESC"))
-    ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(listed, 'DATE')}")
+        views.define(engine.db, name, rows)
+    listed = sorted(graph.recipe.days if is_unpartitioned(days) else days, reverse=order.startswith("DESC"))
+    engine.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(listed, 'DATE')}")
 
 
 def sorted_table(name: str) -> str:
@@ -50,7 +52,7 @@ def sorted_table(name: str) -> str:
 
 def alike(logic: Logic, graph: Graph, tables: Tables, days: Iterable[date]) -> list[list[date]]:
     """`days` in the groups that can be built together: those whose inputs have the same columns."""
-    varying = varying_inputs(logic, graph, tables) if logic.kind == "daily" else []
+    varying = varying_inputs(logic, graph, tables) if logic.is_incremental else []
     groups = defaultdict(list)
     for day in days:
         seen = ((tables[read.table], graph.reads(read, [day])) for read in varying)
@@ -92,12 +94,12 @@ def varying_inputs(logic: Logic, graph: Graph, tables: Tables) -> list[Input]:
     return [read for read in models if len({version.shape_json for version in tables[read.table].values()}) > 1]
 
 
-def _input(ws: Workspace, read: Input, graph: Graph, tables: Tables, days: Collection[date]) -> str:
+def _input(engine: QueryEngine, read: Input, graph: Graph, tables: Tables, days: Collection[date]) -> str:
     versions, wanted = tables[read.table], graph.reads(read, days)
     if not graph.logic(read.table).is_dimension:
         # After a from-date, other days may have other columns. They must not reach these.
-        return views.select(ws.store, {day: versions[day] for day in wanted & versions.keys()} or versions, wanted)
-    history = dimensions.history(ws, read.table, versions)
+        return views.select(engine.store, {day: versions[day] for day in wanted & versions.keys()} or versions, wanted)
+    history = dimensions.history(engine, read.table, versions)
     return dimensions.cut(history, versions[graph.first].shape, min(wanted), max(wanted), graph.first)
 
 
@@ -105,7 +107,7 @@ def _astray(logic: Logic, graph: Graph, inside: str) -> str:
     """The rows that no day would keep. A model with a window also returns its neighbours' rows, which they build."""
     windows = [read.window for read in logic.inputs.values()]
     lost = "day IS NULL OR day <> day::DATE"
-    if logic.kind == "daily" and not any(window.is_wide for window in windows):
+    if logic.is_incremental and not any(window.is_wide for window in windows):
         return f"{lost} OR NOT {inside}"
     if any(window.ahead in {"week", "month"} for window in windows):
         return f"{lost} OR day < {sql.literal(graph.first)}"  # the first period's row, if `start` cuts that period

@@ -11,32 +11,33 @@ from contextlib import suppress
 from datetime import date
 
 from backfill_assets.build import dimensions, fingerprints, models, reach
-from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.faults import DataError, ModelError, explained
+from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import describe
 from backfill_assets.core.logic import Input, Logic
 from backfill_assets.core.windows import Extent
 from backfill_assets.ledger import versions
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 ENOUGH_DAYS = 45
 _FEW_DAYS = 7
 
 
-def probe(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
+def probe(ledger: Ledger, engine: QueryEngine, candidate: Candidate, logic: Logic) -> str | None:
     """What is wrong with the logic and how to fix it, if anything is."""
-    if logic.kind != "daily":
+    if not logic.is_incremental:
         return None
-    samples = _samples(ws, candidate, logic)
+    samples = _samples(ledger, engine, candidate, logic)
     proofs = {proof: len(sample) for proof, sample in samples.items()}
-    if due := _reach_sample(ws, candidate, logic):
+    if due := _reach_sample(ledger, candidate, logic):
         proofs[_reach_proof(logic)], samples[logic.version] = due
     for days in dict.fromkeys(map(tuple, samples.values())):
-        if problem := _problem(ws, candidate, logic, days):
+        if problem := _problem(engine, candidate, logic, days):
             return problem
     for proof, size in proofs.items():
-        versions.add_proof(ws.ledger, proof, size)
+        versions.add_proof(ledger, proof, size)
     return None
 
 
@@ -44,11 +45,11 @@ def _reach_proof(logic: Logic) -> str:
     return f"{logic.version} within its window"
 
 
-def _reach_sample(ws: Workspace, candidate: Candidate, logic: Logic) -> tuple[int, list[date]] | None:
+def _reach_sample(ledger: Ledger, candidate: Candidate, logic: Logic) -> tuple[int, list[date]] | None:
     """How long history is and the days to try, while it is growing past a distance that the model may reach."""
     if not (distances := reach.distances(logic, ENOUGH_DAYS)):
         return None
-    proved = versions.proved_days(ws.ledger, _reach_proof(logic))
+    proved = versions.proved_days(ledger, _reach_proof(logic))
     if proved >= max(distances) + ENOUGH_DAYS or not (days := comparable(candidate, logic)):
         return None
     feeds = (candidate.tables[logic.inputs[name].table] for name in _dated(logic, candidate))
@@ -67,26 +68,26 @@ def _dated(logic: Logic, candidate: Candidate) -> list[str]:
     return [name for name, read in logic.inputs.items() if candidate.graph.logic(read.table).is_partitioned]
 
 
-def _unconfined(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
+def _unconfined(engine: QueryEngine, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
     """The digests of these days built together, seeing well past any distance that the model declares or names."""
     distances = reach.distances(logic, ENOUGH_DAYS)
     if distances and not models.varying_inputs(logic, candidate.graph, candidate.tables):
         wide = reach.widened(logic, _dated(logic, candidate), max(distances) + ENOUGH_DAYS)
         with suppress(DataError, ModelError), explained(logic):  # logic from a date need not fit the rows before it
-            return _digests(ws, candidate, wide, days)
-    return _digests(ws, candidate, logic, days)
+            return _digests(engine, candidate, wide, days)
+    return _digests(engine, candidate, logic, days)
 
 
-def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, list[date]]:
+def _samples(ledger: Ledger, engine: QueryEngine, candidate: Candidate, logic: Logic) -> dict[str, list[date]]:
     """The days to try, by the name of what they would prove: the logic, or its join to one dimension.
 
     A join to a dimension's newest rows looks right until a row that it reads ends. So each join is tried when a row
     first ends, and if the model names `valid_to`, whenever the dimension gets new rows.
     """
-    proved, samples = versions.proved_days(ws.ledger, logic.version), {}
+    proved, samples = versions.proved_days(ledger, logic.version), {}
     reads = (read.table for read in logic.inputs.values())
     joins = {table: f"{logic.version} {table}" for table in reads if candidate.graph.logic(table).is_dimension}
-    unproved = [table for table, proof in joins.items() if not versions.proved_days(ws.ledger, proof)]
+    unproved = [table for table, proof in joins.items() if not versions.proved_days(ledger, proof)]
     is_suspect = any("valid_to" in text.lower() for text in (logic.text, *logic.views.values()))
     if (proved >= ENOUGH_DAYS and not (unproved or is_suspect)) or len(days := comparable(candidate, logic)) < 2:
         return {}
@@ -96,7 +97,7 @@ def _samples(ws: Workspace, candidate: Candidate, logic: Logic) -> dict[str, lis
     for table, proof in joins.items():
         rows = candidate.tables[table]
         if table in unproved:
-            if ended := dimensions.last_end(ws, table, rows, days[0], days[-1]):
+            if ended := dimensions.last_end(engine, table, rows, days[0], days[-1]):
                 samples[proof] = recent if recent[0] < ended else _up_to(days, ended, ENOUGH_DAYS)
         elif is_suspect:
             begun = (day for day in candidate.moved[table].keys() & rows.keys() if rows[day].detail.get("files"))
@@ -120,15 +121,15 @@ def _up_to(days: list[date], last: date, most: int) -> list[date]:
     return days[: bisect_left(days, last) + 1][-most:]
 
 
-def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> str | None:
-    together = _unconfined(ws, candidate, logic, days)
-    stored = _stored_digests(ws, candidate, logic, days)
+def _problem(engine: QueryEngine, candidate: Candidate, logic: Logic, days: Sequence[date]) -> str | None:
+    together = _unconfined(engine, candidate, logic, days)
+    stored = _stored_digests(engine, candidate, logic, days)
     suspects = [day for day in days if stored.get(day) != together.get(day)]  # they were built in other chunks
     trials: list[Sequence[date]] = [[day] for day in sorted({*_spread(days), *_spread(together), *suspects[:2]})]
     if not any(read.window.is_wide for read in logic.inputs.values()):
         trials.append(days[1::2])  # tests them all at once, where no window brings the days between back in
 
-    if not (wrong := set(_differing(ws, candidate, logic, together, trials))):
+    if not (wrong := set(_differing(engine, candidate, logic, together, trials))):
         return None
     problem = f"{logic.file}: its rows for {describe(wrong, 2)} differ when other days are built with them"
     trials = [*([day] for day in _spread(wrong)), *trials]
@@ -136,12 +137,12 @@ def _problem(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[d
     is_monthly = len(together) <= len(firsts) < len(days) and together.keys() <= {*firsts, days[0]}
     for remedy in _remedies(logic, candidate, is_monthly):
         widened = logic.model_copy(update={"inputs": logic.inputs | remedy})
-        if not any(_differing(ws, candidate, widened, _unconfined(ws, candidate, widened, days), trials)):
+        if not any(_differing(engine, candidate, widened, _unconfined(engine, candidate, widened, days), trials)):
             setting = ", ".join(f"{name}: {_as_setting(read)}" for name, read in remedy.items())
             less = ", with a number of days, `week` or `month` instead of `all` if that is enough"
             return (
                 f"{problem}, so it reads days outside its window. Declare that for {logic.declared_as} in "
-                f"backfill.yaml: `inputs: {{{setting}}}`{less * (': all' in setting)}."
+                f"backfill.yaml: `inputs: {{{setting}}}`{less if ': all' in setting else ''}."
             )
     return (
         f"{problem}. Set `build: whole` for {logic.declared_as} in backfill.yaml; and if it picks rows in no fixed "
@@ -156,10 +157,14 @@ def _spread(days: Iterable[date]) -> list[date]:
 
 
 def _differing(
-    ws: Workspace, candidate: Candidate, logic: Logic, together: Mapping[date, int], trials: Iterable[Sequence[date]]
+    engine: QueryEngine,
+    candidate: Candidate,
+    logic: Logic,
+    together: Mapping[date, int],
+    trials: Iterable[Sequence[date]],
 ) -> Iterator[date]:
     for trial in trials:
-        apart = _digests(ws, candidate, logic, trial)
+        apart = _digests(engine, candidate, logic, trial)
         yield from (day for day in trial if apart.get(day) != together.get(day))
 
 
@@ -184,13 +189,15 @@ def _as_setting(read: Input) -> str:
     return "{" + ", ".join(f"{side}: {extent}" for side, extent in read.window if extent) + "}"
 
 
-def _stored_digests(ws: Workspace, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
+def _stored_digests(engine: QueryEngine, candidate: Candidate, logic: Logic, days: Sequence[date]) -> dict[date, int]:
     own = {day: candidate.tables[logic.table][day] for day in days}
     total = f"sum({fingerprints.row_hash(own[days[-1]].shape, digits=7)})"
-    return dict(ws.db.execute(f"SELECT day, {total} FROM ({views.select(ws.store, own)}) GROUP BY day").fetchall())
+    return dict(
+        engine.db.execute(f"SELECT day, {total} FROM ({views.select(engine.store, own)}) GROUP BY day").fetchall()
+    )
 
 
-def _digests(ws: Workspace, candidate: Candidate, logic: Logic, days: Collection[date]) -> dict[date, int]:
-    output = models.run(ws, logic, candidate.graph, candidate.tables, days)
+def _digests(engine: QueryEngine, candidate: Candidate, logic: Logic, days: Collection[date]) -> dict[date, int]:
+    output = models.run(engine, logic, candidate.graph, candidate.tables, days)
     total = f"sum({fingerprints.row_hash(output.shape, digits=7)})"
-    return dict(ws.db.execute(f"SELECT _day, {total} FROM ({output.query}) GROUP BY _day").fetchall())
+    return dict(engine.db.execute(f"SELECT _day, {total} FROM ({output.query}) GROUP BY _day").fetchall())

@@ -11,14 +11,15 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import floats, models, probe
-from backfill_assets.build.candidate import Candidate
 from backfill_assets.build.compare import Noise, differing_days
-from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.candidate import Candidate
+from backfill_assets.core.days import describe, is_unpartitioned
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.ledger import versions
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 _CURES = {
     r"\bover\b": "end each ORDER BY in OVER (...) with a unique column, as `row_number() OVER (ORDER BY t, id)`",
@@ -40,18 +41,18 @@ _SUMS = re.compile(r"\b(sum|fsum|avg|mean|product|stddev\w*|var\w*)\s*\(", re.IG
 _MAKES_FLOATS = re.compile(r"/|\b(double|float\d?|real|avg|mean|ln|exp|pow|power|sqrt)\b", re.IGNORECASE)
 
 
-def was_tried(ws: Workspace, logic: Logic) -> bool:
-    return bool(versions.proved_days(ws.ledger, _proof(logic)))
+def was_tried(ledger: Ledger, logic: Logic) -> bool:
+    return bool(versions.proved_days(ledger, _proof(logic)))
 
 
-def order_problem(ws: Workspace, candidate: Candidate, logic: Logic) -> str | None:
+def order_problem(ledger: Ledger, engine: QueryEngine, candidate: Candidate, logic: Logic) -> str | None:
     """What is wrong with the logic and how to fix it, if anything is. It is tried until it has seen enough days."""
     code = re.sub(r"'[^']*'|--.*", "", "\n".join([logic.text, *logic.views.values()]))
     cures = [cure for pattern, cure in _CURES.items() if re.search(pattern, code, re.IGNORECASE)]
-    if not cures or logic.is_python or (proved := versions.proved_days(ws.ledger, _proof(logic))) > probe.ENOUGH_DAYS:
+    if not cures or logic.is_python or (proved := versions.proved_days(ledger, _proof(logic))) > probe.ENOUGH_DAYS:
         return None
     inputs = [candidate.tables[read.table] for read in logic.inputs.values()]
-    if logic.kind == "daily":
+    if logic.is_incremental:
         recent = probe.comparable(candidate, logic)[-probe.ENOUGH_DAYS :]
         filled, days = len(recent), _newest(recent, inputs)
     else:
@@ -63,17 +64,17 @@ def order_problem(ws: Workspace, candidate: Candidate, logic: Logic) -> str | No
     sums_floats = bool(_SUMS.search(code) and (has_floats or _MAKES_FLOATS.search(code)))
     # A sum of floats that is rounded to cents can fall on either side of half a cent.
     noise = Noise(share=1e-7, amount=0.0101 if sums_floats else 1e-9, digits=7, in_decimals=sums_floats)
-    if days and (wrong := _differing(ws, candidate, logic, days, noise)):
-        rows = "its rows" if UNPARTITIONED in wrong else f"its rows for {describe(wrong, 2)}"
+    if days and (wrong := _differing(engine, candidate, logic, days, noise)):
+        rows = "its rows" if is_unpartitioned(wrong) else f"its rows for {describe(wrong, 2)}"
         return (
             f"{logic.file}: {rows} differ when its inputs come in another order, so any rebuild could restate them. "
             f"To fix the order, {'; or '.join(cures)}."
         )
-    versions.add_proof(ws.ledger, _proof(logic), filled + 1)
+    versions.add_proof(ledger, _proof(logic), filled + 1)
     return None
 
 
-def _newest(days: list[date], inputs: Collection[Days]) -> Collection[date]:
+def _newest(days: list[date], inputs: Collection[Versions]) -> Collection[date]:
     """As many of the last days as it takes to have enough rows."""
     chosen, rows = [], 0
     for day in reversed(days):
@@ -88,14 +89,16 @@ def _proof(logic: Logic) -> str:
     return f"{logic.version} in any order"
 
 
-def _differing(ws: Workspace, candidate: Candidate, logic: Logic, days: Collection[date], noise: Noise) -> set[date]:
-    with _keeping_order(ws.db, logic):
-        forwards = models.run(ws, logic, candidate.graph, candidate.tables, days, order="ASC NULLS LAST")
-        ws.db.execute(f"CREATE OR REPLACE TEMP TABLE forwards AS {forwards.query}")
-        backwards = models.run(ws, logic, candidate.graph, candidate.tables, days, order="DESC NULLS FIRST")
+def _differing(
+    engine: QueryEngine, candidate: Candidate, logic: Logic, days: Collection[date], noise: Noise
+) -> set[date]:
+    with _keeping_order(engine.db, logic):
+        forwards = models.run(engine, logic, candidate.graph, candidate.tables, days, order="ASC NULLS LAST")
+        engine.db.execute(f"CREATE OR REPLACE TEMP TABLE forwards AS {forwards.query}")
+        backwards = models.run(engine, logic, candidate.graph, candidate.tables, days, order="DESC NULLS FIRST")
         if dict(forwards.shape.columns) != dict(backwards.shape.columns):
             return set(days)
-        return differing_days(ws.db, forwards.shape, "FROM forwards", backwards.query, noise)
+        return differing_days(engine.db, forwards.shape, "FROM forwards", backwards.query, noise)
 
 
 @contextmanager

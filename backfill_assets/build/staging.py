@@ -13,7 +13,7 @@ from backfill_assets.core.logic import Logic
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Detail, Shape, Version
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 Slices = Mapping[date, Sequence[Slice]]
 
@@ -32,9 +32,11 @@ def raw_version(logic: Logic, source: Catalog, day: date, slices: Sequence[Slice
     return new_version(logic, day, inputs, content, sum(slice.rows for slice in filled), shape, detail)
 
 
-def stage(ws: Workspace, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date) -> Output:
+def stage(
+    engine: QueryEngine, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date
+) -> Output:
     """Staging for the days in `slices`. `linked` are the admitted slices elsewhere that share keys with them."""
-    details = judge(ws, logic, source, slices, linked, start)
+    details = judge(engine, logic, source, slices, linked, start)
     shown, hidden = columns(source), tuple(source.reading.instants(logic.timezone).values())
     stored = ["_day AS day" if name == "day" else sql.name(name) for name in (*shown, *hidden)]
     rows = "merged" if source.reading.partial_updates else "judged WHERE _wins AND NOT _deleted"
@@ -43,7 +45,7 @@ def stage(ws: Workspace, logic: Logic, source: Catalog, slices: Slices, linked: 
 
 
 def judge(
-    ws: Workspace, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date
+    engine: QueryEngine, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date
 ) -> dict[date, Detail]:
     """Fill `judged` with these days' rows, marked `_wins` and `_deleted`. Returns the account of each day's rows."""
     reading = source.reading
@@ -51,30 +53,30 @@ def judge(
     kept = reading.stored(logic.timezone)
     files = source.files(ids)
     scan = (
-        f"(FROM {sql.parquet(ws.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
+        f"(FROM {sql.parquet(engine.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
         if files
         else f"({views.nothing([*kept.items(), *views.TRACE, ('_slice', 'BIGINT'), ('_day', 'DATE')])})"
     )
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
     landed = f"SELECT _slice, {day} AS _day, {sql.names(kept)}, _batch, _row, _landed_at FROM {scan}"
     if reading.replaces:
-        ws.db.execute(_latest_extract(source, landed, slices))
+        engine.db.execute(_latest_extract(source, landed, slices))
     else:
-        changes.judge(ws.db, source, landed, ids, logic.timezone)
+        changes.judge(engine.db, source, landed, ids, logic.timezone)
     is_superseded, elsewhere = "NOT _wins", f"_day NOT IN ({sql.members(slices, 'DATE')})"
     if reading.partial_updates:
-        changes.merge(ws.db, reading, logic.timezone)
-        ws.db.execute(f"DELETE FROM merged WHERE {elsewhere}")
+        changes.merge(engine.db, reading, logic.timezone)
+        engine.db.execute(f"DELETE FROM merged WHERE {elsewhere}")
         is_superseded = "NOT (_wins AND _deleted) AND _seen NOT IN (SELECT _stands_for FROM merged)"
-    ws.db.execute(f"DELETE FROM judged WHERE {elsewhere}")
+    engine.db.execute(f"DELETE FROM judged WHERE {elsewhere}")
 
     details = {day: Detail(slices=[slice.id for slice in on_day if slice.rows]) for day, on_day in slices.items()}
-    for on, superseded, duplicate, deleted in ws.db.execute(f"""
+    for on, superseded, duplicate, deleted in engine.db.execute(f"""
         SELECT _day, count(*) FILTER ({is_superseded}), sum(_copies - 1), count(*) FILTER (_wins AND _deleted)
         FROM judged GROUP BY _day""").fetchall():
         details[on]["account"] = {"superseded": superseded, "duplicate": duplicate, "deleted": deleted}
     if not reading.replaces:
-        for on, replayed in changes.replays(ws.db, reading, logic.timezone):
+        for on, replayed in changes.replays(engine.db, reading, logic.timezone):
             details[on]["replayed"] = sorted(replayed)
     return details
 

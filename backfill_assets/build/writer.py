@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -11,10 +11,10 @@ from pathlib import Path
 from backfill_assets import sql
 from backfill_assets.build import fingerprints
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.versions import Days, Detail, Shape, Version
+from backfill_assets.core.versions import Detail, Shape, Version, Versions
 from backfill_assets.ledger.database import now
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 _AS_TEXT = re.compile(r"\b(INTERVAL|TIME WITH TIME ZONE)\b(?!\")")
 """Parquet's intervals have no sign and no microseconds, and its times no offset."""
@@ -40,10 +40,17 @@ def new_version(logic: Logic, day: date, inputs: str, content: str, rows: int, s
     )  # fmt: skip
 
 
-def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str], earlier: Days) -> dict[date, Version]:
+def write(
+    engine: QueryEngine,
+    logic: Logic,
+    output: Output,
+    keys: Mapping[date, str],
+    earlier: Versions,
+    primary_key: Sequence[str],
+) -> dict[date, Version]:
     """Store the days in `keys`. A day with the same rows as its `earlier` version shares that one's file."""
-    shape, dialect = output.shape, _dialect(ws)
-    measured = _measure(ws, logic, output, keys)
+    shape, dialect = output.shape, fingerprints.dialect(engine)
+    measured = _measure(engine, output, keys, primary_key)
     contents: dict[date, str] = {}
     details: dict[date, Detail] = {}
     unstored = {}
@@ -51,14 +58,14 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
         stored, total, _, detail = measured.get(day, (0, None, 0, Detail()))
         contents[day] = fingerprints.fingerprint(dialect, shape, stored, total)
         details[day] = detail | output.details.get(day, Detail())
-        if (old := earlier.get(day)) and content_now(ws, old) == contents[day]:
+        if (old := earlier.get(day)) and _content_in(dialect, engine, old) == contents[day]:
             contents[day] = old.content
             if old.detail.get("trace") == detail.get("trace"):
                 details[day]["files"] = old.detail.get("files", {})
                 continue
         if stored:
             unstored[day] = stored
-    for day, files in _store(ws, logic.table, _storable(output.query, shape), unstored).items():
+    for day, files in _store(engine, logic.table, _storable(output.query, shape), unstored).items():
         details[day]["files"] = files
 
     versions = {}
@@ -72,18 +79,18 @@ def write(ws: Workspace, logic: Logic, output: Output, keys: Mapping[date, str],
 
 
 def _measure(
-    ws: Workspace, logic: Logic, output: Output, days: Collection[date]
+    engine: QueryEngine, output: Output, days: Collection[date], primary_key: Sequence[str]
 ) -> dict[date, tuple[int, int | None, int, Detail]]:
     """For each day with rows: how many are stored, their hashes' sum, how many readers see, and what checks need."""
     shape = output.shape
     dimension = shape.layout == "dimension"
     names = [name for name, _ in shape.columns if not (dimension and name == "valid_to")]
     seen = " FILTER (NOT _deleted)" if dimension else ""
-    zone = next((name for name in ws.project.table(logic).key if name in names), None)
+    zone = next((name for name in primary_key if name in names), None)
     key = f"{sql.name(zone)}::VARCHAR" if zone else "NULL"
     trace = "NULL" if shape.layout == "model" else f"sum({sql.format_1_hash(['_batch', '_row'])})::VARCHAR"
     measures = {}
-    for day, stored, total, rows, low, high, traced, *filled in ws.db.execute(f"""
+    for day, stored, total, rows, low, high, traced, *filled in engine.db.execute(f"""
         SELECT _day, count(*), sum({fingerprints.row_hash(shape)}), count(*){seen}, min({key}), max({key}), {trace},
                {", ".join(f"count({sql.name(name)}){seen}" for name in names)}
         FROM ({output.query}) WHERE _day BETWEEN {sql.literal(min(days))} AND {sql.literal(max(days))}
@@ -97,32 +104,34 @@ def _measure(
     return measures
 
 
-def content_now(ws: Workspace, version: Version) -> str:
+def content_now(engine: QueryEngine, version: Version) -> str:
     """A version's fingerprint as this DuckDB would make it."""
-    return version.content if version.content.startswith(f"{_dialect(ws)}-") else stored_content(ws, version)
+    return _content_in(fingerprints.dialect(engine), engine, version)
 
 
-def stored_content(ws: Workspace, version: Version) -> str:
-    """The fingerprint of the rows that a version's files hold."""
-    shape = version.shape
-    return fingerprints.fingerprint(_dialect(ws), shape, *_total(ws, version, fingerprints.row_hash(shape)))
+def _content_in(dialect: str, engine: QueryEngine, version: Version) -> str:
+    if version.content.startswith(f"{dialect}-"):
+        return version.content
+    return fingerprints.fingerprint(
+        dialect, version.shape, *_total(engine, version, fingerprints.row_hash(version.shape))
+    )
 
 
-def has_content(ws: Workspace, version: Version, content: str) -> bool:
+def has_content(engine: QueryEngine, version: Version, content: str) -> bool:
     """Whether a version just built has this fingerprint, which may be format 1's."""
     if not fingerprints.is_format_1(content):
         return version.content == content
-    total = _total(ws, version, fingerprints.format_1_hash(version.shape))
+    total = _total(engine, version, fingerprints.format_1_hash(version.shape))
     return fingerprints.fingerprint(content.partition("-")[0], version.shape, *total) == content
 
 
-def _total(ws: Workspace, version: Version, row_hash: str) -> tuple[object, ...]:
+def _total(engine: QueryEngine, version: Version, row_hash: str) -> tuple[object, ...]:
     """How many rows a version's files hold, and the sum of their hashes."""
-    if not (scan := views.files_of(ws.store, [version])):
+    if not (scan := views.files_of(engine.store, [version])):
         return 0, None
     # Parquet gives some types back as others, which hash differently.
     rows = _cast(f"FROM {scan}", fingerprints.stored_columns(version.shape))
-    return ws.db.execute(f"SELECT count(*), sum({row_hash}) FROM ({rows})").fetchall()[0]
+    return engine.db.execute(f"SELECT count(*), sum({row_hash}) FROM ({rows})").fetchall()[0]
 
 
 def _storable(query: str, shape: Shape) -> str:
@@ -134,33 +143,27 @@ def _cast(query: str, types: Mapping[str, str]) -> str:
     return f"SELECT * REPLACE ({casts}) FROM ({query})" if casts else query
 
 
-def _dialect(ws: Workspace) -> str:
-    if "dialect" not in ws.cache:
-        ws.cache["dialect"] = fingerprints.dialect(ws.db)
-    return str(ws.cache["dialect"])
-
-
-def _store(ws: Workspace, table: str, query: str, rows: Mapping[date, int]) -> dict[date, dict[str, str]]:
+def _store(engine: QueryEngine, table: str, query: str, rows: Mapping[date, int]) -> dict[date, dict[str, str]]:
     """Write the days in `rows`, and return each one's files."""
     small = [day for day, n in rows.items() if n < _SMALL_DAY]
     shared = set(small) if len(small) > 1 else set()
     written: dict[Path, Collection[date]] = {}
     if shared:
-        path = ws.store.new(f"tables/{table}", views.SHARED)
-        ws.db.execute(f"""
+        path = engine.store.new(f"tables/{table}", views.SHARED)
+        engine.db.execute(f"""
             COPY (SELECT * EXCLUDE (_day), {views.first_piece(path.name)} + {sql.ordinal("_day")} AS _piece
                   FROM ({query}) WHERE _day IN ({sql.members(shared, "DATE")}) ORDER BY _day)
             TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
         written[path] = shared
     if own := rows.keys() - shared:
-        folder = ws.store.new(f"tables/{table}")
-        ws.db.execute(f"""
+        folder = engine.store.new(f"tables/{table}")
+        engine.db.execute(f"""
             COPY (FROM ({query}) WHERE _day IN ({", ".join(map(sql.literal, own))}))
             TO {sql.literal(folder)} ({sql.PARQUET}, PARTITION_BY (_day))""")
         for path in sorted(folder.glob("*/*")):
             written[path] = [date.fromisoformat(path.parent.name.removeprefix("_day="))]
     files: dict[date, dict[str, str]] = {day: {} for day in rows}
-    for (name, sha256), days in zip(ws.store.keep(list(written)).items(), written.values(), strict=True):
+    for (name, sha256), days in zip(engine.store.keep(list(written)).items(), written.values(), strict=True):
         for day in days:
             files[day][name] = sha256
     return files

@@ -14,15 +14,15 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
-from backfill_assets.checks import figures
 from backfill_assets.checks.baseline import baseline
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.figures import Figures, Segment
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core import figures
+from backfill_assets.core.days import is_unpartitioned
+from backfill_assets.core.figures import Figures, Segment
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.periods import Period
-from backfill_assets.core.versions import Days
-from backfill_assets.ledger import schema, versions
+from backfill_assets.core.versions import Versions
+from backfill_assets.ledger import releases, schema, versions
 
 
 @dataclass
@@ -30,12 +30,14 @@ class Anchors:
     contract: Contract
 
     @cached_property
-    def versions(self) -> Days:
+    def versions(self) -> Versions:
         """The anchoring versions of the days that have since moved within tolerance, if the formula can read them."""
-        ws, metric = self.contract.review.ws, self.contract.as_published
-        stored = versions.by_id(ws.ledger, self._stored(schema.anchors).values()).values()
+        review, metric = self.contract.review, self.contract.as_published
+        stored = versions.by_id(review.ledger, self._stored(schema.anchors).values()).values()
         shapes = {version.shape_json: version for version in stored}
-        fit = {shape for shape, version in shapes.items() if not figures.problem(ws, metric, {version.day: version})}
+        fit = {
+            shape for shape, version in shapes.items() if not review.calculator.problem(metric, {version.day: version})
+        }
         return {version.day: version for version in stored if version.shape_json in fit}
 
     @cached_property
@@ -43,7 +45,7 @@ class Anchors:
         return self._stored(schema.drifts)
 
     @cached_property
-    def baseline(self) -> Days:
+    def baseline(self) -> Versions:
         contract = self.contract
         return baseline(
             contract.review, contract.as_published.model, contract.metric.model, contract.metric.settle_days
@@ -79,11 +81,11 @@ class Anchors:
                 ids.setdefault(day, contract.old[day].id)
             else:
                 ids.pop(day, None)
-        if contract.is_redefined or UNPARTITIONED in contract.old:
+        if contract.is_redefined or is_unpartitioned(contract.old):
             periods = contract.settled_around(ids)
             drifts |= self._as_drifts(periods)
             ids = {}
-        if self.drifts and UNPARTITIONED not in contract.old:
+        if self.drifts and not is_unpartitioned(contract.old):
             # Longer settling can set a period free again.
             protected = set(contract.around(contract.changed, contract.settled).values())
             afresh |= {
@@ -114,8 +116,9 @@ class Anchors:
         return {tuple(segment): Decimal(drift) for segment, drift in body["amounts"] if has_its_segments or not segment}
 
     def _key(self, period: Period) -> str:
-        return "all" if period.first == UNPARTITIONED else f"{self.contract.metric.grain} {period.first}"
+        return "all" if period.is_all_time else f"{self.contract.metric.grain} {period.first}"
 
     def _stored(self, table: sa.Table) -> dict[str, str]:
-        entries = self.contract.review.candidate.base.entries(table)
+        review = self.contract.review
+        entries = releases.entries_of(review.ledger, review.candidate.base.number, table)
         return {key: value for (name, key), value in entries.items() if name == self.contract.published_name}

@@ -6,22 +6,22 @@ restatement alone: a good new day can neither be taken for one nor hide one.
 """
 
 from backfill_assets import sql
-from backfill_assets.build.builder import build
+from backfill_assets.build.builder import Builder
 from backfill_assets.checks.review import Review
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.blame import blame
+from backfill_assets.core.days import is_unpartitioned
 from backfill_assets.core.deliveries import day_of
 from backfill_assets.core.findings import finding
+from backfill_assets.core.plans import plan
 from backfill_assets.core.recipes import Edit
-from backfill_assets.core.versions import Days
-from backfill_assets.plan import edits
-from backfill_assets.plan.blame import blame
+from backfill_assets.core.versions import Versions
 
 
-def baseline(review: Review, table: str, successor: str, settle_days: int | None = None) -> Days:
+def baseline(review: Review, table: str, successor: str, settle_days: int | None = None) -> Versions:
     """For a published table. Its `successor` in the candidate is itself, unless it has been renamed."""
-    ws, candidate = review.ws, review.candidate
+    candidate = review.candidate
     published = candidate.published(table)
-    if UNPARTITIONED not in published or review.only is not None:
+    if not is_unpartitioned(published) or review.only is not None:
         return published
     settled = review.settled_causes(successor, settle_days)
     edit = candidate.edit
@@ -30,14 +30,14 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
     deliveries = Edit(start=edit.start, days=edit.days, withhold=edit.withhold, admit=edit.admit)
     if settled:
         changes = [finding("tolerance", "hold", source, days, "") for source, days in settled.items()]
-        traced = blame(changes, deliveries, candidate.graph, candidate.sources, candidate.moved)
+        traced = blame(changes, deliveries, candidate)
         if traced != deliveries or not edit.retract:
             deliveries = deliveries.but(admit=deliveries.admit - traced.admit)
     if not (deliveries := deliveries.but(retract=settling)):
         return published
-    recipe = edits.apply(ws, candidate.base.recipe, deliveries, review.rules)
-    built = build(ws, candidate.base, recipe, deliveries, only={table: [UNPARTITIONED]})
-    sql.use_zone(ws.db, candidate.graph.timezone)
+    builder = Builder(review.project, review.ledger, review.engine)
+    built = builder.build(plan(review.head, deliveries, candidate.catalogs), only={table: published})
+    sql.use_zone(review.engine.db, candidate.graph.timezone)
     has_settled_changes = any(
         built.change.changed.get(source, frozenset()).intersection(days) for source, days in settled.items()
     )

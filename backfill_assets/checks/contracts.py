@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
-from backfill_assets.checks import figures
-from backfill_assets.checks.figures import Figures, Move
 from backfill_assets.checks.review import Review
+from backfill_assets.core import figures
+from backfill_assets.core.backlog import backlog
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.days import UNPARTITIONED, count
+from backfill_assets.core.figures import Figures, Move
 from backfill_assets.core.findings import Finding, Status, finding
 from backfill_assets.core.periods import Period, around, periods_of
+from backfill_assets.core.plans import remaining
 from backfill_assets.core.terms import claim_former_name
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.ledger import backfills
-from backfill_assets.plan import edits
-from backfill_assets.plan.backlog import backlog
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Contract:
         return self.review.candidate.base.summary.metrics.get(self.published_name)
 
     @property
-    def new(self) -> Days:
+    def new(self) -> Versions:
         return self.review.candidate.tables[self.metric.model]
 
     @cached_property
@@ -48,10 +48,10 @@ class Contract:
             return self.metric
         alike = self.metric.model_copy(update=published.formula._asdict())
         old = self.review.candidate.published(alike.model)
-        return alike if old and not figures.problem(self.review.ws, alike, old) else published
+        return alike if old and not self.review.calculator.problem(alike, old) else published
 
     @property
-    def old(self) -> Days:
+    def old(self) -> Versions:
         return self.review.candidate.published(self.as_published.model)
 
     @property
@@ -66,7 +66,7 @@ class Contract:
     @cached_property
     def is_redefined(self) -> bool:
         """Whether the same rows may give other figures: by a new formula, or in another time zone."""
-        zones = {figures.zone_of(self.review.ws, versions) for versions in (self.old, self.new) if versions}
+        zones = {self.review.calculator.zone_of(versions) for versions in (self.old, self.new) if versions}
         return self.has_new_formula or len(zones) > 1
 
     @cached_property
@@ -112,23 +112,23 @@ class Contract:
     def around(self, days: Iterable[date], among: Iterable[date]) -> dict[date, Period]:
         return around(days, among, self.metric.grain, self.review.terms.calendars)
 
-    def before(self, periods: dict[date, Period], versions: Days | None = None) -> Figures:
+    def before(self, periods: dict[date, Period], versions: Versions | None = None) -> Figures:
         """The published formula's figures, from the published rows unless others are given."""
-        ws, old = self.review.ws, self.old if versions is None else versions
-        if not old or figures.problem(ws, self.as_published, old):
+        review, old = self.review, self.old if versions is None else versions
+        if not old or review.calculator.problem(self.as_published, old):
             return {}
-        return figures.compute(ws, self.as_published, old, periods, self.review.request.where)
+        return review.calculator.compute(self.as_published, old, periods, self.review.request.where)
 
     def after(self, periods: dict[date, Period]) -> Figures:
-        return figures.compute(self.review.ws, self.metric, self.new, periods, self.review.request.where)
+        return self.review.calculator.compute(self.metric, self.new, periods, self.review.request.where)
 
     def compare(self, periods: dict[date, Period]) -> list[Move]:
         return list(figures.moves(self.before(periods), self.after(periods)))
 
     def marked_if_partial(self, moves: Iterable[Move], periods: dict[date, Period], which: str) -> list[Move]:
-        """Say so of each figure that is over only `which` days of its period, since reports show the whole one too."""
-        whole = self.around(periods, self.old.keys() | self.new.keys())
-        partial = {period for day, period in whole.items() if day not in periods}
+        """Say so of each figure that is over only `which` days of its period, since reports show the full one too."""
+        every = self.around(periods, self.old.keys() | self.new.keys())
+        partial = {period for day, period in every.items() if day not in periods}
         return [replace(move, over=f"{which} days only") if move.period in partial else move for move in moves]
 
     def finding(
@@ -155,27 +155,27 @@ class Contract:
 
 def contracts_of(review: Review) -> tuple[list[Contract], list[Finding]]:
     """The metrics that can be computed from the candidate, and a finding for each that cannot."""
-    ws, base = review.ws, review.candidate.base
+    base = review.candidate.base
     published = base.summary.metrics
     usable, unusable = [], []
-    series = figures.series(ws, review.terms.metrics, review.candidate.recipe, published)
+    series = figures.series(review.terms.metrics, review.candidate.recipe, published, review.project.logic)
     gone = {name: metric for name, metric in published.items() if name not in series}
     for name, metric in series.items():
         table = review.candidate.tables[metric.model]
         if not table:
             continue
-        problem = figures.problem(ws, metric, table)
+        problem = review.calculator.problem(metric, table)
         declared = review.terms.metrics.get(name, metric)
-        own = ws.settings.metrics.get(name)
+        own = review.project.settings.metrics.get(name)
         is_in_the_files = name not in review.terms.metrics or (own and own.by == declared.by)
         if problem and (review.is_waiting(metric.model) or metric.formula != declared.formula or not is_in_the_files):
             # Its segments may have been written for an edit that waits, or that was rolled back.
             if name not in published:
                 continue
             metric = figures.redefined(metric, published[name])
-            problem = figures.problem(ws, metric, table)
+            problem = review.calculator.problem(metric, table)
         if problem:
-            error = ws.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
+            error = review.project.document.error(["metrics", name], f"{problem}. Correct the metric.")
             unusable.append(finding("compile", "fail", None, (), str(error), metric=name))
         else:
             # A rollback can bring back the name that it had before the terms renamed it.
@@ -183,15 +183,15 @@ def contracts_of(review: Review) -> tuple[list[Contract], list[Finding]]:
             former = None if name in published else claim_former_name(gone, metric) or claim_former_name(gone, agreed)
             usable.append(Contract(review, name, metric, former))
     for name, metric in gone.items():
-        if (rows := review.candidate.tables.get(metric.model)) and not figures.problem(ws, metric, rows):
+        if (rows := review.candidate.tables.get(metric.model)) and not review.calculator.problem(metric, rows):
             usable.append(Contract(review, name, metric, is_leaving=not _leaves_work_waiting(review)))
     return usable, unusable
 
 
 def _leaves_work_waiting(review: Review) -> bool:
     """Whether something is still held or pending after this candidate, which a removed metric has yet to judge."""
-    ws, recipe, rules = review.ws, review.candidate.recipe, review.rules
-    held = backfills.in_state(ws.ledger, "held")
-    return any(edits.remaining(backfill.edit, recipe, rules) for backfill in held) or any(
-        backlog(ws, source, recipe, rules).pending for source in review.candidate.sources.values()
+    recipe = review.candidate.recipe
+    held = backfills.in_state(review.ledger, "held")
+    return any(remaining(backfill.edit, recipe, review.decisions) for backfill in held) or any(
+        backlog(review.head, source, recipe).pending for source in review.candidate.sources.values()
     )

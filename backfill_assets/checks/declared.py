@@ -8,8 +8,8 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets import sql
-from backfill_assets.checks import figures
 from backfill_assets.checks.review import Review
+from backfill_assets.core import figures
 from backfill_assets.core.contracts import (
     CategoryShift,
     Check,
@@ -20,11 +20,11 @@ from backfill_assets.core.contracts import (
     SqlCheck,
     Unmatched,
 )
-from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, label, span
+from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, is_unpartitioned, label, span
 from backfill_assets.core.findings import Finding, Status, finding
 from backfill_assets.core.periods import Period, periods_of
 from backfill_assets.core.values import allowed
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.project.code import read_sql
 from backfill_assets.store import views
@@ -53,11 +53,11 @@ def check_declared(review: Review) -> Iterator[Finding]:
         except sql.mistakes(ProjectError) as error:
             cause = sql.cause(error)
             message = str(
-                review.ws.project.document.error(
-                    ["checks", name], f"{cause.rstrip('.!')}{'.' * (cause[-1] != '?')} Correct the check."
+                review.project.document.error(
+                    ["checks", name], f"{cause.rstrip('.!')}{'' if cause.endswith('?') else '.'} Correct the check."
                 )
             )
-            if check != review.ws.settings.checks.get(name):
+            if check != review.project.settings.checks.get(name):
                 yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
             elif any(_is_behind_the_files(review, read) for read in {*tables.values(), *_named_in(review, check)}):
                 yield finding(name, "warn", table, (), message)
@@ -73,7 +73,7 @@ def check_declared(review: Review) -> Iterator[Finding]:
 
 def _named_in(review: Review, check: Check) -> list[str]:
     words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
-    return [review.candidate.recipe.series.get(table, table) for table in review.ws.project.logic if table in words]
+    return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
 
 
 def _is_behind_the_files(review: Review, table: str) -> bool:
@@ -84,7 +84,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
     for name, query in review.terms.canary.items():
         try:
             _show(review, query, ())
-            answer = sql.rows(review.ws.db, query)
+            answer = sql.rows(review.engine.db, query)
         except sql.mistakes(ProjectError) as error:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
             yield finding(name, "fail" if review.terms_must_fit else "warn", None, (), message)
@@ -120,8 +120,8 @@ def _run(review: Review, check: Check) -> _Result:
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
-    ws, ours, truth = review.ws, review.candidate.tables[check.table], review.candidate.tables[check.against]
-    if (UNPARTITIONED in ours) != (UNPARTITIONED in truth):
+    ours, truth = review.candidate.tables[check.table], review.candidate.tables[check.against]
+    if (is_unpartitioned(ours)) != (is_unpartitioned(truth)):
         raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
     judged = review.scope[check.table] | review.scope[check.against]
     touched = set(periods_of(judged, check.grain, review.terms.calendars).values())
@@ -131,15 +131,17 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
             continue
         days = (
             [UNPARTITIONED]
-            if period.first == UNPARTITIONED
+            if period.is_all_time
             else span(max(period.first, review.candidate.graph.first), period.last)
         )
         if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):
             periods |= dict.fromkeys(days, period)
     if not periods:
         return _Result(())
-    theirs = figures.compute(ws, Metric(model=check.against, value=check.against_value, by=check.by), truth, periods)
-    mine = figures.compute(ws, Metric(model=check.table, value=check.value, by=check.by), ours, periods)
+    theirs = review.calculator.compute(
+        Metric(model=check.against, value=check.against_value, by=check.by), truth, periods
+    )
+    mine = review.calculator.compute(Metric(model=check.table, value=check.value, by=check.by), ours, periods)
     moves = list(figures.moves(theirs, mine))
     gaps = [
         move
@@ -176,7 +178,7 @@ def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Resu
     pairs = zip(check.columns, check.against_columns or check.columns, strict=False)
     joined = [f"ours.{sql.name(left)} = theirs.{sql.name(right)}" for left, right in pairs]
     day = review.day_sql(check.table, "ours.")
-    if review.candidate.graph.logic(check.against).is_dimension and UNPARTITIONED not in days:
+    if review.candidate.graph.logic(check.against).is_dimension and not is_unpartitioned(days):
         joined.append(f"theirs.valid_from < {day} + 1 AND coalesce(theirs.valid_to > {day}, true)")
     ours, theirs = review.rows(check.table, days), review.rows(check.against)
     rows = f"FROM {ours} ours ANTI JOIN {theirs} theirs ON {' AND '.join(joined)}"
@@ -187,16 +189,16 @@ def _unmatched(review: Review, check: Unmatched, days: frozenset[date]) -> _Resu
 
 
 def _count(review: Review, day: str, rows: str, days: Iterable[date]) -> dict[date, int]:
-    return dict.fromkeys(days, 0) | dict(review.ws.recall(f"SELECT {day}, count(*) {rows} GROUP BY 1"))
+    return dict.fromkeys(days, 0) | dict(review.engine.recall(f"SELECT {day}, count(*) {rows} GROUP BY 1"))
 
 
-def _limit(review: Review, versions: Days, counts: dict[date, int], at_most: str, what: str, rows: str) -> _Result:
+def _limit(review: Review, versions: Versions, counts: dict[date, int], at_most: str, what: str, rows: str) -> _Result:
     wrong = [day for day, n in counts.items() if n > allowed(at_most, versions[day].rows)]
     message = (
         f"{count(sum(counts[day] for day in wrong), 'row')} {what} on {describe(wrong)}; the limit is {at_most} a day."
     )
     share = 100 * sum(counts.values()) / max(sum(versions[day].rows for day in counts), 1)
-    return _Result(counts, wrong, message, sql.samples(review.ws.db, rows) if wrong else [], {"percent": share})
+    return _Result(counts, wrong, message, sql.samples(review.engine.db, rows) if wrong else [], {"percent": share})
 
 
 def _category_shift(review: Review, check: CategoryShift, days: frozenset[date]) -> _Result:
@@ -204,12 +206,12 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
     restated = {day for day in days if day in old and old[day].rows and check.column in dict(old[day].shape.columns)}
     weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {UNPARTITIONED}}
 
-    def counted(versions: Days, on: Iterable[date]) -> dict[date, Counter[str]]:
+    def counted(versions: Versions, on: Iterable[date]) -> dict[date, Counter[str]]:
         counts: dict[date, Counter[str]] = defaultdict(Counter)
-        rows = views.select(review.ws.store, versions, on)
+        rows = views.select(review.engine.store, versions, on)
         grouped = f"{review.day_sql(check.table)}, {sql.name(check.column)}::VARCHAR"
         query = f"SELECT {grouped}, count(*) FROM ({rows}) GROUP BY ALL"
-        for day, value, n in review.ws.db.execute(query).fetchall():
+        for day, value, n in review.engine.db.execute(query).fetchall():
             counts[day][value] = n
         return counts
 
@@ -240,20 +242,24 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
         return _Result(())
     on = [check.day] if check.day else None
     rows = f"FROM {review.rows(check.table, on)} WHERE ({check.where}\n)"
-    matching, right = review.ws.db.execute(f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}").fetchall()[0]
+    matching, right = review.engine.db.execute(
+        f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}"
+    ).fetchall()[0]
     if matching and matching == right:
         return _Result(on or days)
     message = f"The record where {check.where} {f'does not have {check.expect}' if matching else 'is missing'}."
-    dated = [day for (day,) in review.ws.db.execute(f"SELECT DISTINCT {review.day_sql(check.table)} {rows}").fetchall()]
-    return _Result(on or days, dated or on or days, message, sql.samples(review.ws.db, rows))
+    dated = [
+        day for (day,) in review.engine.db.execute(f"SELECT DISTINCT {review.day_sql(check.table)} {rows}").fetchall()
+    ]
+    return _Result(on or days, dated or on or days, message, sql.samples(review.engine.db, rows))
 
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
-    db = review.ws.db
+    db = review.engine.db
     _show(review, check.sql, days)
     db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
-    placed = (
-        "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and UNPARTITIONED not in days
+    placed = "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and not is_unpartitioned(
+        days
     )
     # Rows on other days were judged when those days were built.
     rows = f"FROM wrong WHERE day IS NULL OR day::DATE IN ({sql.members(days, 'DATE')})" if placed else "FROM wrong"
@@ -270,5 +276,5 @@ def _show(review: Review, query: str, days: Iterable[date]) -> None:
         actual = review.candidate.recipe.series.get(table, table)
         if not review.candidate.tables.get(actual):
             raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")
-        views.define(review.ws.db, table, review.rows(actual))
-    review.ws.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")
+        views.define(review.engine.db, table, review.rows(actual))
+    review.engine.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")

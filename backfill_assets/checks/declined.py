@@ -11,7 +11,6 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import Slice, batch_of, day_of
 from backfill_assets.core.findings import Finding, finding
-from backfill_assets.landing.catalog import as_read
 from backfill_assets.ledger import batches
 
 
@@ -22,14 +21,14 @@ class _Day(NamedTuple):
 
 
 def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
-    candidate, rules, first = review.candidate, review.rules, review.candidate.graph.first
-    if not (rules.slices or rules.batches):
+    candidate, decisions, first = review.candidate, review.decisions, review.candidate.graph.first
+    if not decisions.declines_rows:
         return
     arriving = source.by_day(candidate.edit.admit, first)
     days = {}
     for day, slices in source.by_day(source.slices, first, arriving.keys()).items():
-        decisions = ((slice, rules.declines(slice.id)) for slice in slices if slice.rows)
-        declined = [slice for slice, event in decisions if event and event.action != "replaced"]
+        judged = ((slice, decisions.declines(slice.id)) for slice in slices if slice.rows)
+        declined = [slice for slice, event in judged if event and event.action != "replaced"]
         live = [slice for slice in reversed(slices) if slice.id in candidate.base.recipe.admitted]
         days[day] = _Day(arriving[day], declined, live)
 
@@ -50,10 +49,10 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
 
 def _declined_elsewhere(review: Review, source: Catalog, arriving: Mapping[date, list[Slice]]) -> dict[date, str]:
     """A renamed source lands its files anew, as batches that no one has declined. Returns a path for each day."""
-    rules, known = review.rules, batches.all_batches(review.ws.ledger) if arriving else {}
+    decisions, known = review.decisions, batches.all_batches(review.ledger) if arriving else {}
     others = {id: batch.sha256 for id, batch in known.items() if batch.source != source.source}
-    files = {others[id] for id in others.keys() & rules.batches.keys()}
-    parts = {(others[batch_of(id)], day_of(id)) for id in rules.slices if batch_of(id) in others}
+    files = {others[id] for id in others.keys() & decisions.batches.keys()}
+    parts = {(others[batch_of(id)], day_of(id)) for id in decisions.slices if batch_of(id) in others}
     return {
         day: batch.path
         for day, slices in arriving.items()
@@ -67,12 +66,12 @@ def _recut(review: Review, source: Catalog) -> list[str]:
     candidate, raw = review.candidate, f"raw.{source.source}"
     if raw not in candidate.edit.logic or raw not in candidate.base.recipe.logic:
         return []
-    before = as_read(review.ws, candidate.base.recipe.logic[raw][-1].logic).slices
-    declined = (before[id] for id in before.keys() & review.rules.slices.keys())
+    before = candidate.published_source(source.source).slices
+    declined = (before[id] for id in before.keys() & review.decisions.slices.keys())
     return [
         source.batches[slice.batch].path
         for slice in declined
-        if slice.batch not in review.rules.batches and slice.rows > source.slices.get(slice.id, Slice(0, 0)).rows
+        if slice.batch not in review.decisions.batches and slice.rows > source.slices.get(slice.id, Slice(0, 0)).rows
     ]
 
 
@@ -92,7 +91,7 @@ def _is_rest(day: _Day) -> bool:
 
 def _has(review: Review, source: Catalog, larger: Slice, part: Slice) -> bool:
     def rows(slice: Slice) -> str:
-        files = sql.parquet(review.ws.store.paths(source.files([slice.id])))
+        files = sql.parquet(review.engine.store.paths(source.files([slice.id])))
         return f"SELECT {sql.names(source.reading.types)} FROM {files} WHERE _slice = {slice.id}"
 
-    return larger.rows >= part.rows and not review.ws.recall(f"FROM ({rows(part)} EXCEPT {rows(larger)}) LIMIT 1")
+    return larger.rows >= part.rows and not review.engine.recall(f"FROM ({rows(part)} EXCEPT {rows(larger)}) LIMIT 1")

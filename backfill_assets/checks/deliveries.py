@@ -14,24 +14,28 @@ from backfill_assets.core.deliveries import Batch, batch_of
 from backfill_assets.core.events import Decisions
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import batches, obstacles
-from backfill_assets.workspace import Workspace
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.project.settings import Settings
 
 
-def refusals(ws: Workspace, source: Catalog, rules: Decisions) -> dict[int, Finding]:
+def refusals(ledger: Ledger, source: Catalog, decisions: Decisions) -> dict[int, Finding]:
     """The refused files that still stand: not mended in place, taken away, or retracted."""
     refused = [
-        source.batches[id] for id, contents in source.contents.items() if contents.refusal and id not in rules.batches
+        source.batches[id]
+        for id, contents in source.contents.items()
+        if contents.refusal and id not in decisions.batches
     ]
     if not refused:
         return {}
-    seen = (source.batches.get(id) for _, id in batches.seen_files(ws.ledger, source.source).values())
+    seen = (source.batches.get(id) for _, id in batches.seen_files(ledger, source.source).values())
     present = {batch.repeats or batch.id for batch in seen if batch}
     return {batch.id: _refusal(source, batch) for batch in refused if batch.id in present}
 
 
-def undelivered(ws: Workspace, source: Catalog, rules: Decisions) -> list[Finding]:
+def undelivered(settings: Settings, ledger: Ledger, source: Catalog, decisions: Decisions) -> list[Finding]:
     """The refused files, obstacles to landing and failed pulls that still stand."""
-    return [*refusals(ws, source, rules).values(), *_obstacles(ws, source), *failed_pulls(ws, source.source)]
+    refused = refusals(ledger, source, decisions).values()
+    return [*refused, *_obstacles(settings, ledger, source), *failed_pulls(settings, ledger, source.source)]
 
 
 def check_deliveries(review: Review) -> Iterator[Finding]:
@@ -54,19 +58,19 @@ def _refusal(source: Catalog, batch: Batch) -> Finding:
     )
 
 
-def _obstacles(ws: Workspace, source: Catalog) -> list[Finding]:
-    declared = ws.settings.sources.get(source.source)
-    messages = obstacles.of_source(ws.ledger, source.source) if declared and declared.path else []
+def _obstacles(settings: Settings, ledger: Ledger, source: Catalog) -> list[Finding]:
+    declared = settings.sources.get(source.source)
+    messages = obstacles.of_source(ledger, source.source) if declared and declared.path else []
     return [finding("delivery", "fail", f"raw.{source.source}", (), message) for message in messages]
 
 
 def _obstructed(review: Review, source: Catalog) -> Iterator[Finding]:
     """Files that could not land may have rows for any day, so no new day is published without them."""
     days = review.candidate.edit.days
-    for obstacle in _obstacles(review.ws, source):
+    for obstacle in _obstacles(review.project.settings, review.ledger, source):
         if days:
             yield obstacle.but(days=days)
-        elif not review.request.is_daily:  # The daily run reports it as a failure of its own.
+        elif not review.request.is_routine:  # The daily run reports it as a failure of its own.
             yield obstacle.but(status="warn")
 
 
@@ -84,7 +88,7 @@ def _is_empty_start(review: Review) -> bool:
 def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
     candidate = review.candidate
     days = candidate.edit.days | review.request.days
-    for id, refusal in refusals(review.ws, source, review.rules).items():
+    for id, refusal in refusals(review.ledger, source, review.decisions).items():
         batch = source.batches[id]
         touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}
         touched.update(extracts.claimed(source.reading, batch, candidate.graph.first))
@@ -124,7 +128,7 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
     dated = {
         (batch.facts.get("date"), batch.part)
         for batch in source.batches.values()
-        if batch.id not in review.rules.batches
+        if batch.id not in review.decisions.batches
     }
     files = Counter(day for day, _ in dated)
     if short := [day for day in sorted(review.candidate.edit.days) if files[str(day)] < declared.files_per_day]:
@@ -136,7 +140,7 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
 def _undeclared(review: Review, source: Catalog) -> Iterator[Finding]:
     """Nothing lands for a source that has left backfill.yaml, so published models would take its new days for empty."""
     candidate, name = review.candidate, source.source
-    if name in review.ws.settings.sources or not source.reading.day or not candidate.edit.days:
+    if name in review.project.settings.sources or not source.reading.day or not candidate.edit.days:
         return
     if readers := candidate.graph.downstream([f"raw.{name}"]) - {f"raw.{name}", f"staging.{name}"}:
         message = (

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core import figures
+from backfill_assets.core.days import with_unpartitioned
 from backfill_assets.core.findings import Finding, finding
-from backfill_assets.core.periods import Period
+from backfill_assets.core.periods import ALL_TIME
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.project.loader import Project
 
@@ -52,7 +52,7 @@ def parse(text: str, project: Project) -> Expectation:
 def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     """Each is measured over the days asked for, or else over the days that change."""
     for text in review.request.expect:
-        expected = parse(text, review.ws.project)
+        expected = parse(text, review.project)
         # After a migration, a name means the series that the project's files describe.
         recipe = review.candidate.recipe
         model = expected.subject if expected.of_rows else recipe.formulas[expected.subject].model
@@ -62,7 +62,7 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         )
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (
-            review.request.days | {UNPARTITIONED} if review.request.days else review.changed(table)
+            with_unpartitioned(review.request.days) if review.request.days else review.changed(table)
         )
         seen: Decimal | None = Decimal(sum(versions[day].rows for day in days))
         if contract:
@@ -71,7 +71,7 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         what = (
             f"{figures.number(seen)} rows"
             if expected.of_rows
-            else f"a move of {seen:+,.2f}{'%' * expected.is_share}"
+            else f"a move of {seen:+,.2f}{'%' if expected.is_share else ''}"
             if seen is not None
             else "a move from nothing"
         )
@@ -83,8 +83,7 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
 
 
 def _movement(contract: Contract, days: set[date], as_share: bool) -> Decimal | None:
-    everything = Period(UNPARTITIONED, date.max, "all")
-    total = next((move for move in contract.compare(dict.fromkeys(days, everything)) if not move.segment), None)
+    total = next((move for move in contract.compare(dict.fromkeys(days, ALL_TIME)) if not move.segment), None)
     if total is None:
         return Decimal(0)
     return total.change if not as_share else total.change / abs(total.old) * 100 if total.old else None

@@ -61,7 +61,7 @@ def _guard(
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     by_name = {contract.name: contract for contract in contracts}
-    for name, event in review.rules.frozen.items():
+    for name, event in review.decisions.frozen.items():
         contract = by_name.get(name)
         days = contract.changed if contract else review.changed(name)
         if contract:
@@ -128,7 +128,7 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
         if name in kept:
             continue
         said = f"{name} would no longer be reported"
-        if event := review.rules.frozen.get(name):
+        if event := review.decisions.frozen.get(name):
             message, undo = f"{said}, and {event.by} has frozen it: {event.note}", f"backfill unfreeze {name} --by NAME"
             yield finding("frozen", "hold", None, (), message, metric=name, lasts_until=undo)
         lost = {} if metric.model in candidate.recipe.logic else candidate.published(metric.model)

@@ -6,37 +6,37 @@ from datetime import date
 
 from backfill_assets.checks.review import Review
 from backfill_assets.core.catalog import Catalog
-from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.days import describe, is_unpartitioned
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.findings import Finding, finding
-from backfill_assets.landing.pulls import due
 from backfill_assets.ledger import pulls
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.pulls import Pulled
-from backfill_assets.workspace import Workspace
+from backfill_assets.project.settings import Settings
 
 
-def failed_pulls(ws: Workspace, name: str) -> list[Finding]:
+def failed_pulls(settings: Settings, ledger: Ledger, name: str) -> list[Finding]:
     """One finding for each cause."""
-    if name not in ws.settings.sources or not ws.settings.sources[name].pull:
+    if name not in settings.sources or not settings.sources[name].pull:
         return []
-    return [_failure(name, (), message) for message in _errors(name, pulls.of_source(ws.ledger, name))]
+    return [_failure(name, (), message) for message in _errors(name, pulls.of_source(ledger, name))]
 
 
 def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
-    ws, candidate, name = review.ws, review.candidate, source.source
-    if name not in ws.settings.sources or not ws.settings.sources[name].pull:
+    settings, candidate, name = review.project.settings, review.candidate, source.source
+    if name not in settings.sources or not settings.sources[name].pull:
         return
-    # A source that joins a published project brings all of its days, or waits whole.
+    # A source that joins a published project brings all of its days, or none.
     joins = candidate.base.number > 0 and f"raw.{name}" not in candidate.base.recipe.logic
     days = candidate.recipe.days if joins else candidate.edit.days | review.request.days
-    state, needed = pulls.of_source(ws.ledger, name), due.needed(ws, name, days)
+    state, needed = pulls.of_source(review.ledger, name), settings.sources[name].days_to_pull(days, settings.start)
     faults = _errors(name, state)
     if untried := {day for day in needed if not (day in state and (state[day].path or state[day].error))}:
         faults[f"{name} has not been pulled for {describe(untried)}. The next run pulls it."] = untried
     for message, on in faults.items():
         if lacking := on & needed:
             # No day is complete without the whole table, or without a dimension's earlier rows.
-            onward = source.reading.kind == "dimension" or UNPARTITIONED in lacking
+            onward = source.reading.kind == "dimension" or is_unpartitioned(lacking)
             hit = {day for day in days if day >= min(lacking)} if onward else {max(d, min(days)) for d in lacking}
             yield _failure(name, () if joins else hit, message)
     if late := _left_behind(review, source):
@@ -65,7 +65,7 @@ def _left_behind(review: Review, source: Catalog) -> list[date]:
         day
         for day, slices in source.by_day(source.slices, candidate.graph.first, candidate.edit.days).items()
         if candidate.recipe.admitted.isdisjoint(slice.id for slice in slices)
-        and any(slice.rows and not is_moved(slice.id) and not review.rules.declines(slice.id) for slice in slices)
+        and any(slice.rows and not is_moved(slice.id) and not review.decisions.declines(slice.id) for slice in slices)
     ]
 
 

@@ -9,28 +9,27 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
-from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
+from backfill_assets.core import figures
 from backfill_assets.core.amendments import Amendment
 from backfill_assets.core.contracts import Metric
-from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.days import UNPARTITIONED, dated, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding, Status
 from backfill_assets.core.periods import Period, periods_of
 from backfill_assets.core.terms import claim_former_name
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.ledger import events, releases, schema, versions
-from backfill_assets.ledger.releases import Release
-from backfill_assets.plan.term_edits import published_terms
+from backfill_assets.ledger.releases import StoredRelease
 
 
 def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
-    ledger = contract.review.ws.ledger
+    ledger = contract.review.ledger
     periods = contract.periods(contract.new.keys() & contract.review.judged(contract.metric.model))
     ended_by = releases.last_ended(ledger, contract.name, _names(periods) - _reported_periods(contract))
-    added = periods.keys() - contract.old.keys() - {UNPARTITIONED}
+    added = set(dated(periods.keys() - contract.old.keys()))
     rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
     for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
-        last, ending = Release(ledger, number - 1), Release(ledger, number)
+        last, ending = StoredRelease(ledger, number - 1), StoredRelease(ledger, number)
         if name := _name_in(last, contract):
             lost = {period for period, release in ended_by.items() if release == number}
             absence = _Absence(contract, periods, name, last, ending, lost, added if number in rollbacks else set())
@@ -46,9 +45,9 @@ class _Absence:
     periods: dict[date, Period]
     """The candidate's days, each with its period."""
     name: str
-    last: Release
+    last: StoredRelease
     """The last release to report them, under that `name`."""
-    ending: Release
+    ending: StoredRelease
     lost_periods: Set[str]
     added_days: Set[date]
 
@@ -57,7 +56,7 @@ class _Absence:
         return self.last.summary.metrics[self.name]
 
     @cached_property
-    def rows(self) -> Days:
+    def rows(self) -> Versions:
         return self.last.table(self.metric.model) if self.lost_periods or self.removed_days else {}
 
     @cached_property
@@ -72,8 +71,8 @@ class _Absence:
         before, after = self._cuts()
         if not before:
             return
-        reported = figures.compute(review.ws, self._comparable_metric(), self._anchored_rows(), before)
-        returning = figures.compute(review.ws, contract.metric, contract.new, after)
+        reported = review.calculator.compute(self._comparable_metric(), self._anchored_rows(), before)
+        returning = review.calculator.compute(contract.metric, contract.new, after)
         if not (moves := list(figures.moves(reported, returning))):
             return
         moved = {move.period for move in moves}
@@ -93,7 +92,7 @@ class _Absence:
     def _cuts(self) -> tuple[dict[date, Period], dict[date, Period]]:
         """The days to compare, each under the period that it had, and under the one that it gets."""
         lost = {period.name: period for period in self.periods.values() if period.name in self.lost_periods}
-        calendars = published_terms(self.contract.review.ws, self.last).calendars
+        calendars = self.contract.review.terms_of(self.last).calendars
         had = periods_of(self.rows, self.metric.grain, calendars)
         days = self.removed_days | {
             day
@@ -118,29 +117,29 @@ class _Absence:
     def _protected(self, days: Set[date]) -> set[date]:
         """Those that had settled when they went, or are closed."""
         review, metric = self.contract.review, self.contract.metric
-        if UNPARTITIONED in days:  # It has moved with each day since, so only another formula can be told apart.
+        if is_unpartitioned(days):  # It has moved with each day since, so only another formula can be told apart.
             return {UNPARTITIONED} if metric.formula != self.metric.formula else set()
-        today = published_terms(review.ws, self.ending).today
+        today = review.terms_of(self.ending).today
         then = replace(review, terms=review.terms.model_copy(update={"today": today}))
         return {day for day in days if then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day)}
 
-    def _anchored_rows(self) -> Days:
+    def _anchored_rows(self) -> Versions:
         """With the anchors, which went too. The tolerance would otherwise start afresh."""
-        ws = self.contract.review.ws
+        review = self.contract.review
         ids = [id for (name, _), id in self.last.entries(schema.anchors).items() if name == self.name]
-        rows = dict(self.rows) | {version.day: version for version in versions.by_id(ws.ledger, ids).values()}
+        rows = dict(self.rows) | {version.day: version for version in versions.by_id(review.ledger, ids).values()}
         if self.ending.summary.restores:  # The days that a rollback kept are as it left them.
             rows |= self.ending.table(self.metric.model)
-        return self.rows if figures.problem(ws, self.metric, rows) else rows
+        return self.rows if review.calculator.problem(self.metric, rows) else rows
 
     def _comparable_metric(self) -> Metric:
         """The formula of that time, by today's segments if its table has them."""
         segmented = self.metric.model_copy(update={"by": self.contract.metric.by})
-        has_segments = not figures.problem(self.contract.review.ws, segmented, self.rows)
+        has_segments = not self.contract.review.calculator.problem(segmented, self.rows)
         return segmented if has_segments else self.metric.model_copy(update={"by": ()})
 
 
-def _name_in(release: Release, contract: Contract) -> str | None:
+def _name_in(release: StoredRelease, contract: Contract) -> str | None:
     metrics = release.summary.metrics
     names = (name for name in (contract.name, contract.published_name) if name in metrics)
     renamed = {name: metric for name, metric in metrics.items() if name not in contract.review.terms.metrics}
@@ -151,7 +150,7 @@ def _reported_periods(contract: Contract) -> set[str]:
     """Those that the live release has under this metric's name."""
     if contract.former or not contract.published:
         return set()
-    calendars = published_terms(contract.review.ws, contract.review.candidate.base).calendars
+    calendars = contract.review.terms_of(contract.review.candidate.base).calendars
     return _names(periods_of(contract.old, contract.published.grain, calendars))
 
 

@@ -6,24 +6,33 @@ from datetime import date
 from functools import cached_property
 
 from backfill_assets import sql
-from backfill_assets.build.candidate import Candidate
 from backfill_assets.core.ageing import Ages
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.candidate import Candidate
+from backfill_assets.core.days import UNPARTITIONED, with_unpartitioned
 from backfill_assets.core.events import Decisions
 from backfill_assets.core.graph import Graph
+from backfill_assets.core.head import Head
+from backfill_assets.core.releases import Release
 from backfill_assets.core.requests import Request
 from backfill_assets.core.terms import Terms
+from backfill_assets.core.versions import Tables
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger.terms import published_terms
+from backfill_assets.project.loader import Project
 from backfill_assets.project.settings import Model
 from backfill_assets.store import views
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.calculator import Calculator
+from backfill_assets.store.engine import QueryEngine
 
 
 @dataclass
 class Review:
-    ws: Workspace
+    project: Project
+    ledger: Ledger
+    engine: QueryEngine
+    head: Head
     candidate: Candidate
     request: Request
-    rules: Decisions
     terms: Terms
     """Checks read these, and never the project's settings or the clock."""
     only: Mapping[str, Iterable[date]] | None = None
@@ -31,14 +40,30 @@ class Review:
     terms_must_fit: bool = True
     """Terms that an edit replaces, or leaves waiting, need not fit its tables."""
 
+    @property
+    def decisions(self) -> Decisions:
+        return self.head.decisions
+
+    @cached_property
+    def calculator(self) -> Calculator:
+        return Calculator(self.ledger, self.engine)
+
+    def terms_of(self, release: Release) -> Terms:
+        return published_terms(self.ledger, release, self.head.declared.terms)
+
     @cached_property
     def scope(self) -> dict[str, frozenset[date]]:
         """For each table, the days that were replaced or asked for."""
         tables = self.candidate.tables
         if self.only is not None:
             return {table: frozenset(self.only.get(table, ())).intersection(days) for table, days in tables.items()}
-        asked = self.request.days | {UNPARTITIONED} if self.request.days else frozenset()
+        asked = with_unpartitioned(self.request.days) if self.request.days else frozenset()
         return {table: asked.union(self.candidate.replaced[table]).intersection(days) for table, days in tables.items()}
+
+    @property
+    def versions_in_scope(self) -> Tables:
+        tables = self.candidate.tables
+        return {table: {day: tables[table][day] for day in days} for table, days in self.scope.items() if days}
 
     @cached_property
     def published_ages(self) -> Ages:
@@ -67,19 +92,19 @@ class Review:
     def required(self, table: str) -> Model:
         """What is asked of a table's rows. A key written for edited logic does not apply to the published."""
         base, logic = self.candidate.base, self.candidate.graph.logic(table)
-        wants = self.ws.project.table(logic)
+        wants = self.project.table(logic)
         if logic.kind == "staging" and (terms := self.terms.sources.get(logic.source)):
             wants = wants.model_copy(update=terms.model_dump(include={"not_null", "row_tolerance"}))
         elif terms := self.terms.models.get(logic.declared_as):
             wants = wants.model_copy(update=terms.model_dump(include={"key", "not_null", "row_tolerance"}))
-        is_published = table in base.recipe.logic and base.recipe.logic[table][-1].logic.version == logic.version
+        is_published = table in base.recipe.logic and base.recipe.newest(table).version == logic.version
         if is_published and self.is_waiting(table):
             return wants.model_copy(update=base.summary.required.get(table, {}))
         return wants
 
     def rows(self, table: str, days: Iterable[date] | None = None) -> str:
         """A query for the candidate's rows, with the batch that each came from."""
-        return f"({views.select(self.ws.store, self.candidate.tables[table], days, trace=True)})"
+        return f"({views.select(self.engine.store, self.candidate.tables[table], days, trace=True)})"
 
     def day_sql(self, table: str, alias: str = "") -> str:
         """The partition of one of those rows."""
@@ -125,10 +150,10 @@ class Review:
 
     def is_closed(self, day: date) -> bool:
         # Age alone does not hold a project's first release: nothing has been reported yet.
-        return day in self.rules.closed or (bool(self.candidate.base.number) and self.terms.is_closed_by_age(day))
+        return day in self.decisions.closed or (bool(self.candidate.base.number) and self.terms.is_closed_by_age(day))
 
     def is_waiting(self, table: str) -> bool:
         """Whether the candidate runs older logic than the project's files, whose checks may then not fit it."""
         graph, series = self.candidate.graph, dict(self.candidate.recipe.series)
-        declared = self.ws.project.logic.get(graph.logic(table).declared_as)
+        declared = self.project.logic.get(graph.logic(table).declared_as)
         return declared is None or declared.in_series(series).version != graph.logic(table).version

@@ -16,7 +16,7 @@ def check_successors(
 ) -> Iterator[Finding]:
     candidate = review.candidate
     for table in sorted(candidate.base.recipe.logic.keys() - candidate.recipe.logic.keys()):
-        dropped = candidate.base.recipe.logic[table][-1].logic
+        dropped = candidate.base.recipe.newest(table)
         loosenings = {
             successor: _loosenings(published, dropped, review.terms, candidate.graph.logic(successor))
             for successor in _successors(review, contracts, dropped)

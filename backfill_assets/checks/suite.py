@@ -1,6 +1,6 @@
 """Every check, under the published terms and under the candidate's own. It needs whatever either demands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from datetime import date
 
@@ -14,11 +14,11 @@ from backfill_assets.checks.tables import check_tables
 from backfill_assets.checks.terms import check_terms
 from backfill_assets.checks.tolerance import check_tolerance
 from backfill_assets.core.findings import Finding
-from backfill_assets.plan.term_edits import Proposal
 
 
-def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Finding], list[Contract]]:
+def judge(review: Review, held_on: date) -> tuple[list[Finding], list[Contract]]:
     """`review` is under the terms that the release would record. The others add only what would stop it."""
+    proposal = review.head.proposal
     findings, contracts = _run_checks(review)
     if review.candidate.edit and not any(review.candidate.missing.values()):
         findings += check_terms(review, proposal, contracts)
@@ -28,8 +28,15 @@ def judge(review: Review, proposal: Proposal, held_on: date) -> tuple[list[Findi
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)
             others = _run_checks(replace(review, terms=terms, terms_must_fit=False))[0]
-            findings = _with(findings, [finding for finding in others if finding.blocks and finding.check != "compile"])
+            findings = _with(findings, [other for other in others if other.blocks and not other.is_project_error])
     return findings, contracts
+
+
+def judge_part(review: Review, days: Set[date]) -> list[Finding]:
+    """Only what can be said of some days by themselves, before the rest of the candidate is built."""
+    failures = (finding for finding in check_deliveries(review) if finding.status == "fail")
+    undelivered = [failure for failure in failures if not failure.days or failure.days & days]
+    return [*review.candidate.faults, *undelivered, *check_tables(review)]
 
 
 def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
@@ -45,13 +52,15 @@ def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
         *check_expectations(review, contracts),
         *(finding for contract in contracts for finding in check_tolerance(contract)),
     ]
-    if candidate.edit and review.only is None and (request.canary or not request.is_daily):
+    if candidate.edit and review.only is None and (request.canary or not request.is_routine):
         findings += _waivable(check_canary(review))
     return findings, contracts
 
 
 def _waivable(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding.but(can_be_waived=finding.status == "fail" and finding.check != "compile") for finding in findings]
+    return [
+        finding.but(can_be_waived=finding.status == "fail" and not finding.is_project_error) for finding in findings
+    ]
 
 
 def _with(findings: list[Finding], blocking: list[Finding]) -> list[Finding]:

@@ -7,11 +7,11 @@ from backfill_assets import sql
 from backfill_assets.checks.baseline import baseline
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.views import check_views
-from backfill_assets.core.days import UNPARTITIONED, count, describe, label
+from backfill_assets.core.days import UNPARTITIONED, count, dated, describe, is_unpartitioned, label
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.values import allowed
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.errors import suggest
 from backfill_assets.project.settings import Model
 from backfill_assets.store import views
@@ -55,7 +55,7 @@ def check_tables(review: Review) -> Iterator[Finding]:
 def _lost_days(review: Review, table: str) -> Iterator[Finding]:
     """A table lacks a day whose window reaches days that are not covered, even if it had that day before."""
     old, kept = review.candidate.published(table), review.candidate.graph.days(table)
-    if UNPARTITIONED not in kept and (lost := [day for day in old.keys() - kept - {UNPARTITIONED} if old[day].rows]):
+    if not is_unpartitioned(kept) and (lost := [day for day in dated(old.keys() - kept) if old[day].rows]):
         message = f"Every row would vanish on {describe(lost)}, as the window reads days that are not covered yet."
         yield finding("row_count", "hold", table, lost, message, owner=review.terms.history.owner)
 
@@ -66,12 +66,12 @@ def _unfit(review: Review, table: str, check: str) -> list[Finding]:
     wants, columns = review.required(table), views.columns(review.candidate.tables[table])
     setting = {"key_unique": "key", "not_null": "not_null"}.get(check)
     for name in getattr(wants, setting) if setting else ():
-        is_in_the_files = name in getattr(review.ws.project.table(logic), str(setting))
+        is_in_the_files = name in getattr(review.project.table(logic), str(setting))
         if name not in columns and (review.is_waiting(table) or not is_in_the_files):
             return [finding(check, "warn", table, (), f"Not checked: the published logic has no column {name}.")]
         if name not in columns:
             where = ["sources", logic.source] if logic.reading else ["models", logic.declared_as]
-            error = review.ws.project.document.error(
+            error = review.project.document.error(
                 [*where, str(setting)], f"there is no column {name}. {suggest(name, columns)}"
             )
             return [finding("compile", "fail", table, (), str(error))]
@@ -79,7 +79,7 @@ def _unfit(review: Review, table: str, check: str) -> list[Finding]:
 
 
 def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
-    db, versions, logic = review.ws.db, review.candidate.tables[table], review.candidate.graph.logic(table)
+    db, versions, logic = review.engine.db, review.candidate.tables[table], review.candidate.graph.logic(table)
     key = review.required(table).key
     if nulls := _null_rows(review, table, days, key):
         yield finding(
@@ -93,7 +93,7 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     # Stored files have the UTC twins, so two readings in an hour that the clocks repeat are two keys.
     twins = logic.reading.instants(logic.timezone) if logic.reading and not logic.is_dimension else {}
     source = (
-        views.files_of(review.ws.store, (versions[scanned_day] for scanned_day in scanned))
+        views.files_of(review.engine.store, (versions[scanned_day] for scanned_day in scanned))
         if twins
         else review.rows(table, scanned)
     )
@@ -102,7 +102,7 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     columns = sql.names(twins.get(name, name) for name in key)
     filled = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in key)
     suspects = f"SELECT hash({columns}) FROM {source} GROUP BY 1 HAVING count(*) > 1"
-    if not review.ws.recall(f"{suspects} LIMIT 1"):
+    if not review.engine.recall(f"{suspects} LIMIT 1"):
         return
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE repeated AS
@@ -125,7 +125,7 @@ def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tupl
             zones[day] = (zone[1], zone[2]) if zone and zone[0] == key[0] else ("", chr(0x10FFFF))
     own = [zones.pop(day) for day in days & zones.keys()]
     keys = f"SELECT {sql.name(key[0])}::VARCHAR FROM {review.rows(table, days)}"
-    return set(may_hold(review.ws.db, zones, own, keys))
+    return set(may_hold(review.engine.db, zones, own, keys))
 
 
 def _nulls(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
@@ -144,7 +144,7 @@ def _null_rows(
         return None
     bad = [day for day, nulls in counts.items() if totals.keys() & nulls.keys()]
     condition = " OR ".join(f"{sql.name(name)} IS NULL" for name in totals)
-    samples = sql.samples(review.ws.db, f"FROM {review.rows(table, sorted(bad)[:5])} WHERE {condition}")
+    samples = sql.samples(review.engine.db, f"FROM {review.rows(table, sorted(bad)[:5])} WHERE {condition}")
     phrase = " and ".join(f"{count(total, 'row')} with no {name}" for name, total in totals.items())
     return bad, f"{phrase}, on {describe(bad)}", samples
 
@@ -218,7 +218,7 @@ def _replaced_by(review: Review, table: str, days: list[date]) -> str:
     )
 
 
-def _sizes(review: Review, table: str, versions: Days, days: list[date]) -> dict[date, int]:
+def _sizes(review: Review, table: str, versions: Versions, days: list[date]) -> dict[date, int]:
     """Where a dimension's rows can move or merge, those that begin on a day say little: count those in force."""
     reading = review.candidate.graph.logic(table).reading
     if (
@@ -228,10 +228,10 @@ def _sizes(review: Review, table: str, versions: Days, days: list[date]) -> dict
         return {day: versions[day].rows for day in days}
     query = f"""
         SELECT d._day, count(valid_from) FROM ({sql.members(days, "DATE")}) d(_day)
-        LEFT JOIN ({views.select(review.ws.store, versions)})
+        LEFT JOIN ({views.select(review.engine.store, versions)})
             ON valid_from < d._day + 1 AND (valid_to IS NULL OR valid_to > d._day)
         GROUP BY 1"""
-    return dict(review.ws.db.execute(query).fetchall())
+    return dict(review.engine.db.execute(query).fetchall())
 
 
 def _account(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:

@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from backfill_assets.checks import figures
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.returning import check_returning
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.successors import check_successors
+from backfill_assets.core import figures
 from backfill_assets.core.amendments import Amendment, amendments
 from backfill_assets.core.contracts import Metric
-from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding, Status, finding
 from backfill_assets.core.periods import GRAINS, Period, period_of, periods_of
+from backfill_assets.core.proposal import Proposal, rewind_key, rewinds_to
 from backfill_assets.core.terms import Terms
 from backfill_assets.ledger import releases
-from backfill_assets.plan.term_edits import Proposal, rewind_key, rewinds_to
 from backfill_assets.store import views
 
 
@@ -41,11 +41,11 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
 
 
 def _amended(amendment: Amendment, loosened: Status) -> Iterator[Finding]:
-    is_whole_metric = amendment.metric and len(amendment.path) == 2
+    adds_or_removes_metric = amendment.metric and len(amendment.path) == 2
     if amendment.loosens and loosened == "hold":
         for owner in amendment.owners:
             yield _finding("hold", str(amendment), amendment.metric, owner, term=amendment.key)
-    elif not is_whole_metric:  # `_ended` says when a removed metric stops judging
+    elif not adds_or_removes_metric:  # `_ended` says when a removed metric stops judging
         yield _finding("warn" if amendment.loosens or amendment.metric else "pass", str(amendment), amendment.metric)
 
 
@@ -77,7 +77,7 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
     review, old = contract.review, contract.published
     assert old is not None
     cut = (old.grain, published.calendars.get(old.grain))
-    if UNPARTITIONED in contract.old or cut == (
+    if is_unpartitioned(contract.old) or cut == (
         contract.metric.grain,
         review.terms.calendars.get(contract.metric.grain),
     ):
@@ -86,7 +86,7 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
         return  # it is removed, perhaps with its calendar
     before, after = periods_of(contract.old, old.grain, published.calendars), contract.periods(contract.new)
     by_name = {period.name: period for period in after.values()}
-    is_frozen = contract.name in review.rules.frozen
+    is_frozen = contract.name in review.decisions.frozen
     successors = {}
     for period in set(before.values()):
         successor = by_name.get(period.name)
@@ -114,7 +114,7 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
 
 
 def _is_protected(contract: Contract, period: Period, successor: Period) -> bool:
-    """Whether a period that has ended is protected whole, or a protected day would join or leave it."""
+    """Whether a period that has ended is protected to its end, or a protected day would join or leave it."""
 
     def is_protected(day: date) -> bool:
         return day in contract.settled or contract.review.is_closed(day)
@@ -149,7 +149,7 @@ def _new_formula(contract: Contract, loosened: Status, owner: str | None) -> Ite
 
 def _new_formula_on_return(contract: Contract, agreed: Metric, loosened: Status) -> Iterator[Finding]:
     """After a rollback has taken a metric's table away, only the terms still have its formula."""
-    if agreed.formula != contract.metric.formula and releases.has_reported(contract.review.ws.ledger, contract.name):
+    if agreed.formula != contract.metric.formula and releases.has_reported(contract.review.ledger, contract.name):
         yield contract.finding("formula", loosened, (), _formula_edit(contract, agreed))
 
 

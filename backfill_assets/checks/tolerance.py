@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
-from backfill_assets.checks import figures
 from backfill_assets.checks.anchors import Anchors
 from backfill_assets.checks.contracts import Contract
-from backfill_assets.checks.figures import Move
+from backfill_assets.core import figures
 from backfill_assets.core.contracts import Metric
+from backfill_assets.core.figures import Move
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.values import allowed
 

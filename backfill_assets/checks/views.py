@@ -7,7 +7,7 @@ from backfill_assets import sql
 from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.checks.review import Review
-from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.terms import TableTerms
@@ -17,7 +17,7 @@ from backfill_assets.store import views
 
 def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
     """What is wrong with the views behind these days of a table. It counts against the table, as views have no days."""
-    ws, candidate = review.ws, review.candidate
+    candidate = review.candidate
     logic = candidate.graph.logic(table)
     declared = review.terms.models
     wanted = {name: model for name, model in declared.items() if name in logic.views and (model.key or model.not_null)}
@@ -27,9 +27,9 @@ def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     try:
         with explained(logic):
             seen = own if review.only is None else own & days
-            models.define_inputs(ws, logic, candidate.graph, candidate.tables, seen)
+            models.define_inputs(review.engine, logic, candidate.graph, candidate.tables, seen)
             for name, text in logic.views.items():
-                views.define(ws.db, name, text)
+                views.define(review.engine.db, name, text)
             for name, model in wanted.items():
                 yield from _check(review, logic, name, model, days & own)
     except (DataError, ModelError) as error:
@@ -37,11 +37,11 @@ def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[F
 
 
 def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: frozenset[date]) -> Iterator[Finding]:
-    ws, rows = review.ws, sql.table(view)
-    columns = {name: kind for name, kind, *_ in ws.db.execute(f"DESCRIBE {rows}").fetchall()}
+    rows = sql.table(view)
+    columns = {name: kind for name, kind, *_ in review.engine.db.execute(f"DESCRIBE {rows}").fetchall()}
     # Where a row's day says which of the table's days it feeds, only those are at fault.
-    is_dated = columns.get("day") == "DATE" and UNPARTITIONED not in days
-    is_direct = is_dated and logic.kind == "daily" and not any(read.window.is_wide for read in logic.inputs.values())
+    is_dated = columns.get("day") == "DATE" and not is_unpartitioned(days)
+    is_direct = is_dated and logic.is_incremental and not any(read.window.is_wide for read in logic.inputs.values())
     for check, setting, names in (("key_unique", "key", wants.key), ("not_null", "not_null", wants.not_null)):
         if lacking := next((name for name in names if name not in columns), None):
             if review.is_waiting(logic.table):
@@ -49,19 +49,21 @@ def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: fro
                 yield finding(check, "warn", logic.table, (), message)
             else:
                 problem = f"there is no column {lacking}. {suggest(lacking, columns)}"
-                error = ws.project.document.error(["models", view, setting], problem)
+                error = review.project.document.error(["models", view, setting], problem)
                 yield finding("compile", "fail", logic.table, (), str(error))
         elif names:
             empty = " OR ".join(f"{sql.name(name)} IS NULL" for name in names)
             repeated = f"QUALIFY {empty} OR count(*) OVER (PARTITION BY {sql.names(names)}) > 1"
             wrong = f"FROM {rows} {repeated if setting == 'key' else f'WHERE {empty}'}"
             counts = dict(
-                ws.db.execute(f"SELECT {'day' if is_dated else 'NULL'}, count(*) FROM ({wrong}) GROUP BY 1").fetchall()
+                review.engine.db.execute(
+                    f"SELECT {'day' if is_dated else 'NULL'}, count(*) FROM ({wrong}) GROUP BY 1"
+                ).fetchall()
             )
             on = days & counts.keys()
             if on or (counts and (not is_direct or None in counts)):
                 what = "a repeated or missing key" if setting == "key" else "a missing value"
                 where = f", on {describe(on)}" if on else ""
                 message = f"The view {view} has {count(sum(counts.values()), 'row')} with {what} ({', '.join(names)})"
-                samples = sql.samples(ws.db, wrong)
+                samples = sql.samples(review.engine.db, wrong)
                 yield finding(check, "fail", logic.table, on or days, f"{message}{where}.", samples=samples)

@@ -9,7 +9,7 @@ import click
 from backfill_assets.cli.session import acts
 
 if TYPE_CHECKING:
-    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
 by = click.option("--by", required=True, metavar="NAME", help="Who decides. The name is recorded, not authenticated.")
@@ -28,7 +28,7 @@ def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
     \b
     backfill approve b3 --by finance --note "matches the bank"
     """
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.approve(ws, id, by, note)
 
@@ -40,7 +40,7 @@ def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
 @acts()
 def reject(ws: Workspace, id: str, by: str, reason: str | None) -> Outcome:
     """Drop a backfill. Its data and logic are declined until readmitted."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.reject(ws, id, by, reason)
 
@@ -53,7 +53,7 @@ def reject(ws: Workspace, id: str, by: str, reason: str | None) -> Outcome:
 @acts(signs=True)
 def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
     """Let a backfill past one of your own checks that it failed."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.waive(ws, id, check, by, reason)
 
@@ -64,7 +64,7 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
 @acts(signs=True)
 def canary(ws: Workspace, id: str, by: str) -> Outcome:
     """Show a held backfill in canary.duckdb, and run the canary queries on it."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.canary(ws, id, by)
 
@@ -80,7 +80,7 @@ def close(ws: Workspace, period: str, by: str, name: str | None, reason: str | N
 
     PERIOD is 2025-03, 2025-Q1, 2025-W11, a day, FIRST..LAST, or a period of one of your calendars.
     """
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.close(ws, period, by, name, reason)
 
@@ -92,6 +92,7 @@ def close(ws: Workspace, period: str, by: str, name: str | None, reason: str | N
 @acts()
 def name(ws: Workspace, release: str, name: str, by: str) -> Outcome:
     """Give a release a name, to use wherever its number works."""
-    from backfill_assets.release import decisions
+    from backfill_assets.ledger.names import release_number
+    from backfill_assets.workflow import decisions
 
-    return decisions.name_release(ws, decisions.release_number(ws, release), name, by)
+    return decisions.name_release(ws, release_number(ws.ledger, release), name, by)

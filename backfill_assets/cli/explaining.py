@@ -36,11 +36,11 @@ def diff(
     from backfill_assets.explain import diff
     from backfill_assets.explain.comparison import Comparison, find
     from backfill_assets.explain.document import Heading
-    from backfill_assets.release.decisions import release_number
+    from backfill_assets.ledger.names import release_number
 
     with session.open() as ws:
         if subject and other:
-            comparison = Comparison.between(ws, release_number(ws, subject), release_number(ws, other))
+            comparison = Comparison.between(ws, release_number(ws.ledger, subject), release_number(ws.ledger, other))
         else:
             comparison = Comparison.of(ws, find(ws, subject))
         for table in set(tables).difference(comparison.tables):
@@ -83,12 +83,12 @@ def why(
     """
     from backfill_assets.cli import render
     from backfill_assets.explain import keys, why
-    from backfill_assets.release.decisions import release_number
+    from backfill_assets.ledger.names import release_number
 
     if key and (period or where or every):
         raise UsageError("--key shows every version of one key. Leave out the period, --where and --all.")
     with session.open() as ws:
-        number = None if release is None else release_number(ws, release)
+        number = None if release is None else release_number(ws.ledger, release)
         if key:
             found = keys.history(ws, metric, key, number)
             return session.emit(keys.to_json(found)) if session.json else render.blocks(keys.blocks(metric, key, found))

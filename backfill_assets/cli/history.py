@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
 
@@ -40,14 +40,14 @@ class Recorder(ExitStack):
 
     def begin(self, ws: Workspace, outcome: Outcome) -> None:
         """If Dagster is loading already, have it write each day's events while the readers catch up."""
-        if self._process and not self._sender and any(step.is_news for step in outcome.steps):
+        if self._process and not self._sender and any(step.is_news for step in outcome.results):
             message = pickle.dumps((ws.project, ws.today, self._command, outcome, self._started))
             self._sender = Thread(target=self._send, args=[message], daemon=True)
             self._sender.start()
 
     def finish(self, ws: Workspace, outcome: Outcome) -> None:
         """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
-        if news := [step.backfill for step in outcome.steps if step.is_news]:
+        if news := [step.backfill for step in outcome.results if step.is_news]:
             self.start()
             self.begin(ws, outcome)
         if not self._sender:

@@ -39,13 +39,14 @@ def show(session: Session, id: str) -> None:
     from backfill_assets.explain.preview import logic_changes
     from backfill_assets.explain.words import moment
     from backfill_assets.ledger import backfills, events
-    from backfill_assets.ledger.releases import Release
+    from backfill_assets.ledger.releases import StoredRelease
 
     with session.open() as ws:
         backfill = backfills.get(ws.ledger, id)
         log = [each for each in events.log(ws.ledger, backfill=backfill.number) if each.action != "notified"]
         logic = logic_changes(
-            backfill.edit, Release(ws.ledger, backfill.change.base if backfill.change else ws.ledger.head()[0]).recipe
+            backfill.edit,
+            StoredRelease(ws.ledger, backfill.change.base if backfill.change else ws.ledger.head()[0]).recipe,
         )
         if session.json:
             history = [{"at": each.at, "action": each.action, "by": each.by, "note": each.note} for each in log]
@@ -78,10 +79,10 @@ def releases(session: Session) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain import query
     from backfill_assets.explain.words import moment
-    from backfill_assets.ledger.releases import Release
+    from backfill_assets.ledger.releases import StoredRelease
 
     with session.open() as ws:
-        nothing = Release(ws.ledger, 0)
+        nothing = StoredRelease(ws.ledger, 0)
         text = "SELECT r.*, changed_days FROM ops.releases r JOIN ops.backfill_runs USING (backfill) ORDER BY r.release"
         columns, rows = query.run(ws, text, nothing.snapshot, nothing)
         found: list[dict[str, Any]] = [dict(zip(columns, row, strict=True)) for row in rows]

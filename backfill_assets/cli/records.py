@@ -3,9 +3,9 @@
 from typing import Any
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.explain.preview import Plan
+from backfill_assets.explain.preview import PlanSummary
 from backfill_assets.explain.status import Status, next_step
-from backfill_assets.release.outcome import days_to_json, finding_to_json
+from backfill_assets.workflow.outcome import days_to_json, finding_to_json
 from backfill_assets.workspace import Workspace
 
 
@@ -51,7 +51,7 @@ def of_status(ws: Workspace, found: Status) -> dict[str, Any]:
     }
 
 
-def of_plan(plan: Plan) -> dict[str, Any]:
+def of_plan(plan: PlanSummary) -> dict[str, Any]:
     tables = {
         table: {
             "days": days_to_json(each.days),

@@ -10,7 +10,7 @@ from backfill_assets.cli.deciding import by, optional_reason, reason
 from backfill_assets.cli.session import acts
 
 if TYPE_CHECKING:
-    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
 
@@ -25,9 +25,10 @@ def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
     \b
     backfill rollback --by ana --reason "the rates were in the wrong currency"
     """
-    from backfill_assets.release import decisions, recovery
+    from backfill_assets.ledger.names import release_number
+    from backfill_assets.workflow.rollback import roll_back
 
-    return recovery.rollback(ws, by, reason, None if to is None else decisions.release_number(ws, to))
+    return roll_back(ws, by, reason, None if to is None else release_number(ws.ledger, to))
 
 
 @click.command()
@@ -36,7 +37,7 @@ def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
 @acts()
 def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
     """Age days by today's date again, after a run with a mistyped later one. The owners must approve."""
-    from backfill_assets.release import recovery
+    from backfill_assets.workflow import recovery
 
     return recovery.rewind(ws, by, reason)
 
@@ -48,7 +49,7 @@ def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
 @acts()
 def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
     """Hold whatever would change a metric or table. Readers see it in ops.freezes."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.freeze(ws, subject, by, reason)
 
@@ -60,7 +61,7 @@ def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
 @acts()
 def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None) -> Outcome:
     """Let a frozen metric or table change again."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.unfreeze(ws, subject, by, reason)
 
@@ -75,7 +76,7 @@ def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
 
     BATCH is its number or its path.
     """
-    from backfill_assets.release import recovery
+    from backfill_assets.workflow import recovery
 
     return recovery.retract(ws, batch, by, reason)
 
@@ -90,7 +91,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
 
     ID is the rejected backfill or the rollback, as b7. BATCH is a number or a path.
     """
-    from backfill_assets.release import recovery
+    from backfill_assets.workflow import recovery
 
     return recovery.readmit(ws, what, by, reason)
 
@@ -105,6 +106,6 @@ def reassert(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
 
     BATCH is its number or its path.
     """
-    from backfill_assets.release import recovery
+    from backfill_assets.workflow import recovery
 
     return recovery.reassert(ws, batch, by, reason)

@@ -6,13 +6,13 @@ from decimal import Decimal
 import click
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.core.days import UNPARTITIONED, count, describe
-from backfill_assets.core.findings import Finding
+from backfill_assets.core.days import count, describe, is_unpartitioned
+from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.releases import Change
 from backfill_assets.explain import document as d
 from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
-from backfill_assets.release.outcome import Outcome
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 _COLOURS = {
@@ -53,15 +53,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int =
 
 
 def outcome(ws: Workspace, outcome: Outcome) -> None:
-    for step in outcome.steps:
-        backfill(ws, step.backfill)
+    for result in outcome.results:
+        backfill(ws, result.backfill)
     for each in outcome.problems:
         finding(each)
     for note in outcome.notes:
         say(note)
     if outcome.status in {"held", "failed", "rejected"}:
         say(f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet.")
-    elif not outcome.steps and not outcome.notes:
+    elif not outcome.results and not outcome.notes:
         say(f"Nothing to do. Release {outcome.release} is up to date.")
 
 
@@ -73,7 +73,7 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
     for each in sorted(backfill.findings, key=lambda each: each.blocks):
         if passes or (
             backfill.state != "rejected"
-            and (each.status != "pass" or each.check in {"expected", "contract"} or each.samples)
+            and (each.status != "pass" or each.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or each.samples)
         ):
             finding(each)
     if backfill.state in OPEN:
@@ -84,7 +84,7 @@ def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None
 def changes(change: Change, *, is_published: bool) -> None:
     changed, removed = ("changed", "removed") if is_published else ("would change", "would be removed")
     rows = [
-        [name, changed, "as a whole" if UNPARTITIONED in days else f"{count(len(days), 'day')}: {describe(days, 2)}"]
+        [name, changed, "as a whole" if is_unpartitioned(days) else f"{count(len(days), 'day')}: {describe(days, 2)}"]
         for name, days in change.changed.items()
         if days and name not in change.removed
     ]
@@ -101,7 +101,7 @@ def finding(finding: Finding) -> None:
     click.echo(
         f"  {click.style(label.upper(), fg=_COLOURS[status])} {printable(f'{about}: {finding.message}{cleared}')}"
     )
-    if finding.samples and status != "pass" and finding.check != "delivery":
+    if finding.samples and status != "pass" and finding.check != BuiltIn.DELIVERY:
         table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
 
 

@@ -15,8 +15,8 @@ from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
     from backfill_assets.core.requests import Request
-    from backfill_assets.explain.preview import Plan
-    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.explain.preview import PlanSummary
+    from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -87,14 +87,14 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
 
 
 def _run(ws: Workspace, **options: Any) -> Outcome:
-    from backfill_assets.release import launches
+    from backfill_assets.workflow import runs
 
-    return launches.run(ws, _request(ws, **options))
+    return runs.run(ws, _request(ws, **options))
 
 
 def _try_out(session: Session, /, **options: Any) -> None:
     from backfill_assets.explain import pull_request
-    from backfill_assets.release import launches
+    from backfill_assets.workflow import runs
     from backfill_assets.workspace import has_ledger
 
     no_baseline = UsageError(
@@ -108,7 +108,7 @@ def _try_out(session: Session, /, **options: Any) -> None:
             raise no_baseline
         request = _request(ws, **options)
         with ws.scratch() as copy:
-            outcome = launches.run(copy, request.but(kind=request.kind or "correction"))
+            outcome = runs.run(copy, request.but(kind=request.kind or "correction"))
             text = pull_request.markdown(copy, outcome.backfill) if outcome.backfill else "No table would change."
         if session.json:
             status = "preview" if outcome.status == "published" else outcome.status
@@ -153,7 +153,7 @@ def plan(session: Session, /, **options: Any) -> None:
 @acts()
 def resume(ws: Workspace, id: str) -> Outcome:
     """Finish or judge again an open backfill, with the inputs that it pinned."""
-    from backfill_assets.release import decisions
+    from backfill_assets.workflow import decisions
 
     return decisions.resume(ws, id)
 
@@ -173,7 +173,7 @@ def _login() -> str:
         return "unknown"
 
 
-def _show_plan(plan: Plan) -> None:
+def _show_plan(plan: PlanSummary) -> None:
     from backfill_assets.cli.render import say, table
 
     rows = []

@@ -17,7 +17,7 @@ from backfill_assets.cli.history import Recorder
 from backfill_assets.cli.output import progress_bar, to_json
 
 if TYPE_CHECKING:
-    from backfill_assets.release.outcome import Outcome
+    from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
 
@@ -53,7 +53,7 @@ class Session:
 
     @contextmanager
     def open(self, *, catch_up: bool = True, on_work: Callable[[], None] = lambda: None) -> Iterator[Workspace]:
-        from backfill_assets.release import targets
+        from backfill_assets.workflow import followers
         from backfill_assets.workspace import Workspace
 
         with Workspace.open(self.project, self.today) as ws, progress_bar() as show:
@@ -64,7 +64,7 @@ class Session:
 
             ws.progress = progress
             if catch_up:
-                targets.catch_up(ws)  # in case the last command died between the ledger and the readers
+                followers.catch_up(ws)  # in case the last command died between the ledger and the readers
             yield ws
 
     def act(self, action: Callable[[Workspace], Outcome], *, signs: bool = False) -> NoReturn:
@@ -78,7 +78,6 @@ class Session:
             if signs:
                 history.start()
             with self.open(on_work=history.start) as ws:
-                ws.on_outcome = partial(history.begin, ws)
                 outcome, decided = action(ws), time.time()
                 if not self.json:
                     from backfill_assets.cli import render
@@ -88,7 +87,10 @@ class Session:
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})
-            for finding in [*outcome.problems, *(each for step in outcome.steps for each in step.backfill.blocking)]:
+            for finding in [
+                *outcome.problems,
+                *(each for result in outcome.results for each in result.backfill.blocking),
+            ]:
                 if finding.status == "fail" and outcome.status == "failed":
                     click.echo(finding.message, err=True)
         context.exit(0 if signs and outcome.status == "held" else outcome.exit_code)

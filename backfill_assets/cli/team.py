@@ -22,8 +22,8 @@ def move(session: Session) -> None:
     Nothing is deleted. If it stops, run it again.
     """
     from backfill_assets.project.loader import load
-    from backfill_assets.release.targets import catch_up
     from backfill_assets.upkeep.move import move
+    from backfill_assets.workflow.followers import catch_up
     from backfill_assets.workspace import Workspace
 
     project, runs = load(session.project), 0
@@ -46,13 +46,13 @@ def move(session: Session) -> None:
 @pass_session
 def sync(session: Session, warehouse: bool) -> None:
     """Bring what readers see up to the ledger, or say why it is behind."""
-    from backfill_assets.release import targets
+    from backfill_assets.workflow import followers
     from backfill_assets.workspace import Workspace
 
     with Workspace.open(session.project, session.today) as ws:
         if warehouse:
-            targets.keep_warehouse_here(ws)
-        if notes := targets.catch_up(ws):
+            followers.keep_warehouse_here(ws)
+        if notes := followers.catch_up(ws):
             raise BackfillError("\n".join(notes))
         release = ws.ledger.head()[0]
     if session.json:

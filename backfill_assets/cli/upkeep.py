@@ -20,10 +20,11 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     backfill verify --rebuild 2025-01-01 2025-01-31
     """
     from backfill_assets.cli import render
+    from backfill_assets.core.findings import BuiltIn
     from backfill_assets.project.ranges import parse_range
-    from backfill_assets.release.outcome import finding_to_json
     from backfill_assets.upkeep import drill, verify
     from backfill_assets.upkeep import repair as repairing
+    from backfill_assets.workflow.outcome import finding_to_json
 
     if start and not rebuild:
         raise UsageError("A range is for --rebuild. Write it as --rebuild 2025-01-01 2025-01-31.")
@@ -31,7 +32,7 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
         days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
         if rebuild and not any(each.blocks for each in findings):
-            findings = [found for found in findings if found.check != "stale" or days]  # the drill says it anew
+            findings = [found for found in findings if found.check != BuiltIn.STALE or days]  # the drill says it anew
             findings += drill.drill(ws, days or None)
         release = ws.ledger.head()[0]
     problems = sum(each.blocks for each in findings)
@@ -41,7 +42,7 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     else:
         for each in findings:
             render.finding(each)
-        is_doubted = any(found.check == "stale" for found in findings)
+        is_doubted = any(found.check == BuiltIn.STALE for found in findings)
         verdict = "No file is damaged." if is_doubted else "All is sound."
         render.say(f"{count(problems, 'problem')} found." if problems else verdict, bold=True)
     click.get_current_context().exit(1 if problems else 0)
@@ -59,8 +60,8 @@ def gc(session: Session, apply: bool) -> None:
     from rich.filesize import decimal
 
     from backfill_assets.cli import render
-    from backfill_assets.release.targets import catch_up
     from backfill_assets.upkeep.gc import collect
+    from backfill_assets.workflow.followers import catch_up
 
     with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
         garbage = collect(ws, apply=apply)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.days import dated
 from backfill_assets.core.graph import Graph
 
 
@@ -23,7 +23,7 @@ class Ages:
         """A table's days that would begin to age later as days of its successor, which is usually itself."""
         if not after.looks_ahead(successor):
             return []
-        days = sorted(self.graph.days(table) - {UNPARTITIONED})
+        days = sorted(dated(self.graph.days(table)))
         return [day for day in days if after.matures(successor, day) > self.begins(table, day)]
 
     def carried_to(self, after: Graph, successors: Mapping[str, str], today: date) -> dict[str, date]:

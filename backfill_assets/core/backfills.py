@@ -1,7 +1,9 @@
 """A backfill: a request, the edit that it makes, and the candidate built from it."""
 
 from datetime import date
-from typing import Literal
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field
 
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.recipes import Edit
@@ -15,8 +17,11 @@ OPEN: tuple[State, ...] = ("building", "held", "failed")
 
 
 class Backfill(Value):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     number: int = 0
     state: State = "building"
+    """Only `lifecycle` changes it."""
     kind: Kind
     """The request's, or else what the edit turned out to be."""
     request: Request
@@ -29,8 +34,8 @@ class Backfill(Value):
     """Why it is in its state, where the findings do not say."""
     findings: list[Finding] = []
     objected: Edit | None = None
-    """The part of the edit that the gate objected to. The daily run leaves it alone."""
-    without: str = ""
+    """The part of the edit that the gate objected to. The scheduled run leaves it alone."""
+    declined_digest: str = Field(default="", alias="without")
     """A digest of the edit's parts that were declined when it was last judged. A signature holds only for that."""
     change: Change | None = None
     """The candidate, as it was last built."""
@@ -38,6 +43,10 @@ class Backfill(Value):
     seconds: float = 0
     built_days: int = 0
     """Table-days computed in those seconds, as opposed to reused."""
+
+    def but(self, **changes: Any) -> Self:
+        assert "state" not in changes, "use lifecycle.move"
+        return super().but(**changes)
 
     @property
     def id(self) -> str:
@@ -48,7 +57,12 @@ class Backfill(Value):
         return [finding for finding in self.findings if finding.blocks]
 
     @property
+    def approvable(self) -> list[Finding]:
+        """The holds that an approval lifts."""
+        return [finding for finding in self.blocking if self.state == "held" and not finding.lasts_until]
+
+    @property
     def waits_for(self) -> list[str]:
         """The owners who have yet to sign. `anyone` stands for the holds that have no owner."""
-        holds = [finding for finding in self.blocking if self.state == "held" and not finding.lasts_until]
-        return sorted({hold.owner for hold in holds if hold.owner}) or ["anyone"] * bool(holds)
+        owners = sorted({hold.owner for hold in self.approvable if hold.owner})
+        return ["anyone"] if self.approvable and not owners else owners

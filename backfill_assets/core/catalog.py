@@ -7,8 +7,10 @@ from datetime import date
 from functools import cached_property
 
 from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.core.deliveries import Batch, Contents, Slice, batch_of, day_of
+from backfill_assets.core.deliveries import Batch, Contents, Slice, batch_of, day_number, day_of
+from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
+from backfill_assets.core.recipes import Timeline
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Catalog:
         """Those of `ids` that are this source's, by partition; only on `days`, if given."""
         if days is not None and not (self.opens_early and start in days):
             ordinals = {day.toordinal() for day in days}
-            ids = (id for id in ids if id >> 32 in ordinals)
+            ids = (id for id in ids if day_number(id) in ordinals)
         slices_by_day = defaultdict(list)
         for id in sorted(self.slices.keys() & ids):
             day = self.day(id, start)
@@ -65,7 +67,7 @@ class Catalog:
             batch = self.batches[batch_of(id)]
             if not batch.reasserts:
                 extract = self.reading.replaces and batch.facts.get("date")
-                deliveries[id >> 32, extract or id].append(id)
+                deliveries[day_number(id), extract or id].append(id)
         return [delivery for delivery in deliveries.values() if all(self.slices[id].content in said for id in delivery)]
 
     def linked(self, ids: Iterable[int], among: Collection[int]) -> set[int]:
@@ -90,3 +92,19 @@ class Catalog:
         """The landed files that hold these slices' rows, each with its SHA-256."""
         holders = (self.contents[batch_of(id)] for id in ids if self.slices[id].rows)
         return {str(contents.file): str(contents.sha256) for contents in holders}
+
+
+Catalogs = Mapping[str, Catalog]
+"""By the code version of their raw tables, since an edit to a source's settings gives it a second catalog."""
+
+Sources = Mapping[str, Catalog]
+"""The catalogs of one recipe, by the names of its sources."""
+
+
+def raw_logic(timelines: Mapping[str, Timeline]) -> list[Logic]:
+    newest = (timeline[-1].logic for timeline in timelines.values() if timeline)
+    return [logic for logic in newest if logic.kind == "raw"]
+
+
+def sources_of(timelines: Mapping[str, Timeline], catalogs: Catalogs) -> Sources:
+    return {logic.source: catalogs[logic.version] for logic in raw_logic(timelines)}

@@ -1,11 +1,25 @@
 """Sets of business days, and how to write them down."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import date, timedelta
 
 DAY = timedelta(days=1)
 UNPARTITIONED = date.min
-"""The one partition of a table that has no days."""
+"""The one partition of a table that has no days. It is a date so that it sorts first, and is stored, as days are."""
+
+
+def is_unpartitioned(partitions: Container[date]) -> bool:
+    return UNPARTITIONED in partitions
+
+
+def dated(partitions: Iterable[date]) -> frozenset[date]:
+    """The partitions that are days."""
+    return frozenset(partitions) - {UNPARTITIONED}
+
+
+def with_unpartitioned(days: Iterable[date]) -> frozenset[date]:
+    """These days, and the partition of any table that has none: such a table is built from all days."""
+    return frozenset([*days, UNPARTITIONED])
 
 
 def span(first: date, last: date) -> list[date]:
@@ -34,12 +48,16 @@ def union(spans: Iterable[tuple[date, date]]) -> set[date]:
     return days
 
 
+def last_ended_day(end: date | None, today: date) -> date:
+    return min(end or date.max, today - DAY)
+
+
 def month_end(day: date) -> date:
     return day.replace(day=31) if day.month == 12 else day.replace(month=day.month + 1, day=1) - DAY
 
 
-def label(day: date) -> str:
-    return "the whole table" if day == UNPARTITIONED else day.isoformat()
+def label(day: date, unpartitioned: str = "the whole table") -> str:
+    return unpartitioned if day == UNPARTITIONED else day.isoformat()
 
 
 def describe(days: Iterable[date], most: int = 4) -> str:

@@ -69,7 +69,7 @@ class Slice(NamedTuple):
     @property
     def content(self) -> tuple[object, ...]:
         """Equal for two slices of a source that say the same of the same day."""
-        return self.id >> 32, self.digest, self.cover, *self.scopes
+        return day_number(self.id), self.digest, self.cover, *self.scopes
 
     @property
     def batch(self) -> int:
@@ -79,6 +79,11 @@ class Slice(NamedTuple):
 # A slice's id is made of its day, batch and moved flag, so it stays the same when the originals are read again.
 def slice_id(day: date, batch: int) -> int:
     return day.toordinal() << 32 | batch << 1
+
+
+def day_number(slice_id: int) -> int:
+    """The ordinal of its day, which is cheaper than the date."""
+    return slice_id >> 32
 
 
 def day_of(slice_id: int) -> date:
@@ -91,6 +96,11 @@ def batch_of(slice_id: int) -> int:
 
 def is_moved(slice_id: int) -> bool:
     return bool(slice_id & 1)
+
+
+def sibling_of(slice_id: int) -> int:
+    """The other slice that the same batch can have on the same day: the one with moved keys, or the one without."""
+    return slice_id - 1 if is_moved(slice_id) else slice_id + 1
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Event(NamedTuple):
 
 @dataclass
 class Decisions:
+    """Those that still stand, and so bind every backfill."""
+
     count: int = 0
     """The head's count of binding decisions when these were read."""
     slices: dict[int, Event] = field(default_factory=dict)
@@ -64,6 +66,10 @@ class Decisions:
     """`slices`, `batches` and `logic` are what is declined, each with the decision that did it."""
     closed: set[date] = field(default_factory=set)
     frozen: dict[str, Event] = field(default_factory=dict)
+
+    @property
+    def declines_rows(self) -> bool:
+        return bool(self.slices or self.batches)
 
     def declines(self, slice_id: int) -> Event | None:
         return self.slices.get(slice_id) or self.batches.get(batch_of(slice_id))

@@ -1,13 +1,36 @@
 """Findings: what every check, contract and rule returns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from datetime import date
+from enum import StrEnum
 from typing import Any, Literal
 
-from backfill_assets.core.days import runs
 from backfill_assets.core.values import DaySet, Value
 
 Status = Literal["pass", "warn", "hold", "fail"]
+
+
+class BuiltIn(StrEnum):
+    """The built-in checks whose findings other code acts on. A check that no one looks for needs only its name."""
+
+    AGEING = "ageing"
+    BUILD = "build"
+    CLOSED = "closed"
+    COMPILE = "compile"
+    CONTRACT = "contract"
+    DEFINITION = "definition"
+    DELIVERY = "delivery"
+    EMPTY_DAYS = "empty_days"
+    EXPECTED = "expected"
+    KEY_UNIQUE = "key_unique"
+    REBASE = "rebase"
+    REQUESTED = "requested"
+    RETURNING = "returning"
+    ROW_COUNT = "row_count"
+    SIZE = "size"
+    STALE = "stale"
+    TOLERANCE = "tolerance"
+    UPGRADE = "upgrade"
 
 
 class Finding(Value):
@@ -37,11 +60,29 @@ class Finding(Value):
         """What a signature is given for."""
         return ":".join(part for part in (self.check, self.metric or self.table, self.owner, self.term) if part)
 
-    def is_among(self, signs: Mapping[str, Sequence[Sequence[str]]]) -> bool:
-        """Whether a signature covers it. A closing or a failure binds to its days; other holds grow as days settle."""
-        if self.key not in signs or (self.status == "hold" and self.check != "closed"):
-            return self.key in signs
-        return all(any(first <= str(day) <= last for first, last in signs[self.key]) for day in self.days)
+    @property
+    def is_from_conditions(self) -> bool:
+        """Whether the requester asked for it, with `--hold`, `--canary` or `--expect`."""
+        return self.check in {BuiltIn.REQUESTED, BuiltIn.EXPECTED}
+
+    @property
+    def is_project_error(self) -> bool:
+        """Whether a project file is wrong, whatever the data."""
+        return self.check == BuiltIn.COMPILE
+
+    @property
+    def stops_the_build(self) -> bool:
+        return self.check in {BuiltIn.BUILD, BuiltIn.COMPILE, BuiltIn.REBASE}
+
+    @property
+    def is_about_size(self) -> bool:
+        """Such a hold is approved before any rows are built or shown."""
+        return self.check == BuiltIn.SIZE
+
+    @property
+    def is_signed_by_day(self) -> bool:
+        """A signature for a closing or a failure covers just its days. Other holds grow as days settle."""
+        return self.status != "hold" or self.check == BuiltIn.CLOSED
 
     @property
     def clearance(self) -> str:
@@ -50,14 +91,6 @@ class Finding(Value):
     @property
     def blocks(self) -> bool:
         return self.status in {"hold", "fail"} and self.cleared_by is None
-
-
-def signature(findings: Iterable[Finding]) -> dict[str, list[tuple[str, str]]]:
-    """What signing these findings records: each one's key, with its runs of days."""
-    signs: dict[str, list[tuple[str, str]]] = {}
-    for finding in findings:
-        signs.setdefault(finding.key, []).extend((str(first), str(last)) for first, last in runs(finding.days))
-    return signs
 
 
 def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:

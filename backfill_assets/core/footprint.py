@@ -1,6 +1,6 @@
 """The footprint of an edit: which days of each table are stale, and why.
 
-The release that an edit starts from is whole, so only what the edit reaches is looked at.
+The release that an edit starts from is complete, so only what the edit reaches is looked at.
 """
 
 from collections.abc import Mapping
@@ -11,14 +11,14 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.recipes import stamp
-from backfill_assets.core.releases import Snapshot
+from backfill_assets.core.releases import Release
 
 Reason = Literal["new", "late data", "moved key", "retracted", "window", "dimension", "logic", "stale"]
 Stale = dict[date, Reason]
 
 
 def stale_days(
-    table: str, graph: Graph, base: Snapshot, sources: Mapping[str, Catalog], changed: Mapping[str, Stale]
+    table: str, graph: Graph, base: Release, sources: Mapping[str, Catalog], changed: Mapping[str, Stale]
 ) -> Stale:
     """A table's stale days, given the days of its inputs that have changed. A later reason overrides an earlier."""
     logic, days, built = graph.logic(table), graph.days(table), base.tables.get(table, {})
@@ -35,7 +35,7 @@ def stale_days(
     return {day: stale[day] for day in sorted(stale.keys() & days)}
 
 
-def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> Stale:
+def _from_slices(table: str, graph: Graph, base: Release, source: Catalog) -> Stale:
     before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
     differing = {id for id in (before - after) | (after - before) if id in source.slices}
     stale: Stale = {}
@@ -46,7 +46,7 @@ def _from_slices(table: str, graph: Graph, base: Snapshot, source: Catalog) -> S
         stale[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
     if source.opens_early and base.recipe.days and start != base.recipe.start:
         stale[base.recipe.start] = "late data"  # its opening rows go to the new first day
-    if stale and graph.logic(table).is_dimension and graph.logic(table).kind == "staging":
+    if stale and graph.logic(table).is_staged_dimension:
         first = min(stale)
         return {day: stale.get(day, "dimension") for day in graph.days(table) if day >= first}
     return stale
@@ -57,10 +57,9 @@ def _from_inputs(table: str, graph: Graph, changed: Mapping[str, Stale]) -> Stal
     same_day: Stale = {}
     for read in graph.inputs(table):
         days = changed.get(read.table, {})
-        upstream = graph.logic(read.table)
-        if upstream.is_dimension or not upstream.is_partitioned:
-            reached |= dict.fromkeys(graph.reaches(table, read, days), "dimension")
-        else:
+        if graph.logic(read.table).has_separate_days:
             reached |= dict.fromkeys(graph.reaches(table, read, days), "window")
             same_day |= days
+        else:
+            reached |= dict.fromkeys(graph.reaches(table, read, days), "dimension")
     return reached | same_day

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from backfill_assets.core.days import UNPARTITIONED, span, union
+from backfill_assets.core.days import UNPARTITIONED, is_unpartitioned, span, union
 from backfill_assets.core.logic import Input, Logic
 from backfill_assets.core.recipes import Recipe
 from backfill_assets.errors import UsageError
@@ -17,7 +17,7 @@ class Graph:
         self.recipe = recipe
         self.known = recipe.days | recipe.withheld
         self.first = recipe.start
-        self.last = max(self.known, default=UNPARTITIONED)
+        self.last = max(self.known, default=date.min)
         self._available: dict[str, frozenset[date]] = {}
 
     @cached_property
@@ -82,13 +82,13 @@ class Graph:
         days = set(days)
         if not self.logic(read.table).is_partitioned:
             return {UNPARTITIONED} if days else set()
-        if UNPARTITIONED in days:
+        if is_unpartitioned(days):
             return set(self.days(read.table))
         return union(read.window.reads(day, self.first, self.last) for day in days) if read.window.is_wide else days
 
     def reaches(self, table: str, read: Input, days: Collection[date]) -> frozenset[date]:
         """The table's days that are built from these days of an input."""
-        if days and (UNPARTITIONED in days or not self.logic(table).is_partitioned):
+        if days and (is_unpartitioned(days) or not self.logic(table).is_partitioned):
             return self.days(table)
         return self.days(table) & union(read.window.reaches(day, self.first, self.last) for day in days)
 
@@ -97,8 +97,8 @@ class Graph:
         needed = {table: set(wanted.get(table, ())) for table in self.order}
         for table in reversed(self.order):
             logic = self.logic(table)
-            if needed[table] and (logic.is_dimension or logic.kind == "whole" or not logic.is_partitioned):
-                needed[table] = set(self.days(table))  # these are built in one piece
+            if needed[table] and logic.is_built_in_one_piece:
+                needed[table] = set(self.days(table))
             if logic.kind == "staging":
                 needed[logic.upstream[0]] |= needed[table]
             for read in self.inputs(table):
@@ -124,7 +124,7 @@ class Graph:
     def _availability(self, table: str) -> frozenset[date]:
         if table not in self._available:
             every = (self.last - self.first).days + 1
-            if self.logic(table).is_dimension or not self.logic(table).is_partitioned:
+            if not self.logic(table).has_separate_days:
                 self._available[table] = frozenset(span(self.first, self.last))
             elif len(self.known) == every:
                 self._available[table] = self.known
@@ -137,7 +137,7 @@ class Graph:
         for day in self.known:
             logic = self.logic(table, day)
             for read in logic.inputs.values():
-                first = read.window.reads(day, self.first, self.last)[0] if logic.kind == "daily" else day
+                first = read.window.reads(day, self.first, self.last)[0] if logic.is_incremental else day
                 if bisect_right(have[read.table], day) - bisect_left(have[read.table], first) <= (day - first).days:
                     break
             else:

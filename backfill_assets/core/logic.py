@@ -57,6 +57,25 @@ class Logic(Section):
         return self.reading.dated_by is not None if self.reading else self.kind != "unpartitioned"
 
     @property
+    def has_separate_days(self) -> bool:
+        """Whether a row counts on its own day alone. A dimension's stays in force on later days."""
+        return self.is_partitioned and not self.is_dimension
+
+    @property
+    def is_staged_dimension(self) -> bool:
+        """Whether it has `valid_to`, so that each day depends on all the days before it."""
+        return self.is_dimension and self.kind == "staging"
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether it is a model whose days are built apart, each from its windows."""
+        return self.kind == "daily"
+
+    @property
+    def is_built_in_one_piece(self) -> bool:
+        return self.kind == "whole" or not self.has_separate_days
+
+    @property
     def upstream(self) -> list[str]:
         return [f"raw.{self.source}"] if self.kind == "staging" else [read.table for read in self.inputs.values()]
 

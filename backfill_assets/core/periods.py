@@ -16,10 +16,18 @@ class Period(NamedTuple):
     last: date
     name: str
 
+    @property
+    def is_all_time(self) -> bool:
+        return self.first == ALL_TIME.first
+
+
+ALL_TIME = Period(UNPARTITIONED, UNPARTITIONED, "all")
+"""The one period of a metric on an unpartitioned table."""
+
 
 def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Period:
     if day == UNPARTITIONED:
-        return Period(UNPARTITIONED, UNPARTITIONED, "all")
+        return ALL_TIME
     if grain == "day":
         return Period(day, day, day.isoformat())
     if grain == "week":

@@ -36,6 +36,9 @@ class Recipe:
     """For each migrated table of the project, the table that now carries its logic."""
     formulas: Mapping[str, Formula] = field(default_factory=dict)
 
+    def newest(self, table: str) -> Logic:
+        return self.logic[table][-1].logic
+
 
 class Edit(Value):
     """What a backfill does to a recipe. Applied to a newer recipe, it is rebased."""
@@ -56,6 +59,13 @@ class Edit(Value):
     """The keys of the edits to the terms that it adopts."""
     rebuild: frozenset[str] = frozenset()
     """The ids of published versions that were found stale. The recipe stays, and their days are built again."""
+
+    def emptied(self) -> "Edit":
+        return Edit(start=self.start)
+
+    def overlaps(self, other: "Edit") -> bool:
+        """Whether both have some of the same days, rows or logic."""
+        return bool((self & other).but(terms=frozenset()))
 
     def __bool__(self) -> bool:
         return bool(
@@ -113,6 +123,17 @@ class Edit(Value):
             self.terms,
             self.rebuild,
         )
+
+
+def edit_between(before: Recipe, after: Recipe) -> Edit:
+    """The rows and logic by which two recipes differ."""
+    logic = {table: after.logic.get(table, ()) for table in {**before.logic, **after.logic}}
+    return Edit(
+        start=after.start,
+        admit=after.admitted - before.admitted,
+        retract=before.admitted - after.admitted,
+        logic={table: line for table, line in logic.items() if stamp(line) != stamp(before.logic.get(table, ()))},
+    )
 
 
 def logic_key(table: str, timeline: Timeline) -> str:

@@ -1,7 +1,8 @@
 """Releases: numbered, immutable recipes with the versions built from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
 from backfill_assets.core.contracts import Formula, Metric
 from backfill_assets.core.recipes import Recipe
@@ -79,3 +80,20 @@ class Snapshot:
 
     recipe: Recipe
     tables: Tables
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """A published release. Number 0 is the empty one before the first."""
+
+    summary: Summary = field(default_factory=Summary)
+    recipe: Recipe = field(default_factory=Recipe)
+    tables: Tables = field(default_factory=dict)
+
+    @cached_property
+    def number(self) -> int:
+        return self.summary.number
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.recipe, self.tables)

@@ -3,9 +3,15 @@
 from datetime import date
 from typing import Literal
 
+from backfill_assets.core.days import with_unpartitioned
+from backfill_assets.core.recipes import Edit, Recipe
 from backfill_assets.core.values import DaySet, Value
 
 Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback", "rewind"]
+
+
+Mode = Literal["scheduled", "launched", "preview"]
+"""A scheduled run publishes what it can, a launched backfill all or nothing, and a preview nothing."""
 
 
 class Request(Value):
@@ -28,25 +34,42 @@ class Request(Value):
     trial: bool = False
 
     @property
-    def is_daily(self) -> bool:
-        """Whether it asks for all that is pending, under the published logic."""
-        return self.kind == "daily" or not (self.days or self.kind or self.from_date or self.is_preview)
+    def mode(self) -> Mode:
+        if self.select or self.where or self.trial:
+            return "preview"
+        return "scheduled" if self.is_routine and not self.has_conditions else "launched"
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether it asks for all that is pending, under the published logic. With conditions, it is launched."""
+        return self.kind == "daily" or not any(
+            [self.days, self.kind, self.from_date, self.select, self.where, self.trial]
+        )
 
     @property
     def has_conditions(self) -> bool:
         """Whether its requester asked for more than the terms do."""
         return bool(self.hold or self.canary or self.expect)
 
-    @property
-    def is_scheduled(self) -> bool:
-        """Whether it is the run that publishes what it can, and whose leftovers the next such run takes up."""
-        return self.is_daily and not self.has_conditions
-
     def has_conditions_like(self, other: "Request") -> bool:
         """Whether it asks for a review if the other does, and expects something of all that the other does."""
         subjects = [{text.split()[0] for text in request.expect} for request in (self, other)]
         return (self.hold or self.canary or not (other.hold or other.canary)) and subjects[0] >= subjects[1]
 
-    @property
-    def is_preview(self) -> bool:
-        return bool(self.select or self.where or self.trial)
+
+def kind_of(request: Request, edit: Edit, recipe: Recipe) -> Kind:
+    """The request's own, or else what its edit turned out to be."""
+    if request.from_date:
+        return "definition"
+    if request.kind or request.is_routine:
+        return request.kind or "daily"
+    restates = not request.days.isdisjoint(recipe.days) or not edit.logic.keys().isdisjoint(recipe.logic)
+    return "correction" if restates or edit.formulas or edit.rebuild else "coverage"
+
+
+def previewed(request: Request, recipe: Recipe) -> dict[str, frozenset[date]] | None:
+    """The part of the candidate that a preview builds."""
+    if request.mode != "preview":
+        return None
+    tables = [recipe.series.get(table, table) for table in request.select]
+    return dict.fromkeys(tables or recipe.logic, with_unpartitioned(request.days if request.trial else recipe.days))

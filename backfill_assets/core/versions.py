@@ -62,9 +62,10 @@ class Version(NamedTuple):
         return cast(Detail, from_json(self.detail_json))  # several times as fast as `json.loads`
 
 
-Days = Mapping[date, Version]
+Versions = Mapping[date, Version]
+"""One table, by partition."""
 
-Tables = Mapping[str, Days]
+Tables = Mapping[str, Versions]
 
 
 @cache

@@ -21,7 +21,7 @@ from backfill_assets.defs.private.runs import BACKFILL_TAG, step_log, ui_backfil
 from backfill_assets.defs.steps import conclude, working
 from backfill_assets.defs.team import retried_in_outages
 from backfill_assets.errors import UsageError
-from backfill_assets.release import launches
+from backfill_assets.workflow import launches, runs
 from backfill_assets.workspace import Workspace
 
 
@@ -83,7 +83,7 @@ def _materialize(context: dg.AssetExecutionContext, ws: Workspace, layout: Layou
         key, title = whole.id, ": ".join(filter(None, [whole.title, whole.description])) or None
         asked = sorted({day for table in layout.tables for day in whole.days.get(layout.key(table), ())})
     if publishes and not asked:
-        conclude(context, ws, layout, launches.run(ws, config.request([], title)), "launch" if whole else "daily")
+        conclude(context, ws, layout, runs.run(ws, config.request([], title)), "launch" if whole else "daily")
         return
 
     backfill = launches.launch(ws, config.request(asked, title), key)
@@ -92,7 +92,7 @@ def _materialize(context: dg.AssetExecutionContext, ws: Workspace, layout: Layou
         _build(context, ws, layout, backfill, wanted)
     if publishes:
         outcome = launches.finish(ws, backfill)
-        if (ended := outcome.steps[0].backfill).state in {"rejected", "superseded"}:
+        if (ended := outcome.results[0].backfill).state in {"rejected", "superseded"}:
             raise UsageError(f"{wording.verdict(layout, ended)} Launch a new one.")
         conclude(context, ws, layout, outcome, "launch")
     elif not whole:
@@ -107,7 +107,7 @@ def _build(
     wanted: Mapping[str, list[date]],
 ) -> None:
     outcome = launches.build_part(ws, backfill, wanted)
-    mirror, log, [step] = Mirror(ws, layout, context.instance), step_log(context), outcome.steps
+    mirror, log, [step] = Mirror(ws, layout, context.instance), step_log(context), outcome.results
     log.write(mirror.tables(step))
     if outcome.status in {"held", "failed"}:
         log.write(mirror.stopped(step.backfill))

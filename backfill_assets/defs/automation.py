@@ -12,7 +12,7 @@ from backfill_assets.defs.private.retries import ask_for_retry, waiting_for_retr
 from backfill_assets.defs.private.runs import ui_backfill
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
-from backfill_assets.release.launches import interrupted
+from backfill_assets.workflow.launches import interrupted
 
 
 def daily_run(layout: Layout) -> Any:

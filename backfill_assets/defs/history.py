@@ -23,7 +23,7 @@ from backfill_assets.defs.private.runs import LAZY_MODULES, add_finished_run
 from backfill_assets.defs.wording import summary
 from backfill_assets.explain.brief import Brief
 from backfill_assets.project.document import Document
-from backfill_assets.release.outcome import Outcome
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 

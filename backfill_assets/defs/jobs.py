@@ -9,8 +9,9 @@ from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.private.runs import PRIORITY_TAG
 from backfill_assets.defs.steps import conclude, working
 from backfill_assets.errors import UsageError
-from backfill_assets.release import decisions, recovery
-from backfill_assets.release.outcome import Outcome
+from backfill_assets.ledger.names import release_number
+from backfill_assets.workflow import decisions, recovery, rollback
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 URGENT = {PRIORITY_TAG: "10"}
@@ -91,8 +92,8 @@ class Rollback(Signed):
     to: Any = Field(None, description="The release to restore, by number or name. The one before, unless set.")
 
     def take(self, ws: Workspace) -> Outcome:
-        number = None if self.to is None else decisions.release_number(ws, self.to)
-        return recovery.rollback(ws, self.by, self.reason, number)
+        number = None if self.to is None else release_number(ws.ledger, self.to)
+        return rollback.roll_back(ws, self.by, self.reason, number)
 
 
 class Freeze(Signed):

@@ -17,7 +17,7 @@ from backfill_assets.defs.layout import GATE, Layout, partition
 from backfill_assets.defs.private.events import AssetEvent, shown_versions, version_tags
 from backfill_assets.explain.brief import Brief, brief
 from backfill_assets.explain.document import escaped
-from backfill_assets.release.outcome import Outcome, Step
+from backfill_assets.workflow.outcome import Outcome, Result
 from backfill_assets.workspace import Workspace
 
 ABSENT = "absent"
@@ -34,14 +34,14 @@ class Mirror:
 
     def days(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
         """The days that an outcome changed. `ends_launch` says that Dagster has seen most of them already."""
-        for step in outcome.steps:
+        for step in outcome.results:
             if step.backfill.state == "rejected" or step.backfill.kind == "rollback":
                 yield from self._restored(step.backfill)
             elif step.is_news and step.backfill.state != "preview":
                 was_shown = ends_launch or any(each.cleared_by for each in step.backfill.findings)  # when it was held
                 yield from self.tables(step, only_new=was_shown)
 
-    def tables(self, step: Step, *, only_new: bool = False) -> Iterator[AssetEvent]:
+    def tables(self, step: Result, *, only_new: bool = False) -> Iterator[AssetEvent]:
         """A materialization for each day that was built and did not fail, and each day's checks."""
         backfill, failed = step.backfill, self._failed_days(step)
         findings: dict[tuple[str | None, str], list[Finding]] = defaultdict(list)
@@ -85,8 +85,8 @@ class Mirror:
 
     def release(self, outcome: Outcome, *, ends_launch: bool = False) -> Iterator[AssetEvent]:
         """The events of `release`, and its checks. `ends_launch` says that Dagster waits for it."""
-        key, backfills = self.layout.release, [step.backfill for step in outcome.steps]
-        for step in outcome.steps:
+        key, backfills = self.layout.release, [step.backfill for step in outcome.results]
+        for step in outcome.results:
             backfill = step.backfill
             is_live = backfill.state == "published" or (backfill.state == "unchanged" and ends_launch)
             if is_live and (step.is_news or ends_launch):
@@ -152,7 +152,7 @@ class Mirror:
             tags = version_tags(version.fingerprint, version.logic, inputs)
             yield dg.AssetMaterialization(key, text, metadata, partition(version.day), tags)
 
-    def _failed_days(self, step: Step) -> dict[str, set[date]]:
+    def _failed_days(self, step: Result) -> dict[str, set[date]]:
         """The days that a failure names, in its table and in all that are built from it."""
         failures = [each for each in step.backfill.blocking if each.status == "fail" and each.table]
         failed: dict[str, set[date]] = {}
@@ -180,10 +180,10 @@ def went_well(outcome: Outcome, command: str) -> bool:
     """Whether the run is green. A hold makes it red when it leaves the run with nothing to show."""
     if outcome.status != "held":
         return outcome.status != "failed"
-    if command == "approve" or any(step.backfill.state == "published" for step in outcome.steps):
+    if command == "approve" or any(step.backfill.state == "published" for step in outcome.results):
         return True
     # The daily run does not fail again each day over a hold that it has already reported.
-    return command == "daily" and not any(step.is_news and step.backfill.state == "held" for step in outcome.steps)
+    return command == "daily" and not any(step.is_news and step.backfill.state == "held" for step in outcome.results)
 
 
 def run_tags(outcome: Outcome) -> dict[str, str]:

@@ -9,7 +9,7 @@ from dagster_duckdb import DuckDBResource
 from pydantic import Field
 
 from backfill_assets import sql
-from backfill_assets.release import targets
+from backfill_assets.workflow import followers
 from backfill_assets.workspace import Workspace
 
 
@@ -35,9 +35,9 @@ class SharedWarehouse(Warehouse):
     @contextmanager
     def get_connection(self) -> Iterator[sql.Connection]:
         with Workspace.open(Path(self.database).parent) as ws:
-            targets.keep_warehouse_here(ws)
-            targets.catch_up(ws)
-            if ws.warehouse.name in targets.behind(ws):
+            followers.keep_warehouse_here(ws)
+            followers.catch_up(ws)
+            if ws.warehouse.name in followers.behind(ws):
                 raise dg.Failure(f"{self.database} is behind the ledger. `backfill team sync` says why.")
         with super().get_connection() as connection:
             yield connection

@@ -10,7 +10,7 @@ from backfill_assets.defs.layout import Layout
 from backfill_assets.defs.mirror import Mirror, run_tags, went_well
 from backfill_assets.defs.private.runs import step_log
 from backfill_assets.errors import BackfillError
-from backfill_assets.release.outcome import Outcome
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext

@@ -17,7 +17,7 @@ from backfill_assets.defs.steps import working
 from backfill_assets.errors import BackfillError, UnavailableError, UsageError
 from backfill_assets.project.loader import Project
 from backfill_assets.project.team import require, url_in
-from backfill_assets.release import targets
+from backfill_assets.workflow import followers
 
 _RETRIES, _PAUSE_SECONDS = 8, 5
 _CATCH_UP_SECONDS = 300
@@ -73,7 +73,7 @@ def catch_up_definitions(layout: Layout) -> dg.Definitions:
     @dg.op(name=layout.name("sync_step"), out=dg.Out(dg.Nothing))
     def sync(context: dg.OpExecutionContext) -> None:
         with working(context, layout) as ws:
-            if notes := targets.catch_up(ws):
+            if notes := followers.catch_up(ws):
                 raise BackfillError("\n".join(notes))
 
     @dg.job(name=layout.name("sync"), run_tags=URGENT, executor_def=dg.in_process_executor)
@@ -90,7 +90,7 @@ def catch_up_definitions(layout: Layout) -> dg.Definitions:
     )
     def target_behind(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with layout.open() as ws:
-            is_behind = any(not name.endswith(".duckdb") for name in targets.behind(ws))
+            is_behind = any(not name.endswith(".duckdb") for name in followers.behind(ws))
         now = int(time.time())
         since = context.cursor or str(now)
         context.update_cursor(since if is_behind else "")

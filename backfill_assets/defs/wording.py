@@ -8,12 +8,12 @@ from backfill_assets.core.findings import Finding
 from backfill_assets.defs.layout import Layout
 from backfill_assets.explain.document import Table, markdown
 from backfill_assets.explain.status import state_of
-from backfill_assets.release.outcome import Outcome
+from backfill_assets.workflow.outcome import Outcome
 
 
 def summary(layout: Layout, outcome: Outcome) -> str:
     """The whole outcome in plain text, for a run's log."""
-    lines = [verdict(layout, step.backfill) for step in outcome.steps]
+    lines = [verdict(layout, step.backfill) for step in outcome.results]
     lines += [reason(each) for each in outcome.problems] + outcome.notes
     live = f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet."
     return "\n".join([*(lines or ["Nothing was pending."]), live])

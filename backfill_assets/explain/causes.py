@@ -12,13 +12,12 @@ from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch, batch_of, is_moved
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.signatures import covers
 from backfill_assets.core.versions import Version
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
-from backfill_assets.landing.catalog import as_read
 from backfill_assets.ledger import events
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.release.gate import is_signed
 from backfill_assets.store import views
 
 Scope = Literal["all history", "from a date", "migration", "new table", "removed"]
@@ -131,7 +130,9 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
     """The approvals and waivers that cleared something."""
     found = []
     for event in events.log(ledger, ["approved", "waived"], backfill.number):
-        cleared = [each for each in backfill.findings if each.cleared_by and is_signed(backfill, each, event)]
+        cleared = [
+            each for each in backfill.findings if each.cleared_by and covers(event, each, backfill.declined_digest)
+        ]
         if cleared:
             owners = sorted({each.owner for each in cleared if each.owner})
             found.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))
@@ -144,7 +145,7 @@ def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
     for table in comparison.tables if ids else ():
         logic = comparison.side_with(table).graph.logic(table)
         if logic.kind == "raw" and logic.reading:
-            source = as_read(comparison.ws, logic)
+            source = comparison.ws.catalogs.as_read(logic)
             if own := source.slices.keys() & ids:
                 yield source, own
 
@@ -172,7 +173,7 @@ def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[in
         if scan := views.files_of(
             ws.store, (versions[day] for day in {source.day(id, start) for id in own} & versions.keys())
         ):
-            winning = {row["_batch"] for row in sql.rows(ws.db, f"SELECT DISTINCT _batch FROM {scan}")}
+            winning = {row["_batch"] for row in sql.rows(ws.engine.db, f"SELECT DISTINCT _batch FROM {scan}")}
             found |= {id for id in own if batch_of(id) in winning}
     deleting = {
         day for day in {source.day(id, start) for id in ids} if _deleted(old.get(day)) != _deleted(new.get(day))

@@ -8,7 +8,7 @@ from typing import Any
 import pygal
 from pygal.style import Style
 
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.days import is_unpartitioned
 from backfill_assets.core.periods import Period
 from backfill_assets.core.values import allowed
 from backfill_assets.explain.document import Chart, printable
@@ -55,7 +55,7 @@ def _series(movement: Movement, grain: str) -> list[Shift]:
     periods = movement.periods_of(movement.old.keys() | movement.new.keys(), grain)
     every = sorted(set(periods.values()))
     touched = [periods[day] for day in movement.changed if day in periods]
-    if not touched or UNPARTITIONED in periods:
+    if not touched or is_unpartitioned(periods):
         return []
     shown = set(every[max(every.index(touched[0]) - CONTEXT, 0) : every.index(touched[-1]) + CONTEXT + 1])
     known = movement.shifts if grain == movement.metric.grain else []

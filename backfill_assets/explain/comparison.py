@@ -5,32 +5,32 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
-from backfill_assets.build.candidate import changed_days
-from backfill_assets.checks import figures
+from backfill_assets.core import figures
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.candidate import changed_days
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.recipes import Recipe, stamp
 from backfill_assets.core.releases import Change, Outline
 from backfill_assets.core.terms import Terms, claim_former_name
-from backfill_assets.core.versions import Days, Version
+from backfill_assets.core.versions import Version, Versions
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import backfills, releases, versions
-from backfill_assets.ledger.releases import Release
-from backfill_assets.plan.term_edits import proposal, published_terms
-from backfill_assets.release.decisions import release_number
+from backfill_assets.ledger.names import release_number
+from backfill_assets.ledger.releases import StoredRelease
+from backfill_assets.ledger.terms import proposal_for
 from backfill_assets.workspace import Workspace
 
 
 @dataclass
 class Side:
     ws: Workspace
-    release: Release
+    release: StoredRelease
     change: Change | None = None
     """Set for a candidate: its difference from `release`."""
     adopted: frozenset[str] = frozenset()
     """For a candidate: the edits to the terms that it adopts."""
-    _tables: dict[str, Days] = field(default_factory=dict)
+    _tables: dict[str, Versions] = field(default_factory=dict)
 
     @classmethod
     def of(cls, ws: Workspace, number: int) -> "Side":
@@ -55,8 +55,10 @@ class Side:
     @cached_property
     def terms(self) -> Terms:
         if self.change:
-            return proposal(self.ws, self.release).in_force(self.adopted)
-        return published_terms(self.ws, self.release)
+            return proposal_for(self.ws.ledger, self.release, self.ws.project.terms(self.ws.today)).in_force(
+                self.adopted
+            )
+        return self.ws.terms_of(self.release)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -64,8 +66,8 @@ class Side:
         published = self.release.summary.metrics
         if not self.change:
             return published
-        found = {}
-        for name, metric in figures.series(self.ws, self.terms.metrics, self.graph.recipe, published).items():
+        found, series = {}, figures.series(self.terms.metrics, self.graph.recipe, published, self.ws.project.logic)
+        for name, metric in series.items():
             choices = [metric, figures.redefined(metric, published.get(name, metric))]
             if usable := next(filter(self.can_compute, choices), None):
                 found[name] = usable
@@ -73,9 +75,9 @@ class Side:
 
     def can_compute(self, metric: Metric) -> bool:
         table = self.versions(metric.model)
-        return bool(table) and not figures.problem(self.ws, metric, table)
+        return bool(table) and not self.ws.calculator.problem(metric, table)
 
-    def versions(self, table: str) -> Days:
+    def versions(self, table: str) -> Versions:
         if table not in self._tables:
             self._tables[table] = self._load(table) if table in self.outline.logic else {}
         return self._tables[table]
@@ -191,12 +193,12 @@ class Comparison:
         """Whether all of the new side was built, so that what did not change in it would not change."""
         if not (backfill := self.backfill):
             return True
-        is_broken = any(each.check in {"build", "compile", "rebase"} for each in backfill.blocking)
-        return bool(backfill.change) and not (backfill.request.is_preview or is_broken)
+        is_broken = any(each.stops_the_build for each in backfill.blocking)
+        return bool(backfill.change) and not (backfill.request.mode == "preview" or is_broken)
 
 
 def backfill_of(ws: Workspace, release: int) -> Backfill:
-    return backfills.get(ws.ledger, Release(ws.ledger, release).summary.backfill)
+    return backfills.get(ws.ledger, StoredRelease(ws.ledger, release).summary.backfill)
 
 
 def find(ws: Workspace, subject: str | None) -> Backfill:
@@ -208,4 +210,4 @@ def find(ws: Workspace, subject: str | None) -> Backfill:
         return waiting[-1] if waiting else backfill_of(ws, ws.ledger.head()[0])
     if re.fullmatch(r"[bB]\d+", subject):
         return backfills.get(ws.ledger, subject)
-    return backfill_of(ws, release_number(ws, subject))
+    return backfill_of(ws, release_number(ws.ledger, subject))

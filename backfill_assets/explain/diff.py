@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.causes import Delivery, Rewrite
 from backfill_assets.explain.comparison import Comparison
@@ -13,7 +13,7 @@ from backfill_assets.explain.movement import Movement, Shift, movements
 from backfill_assets.explain.rows import KINDS, Profile, Sample, TableDiff, diff_tables
 from backfill_assets.explain.sections import cell
 from backfill_assets.explain.words import figure, signed
-from backfill_assets.release.outcome import days_to_json
+from backfill_assets.workflow.outcome import days_to_json
 
 
 def blocks(comparison: Comparison, *, most: int = 12, samples: int = 2, only: Collection[str] = ()) -> Iterator[Block]:
@@ -46,7 +46,7 @@ def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = Fa
     rows = [
         [
             each.table,
-            "whole" if UNPARTITIONED in each.days else figure(len(each.days)),
+            "whole" if is_unpartitioned(each.days) else figure(len(each.days)),
             _pair(each.old.rows, each.new.rows),
             _pair(each.old.keys, each.new.keys) if each.key else Number("no key"),
             *(

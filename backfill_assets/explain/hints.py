@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe
+from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, is_unpartitioned
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
 from backfill_assets.explain.rows import TableDiff, diff_table, key_of
@@ -67,7 +67,7 @@ def _repeats(diff: TableDiff, having: str) -> Iterator[Hint]:
     repeats, rows = diff.new.surplus - diff.old.surplus, diff.new.rows - diff.old.rows
     if repeats * rows > 0 and abs(repeats) * 2 > abs(rows):
         verb = "gains" if repeats > 0 else "loses"
-        where = "" if UNPARTITIONED in diff.days else f" on {describe(diff.days)}"
+        where = "" if is_unpartitioned(diff.days) else f" on {describe(diff.days)}"
         yield Hint("duplicate keys", f"{diff.table} {verb} {count(abs(repeats), 'row')} with {having}{where}.")
 
 

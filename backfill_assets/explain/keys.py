@@ -18,10 +18,10 @@ from backfill_assets.explain import words
 from backfill_assets.explain.comparison import Side
 from backfill_assets.explain.document import Block, Callout, Number, Table
 from backfill_assets.explain.sections import cell
-from backfill_assets.landing.catalog import catalog
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
 from backfill_assets.store import views
+from backfill_assets.workflow.planning import catalog
 from backfill_assets.workspace import Workspace
 
 Fate = Literal["wins", "loses", "repeat", "pending", "declined"]
@@ -49,7 +49,7 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
     condition = _condition(ws, source, key)
     rows = _landed(ws, source, condition)
     judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
-    rules, since = events.rules(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
+    decisions, since = events.decisions(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
     spans = _in_force(side, source, condition)
     found = []
     for row in rows:
@@ -60,7 +60,7 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
                 why += f", and is in force {spans[_place(row)]}"
             elif fate == "wins" and source.reading.snapshots:
                 fate, why = "repeat", "the same values as in the snapshot before"
-        elif decision := rules.declines(row["_slice"]):
+        elif decision := decisions.declines(row["_slice"]):
             fate, why = "declined", f"{decision.action} by {decision.by}"
         else:
             fate, why = "pending", f"not admitted in release {side.release.number}"
@@ -130,7 +130,7 @@ def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
             continue
         typed = f"{sql.literal(value)}::{reading.types[column]}"
         try:
-            sql.value(ws.db, f"SELECT {typed}::VARCHAR")
+            sql.value(ws.engine.db, f"SELECT {typed}::VARCHAR")
         except duckdb.ConversionException:
             raise UsageError(
                 f"{column} is a {reading.columns[column].type}, and {value!r} is not one. Correct it."
@@ -143,7 +143,7 @@ def _landed(ws: Workspace, source: Catalog, condition: str) -> list[sql.Row]:
     files = source.files(source.slices)
     columns = ", ".join(f"{sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in source.reading.types)
     query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(ws.store.paths(files))} WHERE {condition}"
-    return sql.rows(ws.db, f"{query} ORDER BY _batch, _row") if files else []
+    return sql.rows(ws.engine.db, f"{query} ORDER BY _batch, _row") if files else []
 
 
 def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[tuple[int, int], tuple[bool, bool]]:
@@ -153,8 +153,8 @@ def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[
     ws, admitted, start = side.ws, side.recipe.admitted, side.graph.first
     slices = source.by_day(admitted, start, {source.day(id, start) for id in ids})
     linked = source.linked((each.id for found in slices.values() for each in found), admitted)
-    staging.judge(ws, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
-    rows = ws.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
+    staging.judge(ws.engine, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
+    rows = ws.engine.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
     return {(batch, row): (wins, deleted) for batch, row, wins, deleted in rows}
 
 
@@ -164,7 +164,7 @@ def _in_force(side: Side, source: Catalog, condition: str) -> dict[tuple[int, in
         return {}
     span = "'from ' || valid_from || coalesce(' until ' || valid_to, '')"
     query = f"SELECT _batch, _row, {span} FROM ({views.select(side.ws.store, versions, trace=True)}) WHERE {condition}"
-    return {(batch, row): text for batch, row, text in side.ws.db.execute(query).fetchall()}
+    return {(batch, row): text for batch, row, text in side.ws.engine.db.execute(query).fetchall()}
 
 
 def _fate(

@@ -14,17 +14,17 @@ from backfill_assets.core.days import UNPARTITIONED, runs
 from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.recipes import Entry
 from backfill_assets.core.values import digest
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.explain.causes import signatures
 from backfill_assets.ledger import backfills, batches, events
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.releases import StoredRelease
 
 FORMAT = 1
 
 
 def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
-    release = Release(ledger, number)
+    release = StoredRelease(ledger, number)
     summary, recipe = release.summary, release.recipe
     backfill = backfills.get(ledger, summary.backfill)
     assert backfill.change is not None
@@ -92,7 +92,7 @@ def rollback_command(release: int) -> str | None:
     return f'backfill rollback --to {release - 1} --by NAME --reason "undo release {release}"' if release > 1 else None
 
 
-def _contents(versions: Days) -> dict[str, Any]:
+def _contents(versions: Versions) -> dict[str, Any]:
     return {
         "rows": sum(each.rows for each in versions.values()),
         "fingerprint": digest([(day, each.content) for day, each in sorted(versions.items())]),

@@ -11,19 +11,15 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
-from backfill_assets.build.builder import build
-from backfill_assets.checks import figures
-from backfill_assets.checks.figures import Figures, Move
 from backfill_assets.core.contracts import Metric
-from backfill_assets.core.days import UNPARTITIONED, runs
-from backfill_assets.core.events import Decisions
-from backfill_assets.core.periods import Period, around, period_of, periods_of
-from backfill_assets.core.recipes import Edit
+from backfill_assets.core.days import is_unpartitioned, runs
+from backfill_assets.core.figures import Figures, Move
+from backfill_assets.core.periods import ALL_TIME, Period, around, periods_of
 from backfill_assets.core.values import allowed
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.plan import edits
 from backfill_assets.store import views
+from backfill_assets.workflow.replay import with_old_logic
 
 Cause = Literal["data", "logic", "both"]
 ZERO = Decimal(0)
@@ -65,11 +61,11 @@ class Movement:
     """Whether to build the halfway point when data and logic both change. If not, such a change is left unsplit."""
 
     @property
-    def old(self) -> Days:
+    def old(self) -> Versions:
         return self.comparison.old.versions(self.before.model) if self.before else {}
 
     @property
-    def new(self) -> Days:
+    def new(self) -> Versions:
         return self.comparison.new.versions(self.metric.model)
 
     @property
@@ -163,7 +159,7 @@ class Movement:
     def is_restated(self) -> bool:
         """Whether a figure moves on a day that was reported before."""
         days = {each.period.first for each in self.daily} or self.changed
-        if UNPARTITIONED in self.old and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
+        if is_unpartitioned(self.old) and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
             return False  # an unpartitioned table moves with each new day
         return self.moved and any(day in self.old for day in days)
 
@@ -174,7 +170,7 @@ class Movement:
     def periods(self, grain: str) -> dict[date, Period]:
         every = self.old.keys() | self.new.keys()
         if self.gains_or_loses_days:
-            return dict.fromkeys(every, period_of(UNPARTITIONED, grain, {}))
+            return dict.fromkeys(every, ALL_TIME)
         return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
 
     def periods_of(self, days: Iterable[date], grain: str) -> dict[date, Period]:
@@ -200,7 +196,7 @@ class Movement:
     @property
     def gains_or_loses_days(self) -> bool:
         """Whether only one side is unpartitioned, so that the two share no period but the whole."""
-        return bool(self.old and self.new) and (UNPARTITIONED in self.old) != (UNPARTITIONED in self.new)
+        return bool(self.old and self.new) and (is_unpartitioned(self.old)) != (is_unpartitioned(self.new))
 
     @property
     def _scope(self) -> list[date]:
@@ -244,12 +240,12 @@ class Movement:
     def _together(self, days: Iterable[date], period: Period) -> list[Shift]:
         return self.compare(dict.fromkeys(days, period))
 
-    def _compute(self, metric: Metric, versions: Days, periods: Mapping[date, Period]) -> Figures:
+    def _compute(self, metric: Metric, versions: Versions, periods: Mapping[date, Period]) -> Figures:
         where = self.comparison.where
         # A preview leaves a table without the column as it is. Elsewhere, a side that lacks it has no such figure.
         cut = {name for name, _ in where if self.period or name in views.columns(self.old) | views.columns(self.new)}
         has_columns = cut <= views.columns(versions).keys() if cut else True
-        return figures.compute(self.comparison.ws, metric, versions if has_columns else {}, periods, where)
+        return self.comparison.ws.calculator.compute(metric, versions if has_columns else {}, periods, where)
 
     def _halfway(self, periods: Mapping[date, Period]) -> Figures | None:
         """The figures from the new deliveries and the old logic, unless that logic fails on them."""
@@ -258,12 +254,9 @@ class Movement:
             return self._compute(before, self.new, periods)  # only the formula differs
         if not self.rebuild:
             return None
-        ws, old, new = self.comparison.ws, self.comparison.old, self.comparison.new
-        back = {table: old.recipe.logic.get(table, ()) for table in self.comparison.rewritten}
-        with ws.writing():
-            recipe = edits.apply(ws, new.recipe, Edit(start=new.recipe.start, logic=back), Decisions())
-            built = build(ws, old.release, recipe, only={before.model: periods})
-            return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
+        old, new = self.comparison.old, self.comparison.new
+        built = with_old_logic(self.comparison.ws, old.release, new.recipe, {before.model: periods})
+        return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 
 
 def movements(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:

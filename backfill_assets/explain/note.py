@@ -5,7 +5,8 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets.core.backfills import Backfill
-from backfill_assets.core.days import UNPARTITIONED, count, month_end, runs
+from backfill_assets.core.days import UNPARTITIONED, count, is_unpartitioned, month_end, runs
+from backfill_assets.core.findings import BuiltIn
 from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.comparison import Comparison
@@ -106,7 +107,7 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
     when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {UNPARTITIONED}) else ""
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
     findings = comparison.backfill.findings if comparison.backfill else []
-    returning = [found.message for found in findings if found.check == "returning"]
+    returning = [found.message for found in findings if found.check == BuiltIn.RETURNING]
     if which == "coverage":
         added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
         yield f"{'We now' if is_done else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
@@ -121,7 +122,7 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
         for each in findings:
-            if each.check == "closed":
+            if each.check == BuiltIn.CLOSED:
                 yield f"That includes {dates(each.days)}, which had been closed."
     elif which == "definition":
         yield from _definition(comparison, names, is_done)
@@ -143,7 +144,7 @@ def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> 
         if movement.gains_or_loses_days:
             how = (
                 "as one total, and not by period"
-                if UNPARTITIONED in movement.new
+                if is_unpartitioned(movement.new)
                 else "by period, and not as one total"
             )
             yield f"{_name(movement).capitalize()} {verb} reported {how}."
@@ -175,7 +176,7 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     if movement.metric.grain in {"day", "week"}:
         months = [each for each in movement.at("month") if not each.segment]
         is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
-        shown = months + [each for each in own if is_few and each.period.first != UNPARTITIONED]
+        shown = months + [each for each in own if is_few and not each.period.is_all_time]
     else:
         shown = own or totals
     is_series = (
@@ -281,7 +282,7 @@ def dates(days: Iterable[date]) -> str:
 
 
 def period_name(period: Period) -> str:
-    if period.first == UNPARTITIONED:
+    if period.is_all_time:
         return "All"
     is_plain = period.name in {f"{period.first}", f"{period.first:%Y-%m}", f"{period.first:%G-W%V}"}
     return _run(period.first, period.last) if is_plain else period.name

@@ -25,7 +25,7 @@ def html(title: str, subtitle: str, blocks: Sequence[Block]) -> str:
 
 
 def save(ws: Workspace, path: Path, text: str) -> Path:
-    if path.resolve().is_relative_to(ws.folder.resolve()) or not path.resolve().parent.is_dir():
+    if path.resolve().is_relative_to(ws.project.state_folder.resolve()) or not path.resolve().parent.is_dir():
         raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")
     path.write_text(text, encoding="utf-8")
     return path

@@ -4,19 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
 
-from backfill_assets.build.builder import build
-from backfill_assets.build.candidate import Candidate
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN
+from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import describe
+from backfill_assets.core.plans import remaining
 from backfill_assets.core.recipes import Edit, Recipe
 from backfill_assets.core.requests import Request
-from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills
-from backfill_assets.plan import edits
-from backfill_assets.release.advance import current
-from backfill_assets.release.gate import previewed
-from backfill_assets.release.launches import checked
+from backfill_assets.workflow.runs import checked, dry_run
 from backfill_assets.workspace import Workspace
 
 
@@ -35,7 +31,7 @@ class TablePlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlanSummary:
     release: int
     tables: dict[str, TablePlan]
     logic: dict[str, str]
@@ -48,19 +44,19 @@ class Plan:
     notes: list[str]
 
 
-def plan(ws: Workspace, request: Request) -> Plan:
-    """New files are landed, as only their rows say which days they touch. Nothing is published or requested."""
+def plan(ws: Workspace, request: Request) -> PlanSummary:
+    """Nothing is published or requested."""
     request = checked(ws, request)
-    with ws.writing():
-        notes = land(ws)
-        base, rules = current(ws)
-        edit, drafted = edits.draft(ws, base.recipe, request, rules)
-        recipe = edits.apply(ws, base.recipe, edit, rules)
-        candidate = build(ws, base, recipe, edit, only=previewed(request, recipe), dry=True)
-    notes += drafted + [each.message for each in candidate.faults]
-    notes += [each.message for source in candidate.sources.values() for each in undelivered(ws, source, rules)]
+    head, candidate, notes = dry_run(ws, request)
+    base, decisions, edit = head.release, head.decisions, candidate.edit
+    notes += [each.message for each in candidate.faults]
+    notes += [
+        each.message
+        for source in candidate.sources.values()
+        for each in undelivered(ws.settings, ws.ledger, source, decisions)
+    ]
     for waiting in backfills.in_state(ws.ledger, *OPEN):
-        if shared := edits.remaining(waiting.edit, base.recipe, rules) & edit:
+        if shared := remaining(waiting.edit, base.recipe, decisions) & edit:
             doing = "in flight" if waiting.state == "building" else waiting.state
             notes.append(f"{'This' if edit <= shared else 'Part of this'} is already {doing}, as {waiting.id}.")
     if request.days and not edit:
@@ -78,7 +74,7 @@ def plan(ws: Workspace, request: Request) -> Plan:
         for name, source in candidate.sources.items()
         if source.reading.day
     }
-    return Plan(
+    return PlanSummary(
         base.number,
         {table: each for table, each in tables.items() if each.reasons or each.reused},
         logic_changes(edit, base.recipe),

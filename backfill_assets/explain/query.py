@@ -12,9 +12,9 @@ from backfill_assets.core.releases import Snapshot
 from backfill_assets.errors import UsageError
 from backfill_assets.explain import reading_only
 from backfill_assets.ledger import backfills, releases
-from backfill_assets.ledger.releases import Release
-from backfill_assets.release import ops
-from backfill_assets.release.decisions import release_number
+from backfill_assets.ledger.names import release_number
+from backfill_assets.ledger.releases import StoredRelease
+from backfill_assets.publish import ops
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -24,7 +24,7 @@ _NUMBER = r"[+\-][0-9]+(\.[0-9]+)?"
 
 def choose(
     ws: Workspace, release: str | None = None, as_of: str | None = None, backfill: str | None = None
-) -> tuple[Snapshot, Release]:
+) -> tuple[Snapshot, StoredRelease]:
     """The tables to query, and the release that they are or were built on."""
     if sum(each is not None for each in (release, as_of, backfill)) > 1:
         raise UsageError("Give only one of --release, --as-of and --backfill.")
@@ -32,15 +32,19 @@ def choose(
         found = backfills.get(ws.ledger, backfill)
         if found.change is None:
             raise UsageError(f"{found.id} has no candidate yet. Build it: backfill resume {found.id}")
-        return releases.snapshot_of(ws.ledger, found.change), Release(ws.ledger, found.release or found.change.base)
-    number = ws.ledger.head()[0] if release is None else release_number(ws, release)
+        return releases.snapshot_of(ws.ledger, found.change), StoredRelease(
+            ws.ledger, found.release or found.change.base
+        )
+    number = ws.ledger.head()[0] if release is None else release_number(ws.ledger, release)
     if as_of is not None and not (number := releases.live_at(ws.ledger, _moment(as_of, ws.settings.timezone))):
         raise UsageError(f"Nothing had been published by {as_of}. `backfill releases` shows when each release was.")
-    chosen = Release(ws.ledger, number)
+    chosen = StoredRelease(ws.ledger, number)
     return chosen.snapshot, chosen
 
 
-def run(ws: Workspace, text: str, snapshot: Snapshot, release: Release) -> tuple[list[str], list[tuple[object, ...]]]:
+def run(
+    ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease
+) -> tuple[list[str], list[tuple[object, ...]]]:
     """A query's column names and rows."""
     with _reader(ws, text, snapshot, release) as db:
         result = db.execute(text)
@@ -53,12 +57,12 @@ def run(ws: Workspace, text: str, snapshot: Snapshot, release: Release) -> tuple
         return columns, rows
 
 
-def export(ws: Workspace, text: str, snapshot: Snapshot, release: Release, path: Path) -> int:
+def export(ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease, path: Path) -> int:
     """Write a query's rows as CSV or Parquet. Returns how many."""
     path = path.resolve()
     if path.suffix not in {".csv", ".parquet"}:
         raise UsageError(f"{path.name} must end in .csv or .parquet. Rename it.")
-    if path.is_relative_to(ws.folder.resolve()) or not path.parent.is_dir():
+    if path.is_relative_to(ws.project.state_folder.resolve()) or not path.parent.is_dir():
         raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")
     with _reader(ws, text, snapshot, release, path) as db:
         db.register("result", db.sql(text))
@@ -69,12 +73,12 @@ def export(ws: Workspace, text: str, snapshot: Snapshot, release: Release, path:
 
 @contextmanager
 def _reader(
-    ws: Workspace, text: str, snapshot: Snapshot, release: Release, output: Path | None = None
+    ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease, output: Path | None = None
 ) -> Iterator[sql.Connection]:
-    with ws.connect() as db:
+    with ws.engine.connect() as db:
         views.create(db, ws.store, snapshot.tables)
-        ops.create(ws, db, release)
-        ops.create_quarantine(ws, db, snapshot.recipe)
+        ops.create(ws.ledger, db, release)
+        ops.create_quarantine(ws.ledger, ws.store, db, snapshot.recipe)
         db.execute(f"""
             SET allowed_directories = [{sql.literal(ws.store.root)}, {sql.literal(glob.escape(str(ws.store.root)))}];
             SET allowed_paths = [{sql.literal(output) if output else ""}];

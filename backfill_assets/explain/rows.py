@@ -9,10 +9,11 @@ from typing import Literal
 
 from backfill_assets import sql
 from backfill_assets.build import floats
-from backfill_assets.checks.figures import narrowed
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.days import UNPARTITIONED, is_unpartitioned
+from backfill_assets.core.findings import BuiltIn
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.store import views
+from backfill_assets.store.calculator import narrowed
 
 Kind = Literal["added", "removed", "changed", "moved", "duplicated"]
 KINDS: tuple[Kind, ...] = ("duplicated", "changed", "moved", "added", "removed")
@@ -87,7 +88,7 @@ def diff_tables(comparison: Comparison, samples: int = 2, only: Collection[str] 
     found = []
     for table in comparison.tables:
         if (days := comparison.changed(table)) and (not only or table in only):
-            if any(each.table == table and each.check == "key_unique" for each in failures):
+            if any(each.table == table and each.check == BuiltIn.KEY_UNIQUE for each in failures):
                 days |= frozenset(comparison.new.versions(table))  # a key's twin may lie on a day that did not change
             found.append(diff_table(comparison, table, days, key_of(comparison, table), samples))
     return found
@@ -108,7 +109,7 @@ class _Differ:
     """Both sides go through one aggregation by key, which keeps only the keys that differ."""
 
     def __init__(self, comparison: Comparison, table: str, key: Sequence[str]) -> None:
-        self.comparison, self.table, self.db = comparison, table, comparison.ws.db
+        self.comparison, self.table, self.db = comparison, table, comparison.ws.engine.db
         self.sides = comparison.old.versions(table), comparison.new.versions(table)
         self.types = old, new = [views.columns(each) for each in self.sides]
         self.shared = {name: {kind, old.get(name, kind)} for name, kind in (new or old).items() if name in (old or new)}
@@ -149,7 +150,7 @@ class _Differ:
             "valid_from::DATE"
             if self.is_dimension
             else "day"
-            if UNPARTITIONED not in versions and "day" in types
+            if not is_unpartitioned(versions) and "day" in types
             else None
         )
         key = sql.row_hash(map(self._alike, self.key or self.shared))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.core.days import UNPARTITIONED, count, describe
+from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import Delivery, Rewrite
@@ -66,7 +66,7 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
 def scope(comparison: Comparison) -> Iterator[Block]:
     """What the figures below do and do not cover, and how far a change of logic reaches."""
     backfill = comparison.backfill
-    if backfill and backfill.request.is_preview:
+    if backfill and backfill.request.mode == "preview":
         asked = backfill.request
         limits = [f"rows where {name} = {value}, in the tables that have that column" for name, value in asked.where]
         limits += [f"{words.listed(asked.select)} and what feeds it"] * bool(asked.select)
@@ -118,7 +118,7 @@ def offsetting(movement: Movement) -> Iterator[Block]:
     if total and total.old == total.new and movement.daily:
         days = {each.period.first for each in movement.daily}
         between = "days" if any(not each.segment for each in movement.daily) else "segments"
-        on = "" if UNPARTITIONED in days else f" on {describe(days)}"
+        on = "" if is_unpartitioned(days) else f" on {describe(days)}"
         text = (
             f"{movement.name} holds at {figure(total.new)} over {total.period.name}, but moves between {between}{on}."
         )

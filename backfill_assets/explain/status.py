@@ -7,21 +7,19 @@ from datetime import date
 
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.backlog import backlog
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import count, describe, span
-from backfill_assets.core.events import Decisions, Event
+from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding
-from backfill_assets.core.recipes import Recipe, formula_key, logic_key
+from backfill_assets.core.head import Head
+from backfill_assets.core.logic_edits import edited, edited_formulas
+from backfill_assets.core.recipes import formula_key, logic_key
 from backfill_assets.core.releases import Summary
-from backfill_assets.landing.catalog import catalogs
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
-from backfill_assets.plan.backlog import backlog
-from backfill_assets.plan.logic_edits import edited, edited_formulas
-from backfill_assets.plan.term_edits import proposal
-from backfill_assets.release import targets
-from backfill_assets.release.advance import current
-from backfill_assets.release.decisions import own_checks
+from backfill_assets.workflow import followers, planning
+from backfill_assets.workflow.decisions import own_checks
 from backfill_assets.workspace import Workspace
 
 
@@ -76,7 +74,8 @@ class Status:
 
 
 def status(ws: Workspace) -> Status:
-    live, rules = current(ws)
+    head = ws.head()
+    live, decisions = head.release, head.decisions
     recipe, files = live.recipe, {name: unlanded(ws, name) for name in ws.settings.sources}
     found = Status(
         live.summary,
@@ -84,22 +83,22 @@ def status(ws: Workspace) -> Status:
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
         {name: len(each.ready) for name, each in files.items() if each.ready},
         [path for each in files.values() for path in each.unmarked],
-        sorted(rules.closed),
-        rules.frozen,
-        targets.behind(ws),
+        sorted(decisions.closed),
+        decisions.frozen,
+        followers.behind(ws),
     )
-    changes = edited(ws, recipe)
+    changes = edited(head)
     keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
-    keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(ws, recipe).items()}
-    keys |= {amendment.name: amendment.key for amendment in proposal(ws, live).waiting}
+    keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(head).items()}
+    keys |= {amendment.name: amendment.key for amendment in head.proposal.waiting}
     for name, key in keys.items() if live.number else ():
-        if decision := rules.logic.get(key):
+        if decision := decisions.logic.get(key):
             found.declined.append(Declined(f"the edit to {name}", decision))
         else:
             found.edits.append(name)
-    sources = catalogs(ws, Recipe(logic={table: line for table, line in {**changes, **recipe.logic}.items() if line}))
+    sources = planning.sources(ws, {**changes, **recipe.logic})
     for source in sources.values():
-        _add_source(ws, found, source, recipe, rules)
+        _add_source(ws, found, source, head)
     return found
 
 
@@ -145,7 +144,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
     return f"It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
 
 
-def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, rules: Decisions) -> None:
+def _add_source(ws: Workspace, found: Status, source: Catalog, head: Head) -> None:
     def rows(ids: set[int]) -> Rows:
         slices = [source.slices[id] for id in ids]
         return Rows(
@@ -155,12 +154,12 @@ def _add_source(ws: Workspace, found: Status, source: Catalog, recipe: Recipe, r
             sorted({each.batch for each in slices}),
         )
 
-    waiting = backlog(ws, source, recipe, rules)
+    waiting, decisions = backlog(head, source, head.recipe), head.decisions
     found.pending += [rows(waiting.pending)] if waiting.pending else []
     found.outside += [outside] if (outside := rows(waiting.outside)).rows else []
     by_decision = defaultdict(set)
     for id in waiting.declined:
-        decision = rules.declines(id)
+        decision = decisions.declines(id)
         by_decision[decision.id if decision else 0].add(id)
-    found.declined += [Declined(rows(ids), rules.declines(min(ids))) for _, ids in sorted(by_decision.items())]
-    found.refused += undelivered(ws, source, rules)
+    found.declined += [Declined(rows(ids), decisions.declines(min(ids))) for _, ids in sorted(by_decision.items())]
+    found.refused += undelivered(ws.settings, ws.ledger, source, decisions)

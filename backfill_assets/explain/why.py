@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
 
-from backfill_assets.checks.figures import formula_text
-from backfill_assets.core.days import UNPARTITIONED, count, describe
-from backfill_assets.core.periods import Period
+from backfill_assets.core.days import UNPARTITIONED, count, describe, is_unpartitioned
+from backfill_assets.core.figures import formula_text
+from backfill_assets.core.periods import ALL_TIME, Period
 from backfill_assets.core.releases import Summary
 from backfill_assets.core.terms import Terms
 from backfill_assets.errors import UsageError, suggest
@@ -21,7 +21,6 @@ from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
-from backfill_assets.plan.term_edits import published_terms
 from backfill_assets.project.ranges import parse_period
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
@@ -53,9 +52,7 @@ class Revision:
     @property
     def first_day(self) -> date | None:
         """The first day on which the two sides diverge."""
-        return min(
-            (each.period.first for each in self.movement.daily if each.period.first != UNPARTITIONED), default=None
-        )
+        return min((each.period.first for each in self.movement.daily if not each.period.is_all_time), default=None)
 
     @cached_property
     def approved_by(self) -> list[str]:
@@ -117,7 +114,7 @@ def story(
 
 def blocks(ws: Workspace, story: Story) -> Iterator[Block]:
     where = f" where {words.listed(f'{name} = {value}' for name, value in story.where)}" if story.where else ""
-    subject = story.name + ("" if story.period.first == UNPARTITIONED else f" for {story.period.name}") + where
+    subject = story.name + ("" if story.period.is_all_time else f" for {story.period.name}") + where
     if not story.revisions:
         yield Callout("info", f"No release has reported {subject}.")
     else:
@@ -175,14 +172,14 @@ def _period(
     for column, _ in where:
         if column not in (columns := views.columns(versions)):
             raise UsageError(f"{model} has no column {column}. {suggest(column, columns)}")
-    if UNPARTITIONED in versions and text:
+    if is_unpartitioned(versions) and text:
         raise UsageError(f"{model} has no days, so {name} has no periods. Leave out {text}.")
     if text:
-        calendars = ws.settings.calendars | published_terms(ws, ws.release()).calendars
+        calendars = ws.settings.calendars | ws.terms_of(ws.release()).calendars
         return parse_period(text, calendars, ws.settings.limits)
     days = frozenset[date]().union(*(each.outline.days for each in having))
-    if UNPARTITIONED in versions or not days:
-        return Period(UNPARTITIONED, UNPARTITIONED, "all")
+    if is_unpartitioned(versions) or not days:
+        return ALL_TIME
     return Period(min(days), max(days), f"{min(days)}..{max(days)}")
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from backfill_assets.checks.figures import Segment, number
+from backfill_assets.core.figures import Segment, number
 from backfill_assets.explain.causes import Signature
 from backfill_assets.explain.document import Number
 from backfill_assets.workspace import Workspace

@@ -46,7 +46,7 @@ def dated_otherwise(ws: Workspace, name: str, present: Collection[str]) -> list[
 
 
 def _standing(ws: Workspace, name: str) -> list[Batch]:
-    retracted = events.rules(ws.ledger).batches
+    retracted = events.decisions(ws.ledger).batches
     return [batch for id, batch in batches.all_batches(ws.ledger, name).items() if id not in retracted]
 
 

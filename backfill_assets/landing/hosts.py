@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from backfill_assets import sql
 from backfill_assets.core.deliveries import Contents
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats.gaps import is_tombstone_sql
 from backfill_assets.landing.moves import landed_with_keys
+from backfill_assets.store.tombstones import is_tombstone_sql
 from backfill_assets.workspace import Workspace
 
 _ZERO = "DATE '1970-01-01'"
@@ -20,7 +20,7 @@ _ZERO = "DATE '1970-01-01'"
 def find_hosts(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> bool:
     """Fill `hosts` with a day for each row of `incoming` that needs one and whose key is known. False if none does."""
     assert reading.day is not None
-    db, day, key = ws.db, f"{sql.name(reading.day)}::DATE", sql.names(reading.key)
+    db, day, key = ws.engine.db, f"{sql.name(reading.day)}::DATE", sql.names(reading.key)
     try:
         db.execute(f"""
             CREATE OR REPLACE TEMP TABLE guests AS

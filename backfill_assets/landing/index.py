@@ -12,7 +12,6 @@ from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing import digests
 from backfill_assets.landing.formats.reader import Delivery, days_touched, read
 from backfill_assets.landing.hosts import find_hosts
 from backfill_assets.landing.moves import can_move, find_moves
@@ -20,7 +19,7 @@ from backfill_assets.landing.originals import facts_of, limits_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import slice_id_sql
-from backfill_assets.store import views
+from backfill_assets.store import digests, views
 from backfill_assets.store.damage import require_intact
 from backfill_assets.workspace import Workspace
 
@@ -87,8 +86,8 @@ def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     }
     for batch in group:  # A text file that is cut short would still read, with fewer rows.
         require_intact(ws.store, batch.file, batch.file_sha256)
-    sql.use_zone(ws.db, logic.timezone)
-    return _Parsed(deliveries, read(ws.db, list(deliveries.values()), logic.reading, logic.timezone))
+    sql.use_zone(ws.engine.db, logic.timezone)
+    return _Parsed(deliveries, read(ws.engine.db, list(deliveries.values()), logic.reading, logic.timezone))
 
 
 def _index(
@@ -99,7 +98,7 @@ def _index(
     known: Mapping[int, Batch],
     earlier: Mapping[int, Contents],
 ) -> list[Contents]:
-    db, reading, (deliveries, refused) = ws.db, logic.reading, parsed
+    db, reading, (deliveries, refused) = ws.engine.db, logic.reading, parsed
     assert reading is not None
     rows, days = "incoming", [f"{sql.name(reading.dated_by)}::DATE"] if reading.dated_by else []
     if reading.may_lack_day and find_hosts(ws, reading, earlier.values()):
@@ -161,17 +160,17 @@ def _write(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> tuple[str, st
     # Deliveries come roughly in day order already. One huge file may not, and every chunk would scan all of it.
     order = "ORDER BY _slice" if group[0].size > _GROUP_BYTES else ""
     path = ws.store.new(f"landed/{logic.source}", ".parquet")
-    ws.db.execute(f"""
+    ws.engine.db.execute(f"""
         COPY (FROM sliced JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
         TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
     return ws.store.keep([path]).popitem()
 
 
 def _quarantine(ws: Workspace, logic: Logic) -> dict[int, dict[str, object]]:
-    counts = ws.db.execute("SELECT _batch, count(*) FROM temp.quarantine GROUP BY 1").fetchall()
+    counts = ws.engine.db.execute("SELECT _batch, count(*) FROM temp.quarantine GROUP BY 1").fetchall()
     if not counts:
         return {}
     path = ws.store.new(f"quarantine/{logic.source}", ".parquet")
-    ws.db.execute(f"COPY temp.quarantine TO {sql.literal(path)} (FORMAT parquet)")
+    ws.engine.db.execute(f"COPY temp.quarantine TO {sql.literal(path)} (FORMAT parquet)")
     file, sha256 = ws.store.keep([path]).popitem()
     return {batch: {"file": file, "sha256": sha256, "rows": rows} for batch, rows in counts}

@@ -20,7 +20,7 @@ def can_move(reading: Reading) -> bool:
 
 def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> dict[int, list[int]]:
     """Fill `moved` with the rows of `arriving` that take a key from another day. Returns each new slice's links."""
-    db = ws.db
+    db = ws.engine.db
     key = f"hash({sql.names(reading.identity)})"  # a collision only adds a needless link
     has_key = _has_key(reading)
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
@@ -55,14 +55,14 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
 def landed_with_keys(ws: Workspace, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
     """A scan of the earlier slices that may share a key with a table's rows, if any may."""
     first, rows = f"{sql.name(reading.identity[0])}::VARCHAR", f"{table} WHERE {_has_key(reading)}"
-    own = ws.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
+    own = ws.engine.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
     zones = {
         (each.id, str(contents.file)): (each.low, each.high)
         for contents in earlier
         for each in contents.slices
         if each.low is not None and each.high is not None
     }
-    if not (files := dict(may_hold(ws.db, zones, own, f"SELECT {first} FROM {rows}"))):
+    if not (files := dict(may_hold(ws.engine.db, zones, own, f"SELECT {first} FROM {rows}"))):
         return None
     paths = ws.store.paths(dict.fromkeys(files.values()))
     return f"(FROM {sql.parquet(paths)} WHERE _slice IN ({sql.members(files, 'BIGINT')}))"

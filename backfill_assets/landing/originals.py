@@ -175,7 +175,7 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
             from backfill_assets.landing.formats.reader import Delivery, redact
 
             redact(
-                ws.db,
+                ws.engine.db,
                 Delivery(0, arrival.file, arrival.path, arrival.facts, ws.settings.limits),
                 source.reading,
                 ws.ledger.salt(),

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from backfill_assets.core.requests import Request
 from backfill_assets.landing import dating, paths
-from backfill_assets.landing.catalog import as_read
 from backfill_assets.landing.listing import Listing, look
 from backfill_assets.landing.originals import Arrival, keep, land_again
 from backfill_assets.landing.pulls.land import pull_for
@@ -53,7 +52,7 @@ def unlanded(ws: Workspace, name: str) -> Unlanded:
 
 def _retry_over_limit(ws: Workspace, name: str) -> None:
     """Land again the files that a limit refused, once the limits have been changed."""
-    source, limits = as_read(ws, ws.project.logic[f"raw.{name}"]), ws.settings.limits.for_reading()
+    source, limits = ws.catalogs.as_read(ws.project.logic[f"raw.{name}"]), ws.settings.limits.for_reading()
     refused = {
         id
         for id, contents in source.contents.items()
@@ -62,7 +61,7 @@ def _retry_over_limit(ws: Workspace, name: str) -> None:
     if not refused:
         return
     with ws.ledger.lock("landing"):
-        known, retracted = batches.all_batches(ws.ledger, name), events.rules(ws.ledger).batches
+        known, retracted = batches.all_batches(ws.ledger, name), events.decisions(ws.ledger).batches
         files = {
             path: (stamp, first)
             for path, (stamp, id) in batches.seen_files(ws.ledger, name).items()

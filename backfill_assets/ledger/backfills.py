@@ -3,13 +3,16 @@
 import json
 import re
 import zlib
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
 from backfill_assets.core.backfills import OPEN, Backfill, State
-from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.errors import ConflictError, UsageError
+from backfill_assets.core.days import dated
+from backfill_assets.core.findings import BuiltIn
+from backfill_assets.core.lifecycle import decided_meanwhile
+from backfill_assets.errors import UsageError
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger, Transaction
 
@@ -26,7 +29,7 @@ def save(transaction: Transaction, backfill: Backfill) -> Backfill:
     table = schema.backfills
     update = table.update().where(table.c.id == backfill.number, table.c.state.in_(OPEN)).values(_row(backfill))
     if not transaction.execute(update).rowcount:
-        raise ConflictError(f"Backfill {backfill.id} was decided meanwhile. See `backfill show {backfill.id}`.")
+        raise decided_meanwhile(backfill)
     return backfill
 
 
@@ -87,7 +90,7 @@ def _row(backfill: Backfill) -> dict[str, str | None]:
 def _headline(backfill: Backfill) -> dict[str, object]:
     """A backfill in one flat row, so that listing years of them does not mean loading their candidates."""
     request, changed = backfill.request, backfill.change.changed if backfill.change else {}
-    days = set().union(*changed.values()) - {UNPARTITIONED}
+    days = dated(chain(*changed.values()))
     return {
         "kind": backfill.kind,
         "first_day": min(request.days or days, default=None),
@@ -101,7 +104,7 @@ def _headline(backfill: Backfill) -> dict[str, object]:
         "waits_for": backfill.waits_for,
         "approved_by": sorted({finding.cleared_by for finding in backfill.findings if finding.cleared_by}),
         "redefines": sorted(
-            {finding.metric for finding in backfill.findings if finding.check == "definition" and finding.metric}
+            {finding.metric for finding in backfill.findings if finding.check == BuiltIn.DEFINITION and finding.metric}
         ),
         "release": backfill.release,
         "seconds": round(backfill.seconds, 2),

@@ -58,7 +58,7 @@ def log(ledger: Ledger, actions: Sequence[Action] = (), backfill: int | None = N
     return [Event(*row) for row in ledger.read(query)]
 
 
-def rules(ledger: Ledger) -> Decisions:
+def decisions(ledger: Ledger) -> Decisions:
     decisions = Decisions(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
     for event in log(ledger, BINDING):
         for kind, items in event.data.get("decline", {}).items():

@@ -14,20 +14,20 @@ from pydantic_core import from_json
 from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.recipes import Entry, Recipe
-from backfill_assets.core.releases import Change, Outline, Snapshot, Summary
-from backfill_assets.core.versions import Days, Tables, Version
+from backfill_assets.core.releases import Change, Outline, Release, Snapshot, Summary
+from backfill_assets.core.versions import Tables, Version, Versions
 from backfill_assets.errors import ConflictError, UsageError
-from backfill_assets.ledger import schema, versions
+from backfill_assets.ledger import events, schema, versions
 from backfill_assets.ledger.database import Ledger, Transaction, now
 
 Entries = Mapping[tuple[str, str], str | None]
 """Edits to one of the ledger's per-release maps. None removes an entry."""
 
 
-class Release:
-    """A published release. Number 0 is the empty one before the first. Its parts load on first use."""
+class StoredRelease(Release):
+    """A release whose parts load from the ledger on first use."""
 
-    def __init__(self, ledger: Ledger, number: int, others: Iterable["Release"] = ()) -> None:
+    def __init__(self, ledger: Ledger, number: int, others: Iterable["StoredRelease"] = ()) -> None:
         """If one of the `others` has loaded its tables, only the days that differ from it are read."""
         self._ledger = ledger
         self.number = number
@@ -53,11 +53,11 @@ class Release:
         tables = {table: dict(known.get(table, ())) for table in self.summary.outline.logic}
         for table, day in self.ended_since(other) if known else ():
             tables.get(table, {}).pop(day, None)
-        for version in self._versions(~_held(schema.placements.c, other)):
+        for version in self._versions(~_in_release(schema.placements.c, other)):
             tables[version.table][version.day] = version
         return tables
 
-    def table(self, name: str, days: Collection[date] | None = None) -> Days:
+    def table(self, name: str, days: Collection[date] | None = None) -> Versions:
         """One table, without loading the others. With `days`, it may have only the days from their first to last."""
         if self._near or "tables" in vars(self):
             return self.tables.get(name, {})
@@ -73,27 +73,46 @@ class Release:
         """Each table and day of another release whose version this one lacks."""
         return [(table, day) for table, day, _ in self._placed(other, self.number)]
 
-    @property
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.recipe, self.tables)
-
     def entries(self, table: sa.Table) -> dict[tuple[str, str], str]:
-        """One of the per-release maps, as this release has it."""
-        query = sa.select(table.c.name, table.c.key, table.c.value).where(_held(table.c, self.number))
-        return {(name, key): value for name, key, value in self._ledger.read(query)}
+        return entries_of(self._ledger, self.number, table)
 
     def _placed(self, within: int, without: int) -> list[tuple[str, date, int]]:
         placed = schema.placements.c
-        query = sa.select(placed.name, placed.key, placed.since).where(_held(placed, within), ~_held(placed, without))
+        query = sa.select(placed.name, placed.key, placed.since).where(
+            _in_release(placed, within), ~_in_release(placed, without)
+        )
         return sorted((table, date.fromisoformat(day), since) for table, day, since in self._ledger.read(query))
 
     def _versions(self, where: sa.ColumnElement[bool]) -> Iterator[Version]:
         placed = schema.placements
         query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id)
-        return map(versions.from_row, self._ledger.read(query.where(_held(placed.c, self.number), where)))
+        return map(versions.from_row, self._ledger.read(query.where(_in_release(placed.c, self.number), where)))
 
 
-def _held(entry: Any, release: int) -> sa.ColumnElement[bool]:
+class ReleaseCache:
+    """The last few releases that were asked for. Only a repair changes one."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._last_repair = 0
+        self._recent: list[StoredRelease] = []
+
+    def get(self, number: int) -> StoredRelease:
+        if (last_repair := events.last_id(self._ledger, "repaired")) != self._last_repair:
+            self._last_repair, self._recent = last_repair, []
+        kept = {release.number: release for release in self._recent}
+        release = kept.pop(number, None) or StoredRelease(self._ledger, number, self._recent)
+        self._recent = [release, *kept.values()][:3]
+        return release
+
+
+def entries_of(ledger: Ledger, release: int, table: sa.Table) -> dict[tuple[str, str], str]:
+    """One of the per-release maps, as a release has it."""
+    query = sa.select(table.c.name, table.c.key, table.c.value).where(_in_release(table.c, release))
+    return {(name, key): value for name, key, value in ledger.read(query)}
+
+
+def _in_release(entry: Any, release: int) -> sa.ColumnElement[bool]:
     return sa.and_(entry.until > release, entry.since <= release)
 
 
@@ -140,7 +159,7 @@ def was_published(ledger: Ledger, number: int, moment: str) -> bool:
 
 def snapshot_of(ledger: Ledger, change: Change) -> Snapshot:
     """The candidate that a stored change describes."""
-    base = Release(ledger, change.base)
+    base = StoredRelease(ledger, change.base)
     known = versions.by_id(ledger, (id for days in change.versions.values() for id in days.values() if id))
     tables = {table: dict(base.tables.get(table, {})) for table in change.outline.logic}
     for table, days in change.versions.items():
@@ -174,10 +193,10 @@ def keep_logic(ledger: Ledger, logic: Iterable[Logic]) -> None:
             transaction.execute(schema.logic.insert().values(version=version, body=body))
 
 
-def swap_head(transaction: Transaction, base: int, rules: int) -> int:
+def swap_head(transaction: Transaction, base: int, decision_count: int) -> int:
     """Claim the next release number, provided nothing was published or decided since `base` was gated."""
     head = schema.head
-    swap = head.update().where(head.c.release == base, head.c.rules == rules).values(release=base + 1)
+    swap = head.update().where(head.c.release == base, head.c.rules == decision_count).values(release=base + 1)
     if not transaction.execute(swap).rowcount:
         raise ConflictError(f"Something was published or decided after release {base} was read. Run the command again.")
     return base + 1
@@ -221,9 +240,8 @@ def entries_for(change: Change, admitted: frozenset[int]) -> dict[sa.Table, Entr
     }
 
 
-def entries_to_reach(release: Release, table: sa.Table, want: Entries) -> Entries:
+def entries_to_reach(have: Entries, want: Entries) -> Entries:
     """The edits that turn one of a release's maps into `want`."""
-    have = release.entries(table)
     return {key: want.get(key) for key in have.keys() | want.keys() if have.get(key) != want.get(key)}
 
 

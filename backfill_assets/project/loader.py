@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from backfill_assets.core.days import DAY
+from backfill_assets.core.days import last_ended_day
 from backfill_assets.core.logic import Logic, source_logic
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.terms import TableTerms, Terms
@@ -25,8 +25,12 @@ class Project:
     """Each table's logic as the files have it now, each after its inputs."""
     document: Document
 
+    @property
+    def state_folder(self) -> Path:
+        return self.root / ".backfill"
+
     def last_day(self, today: date) -> date:
-        return min(self.settings.end or date.max, today - DAY)
+        return last_ended_day(self.settings.end, today)
 
     def check_days(self, today: date) -> None:
         """Refuse a `start` or a `today` that is centuries out, before anything lists the days."""

@@ -1,10 +1,13 @@
 """The `sources` block: where each source's deliveries come from."""
 
 import re
+from collections.abc import Collection
+from datetime import date
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from backfill_assets.core.days import DAY, UNPARTITIONED, span
 from backfill_assets.core.reading import Reading
 from backfill_assets.core.values import Amount, Names
 from backfill_assets.project.pulls import Pull
@@ -32,6 +35,14 @@ class Source(Reading):
     def is_pulled_whole(self) -> bool:
         """Whether each pull is the whole table, so that there are no windows."""
         return self.snapshots or (self.kind == "extracts" and not self.day)
+
+    def days_to_pull(self, days: Collection[date], start: date) -> set[date]:
+        """What must have been pulled for these days to be complete. The day before `start` stands for all earlier."""
+        assert self.pull
+        if self.is_pulled_whole:
+            return {UNPARTITIONED} if days else set()
+        needed = set(span(start, max(days, default=date.min)) if self.kind == "dimension" else days)
+        return needed | {start - DAY} if start in needed and self.pull.since and self.pull.since < start else needed
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

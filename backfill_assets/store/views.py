@@ -7,7 +7,7 @@ from itertools import chain
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
-from backfill_assets.core.versions import Days, Shape, Tables, Version
+from backfill_assets.core.versions import Shape, Tables, Version, Versions
 from backfill_assets.store.files import Store
 
 TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
@@ -16,7 +16,7 @@ SHARED = ".days.parquet"
 """Ends the name of a file that holds several small days, since opening a file costs as much as reading 5,000 rows."""
 
 
-def select(store: Store, table: Days, days: Iterable[date] | None = None, *, trace: bool = False) -> str:
+def select(store: Store, table: Versions, days: Iterable[date] | None = None, *, trace: bool = False) -> str:
     """A query for a table's rows on some days, or on all. The columns are the same whichever days are read.
 
     A dimension's days are those on which its rows begin, and its `valid_to` is right only if all are read.
@@ -48,7 +48,7 @@ def first_piece(name: str) -> int:
     return int(name.rpartition("/")[2][:10], 16) << 22
 
 
-def columns(table: Days) -> dict[str, str]:
+def columns(table: Versions) -> dict[str, str]:
     """A table's columns and types, as models see them."""
     types: dict[str, str] = {}
     for version in _shapes(table).values():
@@ -73,7 +73,7 @@ def nothing(columns: Iterable[tuple[str, str]]) -> str:
     return f"SELECT {', '.join(f'NULL::{kind} AS {sql.name(name)}' for name, kind in columns)} WHERE false"
 
 
-def _shapes(table: Days) -> dict[str, Version]:
+def _shapes(table: Versions) -> dict[str, Version]:
     """A version of each shape. The newest is first, so that the columns come in today's order."""
     return {table[day].shape_json: table[day] for day in sorted(table, reverse=True)}
 

@@ -5,11 +5,11 @@ from datetime import date
 
 import duckdb
 
-from backfill_assets.build.replay import Replayed, recheck
 from backfill_assets.core.days import UNPARTITIONED, count, describe, label
 from backfill_assets.core.findings import Finding, finding
-from backfill_assets.core.versions import Days
+from backfill_assets.core.versions import Versions
 from backfill_assets.errors import UsageError
+from backfill_assets.workflow.replay import Replayed, recheck
 from backfill_assets.workspace import Workspace
 
 _STALE = (
@@ -37,7 +37,7 @@ def drill(ws: Workspace, days: frozenset[date] | None = None) -> list[Finding]:
     return [result for table, on in wanted.items() for result in _report(table, on, live.tables[table], replayed)]
 
 
-def _report(table: str, days: set[date], published: Days, replayed: Replayed) -> Iterator[Finding]:
+def _report(table: str, days: set[date], published: Versions, replayed: Replayed) -> Iterator[Finding]:
     rebuilt, wrong = replayed.again.tables[table], sorted(replayed.differing[table] | replayed.failed[table])
     if wrong:
         why = next((fault.message for fault in replayed.again.faults if fault.table == table), None)

@@ -13,20 +13,21 @@ from datetime import date
 
 import duckdb
 
-from backfill_assets.build.replay import replay
 from backfill_assets.build.writer import content_now, has_content
 from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import Contents
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.versions import Version
-from backfill_assets.landing import digests
 from backfill_assets.landing.index import read_again
 from backfill_assets.ledger import batches, events, inventory, releases
 from backfill_assets.ledger.inventory import StoredFile
-from backfill_assets.ledger.releases import Release
-from backfill_assets.release import targets
+from backfill_assets.ledger.releases import StoredRelease
+from backfill_assets.store import digests
+from backfill_assets.store.catalogs import CatalogCache
 from backfill_assets.store.files import sha256
 from backfill_assets.upkeep import verify
+from backfill_assets.workflow import followers
+from backfill_assets.workflow.replay import replay
 from backfill_assets.workspace import Workspace
 
 
@@ -43,11 +44,11 @@ def repair(ws: Workspace) -> list[Finding]:
             *_tables(ws, broken, files),
         ]
         if all(file.kind == "original" for file in broken.values()):  # readers need none of those
-            warehouse = targets.DuckDBFile(ws, ws.warehouse)
+            warehouse = followers.warehouse_file(ws)
             if done or verify.warehouse_problem(ws):
                 warehouse.forget()
-                targets.catch_up(ws)
-                done += [f"{warehouse.name} was written again."] * warehouse.path.exists()
+                followers.catch_up(ws)
+                done += [f"{warehouse.name} was written again."] if warehouse.path.exists() else []
     return [*(finding("repair", "warn", None, (), message) for message in done), *verify.verify(ws)]
 
 
@@ -78,7 +79,10 @@ def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> I
     logic = releases.load_logic(ws.ledger, [file.logic])[file.logic]
     with suppress(duckdb.IOException, duckdb.InvalidInputException):  # an earlier file could not be repaired
         again = read_again(ws, logic, together)
-    again = [read if digests.is_current(before[read.batch]) else digests.as_format_1(ws, logic, read) for read in again]
+    again = [
+        read if digests.is_current(before[read.batch]) else digests.as_format_1(ws.engine, logic, read)
+        for read in again
+    ]
     if not again or any(_substance(read) != _substance(before[read.batch]) for read in again):
         yield f"{file.name} was not replaced: its originals do not give the same rows now. Restore it from a backup."
         return
@@ -111,7 +115,9 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
         by_owner.clear()  # there is nothing to build them from
     for owner, lost in by_owner.items():
         change = None if isinstance(owner, int) else waiting[next(iter(lost.values())).id].change
-        recipe = releases.snapshot_of(ws.ledger, change).recipe if change else Release(ws.ledger, int(owner)).recipe
+        recipe = (
+            releases.snapshot_of(ws.ledger, change).recipe if change else StoredRelease(ws.ledger, int(owner)).recipe
+        )
         wanted = {table: [day for name, day in lost if name == table] for table, _ in lost}
         rebuilt = replay(ws, recipe, wanted).tables
         for table, days in wanted.items():
@@ -131,10 +137,10 @@ def _tables(ws: Workspace, broken: dict[str, StoredFile], files: Mapping[str, St
 
 
 def _is_same(ws: Workspace, lost: Version, new: Version | None) -> bool:
-    if new is not None and has_content(ws, new, lost.content):
+    if new is not None and has_content(ws.engine, new, lost.content):
         return True
     with suppress(duckdb.Error):  # a fingerprint from another DuckDB can be compared only by reading its file
-        return new is not None and content_now(ws, lost) == new.content
+        return new is not None and content_now(ws.engine, lost) == new.content
     return False
 
 
@@ -142,7 +148,7 @@ def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str]) ->
     with ws.ledger.write() as transaction:
         inventory.substitute(transaction, old, new)
         events.record(transaction, "repaired", "verify", subject=old[0].name, note=f"Replaced by {', '.join(new)}.")
-    ws.cache.clear()
+    ws.catalogs = CatalogCache(ws.ledger, ws.engine)  # they name the old files
 
 
 def _substance(contents: Contents) -> tuple[object, ...]:

@@ -13,13 +13,13 @@ import sqlalchemy as sa
 from backfill_assets import sql
 from backfill_assets.core.days import count, describe, label
 from backfill_assets.core.deliveries import Batch
+from backfill_assets.core.drafts import offer_to_rebuild
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import batches, inventory, schema, suspects
 from backfill_assets.ledger.inventory import StoredFile
-from backfill_assets.ledger.releases import Release
-from backfill_assets.plan import stale
-from backfill_assets.release import targets
+from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
+from backfill_assets.workflow import followers
 from backfill_assets.workspace import Workspace
 
 _REPAIR = "Run `backfill verify --repair`."
@@ -43,7 +43,7 @@ def verify(ws: Workspace) -> list[Finding]:
 def _suspects(ws: Workspace) -> Iterator[Finding]:
     """Files that are as they were written may still have the wrong rows."""
     for table, days in suspects.live(ws.ledger, "stale").items():
-        yield finding("stale", "warn", table, days, stale.offer(table, days))
+        yield finding("stale", "warn", table, days, offer_to_rebuild(table, days))
     if suspects.live(ws.ledger, "unchecked"):
         message = "Days built in format 1 may be stale. `backfill verify --rebuild`, or the next run, checks them."
         yield finding("stale", "warn", None, (), message)
@@ -76,18 +76,18 @@ def check_ledger(ws: Workspace) -> Iterator[Finding]:
 
 def warehouse_problem(ws: Workspace) -> str | None:
     """How the warehouse file differs from the release that it claims to be. One that is only behind is not damaged."""
-    if not targets.DuckDBFile(ws, ws.warehouse).was_written_here():
+    if not followers.warehouse_file(ws).was_written_here():
         return None
     if not ws.warehouse.exists():
         return "is missing"
-    with tempfile.TemporaryDirectory(prefix="backfill-verify-") as folder, ws.connect() as db:
+    with tempfile.TemporaryDirectory(prefix="backfill-verify-") as folder, ws.engine.connect() as db:
         copy = shutil.copyfile(ws.warehouse, Path(folder, ws.warehouse.name))  # a reader may have locked the file
         try:
             db.execute(f"ATTACH {sql.literal(copy)} AS shown (READ_ONLY)")
             number = sql.value(db, "SELECT max(release) FROM shown.ops.releases")
             if not number or number > ws.ledger.head()[0]:
                 return f"shows release {number}, which the ledger does not have"
-            for table, versions in Release(ws.ledger, number).tables.items():
+            for table, versions in StoredRelease(ws.ledger, number).tables.items():
                 shown = f"FROM shown.{sql.table(table)}"
                 if versions and _digest(db, shown) != _digest(db, views.select(ws.store, versions, trace=True)):
                     return f"has other rows in {table} than release {number} has"
@@ -101,8 +101,8 @@ def _check_warehouse(ws: Workspace) -> Iterator[Finding]:
     if problem := warehouse_problem(ws):
         yield finding("warehouse", "fail", None, (), f"{name} {problem}. {_REPAIR}")
         return
-    behind = targets.behind(ws)
-    for note in targets.catch_up(ws):
+    behind = followers.behind(ws)
+    for note in followers.catch_up(ws):
         yield finding("warehouse", "fail", None, (), note)
     if (number := ws.ledger.head()[0]) and ws.warehouse.exists():
         done = "was behind the ledger or had moved, and now shows" if name in behind else "shows"

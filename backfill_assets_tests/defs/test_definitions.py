@@ -14,8 +14,7 @@ from backfill_assets.core.requests import Request
 from backfill_assets.defs.history import record
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.errors import UsageError
-from backfill_assets.release import decisions, launches
-from backfill_assets.release.advance import current
+from backfill_assets.workflow import decisions, runs
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop
 
@@ -253,7 +252,7 @@ def test_the_drill_passes_until_a_stored_file_is_damaged(shop):
     assert any(line.startswith("mart.revenue: 3 days built again from raw") for line in logged)
 
     with Workspace.open(shop.root) as ws:
-        [file] = current(ws)[0].tables["mart.revenue"][date(2025, 1, 2)].detail["files"]
+        [file] = ws.release().tables["mart.revenue"][date(2025, 1, 2)].detail["files"]
         ws.store.path(file).unlink()
     assert "It holds mart.revenue for 2025-01-0" in failure(shop.job("replay_drill"))
 
@@ -280,9 +279,9 @@ def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):
 
 def test_the_command_line_shows_in_the_same_history(shop):
     with Workspace.open(shop.root) as ws:
-        run_id = record(ws, shop.instance, "run", launches.run(ws, Request(by="ana")))
+        run_id = record(ws, shop.instance, "run", runs.run(ws, Request(by="ana")))
         shop.deliver(LATE_ORDER)
-        held = record(ws, shop.instance, "run", launches.run(ws, Request(by="ana")))
+        held = record(ws, shop.instance, "run", runs.run(ws, Request(by="ana")))
         assert shop.versions(RELEASE) == {None: "release-1"}
         record(ws, shop.instance, "approve", decisions.approve(ws, "b2", "finance"))
 

@@ -16,7 +16,7 @@ from backfill_assets.core.requests import Request
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.server import serve
 from backfill_assets.errors import UsageError
-from backfill_assets.release import decisions, launches
+from backfill_assets.workflow import decisions, runs
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop
 from backfill_assets_tests.defs.ui import Server, Ui, eventually
@@ -47,7 +47,7 @@ class Served(Shop):
 
     def publish(self, **request):
         with Workspace.open(self.root) as ws:
-            assert launches.run(ws, Request(by="setup", **request)).status == "published"
+            assert runs.run(ws, Request(by="setup", **request)).status == "published"
 
     def ending(self, id):
         """The final status of a backfill or a run."""

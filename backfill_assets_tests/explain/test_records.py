@@ -6,7 +6,7 @@ import shlex
 from datetime import date
 from decimal import Decimal
 
-from backfill_assets.release import ops
+from backfill_assets.publish import ops
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.sandbox import january
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import events, releases, schema
-from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.releases import StoredRelease
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_a_release_read_by_its_difference_from_another_is_the_same_release(stock
     stocked.run()
     stocked.do("rollback", "--by", "ana", "--reason", "test")
     with stocked.open() as ws:
-        alone = [Release(ws.ledger, number) for number in range(4)]
+        alone = [StoredRelease(ws.ledger, number) for number in range(4)]
         assert len({str(each.tables) for each in alone}) >= 3
         for near, wanted in product(alone, repeat=2):
-            assert Release(ws.ledger, wanted.number, [near]).tables == wanted.tables
+            assert StoredRelease(ws.ledger, wanted.number, [near]).tables == wanted.tables

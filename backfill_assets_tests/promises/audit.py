@@ -9,7 +9,7 @@ from hypothesis import note
 
 from backfill_assets.core.deliveries import batch_of, day_of
 from backfill_assets.ledger import batches, schema
-from backfill_assets.ledger.releases import Release
+from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
 from backfill_assets.store.files import sha256
 from backfill_assets_tests.promises import project
@@ -47,15 +47,15 @@ class Audit:
     def _do(self, action, *arguments):
         """Run a command, and check what it published and all that was published before."""
         outcome = action(self.ws, *arguments)
-        note(f"  {action.__name__}: {[_told(step.backfill) for step in outcome.steps]} {outcome.status}")
-        for backfill in (step.backfill for step in outcome.steps if step.is_news):
+        note(f"  {action.__name__}: {[_told(step.backfill) for step in outcome.results]} {outcome.status}")
+        for backfill in (step.backfill for step in outcome.results if step.is_news):
             tally[backfill.state] += 1
             tally.update({f"stopped by {finding.check}" for finding in backfill.blocking})
             if backfill.state == "published":
                 tally[f"published {backfill.kind}"] += 1
         self._check_old_releases()
         for number in range(self.live + 1, outcome.release + 1):
-            self._check_release(Release(self.ws.ledger, number))
+            self._check_release(StoredRelease(self.ws.ledger, number))
         return outcome
 
     def _check_release(self, release):
@@ -80,7 +80,7 @@ class Audit:
     def _check_old_releases(self):
         """The same SQL over the same bytes reads the same, and costs far less than running every query again."""
         for number, queries in self.read.items():
-            assert self._queries(Release(self.ws.ledger, number)) == queries, f"release {number} has changed"
+            assert self._queries(StoredRelease(self.ws.ledger, number)) == queries, f"release {number} has changed"
         for name, digest in self.stored.items():
             assert sha256(self.ws.store.path(name)) == digest
 
@@ -119,7 +119,7 @@ class Audit:
         rows = {table: [] for table in COLUMNS}
         for table, columns in COLUMNS.items():
             if query := queries.get(_in_series(table, suffix)):
-                rows[table] = self.ws.db.execute(f"SELECT day(day), {columns} FROM ({query})").fetchall()
+                rows[table] = self.ws.engine.db.execute(f"SELECT day(day), {columns} FROM ({query})").fetchall()
         return counted(rows)
 
 

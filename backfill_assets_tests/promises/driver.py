@@ -13,7 +13,7 @@ from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import backfills, events, versions
 from backfill_assets.project.loader import load
-from backfill_assets.release import decisions, launches, recovery, targets
+from backfill_assets.workflow import decisions, followers, recovery, runs
 from backfill_assets_tests.promises import deliveries, project
 from backfill_assets_tests.promises.audit import COLUMNS, Audit, counted, tally
 from backfill_assets_tests.promises.reference import Delivery, Reference, date_of
@@ -30,7 +30,7 @@ class Driver(Audit):
         self.ws = self.box.open()
         # Two fixed costs, each tested elsewhere, are left out: the window probe, and warehouse.duckdb until the end.
         self.ws.is_scratch = True
-        self.ws.db.execute("SET threads = 1")
+        self.ws.engine.db.execute("SET threads = 1")
 
     def _close(self):
         self.ws.__exit__()
@@ -67,11 +67,11 @@ class Driver(Audit):
 
     def _run(self, **options):
         request, before = Request(by="ana", **options), self.recipes[self.live]
-        set_aside = self._held_on_request() if request.is_daily and not request.has_conditions else {}
+        set_aside = self._held_on_request() if request.is_routine and not request.has_conditions else {}
         with self._unless_refused(request):
-            outcome = self._do(launches.run, request)
+            outcome = self._do(runs.run, request)
             after = self.recipes[self.live]
-            if request.is_daily and before.fees:
+            if request.is_routine and before.fees:
                 assert after.fees == before.fees, "the daily run changed the logic"
             assert after.admitted >= before.admitted and after.days >= before.days, "a run lost an update"
             for id, slices in set_aside.items():
@@ -132,7 +132,7 @@ class Driver(Audit):
 
     def _readmit_all(self):
         self.unwanted.clear()
-        rules = events.rules(self.ws.ledger)
+        rules = events.decisions(self.ws.ledger)
         for batch in {*rules.batches, *map(batch_of, rules.slices)}:
             recovery.readmit(self.ws, str(batch), "ana")
         for number in {event.backfill for event in rules.logic.values()}:
@@ -173,8 +173,8 @@ class Driver(Audit):
         fees = self.recipes[self.live].fees
         assert fees[-1][1] == self.fee
         self.ws.is_scratch = False
-        targets.catch_up(self.ws)
-        self.ws.db.execute(f"ATTACH '{self.ws.warehouse}' AS published (READ_ONLY)")
+        followers.catch_up(self.ws)
+        self.ws.engine.db.execute(f"ATTACH '{self.ws.warehouse}' AS published (READ_ONLY)")
         series = self.ws.release().recipe.series
         published = self._rows({table: f"FROM published.{series.get(table, table)}" for table in COLUMNS}, "")
         assert published == counted(self.reference.tables(self.reference.everything(last, fees)))

@@ -16,8 +16,8 @@ from backfill_assets.core.backfills import OPEN
 from backfill_assets.core.days import span
 from backfill_assets.core.requests import Request
 from backfill_assets.ledger import batches
-from backfill_assets.release import decisions, launches, recovery
 from backfill_assets.upkeep import gc
+from backfill_assets.workflow import decisions, launches, recovery, rollback
 from backfill_assets_tests.promises import deliveries, referee
 from backfill_assets_tests.promises.audit import tally
 from backfill_assets_tests.promises.driver import Driver
@@ -193,7 +193,7 @@ class History(Driver, RuleBasedStateMachine):
     def rewind(self, is_approved):
         outcome = self._do(recovery.rewind, "ana", "a mistyped date")
         if is_approved:
-            self._approve_for_all(outcome.steps[-1].backfill)
+            self._approve_for_all(outcome.results[-1].backfill)
 
     @precondition(lambda self: self.live > 1)
     @rule(pick=picks)
@@ -201,7 +201,7 @@ class History(Driver, RuleBasedStateMachine):
         before, target = self.recipes[self.live], _pick(range(1, self.live), pick)
         wanted_again = self._whole_files(self.recipes[target].admitted - before.admitted)
         self.unwanted = (self.unwanted - wanted_again) | (before.admitted - self.recipes[target].admitted)
-        self._do(recovery.rollback, "ana", "undo", target)
+        self._do(rollback.roll_back, "ana", "undo", target)
         assert self.recipes[self.live] == self.recipes[target], "a rollback restored another recipe"
 
     @precondition(lambda self: len(self.files) > 2)

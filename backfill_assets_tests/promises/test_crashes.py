@@ -147,7 +147,7 @@ def test_killed_at_random_moments_and_again_while_recovering(small):
 def test_a_repeat_with_nothing_to_do_that_is_killed_leaves_nothing_open(small):
     scene = backfill(small)
     small.do(*scene.command)
-    child = Child(small, *scene.command, trouble=Pause("backfill_assets.release.gate.attempt", 1))
+    child = Child(small, *scene.command, trouble=Pause("backfill_assets.workflow.gate.attempt", 1))
     child.heard()
     child.kill()
     assert [each["status"] for each in small.do("status")["waiting"]] == ["building"]
@@ -187,7 +187,7 @@ def test_a_resume_days_later_keeps_its_range_and_its_inputs(small):
 @slow
 def test_any_command_finishes_a_publish_that_died_before_readers_saw_it(small):
     scene = approval(small)
-    child = Child(small, *scene.command, trouble=Pause("backfill_assets.release.targets.sync"))
+    child = Child(small, *scene.command, trouble=Pause("backfill_assets.publish.duckdb_file.sync"))
     assert child.heard() == "paused"
     child.kill()
     assert seen(small) == scene.before

@@ -8,8 +8,8 @@ from backfill_assets_tests.promises.readers import ACROSS_TABLES, seen
 
 pytestmark = pytest.mark.slow
 
-PUBLISHING = "backfill_assets.release.advance.publish"
-ROLLING_BACK = "backfill_assets.release.recovery.commit"
+PUBLISHING = "backfill_assets.workflow.advance.publish"
+ROLLING_BACK = "backfill_assets.workflow.rollback.commit"
 UNDO = ("rollback", "--by", "ana", "--reason", "undo")
 
 
@@ -71,7 +71,7 @@ def test_approvals_of_two_backfills_both_land(live):
 def test_two_approvals_of_one_backfill_make_one_release(live):
     approve = ("approve", hold(live, "eu1", 1, 500, "eu", 2), "--by", "finance")
     first = paused(live, *approve, before=PUBLISHING)
-    second = paused(live, *approve, before="backfill_assets.release.decisions.advance")
+    second = paused(live, *approve, before="backfill_assets.workflow.decisions.advance")
 
     assert first.resume().json["status"] == second.resume().json["status"] == "published"
     assert seen(live) == (2, 1000)
@@ -120,7 +120,7 @@ def test_a_rollback_does_not_undo_an_approval_that_it_has_not_seen(live):
 
 def test_a_slow_writer_of_the_warehouse_file_does_not_put_an_older_release_back(live):
     live.deliver(("eu1", 1, 101, "eu", 2), ("eu2", 2, 101, "eu", 2))
-    first = paused(live, "run", "2025-01-01", "2025-01-01", before="backfill_assets.release.targets.sync")
+    first = paused(live, "run", "2025-01-01", "2025-01-01", before="backfill_assets.publish.duckdb_file.sync")
     second = Child(live, "run", "2025-01-02", "2025-01-02")
     second.ends_within(2)  # its chance to overtake
 

@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from backfill_assets.landing import index, sharing
-from backfill_assets.landing.catalog import catalog
 from backfill_assets.landing.scan import land
 from backfill_assets.ledger import batches
 from backfill_assets.store.bucket import Bucket
+from backfill_assets.workflow.planning import catalog
 from backfill_assets_tests.sandbox import Shop
 from backfill_assets_tests.servers import HOST
 from backfill_assets_tests.team.teams import another_machine, join, upload
@@ -236,8 +236,8 @@ def test_two_machines_share_the_landing_and_keep_its_order(cloud, monkeypatch, o
         real, barrier, met = getattr(module, name), threading.Barrier(2, timeout=60), set()
 
         def slow_part(ws, *arguments):
-            if ws.folder not in met:
-                met.add(ws.folder)
+            if ws.project.state_folder not in met:
+                met.add(ws.project.state_folder)
                 barrier.wait()
                 if one_dies and arguments[-1][0].path == paths[0]:
                     raise KeyboardInterrupt

@@ -1,7 +1,7 @@
 from datetime import date
 
 from backfill_assets.core.requests import Request
-from backfill_assets.release import launches
+from backfill_assets.workflow import launches
 from backfill_assets_tests.upkeep.damage import everything, flip_a_bit, name, stored
 
 

@@ -21,6 +21,7 @@ from backfill_assets.landing.formats.opened import Opened, open_delivery
 from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.sql import Connection
+from backfill_assets.store.tombstones import is_tombstone_sql
 
 __all__ = ["Delivery", "days_touched", "read", "redact"]
 
@@ -161,7 +162,7 @@ def _undated(db: Connection, reading: Reading, batches: Set[int]) -> dict[int, s
 def _has_only_tombstones(db: Connection, opened: Opened, reading: Reading) -> bool:
     batch = opened.delivery.batch
     with suppress(Refusal):
-        tombstones = plain.rows_where(db, reading, [batch], gaps.is_tombstone_sql(reading)).get(batch, ())
+        tombstones = plain.rows_where(db, reading, [batch], is_tombstone_sql(reading)).get(batch, ())
         return 0 < len(tombstones) == sum(1 for _ in opened.table.records())
     return False
 

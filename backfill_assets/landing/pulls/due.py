@@ -11,27 +11,17 @@ from backfill_assets.ledger.pulls import Pulled
 from backfill_assets.workspace import Workspace
 
 
-def needed(ws: Workspace, name: str, days: Collection[date]) -> set[date]:
-    """What must have been pulled for these days to be complete. The day before `start` stands for all since `since`."""
-    source, start = ws.settings.sources[name], ws.settings.start
-    assert source.pull
-    if source.is_pulled_whole:
-        return {UNPARTITIONED} if days else set()
-    found = set(span(start, max(days, default=UNPARTITIONED)) if source.kind == "dimension" else days)
-    return found | {start - DAY} if start in found and source.pull.since and source.pull.since < start else found
-
-
 def for_range(ws: Workspace, name: str, days: Collection[date], state: Mapping[date, Pulled]) -> set[date]:
     """All its days again; but if the same range stopped part way, only those that it has not got."""
     unfinished = {day for day, each in state.items() if each.owed_to == range_name(days)}
-    wanted = needed(ws, name, days)
+    wanted = ws.settings.sources[name].days_to_pull(days, ws.settings.start)
     again = unfinished or {day for day in wanted if day in days or day < ws.settings.start}
     return again | _outstanding(ws, name, wanted, state)
 
 
 def for_daily_run(ws: Workspace, name: str, state: Mapping[date, Pulled]) -> set[date]:
     """What is outstanding, and the newest days again."""
-    wanted = needed(ws, name, span(ws.settings.start, ws.last_day))
+    wanted = ws.settings.sources[name].days_to_pull(span(ws.settings.start, ws.last_day), ws.settings.start)
     return _outstanding(ws, name, wanted, state) | (wanted & {UNPARTITIONED, *_newest(ws, name)})
 
 

@@ -37,7 +37,10 @@ def pull_missing(ws: Workspace, days: Collection[date]) -> bool:
     found = False
     for name in _pulled(ws):
         with ws.writing(), ws.ledger.lock(f"pull-{name}"):
-            missing = due.needed(ws, name, days) - pulls.of_source(ws.ledger, name).keys()
+            missing = (
+                ws.settings.sources[name].days_to_pull(days, ws.settings.start)
+                - pulls.of_source(ws.ledger, name).keys()
+            )
             _pull(ws, name, missing)
             found |= bool(missing)
     return found

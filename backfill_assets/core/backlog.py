@@ -1,0 +1,119 @@
+"""What has landed and is not published yet, and which of it a request admits."""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from datetime import date
+
+from backfill_assets.core.catalog import Catalog, Sources
+from backfill_assets.core.days import UNPARTITIONED, count, describe, span, with_unpartitioned
+from backfill_assets.core.deliveries import batch_of, day_of
+from backfill_assets.core.head import Head
+from backfill_assets.core.plans import Plan
+from backfill_assets.core.recipes import Recipe
+from backfill_assets.core.requests import Request
+
+
+@dataclass
+class Backlog:
+    """A source's slices that a recipe does not admit."""
+
+    pending: set[int] = field(default_factory=set)
+    declined: set[int] = field(default_factory=set)
+    outside: set[int] = field(default_factory=set)
+    """Dated outside the project's days, with no key that is also inside them."""
+
+
+def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
+    unadmitted, decisions = Backlog(), head.decisions
+    start, last = min(recipe.start, head.declared.start), head.declared.last_day
+    waiting = source.slices.keys() - recipe.admitted
+    declined = {id for id in waiting if decisions.declines(id)} if decisions.declines_rows else set()
+    if declined:
+        # What was declined stays so when it is delivered again, as it is whenever a file is sent in full.
+        slices = (source.slices[id] for id in declined)
+        unwanted = {slice.content for slice in slices if slice.rows or slice.day in recipe.days}
+        new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
+        repeats = source.repeating(waiting - declined, unwanted)
+        declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
+    for id in waiting:
+        if id in declined:
+            unadmitted.declined.add(id)
+        elif source.days_changed(id, start, last):
+            unadmitted.pending.add(id)
+        else:
+            unadmitted.outside.add(id)
+    return unadmitted
+
+
+def admissions(
+    head: Head, request: Request, plan: Plan, asked: Set[date], new: Set[date], latest: date
+) -> tuple[set[int], list[str]]:
+    """The pending slices for the days `asked` for and those `new` to the recipe, and what a person should know.
+
+    `plan` has the request's logic, and `latest` is the latest day that it needs.
+    """
+    start, last_day = head.start, head.declared.last_day
+    admit: set[int] = set()
+    declined = 0
+    notes: list[str] = []
+    for source in plan.sources.values():
+        notes += _rowless(source, head.declared.today)
+        waiting = backlog(head, source, plan.recipe)
+        wanted = with_unpartitioned(asked | new)
+        if source.reading.kind == "dimension":
+            # Rows from days that no one has covered are still in force on these.
+            wanted |= set(span(start, latest)) - head.recipe.days
+        own = {id for id in waiting.pending if not wanted.isdisjoint(source.days_changed(id, start, last_day))}
+        admit |= own
+        notes += _out_of_sight(head, source, waiting.outside, own)
+        declined += sum(source.day(id, start) in asked for id in waiting.declined)
+    if declined and request.days:
+        notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
+    return admit, notes
+
+
+def batches_within(sources: Sources, slices: Set[int]) -> set[int]:
+    """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
+    contents = (read for source in sources.values() for read in source.contents.values())
+    return {read.batch for read in contents if read.slices and all(slice.id in slices for slice in read.slices)}
+
+
+def _rowless(source: Catalog, today: date) -> Iterable[str]:
+    """Today's deliveries that have nothing to admit, and so reach no check, though they were meant to."""
+    for id, contents in source.contents.items():
+        batch = source.batches[id]
+        if not (contents.slices or contents.refusal) and batch.landed_on == today.isoformat():
+            if rows := contents.quarantine.get("rows"):
+                yield f"{count(rows, 'bad row')} of {batch.path} set aside in quarantine.{source.source}, leaving none."
+            elif source.reading.snapshots:
+                yield f"{batch.path} has no rows, so it is not taken as a snapshot: it would end every key."
+
+
+def _out_of_sight(head: Head, source: Catalog, outside: Set[int], admit: Set[int]) -> Iterable[str]:
+    """Rows that no table will show, because the project does not have their days."""
+    if not source.reading.dated_by:
+        return
+    name, start, last = source.source, head.start, head.declared.last_day
+    unseen = {id for id in admit if not start <= source.day(id, start) <= last}
+    moving = {id for id in unseen if day_of(id) != UNPARTITIONED}
+    since = head.release.summary.published_at
+
+    def is_new(id: int) -> bool:
+        batch = source.batches[batch_of(id)]
+        return batch.landed_on == head.declared.today.isoformat() and batch.landed_at > since
+
+    def told(ids: Iterable[int]) -> str | None:
+        slices = [source.slices[id] for id in ids if source.slices[id].rows]
+        rows, days = sum(slice.rows for slice in slices), describe(slice.day for slice in slices)
+        return (
+            f"{count(rows, 'row')} of {name} dated {days}, outside the project's days ({start} to {last})"
+            if rows
+            else None
+        )
+
+    if waiting := told(filter(is_new, outside)):
+        yield f"Not published: {waiting}. They wait until the project has those days."
+    if taken := told(moving):
+        yield f"Not published: {taken}. Where one is its key's newest version, that key leaves the day that it was on."
+    if dayless := sum(source.slices[id].rows for id in unseen - moving if id not in source.links):
+        yield f"{count(dayless, 'change')} of {name} with no day, for keys that have none yet, will apply once they do."

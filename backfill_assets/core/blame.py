@@ -1,0 +1,141 @@
+"""Tracing findings back to the part of an edit that caused them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date
+
+from backfill_assets.core.backlog import backlog
+from backfill_assets.core.candidate import Candidate
+from backfill_assets.core.catalog import Catalog, Sources
+from backfill_assets.core.days import dated
+from backfill_assets.core.findings import BuiltIn, Finding
+from backfill_assets.core.footprint import Stale
+from backfill_assets.core.graph import Graph
+from backfill_assets.core.head import Head
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.requests import Request
+from backfill_assets.core.signatures import verdict
+
+
+def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Request) -> Edit:
+    """The part of a candidate's edit that is behind its worst findings."""
+    edit, status = candidate.edit, "fail" if verdict(findings) == "failed" else "hold"
+    worst = [finding for finding in findings if finding.blocks and finding.status == status]
+    terms = edit.emptied().but(terms=edit.terms.intersection(finding.term for finding in worst))
+    if not (others := [finding for finding in worst if finding.term not in edit.terms]):
+        return terms
+    restates = edit.formulas or edit.rebuild or any(edit.replaces[table] for table in edit.logic)
+    if restates and not request.is_routine and all(other.table or other.metric or other.days for other in others):
+        # Whatever else it took along, the scheduled run can judge by itself under the published logic.
+        return terms.but(logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
+    return blame(others, edit, candidate) | terms
+
+
+def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit:
+    """The part of `edit` to set aside first. What remains may still be at fault, so the caller judges it again.
+
+    A change to a published day is the likelier cause, and costs less to hold back than a new day, so it goes first.
+    """
+    graph = candidate.graph
+    faults: dict[str, set[date]] = defaultdict(set)
+    tables: set[str] = set()
+    days: set[date] = set()
+    for finding in findings:
+        if finding.table is None or not (finding.days or finding.table in edit.logic):
+            return edit
+        dimension = graph.logic(finding.table).is_dimension and finding.check != BuiltIn.DELIVERY
+        new = frozenset() if dimension else finding.days & edit.days
+        days |= new
+        faults[finding.table] |= finding.days - new
+        if finding.table in edit.logic and (
+            not finding.days or (finding.days - new and not graph.logic(finding.table).reading)
+        ):
+            tables.add(finding.table)
+
+    nothing = edit.emptied()
+    if tables:
+        if edit.logic.keys() >= graph.recipe.logic.keys():
+            return edit  # a first release has all its tables or none
+        tables |= {f"raw.{graph.logic(table).source}" for table in tables if graph.logic(table).reading}
+        logic = {table: edit.logic[table] for table in graph.downstream(tables) & edit.logic.keys()}
+        return edit & nothing.but(logic=logic)
+    slices, reached = _trace(faults, edit, candidate)
+    if slices:
+        return edit & nothing.but(admit=frozenset(slices))
+    if days := (days | reached) & edit.days:
+        return on_days(edit, days, candidate.sources)
+    return edit
+
+
+def on_days(edit: Edit, days: Iterable[date], sources: Sources) -> Edit:
+    """The part of an edit that covers these days. Dimension rows are not in it: later days need them too."""
+    days = edit.days.intersection(days)
+    feeds = (source for source in sources.values() if source.reading.kind != "dimension")
+    slices = {
+        slice.id
+        for source in feeds
+        for on_day in source.by_day(edit.admit, edit.start, days).values()
+        for slice in on_day
+    }
+    return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
+
+
+def declined_days(head: Head, edit: Edit, sources: Sources) -> Edit:
+    """The part that covers new days on which it has only declined rows. It would report them as empty."""
+    if not (edit.days and head.decisions.declines_rows):
+        return edit.emptied()
+    days = set()
+    for source in sources.values():
+        if source.reading.day:
+            declined = backlog(head, source, head.recipe).declined
+            days |= source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
+    return on_days(edit, days, sources)
+
+
+def _trace(faults: dict[str, set[date]], edit: Edit, candidate: Candidate) -> tuple[set[int], set[date]]:
+    """Follow changed days upstream. Returns the slices reached, and the new days."""
+    graph, changed = candidate.graph, candidate.moved
+    slices: set[int] = set()
+    days: set[date] = set()
+    for table in reversed(graph.order):
+        logic = graph.logic(table)
+        for read in graph.inputs(table):
+            faults[read.table] |= graph.reads(read, faults[table]) & changed.get(read.table, {}).keys()
+        if logic.reading and faults[table]:
+            source = candidate.sources[logic.source]
+            if logic.is_dimension:
+                slices |= _in_force(faults[table], edit, graph, source, changed.get(table, {}))
+            else:
+                days |= faults[table] & edit.days
+                slices |= _on_days(faults[table] - edit.days, edit, graph, source)
+    return slices, set(dated(days))
+
+
+def _on_days(days: set[date], edit: Edit, graph: Graph, source: Catalog) -> set[int]:
+    admitted = [
+        slice for on_day in source.by_day(graph.recipe.admitted, graph.first, days).values() for slice in on_day
+    ]
+    causes = {slice.id for slice in admitted if slice.id in edit.admit}
+    causes |= source.linked((slice.id for slice in admitted), edit.admit)
+    # A stray date stretches an extract's range. Then it is suspect on every day where it replaces rows.
+    if suspects := {slice.batch for slice in admitted if slice.id in causes and slice.cover == "inferred"}:
+        for rivals in source.by_day(graph.recipe.admitted, graph.first).values():
+            if any(slice.rows and slice.batch not in suspects for slice in rivals):
+                causes |= {slice.id for slice in rivals if slice.batch in suspects and slice.id in edit.admit}
+    return causes
+
+
+def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, changed: Stale) -> set[int]:
+    """A dimension's slices that begin a changed stretch of days in which one of `days` lies."""
+    starts: set[date] = set()
+    for day in sorted(days, reverse=True):
+        starts.add(day)
+        while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
+            starts.add(day)
+    seen = {source.slices[id].content for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
+    causes = {slice.id for slices in source.by_day(edit.admit, graph.first, starts).values() for slice in slices}
+    causes.difference_update(*source.repeating(causes, seen))
+    on_them = (
+        slice.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for slice in slices
+    )
+    return causes | source.linked(on_them, edit.admit)

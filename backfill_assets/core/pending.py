@@ -1,0 +1,71 @@
+"""What the scheduled run finds pending, and who has each part of it in hand."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from backfill_assets.core.backfills import Backfill, State
+from backfill_assets.core.blame import declined_days, on_days
+from backfill_assets.core.catalog import Sources
+from backfill_assets.core.head import Head
+from backfill_assets.core.recipes import Edit
+
+
+@dataclass
+class Pending:
+    unclaimed: Edit
+    """What no open backfill has."""
+    own: dict[State, tuple[Backfill, Edit]] = field(default_factory=dict)
+    """The held and the failed backfill of earlier scheduled runs, each with what it would do now."""
+    launched: list[Backfill] = field(default_factory=list)
+    """People's backfills, whose objected parts are left alone."""
+    notes: list[str] = field(default_factory=list)
+
+
+def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: Iterable[Backfill]) -> Pending:
+    """Sort all that is pending by the open backfill that has it."""
+    recipe, pending = head.recipe, Pending(everything - declined_days(head, everything, sources))
+    for backfill in open_backfills:
+        is_own = backfill.request.mode == "scheduled"
+        if (is_own and backfill.state != "building") or _waits_on_its_conditions(backfill):
+            claim = backfill.edit
+        elif backfill.state == "held":
+            claim = backfill.objected or backfill.edit
+        else:
+            continue
+        # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
+        part = (pending.unclaimed & claim) | on_days(pending.unclaimed, claim.days, sources)
+        if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
+            part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
+        pending.unclaimed -= part
+        if backfill.state == "held":
+            pending.unclaimed -= _repeats(pending.unclaimed, part, sources)
+        if is_own:
+            earlier = pending.own.get(backfill.state)
+            pending.own[backfill.state] = backfill, part | earlier[1] if earlier else part
+        elif part and backfill.state == "held":
+            pending.launched.append(backfill)
+        elif part and backfill.state == "failed":
+            pending.notes.append(
+                f"{backfill.id} has failed, and was asked for on conditions, so the daily run leaves it alone. "
+                f"Correct the cause and run it again with the same options. See `backfill show {backfill.id}`."
+            )
+    if not (recipe.logic or recipe.days or pending.unclaimed.days):  # A first release needs a day.
+        pending.unclaimed = everything.emptied()
+    return pending
+
+
+def _waits_on_its_conditions(backfill: Backfill) -> bool:
+    """What its requester asked to be looked at is not published on schedule, even where the terms would allow it."""
+    if backfill.state == "held" or not backfill.request.has_conditions:
+        return False
+    is_unmet = any(finding.is_from_conditions for finding in backfill.blocking)
+    return backfill.state == "building" or backfill.request.hold or is_unmet
+
+
+def _repeats(edit: Edit, held: Edit, sources: Sources) -> Edit:
+    """Slices that only say again what is held, as each day's full extract does. They wait for that decision."""
+    ids: set[int] = set()
+    for source in sources.values():
+        said = {source.slices[id].content for id in source.slices.keys() & held.admit}
+        ids.update(*source.repeating(edit.admit, said))
+    return Edit(start=edit.start, admit=frozenset(ids))

@@ -1,1 +1,0 @@
-"""Step 2: edit the recipe, and find the days that the edit reaches."""

@@ -1,1 +1,0 @@
-"""Step 5: gate, publish, and the decisions that people take."""

@@ -1,0 +1,29 @@
+"""Loading a source's catalog from the ledger."""
+
+from dataclasses import replace
+
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.logic import Logic
+from backfill_assets.ledger import batches
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.store import digests
+from backfill_assets.store.engine import QueryEngine
+
+
+class CatalogCache:
+    def __init__(self, ledger: Ledger, engine: QueryEngine) -> None:
+        self._ledger, self._engine = ledger, engine
+        self._catalogs: dict[str, Catalog] = {}
+
+    def as_read(self, logic: Logic) -> Catalog:
+        """The batches that a source's raw logic has read so far. A catalog only grows, so only the new are loaded."""
+        assert logic.kind == "raw" and logic.reading is not None
+        old = self._catalogs.get(logic.version) or Catalog(logic.source, logic.reading, {}, {})
+        read = batches.contents_of(self._ledger, logic.version, after=max(old.contents, default=0))
+        read = digests.renewed(self._ledger, self._engine, logic, read)
+        landed = batches.all_batches(self._ledger, logic.source, after=max(old.batches, default=0))
+        if not (read or landed):
+            return old
+        new = replace(old, batches={**old.batches, **landed}, contents={**old.contents, **read})
+        self._catalogs[logic.version] = new
+        return new

@@ -1,0 +1,47 @@
+"""DuckDB over the store. It opens on first use, since a run with nothing to do needs none."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import nullcontext
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from backfill_assets import sql
+from backfill_assets.core.values import digest
+from backfill_assets.store.files import Store
+
+
+class QueryEngine:
+    def __init__(self, store: Store, timezone: str, memory_limit: str) -> None:
+        self.store, self._timezone, self._memory_limit = store, timezone, memory_limit
+        self._results: dict[str, list[tuple[Any, ...]]] = {}
+        self.copies: dict[str, Mapping[date, tuple[str, str]]] = {}
+        """The tables of `db` that hold stored rows, each with the content and shape of the versions that it copies."""
+
+    @cached_property
+    def db(self) -> sql.Connection:
+        """The in-memory database that does the computing."""
+        db = self.connect()
+        db.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
+        return db
+
+    def connect(self, database: Path | str = ":memory:") -> sql.Connection:
+        """A new database, in the project's zone and within its memory limit."""
+        spill = Path(tempfile.gettempdir()) / f"backfill-spill-{os.urandom(6).hex()}"  # made only if needed
+        return sql.connect(self._timezone, str(database), memory_limit=self._memory_limit, temp_directory=str(spill))
+
+    def recall(self, query: str, zone: str | None = None) -> list[tuple[Any, ...]]:
+        """The rows of a query that reads only stored files. Those never change, so it is run once."""
+        if (key := digest(query, zone)) not in self._results:
+            with sql.in_zone(self.db, zone) if zone else nullcontext():
+                self._results[key] = self.db.execute(query).fetchall()
+        return list(self._results[key])
+
+    def close(self) -> None:
+        self._results.clear()
+        self.copies.clear()
+        if "db" in vars(self):
+            vars(self).pop("db").close()

@@ -1,0 +1,85 @@
+"""Having the publish targets catch up with the ledger."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from backfill_assets.core.releases import Release, Snapshot
+from backfill_assets.errors import BackfillError
+from backfill_assets.ledger import backfills, events, releases
+from backfill_assets.ledger.database import Ledger
+from backfill_assets.publish.duckdb_file import DuckDBFile
+from backfill_assets.publish.target import Target
+from backfill_assets.workspace import Workspace
+
+_KEEP = "keep-warehouse"
+_Shown = Callable[[Ledger, Release], Snapshot]
+"""What a target should show, given the live release."""
+
+
+def catch_up(ws: Workspace) -> list[str]:
+    """Bring every target up to the ledger. Returns a note for each that could not be reached."""
+    notes = []
+    for target, shown in () if ws.is_scratch else _targets(ws):
+        try:
+            if target.shows() != _mark(ws.ledger):
+                with target.locked():
+                    mark, live = _mark(ws.ledger), ws.release()
+                    if target.shows() != mark:
+                        target.show(shown(ws.ledger, live), live, mark)
+        except BackfillError as error:
+            notes.append(f"{target.name} is behind: {error} Any command tries again.")
+    return notes
+
+
+def behind(ws: Workspace) -> list[str]:
+    """The names of the targets that do not show the ledger's present state, or cannot say."""
+    mark, names = _mark(ws.ledger), []
+    for target, _ in _targets(ws):
+        with suppress(BackfillError):
+            if target.shows() == mark:
+                continue
+        names.append(target.name)
+    return names
+
+
+def keep_warehouse_here(ws: Workspace) -> None:
+    """Have this machine keep `warehouse.duckdb` up to date from now on, though the store is in a bucket."""
+    (ws.project.state_folder / _KEEP).touch()
+
+
+def warehouse_file(ws: Workspace, *, is_canary: bool = False) -> DuckDBFile:
+    path = ws.warehouse.with_name("canary.duckdb") if is_canary else ws.warehouse
+    return DuckDBFile(ws.project, ws.ledger, ws.engine, path)
+
+
+def _configured(ws: Workspace, *, is_canary: bool) -> Iterator[Target]:
+    """The targets that the project asks for. Each has a twin for the canary."""
+    team = ws.settings.team
+    # The file needs a copy of the whole release, which a worker or a laptop should not fetch unasked.
+    if not team.store_url_env or ws.warehouse.exists() or (ws.project.state_folder / _KEEP).exists():
+        yield warehouse_file(ws, is_canary=is_canary)
+    if team.publish_url_env:
+        from backfill_assets.publish.postgres import PostgresTarget
+
+        yield PostgresTarget(ws.project, ws.ledger, ws.engine, team.publish_url_env, "canary_" if is_canary else "")
+
+
+def _targets(ws: Workspace) -> Iterator[tuple[Target, _Shown]]:
+    if ws.ledger.head()[0]:
+        yield from ((target, lambda _, live: live.snapshot) for target in _configured(ws, is_canary=False))
+        if any(consumer.canary for consumer in ws.settings.consumers.values()) or events.log(ws.ledger, ["canary"]):
+            yield from ((target, _canary) for target in _configured(ws, is_canary=True))
+
+
+def _canary(ledger: Ledger, live: Release) -> Snapshot:
+    """The candidate last sent to the canary, while it is held. At other times, the live release."""
+    sent = events.log(ledger, ["canary"])
+    backfill = backfills.get(ledger, sent[-1].backfill or 0) if sent else None
+    if backfill and backfill.state == "held" and backfill.change:
+        return releases.snapshot_of(ledger, backfill.change)
+    return live.snapshot
+
+
+def _mark(ledger: Ledger) -> str:
+    """Changes whenever readers should see something else."""
+    return f"{ledger.head()[0]}.{events.last_id(ledger)}.{backfills.checksum(ledger)}"

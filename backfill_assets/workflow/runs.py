@@ -1,0 +1,123 @@
+"""Running a request, from landing to the gate. This is the place to start reading."""
+
+from contextlib import suppress
+
+from backfill_assets.build.validation import validate
+from backfill_assets.checks import expectations
+from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.candidate import Candidate
+from backfill_assets.core.days import dated, describe
+from backfill_assets.core.head import Head
+from backfill_assets.core.overlaps import is_judged_alike
+from backfill_assets.core.recipes import Edit
+from backfill_assets.core.requests import Request, kind_of, previewed
+from backfill_assets.errors import ConflictError, UsageError, suggest
+from backfill_assets.landing.pulls.land import pull_missing
+from backfill_assets.landing.scan import land
+from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger.database import now
+from backfill_assets.store import views
+from backfill_assets.workflow import planning
+from backfill_assets.workflow.advance import advance
+from backfill_assets.workflow.command import command
+from backfill_assets.workflow.editions import check_readings
+from backfill_assets.workflow.outcome import Outcome
+from backfill_assets.workflow.replay import check_inherited
+from backfill_assets.workflow.scheduled import run_scheduled
+from backfill_assets.workspace import Workspace
+
+
+def run(ws: Workspace, request: Request) -> Outcome:
+    """Land, plan, build, check, and publish or hold."""
+    request = checked(ws, request)
+    with command(ws) as outcome:
+        outcome.notes += take_deliveries(ws, request)
+        if request.mode == "scheduled":
+            run_scheduled(ws, request, outcome)
+            return outcome
+        edit, notes = draft_with_pulls(ws, request)
+        outcome.notes += notes
+        if not edit and request.days:
+            outcome.notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
+        if edit or request.days:
+            backfill = pin(ws, request, edit, outcome)
+            outcome.results.append(advance(ws, backfill.number))
+    return outcome
+
+
+def dry_run(ws: Workspace, request: Request) -> tuple[Head, Candidate, list[str]]:
+    """What a `checked` request would build. New files are landed, as only their rows say which days they touch."""
+    with ws.writing():
+        notes, head = land(ws), ws.head()
+        edit, drafted = planning.draft(ws, head, request)
+        plan = planning.plan(ws, head, edit)
+        return head, ws.builder.build(plan, only=previewed(request, plan.recipe), dry=True), notes + drafted
+
+
+def take_deliveries(ws: Workspace, request: Request) -> list[str]:
+    """Land what is new, and look once at what an older format left. Returns what a person should know."""
+    return land(ws, request) + check_inherited(ws) + check_readings(ws, request)
+
+
+def draft_with_pulls(ws: Workspace, request: Request) -> tuple[Edit, list[str]]:
+    """Only the draft knows which other days the request's windows read, and those may have to be pulled first."""
+    head = ws.head()
+    edit, notes = planning.draft(ws, head, request)
+    if pull_missing(ws, edit.days | head.recipe.days):
+        edit, notes = planning.draft(ws, head, request)
+    if request.days and not (edit.logic or edit.formulas):
+        # Days need not wait for an edit to the terms that is with its owners already.
+        held = (backfill.edit.terms for backfill in backfills.in_state(ws.ledger, "held") if not backfill.request.days)
+        edit = edit.but(terms=edit.terms.difference(*held))
+    return edit, notes
+
+
+def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, launch: str | None = None) -> Backfill:
+    """Record a request with its edit, unless an open backfill is already doing the same."""
+    head = ws.head()
+    with ws.ledger.lock("requests"):
+        for twin in backfills.in_state(ws.ledger, *OPEN) if edit and request.mode != "preview" else ():
+            is_taken = launch and twin.launch and twin.state == "building"
+            if is_taken or not is_judged_alike(twin.request, request):
+                continue
+            if planning.rebased(ws, head, twin).causes == edit.causes:
+                doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
+                outcome.notes.append(f"The same backfill {doing}, as {twin.id}. This run goes on with it.")
+                with suppress(ConflictError), ws.ledger.write() as transaction:
+                    return backfills.save(transaction, twin.but(launch=launch)) if launch else twin
+        kind = kind_of(request, edit, head.recipe)
+        backfill = Backfill(kind=kind, request=request, edit=edit, today=ws.today, created_at=now(), launch=launch)
+        with ws.ledger.write() as transaction:
+            backfill = backfills.add(transaction, backfill)
+            events.record(transaction, "requested", request.by, backfill=backfill.number, note=request.reason)
+            if request.canary:
+                events.record(transaction, "canary", request.by, backfill=backfill.number)
+        return backfill
+
+
+def checked(ws: Workspace, request: Request) -> Request:
+    """Refuse a wrong request before anything lands, and give a trial its one day."""
+    for text in request.expect:
+        expectations.parse(text, ws.project)
+    for table in request.select:
+        if table not in ws.project.logic:
+            raise UsageError(f"There is no table {table}. {suggest(table, ws.project.logic)}")
+    if request.from_date and not ws.settings.start < request.from_date <= ws.today:
+        raise UsageError(
+            f"The from-date must be after {ws.settings.start} and no later than {ws.today}. Choose another."
+        )
+    if request.from_date:
+        validate(ws.project, only_logic=True)  # The new logic may have no day yet on which to fail.
+    if request.series != Request().series and request.kind != "migration":
+        raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
+    _check_where(ws, request)
+    days = dated(request.days)
+    return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
+
+
+def _check_where(ws: Workspace, request: Request) -> None:
+    tables = ws.release().tables if request.where else {}
+    columns = {name for versions in tables.values() for name in views.columns(versions)}
+    for name, _ in request.where:
+        if columns and name not in columns:
+            raise UsageError(f"No table has a column {name}. {suggest(name, columns)}")
