@@ -14,7 +14,16 @@ LOWEST_TESTS := \
 	team/test_publishing.py::test_every_kind_of_value_arrives_as_it_is \
 	team/test_stopping_a_worker.py::test_workers_exit_though_the_broker_is_gone
 
-.PHONY: install demo ui test test-slow test-lowest team-demo lint benchmarks docs
+# The last of TESTED_VERSIONS in defs/instance.py. constraints.txt has the first, which all other tests run on.
+NEWEST_DAGSTER := 1.13.35
+NEWEST_TESTS := \
+	defs/test_private.py \
+	defs/test_definitions.py::test_a_launch_publishes_and_records_each_day_once \
+	defs/test_definitions.py::test_it_merges_into_another_project_whose_assets_read_only_what_is_published \
+	defs/test_history.py::test_each_command_shows_as_it_ended_though_its_backfill_has_moved_on \
+	defs/test_ui.py::test_a_range_backfill_publishes_with_its_lineage_and_each_days_checks
+
+.PHONY: install demo ui test test-slow test-lowest test-newest team-demo lint benchmarks docs
 
 install: $(INSTALLED)
 
@@ -44,6 +53,12 @@ test-lowest: install
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: --editable '.[team]'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint constraints.txt pytest pytest-xdist hypothesis xlsxwriter
 	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile $(addprefix backfill_assets_tests/,$(LOWEST_TESTS))
+
+# The newest tested Dagster, in front of the installed one. Its webserver and integrations stay as they are.
+test-newest: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .dagster-newest --no-deps \
+		$(addsuffix ==$(NEWEST_DAGSTER),dagster dagster-pipes dagster-shared)
+	PYTHONPATH=$(CURDIR)/.dagster-newest $(BIN)/pytest -q -n 2 $(addprefix backfill_assets_tests/,$(NEWEST_TESTS))
 
 # PostgreSQL, Redis, SeaweedFS and workers on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
 # KILLS=20 instead kills that many workers in a row.

@@ -8,7 +8,7 @@ pytest_plugins = ["backfill_assets_tests.no_skips", "backfill_assets_tests.servi
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
     """No test sees the developer's settings. Dagster history is off, except where a test turns it on."""
-    for name in ("BACKFILL_PROJECT", "BACKFILL_TODAY", "DAGSTER_HOME"):
+    for name in ("BACKFILL_PROJECT", "BACKFILL_TODAY", "BACKFILL_DAGSTER_API", "DAGSTER_HOME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("BACKFILL_DAGSTER_HISTORY", "off")
 

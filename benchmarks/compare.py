@@ -46,7 +46,7 @@ def compare(work: Path, names: Sequence[str], repeats: int) -> str:
         return [each.readers_seconds or each.seconds for each in clocks[name, job] or clocks[name, "late"]]
 
     lines = [
-        f"| Job | {' | '.join(names)} | of which Dagster | peak MB | ratio | target |",
+        f"| Job | {' | '.join(names)} | Dagster, afterwards | peak MB | ratio | target |",
         "| --- " * (len(names) + 5) + "|",
     ]
     for job, (title, _, target) in JOBS.items():

@@ -14,7 +14,7 @@ import dagster as dg
 from backfill_assets import sql
 from backfill_assets.core.days import span
 from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.private.runs import add_finished_run
+from backfill_assets.defs.recorder import FinishedRun, get_recorder
 from backfill_assets.ledger import versions
 from backfill_assets.ledger.database import Ledger, now
 from backfill_assets_tests.sandbox import Shop
@@ -59,7 +59,7 @@ def dagster_events(postgres, folder):
     with open_instance(folder, "MEASURE_URL") as instance:
         [(before,)] = execute(url, size)
         with timed(f"{len(events)} Dagster events: a year of one table with four checks"):
-            add_finished_run(instance, "measure", events, message=lambda: "", succeeded=True, run_tags={})
+            get_recorder().add_run(instance, FinishedRun("measure", events, "", True, {}, time.time()))
         print(f"They take {execute(url, size)[0][0] - before} kB.")
 
 

@@ -31,6 +31,7 @@ class Clock:
     cpu_seconds: float = 0
     megabytes: float = 0
     dagster_seconds: float = 0
+    """From the end of the last process until Dagster's history had caught up."""
     readers_seconds: float = 0
     """Until readers saw the result, if that was before the process ended."""
     began: float = 0

@@ -4,9 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from datetime import date, timedelta
 from pathlib import Path
 
+from backfill_assets.cli.history import wait_for_follower
 from benchmarks import stages
 from benchmarks.timing import Clock
 
@@ -53,6 +55,15 @@ class Backfill(Tool):
         shutil.copytree(HERE / "workload/project", self.folder, dirs_exist_ok=True)
 
     def do(self, job: str, clock: Clock) -> None:
+        """Dagster's follower is timed apart, and ends before the next job starts."""
+        self._do(job, clock)
+        ended = time.time()
+        for _ in range(2):  # It may start another, for a command that ended while it worked.
+            wait_for_follower(self.folder / ".backfill")
+            time.sleep(0.05)
+        clock.dagster_seconds = time.time() - ended - 0.1
+
+    def _do(self, job: str, clock: Clock) -> None:
         if job == "undo":
             self.command(clock, "rollback", "--by", "finance", "--reason", "benchmark")
             clock.readers_seconds = self.warehouse.stat().st_ctime - clock.began  # the rename sets it
@@ -66,10 +77,7 @@ class Backfill(Tool):
 
     def command(self, clock: Clock, *arguments: object) -> dict:
         options = "--project", self.folder, "--today", self.last + timedelta(1), "--json"
-        outcome = json.loads(clock.run(self.bin / "backfill", *options, *arguments, codes=(0, 3)))
-        if "status" in outcome:
-            clock.dagster_seconds += outcome["seconds"]["dagster"]
-        return outcome
+        return json.loads(clock.run(self.bin / "backfill", *options, *arguments, codes=(0, 3)))
 
 
 class Recompute(Tool):

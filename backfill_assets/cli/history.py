@@ -1,83 +1,118 @@
-"""Getting what a command did into Dagster's history.
+"""The follower: a detached process that brings Dagster's history up to the ledger's journal.
 
-Dagster takes longer to import than a small run takes, so a second process does that while the engine works.
+A command starts one and does not wait, since Dagster takes longer to import than a small run takes. Nothing is handed
+over but the project's folder, so if either process dies, the next command's follower does what is left.
 """
 
-from __future__ import annotations
-
+import fcntl
+import json
 import os
-import pickle
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
-from threading import Thread
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from backfill_assets.workflow.outcome import Outcome
-    from backfill_assets.workspace import Workspace
+from backfill_assets.ledger import journal
+from backfill_assets.ledger.locks import file_lock
+from backfill_assets.workspace import Workspace
+
+_LOCK, _NOTE = "follower.lock", "follower.json"
+"""In `.backfill`. The note has how far the last follower came, or why it failed."""
 
 
-class Recorder(ExitStack):
-    def __init__(self, project: Path, command: str, started: float) -> None:
-        super().__init__()
-        self._project, self._command, self._started = project, command, started
-        self._process: subprocess.Popen[bytes] | None = None
-        self._sender: Thread | None = None
+def mode() -> str:
+    """`off`, `wait`, or anything else for the default."""
+    return os.environ.get("BACKFILL_DAGSTER_HISTORY", "")
 
-    def start(self) -> None:
-        """Begin loading Dagster, unless that has begun. It takes a core from the engine for over a second."""
-        if self._process or os.environ.get("BACKFILL_DAGSTER_HISTORY") == "off":
+
+def follow(ws: Workspace, *, always: bool = False) -> None:
+    """Start a follower if the journal has news for Dagster. The ledger has it all, so a failure here is a warning."""
+    try:
+        position, folder = _position(ws) if mode() != "off" else None, ws.project.root / ".backfill"
+        is_behind = position and (always or _read_note(folder).get("position") != position)
+        cause = _start(folder, wait=mode() == "wait") if is_behind else None
+    except Exception as error:
+        cause = _cause(error)
+    if cause:
+        click.echo(f"Dagster's history is behind: {cause}. Any command tries again.", err=True)
+
+
+def wait_for_follower(folder: Path) -> None:
+    if (folder / _LOCK).exists():
+        with file_lock(folder / _LOCK):
             return
-        self._errors = self.enter_context(TemporaryFile())  # noqa: SIM115
-        command = [sys.executable, "-P", "-m", "backfill_assets.defs.history", str(self._project)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=self._errors)
-        self.callback(self._end)
 
-    def begin(self, ws: Workspace, outcome: Outcome) -> None:
-        """If Dagster is loading already, have it write each day's events while the readers catch up."""
-        if self._process and not self._sender and any(step.is_news for step in outcome.results):
-            message = pickle.dumps((ws.project, ws.today, self._command, outcome, self._started))
-            self._sender = Thread(target=self._send, args=[message], daemon=True)
-            self._sender.start()
 
-    def finish(self, ws: Workspace, outcome: Outcome) -> None:
-        """Returns once Dagster has it. The ledger has it already, so a failure here changes no exit code."""
-        if news := [step.backfill for step in outcome.results if step.is_news]:
-            self.start()
-            self.begin(ws, outcome)
-        if not self._sender:
+def _position(ws: Workspace) -> str:
+    """Changes whenever a command finishes, even if a later one has finished before it."""
+    ids = journal.finished(ws.ledger)
+    return f"{len(ids)}:{ids[-1]}" if ids else ""
+
+
+def _read_note(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / _NOTE).read_text()))
+    except (OSError, ValueError):
+        return {}
+
+
+def _write_note(folder: Path, **note: str) -> None:
+    (folder / _NOTE).write_text(json.dumps(note))
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _start(folder: Path, *, wait: bool) -> str | None:
+    """Start a follower unless one is at work. Returns why the last one failed, which with `wait` is this one."""
+    with (folder / _LOCK).open("a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        last_failure = _read_note(folder).get("error")
+        _write_note(folder, error="its process was stopped")  # Which stands unless it lives to write another.
+        # It inherits the lock as its standard input, so there is never a moment with two.
+        command, quiet = [sys.executable, "-P", "-m", __spec__.name, str(folder)], subprocess.DEVNULL
+        follower = subprocess.Popen(command, stdin=lock, stdout=quiet, stderr=quiet, start_new_session=True)
+        if wait:
+            follower.wait()
+            return _read_note(folder).get("error")
+        follower.returncode = 0  # Or Python would warn that it is still running.
+        return last_failure
+
+
+def _exit_if_moved(folder: Path) -> None:
+    """Dagster makes the folders that it misses, and would bring back a project that was deleted or moved."""
+    with suppress(OSError):
+        if os.path.samestat((folder / _LOCK).stat(), os.fstat(0)):
             return
-        from backfill_assets.explain.brief import brief
+    os._exit(0)
 
-        with suppress(Exception):  # Written here, where the figures are at hand. Failing that, the recorder tries.
-            rest = pickle.dumps((outcome.notes, {each.id: brief(ws, each) for each in news}))
-            self._sender.join()
-            self._send(rest)
-        if self._end():
-            self._errors.seek(0)
-            cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-            click.echo(f"This run is missing from Dagster's history: {cause or 'its process was stopped'}", err=True)
 
-    def _send(self, message: bytes) -> None:
-        assert self._process and self._process.stdin
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(message)
-            self._process.stdin.flush()
+def _main(folder: Path) -> None:
+    sys.addaudithook(lambda event, _: _exit_if_moved(folder) if event in {"os.mkdir", "sqlite3.connect"} else None)
+    if mode() != "wait":
+        os.nice(5)  # The next command goes first.
+    try:
+        from backfill_assets.defs.history import catch_up
+        from backfill_assets.defs.instance import project_instance
 
-    def _end(self) -> int:
-        assert self._process and self._process.stdin
-        if self._sender:
-            self._sender.join()
-        else:
-            self._process.terminate()
-        with suppress(BrokenPipeError):
-            self._process.stdin.close()
-        with suppress(subprocess.TimeoutExpired):  # With nothing to record, it has time only to finish its set-up.
-            self._process.wait(None if self._sender else 5)
-        self._process.kill()
-        return self._process.wait()
+        with Workspace.open(folder.parent) as ws, project_instance(ws.project) as instance:
+            position = _position(ws)
+            catch_up(ws, instance)
+            _write_note(folder, position=position)
+            if mode() != "wait":  # A command that has ended meanwhile found the lock taken, and relies on this.
+                fcntl.flock(0, fcntl.LOCK_UN)
+                follow(ws)
+    except Exception as error:
+        _exit_if_moved(folder)
+        _write_note(folder, error=_cause(error))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))
+    os._exit(0)  # Tearing down Dagster's modules would take half a second.

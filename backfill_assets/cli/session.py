@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from backfill_assets.cli.history import Recorder
 from backfill_assets.cli.output import progress_bar, to_json
 
 if TYPE_CHECKING:
@@ -52,38 +51,40 @@ class Session:
     started: float = field(default_factory=time.time)
 
     @contextmanager
-    def open(self, *, catch_up: bool = True, on_work: Callable[[], None] = lambda: None) -> Iterator[Workspace]:
+    def open(self, *, catch_up: bool = True, follow: bool = True) -> Iterator[Workspace]:
+        """`catch_up` is for readers and `follow` for Dagster, in case the last command died before they had it."""
+        from backfill_assets.cli import history
         from backfill_assets.workflow import followers
         from backfill_assets.workspace import Workspace
 
         with Workspace.open(self.project, self.today) as ws, progress_bar() as show:
-
-            def progress(task: str, done: int, total: int) -> None:
-                on_work()
-                show(task, done, total)
-
-            ws.progress = progress
+            ws.progress = show
             if catch_up:
-                followers.catch_up(ws)  # in case the last command died between the ledger and the readers
+                followers.catch_up(ws)
+            if catch_up and follow:
+                history.follow(ws)
             yield ws
 
     def act(self, action: Callable[[Workspace], Outcome], *, signs: bool = False) -> NoReturn:
-        """Run or decide, show the outcome, record it in Dagster, and exit with its code.
+        """Run or decide, show the outcome, have Dagster follow, and exit with its code.
 
-        Dagster loads once there is work that takes time, so it slows neither a rollback nor a run with nothing to do.
-        A command that `signs` always has such work, as it judges a candidate again; and a hold that remains exits 0.
+        After a command that `signs`, a hold that remains exits 0.
         """
+        from backfill_assets.cli import history
+        from backfill_assets.workflow.journaling import journaled
+
         context = click.get_current_context()
-        with Recorder(self.project, str(context.info_name), self.started) as history:
-            if signs:
-                history.start()
-            with self.open(on_work=history.start) as ws:
-                outcome, decided = action(ws), time.time()
+        with self.open(follow=False) as ws:
+            try:
+                name = str(context.info_name)
+                outcome = action(ws) if history.mode() == "off" else journaled(ws, name, self.started, action)
+                decided = time.time()
                 if not self.json:
                     from backfill_assets.cli import render
 
-                    render.outcome(ws, outcome)  # first, since readers have it already
-                history.finish(ws, outcome)
+                    render.outcome(ws, outcome)
+            finally:
+                history.follow(ws)
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})

@@ -92,8 +92,11 @@ def validate(session: Session) -> None:
 @pass_session
 def ui(session: Session, port: int) -> None:
     """Start Dagster's UI and daemon for this project, with the daily schedule on."""
-    with session.open() as ws:
+    from backfill_assets.cli import history
+
+    with session.open(follow=False) as ws:
         root = ws.project.root
+        history.follow(ws, always=True)  # It may be another instance than the last follower's.
     from backfill_assets.defs.server import serve
 
     if session.today:

@@ -21,12 +21,14 @@ def move(session: Session) -> None:
 
     Nothing is deleted. If it stops, run it again.
     """
+    from backfill_assets.cli import history
     from backfill_assets.project.loader import load
     from backfill_assets.upkeep.move import move
     from backfill_assets.workflow.followers import catch_up
     from backfill_assets.workspace import Workspace
 
     project, runs = load(session.project), 0
+    history.wait_for_follower(project.root / ".backfill")  # Its last run would be left behind.
     moved = move(project)
     if project.settings.dagster.postgres_url_env:
         from backfill_assets.defs.team import move_history
@@ -35,9 +37,11 @@ def move(session: Session) -> None:
     with Workspace.open(project.root, session.today) as ws:
         notes, release = catch_up(ws), ws.ledger.head()[0]
     if session.json:
-        found = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
-        return session.emit({"status": "ok", "release": release, **found, "notes": notes})
-    parts = [*["the ledger"] * moved.has_ledger, count(moved.files, "file"), count(runs, "Dagster run")]
+        copied = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
+        return session.emit({"status": "ok", "release": release, **copied, "notes": notes})
+    parts = [count(moved.files, "file"), count(runs, "Dagster run")]
+    if moved.has_ledger:
+        parts.insert(0, "the ledger")
     return click.echo("\n".join([f"Copied {', '.join(parts)}. Release {release} is live.", *notes]))
 
 

@@ -1,1 +1,1 @@
-"""The Dagster side: assets, jobs, schedules and history."""
+"""The Dagster project. Start at `definitions.py`."""

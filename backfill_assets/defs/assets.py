@@ -6,22 +6,24 @@ It is one step because Dagster then starts one process, takes one config, and ca
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from graphlib import TopologicalSorter
 from typing import Any, Literal
 
 import dagster as dg
 from pydantic import Field
 
-from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.requests import Request
 from backfill_assets.defs import specs, wording
-from backfill_assets.defs.layout import Layout
-from backfill_assets.defs.mirror import Mirror, run_tags
-from backfill_assets.defs.private.runs import BACKFILL_TAG, step_log, ui_backfill, unblock_downstream
-from backfill_assets.defs.steps import conclude, working
-from backfill_assets.defs.team import retried_in_outages
+from backfill_assets.defs.backfills import BACKFILL_TAG, DagsterBackfill
+from backfill_assets.defs.events import EventBuilder, run_tags
+from backfill_assets.defs.recorder import get_recorder
+from backfill_assets.defs.retries import retried_in_outages
+from backfill_assets.defs.steps import report, workspace_for
+from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import launches, runs
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 
@@ -50,19 +52,22 @@ class RequestConfig(dg.Config):
         return Request.model_validate(self.model_dump() | given)
 
 
-def backfill_assets(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> dg.AssetsDefinition:
+def backfill_assets(translator: Translator, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> dg.AssetsDefinition:
     @dg.multi_asset(
-        name=layout.name("backfill"),
+        name=translator.name("backfill"),
         description="Builds and checks the chosen tables' days, and publishes them if `release` is chosen too.",
-        specs=[*specs.table_specs(layout, upstream), specs.release_spec(layout)],
-        check_specs=specs.check_specs(layout),
-        backfill_policy=dg.BackfillPolicy.multi_run(layout.settings.engine.chunk_days),
+        specs=[*specs.table_specs(translator, upstream), specs.release_spec(translator)],
+        check_specs=specs.check_specs(translator),
+        backfill_policy=dg.BackfillPolicy.multi_run(translator.settings.engine.chunk_days),
         can_subset=True,
     )
     def backfill(context: dg.AssetExecutionContext, config: RequestConfig) -> Iterator[Any]:
-        with retried_in_outages(layout), working(context, layout) as ws:
-            _materialize(context, ws, layout, config)
-        yield from unblock_downstream(context, context.selected_asset_keys)
+        with retried_in_outages(translator.settings), workspace_for(context, translator) as ws:
+            yield from _materialize(context, ws, translator, config)
+        if len(context.job_def.nodes) > 1:
+            parents = {spec.key: [dep.asset_key for dep in spec.deps] for spec in context.assets_def.specs}
+            keys = [key for key in TopologicalSorter(parents).static_order() if key in context.selected_asset_keys]
+            yield from get_recorder().unblock_downstream(context, keys)
         # The results are recorded day by day. These only tell Dagster that the checks were not forgotten.
         for check in context.selected_asset_check_keys:
             yield dg.Output(None, context.assets_def.get_output_name_for_asset_check_key(check))
@@ -70,48 +75,46 @@ def backfill_assets(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey 
     return backfill
 
 
-def _materialize(context: dg.AssetExecutionContext, ws: Workspace, layout: Layout, config: RequestConfig) -> None:
-    chosen = [table for table in layout.tables if layout.key(table) in context.selected_asset_keys]
-    publishes = layout.release in context.selected_asset_keys
-    if not (chosen or publishes):
+def _materialize(
+    context: dg.AssetExecutionContext, ws: Workspace, translator: Translator, config: RequestConfig
+) -> Iterator[Any]:
+    tables = [table for table in translator.tables if translator.key(table) in context.selected_asset_keys]
+    publishes = translator.release in context.selected_asset_keys
+    if not (tables or publishes):
         raise UsageError("Checks judge a candidate, so they cannot run alone. Materialize their asset instead.")
+    partitioned = [table for table in tables if translator.tables[table].is_partitioned]
+    days = [date.fromisoformat(day) for day in context.partition_keys] if partitioned else []
 
-    is_daily = any(layout.tables[table].is_partitioned for table in chosen)
-    days = [date.fromisoformat(day) for day in context.partition_keys] if is_daily else []
-    key, asked, title = context.run.root_run_id or context.run.run_id, days, None
-    if whole := ui_backfill(context.instance, context.run.tags.get(BACKFILL_TAG, "")):
-        key, title = whole.id, ": ".join(filter(None, [whole.title, whole.description])) or None
-        asked = sorted({day for table in layout.tables for day in whole.days.get(layout.key(table), ())})
-    if publishes and not asked:
-        conclude(context, ws, layout, runs.run(ws, config.request([], title)), "launch" if whole else "daily")
+    # A launch is a Dagster backfill with all of its runs, or else this run with its re-executions.
+    all_keys = map(translator.key, translator.tables)
+    parent = DagsterBackfill.behind(context.instance, context.run.tags.get(BACKFILL_TAG, ""), all_keys)
+    launch_id = parent.id if parent else context.run.root_run_id or context.run.run_id
+    request = config.request(parent.days, parent.title) if parent else config.request(days, None)
+    if publishes and not request.days:
+        yield from report(context, ws, translator, runs.run(ws, request), "launch" if parent else "daily_run")
         return
 
-    backfill = launches.launch(ws, config.request(asked, title), key)
-    if chosen:
-        wanted = {table: days if layout.tables[table].is_partitioned else [UNPARTITIONED] for table in chosen}
-        _build(context, ws, layout, backfill, wanted)
+    backfill = launches.launch(ws, request, launch_id)
+    if tables:
+        wanted = {table: days if table in partitioned else [UNPARTITIONED] for table in tables}
+        yield from _report_built(context, ws, translator, launches.build_part(ws, backfill, wanted))
     if publishes:
         outcome = launches.finish(ws, backfill)
         if (ended := outcome.results[0].backfill).state in {"rejected", "superseded"}:
-            raise UsageError(f"{wording.verdict(layout, ended)} Launch a new one.")
-        conclude(context, ws, layout, outcome, "launch")
-    elif not whole:
-        launches.interrupted(ws, key, "It was launched without `release`.")
+            raise UsageError(f"{wording.verdict(translator, ended)} Launch a new one.")
+        yield from report(context, ws, translator, outcome, "launch")
+    elif not parent:
+        launches.interrupted(ws, launch_id, "It was launched without `release`.")
 
 
-def _build(
-    context: dg.AssetExecutionContext,
-    ws: Workspace,
-    layout: Layout,
-    backfill: Backfill,
-    wanted: Mapping[str, list[date]],
-) -> None:
-    outcome = launches.build_part(ws, backfill, wanted)
-    mirror, log, [step] = Mirror(ws, layout, context.instance), step_log(context), outcome.results
-    log.write(mirror.tables(step))
-    if outcome.status in {"held", "failed"}:
-        log.write(mirror.stopped(step.backfill))
+def _report_built(
+    context: dg.AssetExecutionContext, ws: Workspace, translator: Translator, outcome: Outcome
+) -> Iterator[Any]:
+    builder, [result] = EventBuilder(ws, translator, context.instance, outcome), outcome.results
+    yield from get_recorder().record(context, builder.built_days(result))
+    if outcome.status in {"held", "failed"}:  # Say on `release` why the backfill will not reach it.
+        yield from get_recorder().record(context, [builder.observation(result.backfill), builder.gate(result.backfill)])
         context.instance.add_run_tags(context.run.run_id, run_tags(outcome))
-        raise dg.Failure(wording.summary(layout, outcome), allow_retries=False)
-    context.instance.add_run_tags(context.run.run_id, {"backfill/id": backfill.id})
-    context.log.info(wording.headline(step.backfill))
+        raise dg.Failure(wording.summary(translator, outcome), allow_retries=False)
+    context.instance.add_run_tags(context.run.run_id, {"backfill/id": result.backfill.id})
+    context.log.info(wording.headline(result.backfill))

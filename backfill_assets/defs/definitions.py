@@ -5,43 +5,47 @@ from pathlib import Path
 
 import dagster as dg
 
-from backfill_assets.defs.assets import backfill_assets
-from backfill_assets.defs.automation import (
-    daily_run,
-    daily_schedule,
-    lost_retries_sensor,
-    new_files_sensor,
-    stopped_backfills_sensor,
-)
-from backfill_assets.defs.drills import drill_job, drill_schedule
-from backfill_assets.defs.jobs import decision_jobs
-from backfill_assets.defs.layout import Layout
+from backfill_assets.defs import assets, decisions, jobs, schedules, sensors, specs
 from backfill_assets.defs.resources import SharedWarehouse, Warehouse
-from backfill_assets.defs.specs import consumer_specs
-from backfill_assets.defs.team import catch_up_definitions
+from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.workspace import Workspace
 
 
-def build_definitions(
-    project_dir: Path | str, key_prefix: str | None, upstream: Mapping[str, Sequence[dg.AssetKey | str]]
+def definitions(
+    project_dir: Path | str,
+    *,
+    key_prefix: str | None = None,
+    upstream: Mapping[str, Sequence[dg.AssetKey | str]] | None = None,
 ) -> dg.Definitions:
+    """A project's assets, checks, jobs, schedules, sensors and `warehouse` resource, for `Definitions.merge`.
+
+    `key_prefix` goes before every asset key and name, in place of `dagster.key_prefix` in `backfill.yaml`.
+    `upstream` maps a source's name to the assets of yours that deliver its files.
+    """
     with Workspace.open(project_dir) as ws:
-        layout = Layout.of(ws, key_prefix)
-        kind = Warehouse if ws.ledger.is_embedded else SharedWarehouse
-        warehouse = kind(database=str(ws.warehouse), timezone=ws.settings.timezone)
-    for source in upstream.keys() - layout.settings.sources.keys():
-        raise UsageError(
-            f"`upstream` names {source}, which is not a source. {suggest(source, layout.settings.sources)}"
-        )
-    daily, drill = daily_run(layout), drill_job(layout)
-    jobs = [daily, drill, *decision_jobs(layout)]
-    lost_retries = lost_retries_sensor(layout, {job.name for job in jobs})
-    own = dg.Definitions(
-        assets=[backfill_assets(layout, upstream), *consumer_specs(layout)],
-        jobs=jobs,
-        schedules=[daily_schedule(layout, daily), drill_schedule(layout, drill)],
-        sensors=[new_files_sensor(layout, daily), stopped_backfills_sensor(layout), lost_retries],
-        resources={layout.name("warehouse"): warehouse},
+        translator, settings = Translator.of(ws, key_prefix), ws.settings
+        resource = Warehouse if ws.ledger.is_embedded else SharedWarehouse
+        warehouse = resource(database=str(ws.warehouse), timezone=settings.timezone)
+    for source in upstream or {}:
+        if source not in settings.sources:
+            raise UsageError(f"`upstream` names {source}, which is not a source. {suggest(source, settings.sources)}")
+
+    daily_run, replay_drill = jobs.daily_run_job(translator), jobs.replay_drill_job(translator)
+    record_commands = jobs.record_commands_job(translator)
+    all_jobs = [daily_run, replay_drill, record_commands, *decisions.decision_jobs(translator)]
+    all_sensors = [
+        sensors.new_files_sensor(translator, daily_run),
+        sensors.unrecorded_commands_sensor(translator, record_commands),
+        sensors.stopped_backfills_sensor(translator),
+    ]
+    if settings.team.publish_url_env:
+        all_jobs.append(sync := jobs.sync_job(translator))
+        all_sensors.append(sensors.target_behind_sensor(translator, sync))
+    return dg.Definitions(
+        assets=[assets.backfill_assets(translator, upstream or {}), *specs.consumer_specs(translator)],
+        jobs=all_jobs,
+        schedules=[schedules.daily_schedule(translator, daily_run), schedules.drill_schedule(translator, replay_drill)],
+        sensors=[*all_sensors, sensors.lost_retries_sensor(translator, {job.name for job in all_jobs})],
+        resources={translator.name("warehouse"): warehouse},
     )
-    return dg.Definitions.merge(own, catch_up_definitions(layout))

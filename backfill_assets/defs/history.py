@@ -1,79 +1,59 @@
-"""Shows in Dagster what the command line did. `cli/history.py` runs this module, and pipes it what it needs."""
+"""Shows what the command line did: each command in the ledger's journal becomes one run.
 
-import gc
+The instance itself keeps which commands it has, as the keys of a dynamic partition set. So that knowledge moves with
+the history, and outlasts runs that someone deletes.
+"""
 
-if __name__ == "__main__":
-    gc.disable()  # This process is short, and most of it is the imports below.
-
-import os
-import pickle
-import signal
-import sys
-from collections.abc import Callable, Mapping
-from functools import cache
-from importlib import import_module
-from pathlib import Path
+from dataclasses import replace
 
 import dagster as dg
 
-from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.layout import Layout
-from backfill_assets.defs.mirror import Mirror, run_tags, went_well
-from backfill_assets.defs.private.runs import LAZY_MODULES, add_finished_run
-from backfill_assets.defs.wording import summary
-from backfill_assets.explain.brief import Brief
-from backfill_assets.project.document import Document
-from backfill_assets.workflow.outcome import Outcome
+from backfill_assets.core.commands import Command
+from backfill_assets.defs import wording
+from backfill_assets.defs.events import EventBuilder, run_tags, went_well
+from backfill_assets.defs.recorder import FinishedRun, get_recorder
+from backfill_assets.defs.retries import NO_RETRIES
+from backfill_assets.defs.translator import Translator
+from backfill_assets.ledger import journal
+from backfill_assets.workflow.journaling import outcome_of
 from backfill_assets.workspace import Workspace
 
+LOCK = "dagster-history"
+_COMMAND_TAG = "backfill/command"
 
-def record(
-    ws: Workspace,
-    instance: dg.DagsterInstance,
-    command: str,
-    outcome: Outcome,
-    started: float | None = None,
-    written: Callable[[], Mapping[str, Brief]] = dict,
-) -> str:
-    """Add one finished run to the instance, and return its id. `started` is a Unix time."""
-    layout = Layout.of(ws)
-    mirror = Mirror(ws, layout, instance, written)
-    return add_finished_run(
-        instance,
-        layout.name(f"cli_{command}"),
-        mirror.days(outcome),
-        mirror.release(outcome),
-        message=lambda: summary(layout, outcome),
-        succeeded=went_well(outcome, command),
-        run_tags=run_tags(outcome),
-        started=started,
+
+def unrecorded(ws: Workspace, instance: dg.DagsterInstance, prefix: str | None = None) -> list[str]:
+    """The ids of the commands that the instance lacks, oldest first."""
+    finished = journal.finished(ws.ledger)
+    recorded = set(instance.get_dynamic_partitions(_cursor_name(ws, prefix))) if finished else set()
+    return [id for id in finished if id not in recorded]
+
+
+def catch_up(ws: Workspace, instance: dg.DagsterInstance, prefix: str | None = None) -> None:
+    if not unrecorded(ws, instance, prefix):
+        return
+    with ws.ledger.lock(LOCK):
+        for id in unrecorded(ws, instance, prefix):
+            command = journal.get(ws.ledger, id)
+            _record(replace(ws, today=command.today), instance, Translator.of(ws, prefix), command)
+            instance.add_dynamic_partitions(_cursor_name(ws, prefix), [id])
+
+
+def _record(ws: Workspace, instance: dg.DagsterInstance, translator: Translator, command: Command) -> None:
+    job_name, tags = translator.name(f"cli_{command.name}"), {_COMMAND_TAG: command.id}
+    for half_written in instance.get_run_records(dg.RunsFilter(job_name=job_name, tags=tags)):
+        instance.delete_run(half_written.dagster_run.run_id)
+    outcome = outcome_of(ws, command)
+    run = FinishedRun(
+        job_name=job_name,
+        events=EventBuilder(ws, translator, instance, outcome).all_events(),
+        summary=wording.summary(translator, outcome),
+        succeeded=went_well(outcome, command.name),
+        tags=tags | run_tags(outcome) | NO_RETRIES,
+        started=command.started,
     )
+    get_recorder().add_run(instance, run)
 
 
-def _main(root: Path) -> None:
-    for module in LAZY_MODULES:
-        import_module(module)
-    gc.freeze()
-    gc.set_threshold(100_000)
-    gc.enable()
-    settings = Document(root).settings()
-    for stop in (signal.SIGINT, signal.SIGTERM):  # From here on it writes, so only the end of its input stops it.
-        signal.signal(stop, signal.SIG_IGN)
-    instance = open_instance(root, settings.dagster.postgres_url_env, settings)
-    if sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        project, today, command, outcome, started = pickle.load(sys.stdin.buffer)
-        record(Workspace.of(project, today), instance, command, outcome, started, cache(lambda: _rest(outcome)))
-    os._exit(0)  # All is stored, and the command is waiting.
-
-
-def _rest(outcome: Outcome) -> Mapping[str, Brief]:
-    """The command's second message, unless it stopped before it could send one: its last notes, and the reports."""
-    try:
-        outcome.notes, briefs = pickle.load(sys.stdin.buffer)
-    except (EOFError, pickle.UnpicklingError):
-        return {}
-    return dict(briefs)
-
-
-if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+def _cursor_name(ws: Workspace, prefix: str | None) -> str:
+    return f"backfill_commands_{ws.ledger.identity()}_{prefix or ws.settings.dagster.key_prefix or ''}".rstrip("_")

@@ -2,23 +2,44 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import yaml
 
-from backfill_assets.defs.private.runs import BACKFILL_TAG, instance_at
+from backfill_assets.defs.backfills import BACKFILL_TAG
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.locks import file_lock
+from backfill_assets.project.loader import Project
 from backfill_assets.project.settings import Settings
 from backfill_assets.project.team import require
+
+TESTED_VERSIONS = ("1.13.27", "1.13.35")
+"""The versions of Dagster on which the tests of `private/` pass."""
 
 _HEADER = "# Written by backfill, which replaces it. To choose these settings yourself, set DAGSTER_HOME.\n"
 _QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
 _POSTGRES_URL = "BACKFILL_DAGSTER_POSTGRES_URL"
 _PRIVATE = "backfill_assets.defs.private"
+
+
+def uses_private_api() -> bool:
+    return dg.__version__ in TESTED_VERSIONS and os.environ.get("BACKFILL_DAGSTER_API") != "public"
+
+
+def set_run_environment(project: Project) -> None:
+    """For the code servers, daemons and runs that this process starts."""
+    os.environ["BACKFILL_PROJECT"] = str(project.root)
+    if project.settings.dagster.postgres_url_env or "DAGSTER_HOME" in os.environ:
+        # In PostgreSQL an event can commit after later ones, and the backfill daemon would have read past it.
+        os.environ.setdefault("ASSET_BACKFILL_CURSOR_OFFSET", "5000")
+    if uses_private_api():  # A new run's planned events, one for each table and day, then come as a batch.
+        os.environ["DAGSTER_EVENT_BATCH_SIZE"] = "2000"
+
+
+def project_instance(project: Project) -> dg.DagsterInstance:
+    return open_instance(project.root, project.settings.dagster.postgres_url_env, project.settings)
 
 
 def open_instance(
@@ -34,21 +55,18 @@ def open_instance(
     if chosen != home.resolve():
         if not chosen.is_dir():
             raise UsageError(f"DAGSTER_HOME is {chosen}, which is not a folder. Create it, or unset DAGSTER_HOME.")
-        return instance_at(chosen, _QUIET)
+        return dg.DagsterInstance.local_temp(str(chosen), _QUIET)  # Given a folder, it lasts.
 
     file = home / "dagster.yaml"
     settings = _settings(home, postgres_url_env) | (_workers(project) if project else {})
     text = _HEADER + yaml.safe_dump(settings, sort_keys=False)
-    if file.is_file() and file.read_text() == text:
-        return instance_at(home, {})
     # Dagster cannot create its tables from two processes at once. The file comes last, and so says that they exist.
-    home.mkdir(parents=True, exist_ok=True)
     with file_lock(home / "setup.lock"):
         if file.is_file() and file.read_text() == text:
-            return instance_at(home, {})
+            return dg.DagsterInstance.from_config(str(home))
         draft = home / "dagster.yaml.new"
         draft.write_text(text)
-        instance = instance_at(home, {}, draft.name)
+        instance = dg.DagsterInstance.from_config(str(home), draft.name)
         draft.replace(file)
         return instance
 
@@ -69,12 +87,16 @@ def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:
         "python_logs": {"python_log_level": "INFO"},  # Or each run prints all its events where the server was started.
         "retention": {"sensor": {"purge_after_days": {"skipped": 7}}},
     }
-    if sys.platform != "win32":
-        settings["run_launcher"] = _class(f"{_PRIVATE}.launcher", "ForkingLauncher")
     if postgres_url_env:
-        return settings | _postgres_storage(postgres_url_env)
-    events = _class(f"{_PRIVATE}.storage", "SqliteEventLog", base_dir=str(home / "history" / "runs"))
-    return settings | {"event_log_storage": events}
+        settings |= _postgres_storage(postgres_url_env)
+    if uses_private_api():  # These keep the same files and tables as Dagster's own classes.
+        settings["run_launcher"] = _class(f"{_PRIVATE}.launcher", "ForkingLauncher")
+        if postgres_url_env:
+            settings["event_log_storage"] |= {"module": f"{_PRIVATE}.postgres", "class": "PostgresEventLog"}
+        else:
+            folder = str(home / "history" / "runs")
+            settings["event_log_storage"] = _class(f"{_PRIVATE}.storage", "SqliteEventLog", base_dir=folder)
+    return settings
 
 
 def queue_name(project: Settings, queue: str) -> str:
@@ -108,7 +130,7 @@ def _postgres_storage(url_env: str) -> dict[str, Any]:
     return {
         "run_storage": _class("dagster_postgres", "PostgresRunStorage", **config),
         "schedule_storage": _class("dagster_postgres", "PostgresScheduleStorage", **config),
-        "event_log_storage": _class(f"{_PRIVATE}.postgres", "PostgresEventLog", **config),
+        "event_log_storage": _class("dagster_postgres", "PostgresEventLogStorage", **config),
     }
 
 

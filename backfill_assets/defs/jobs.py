@@ -1,191 +1,80 @@
-"""A job for each decision that a person can take. Its config is its form."""
+"""The jobs that schedules and sensors start. Those that a person launches are in `decisions.py`."""
 
 from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
-from backfill_assets.defs.layout import Layout
-from backfill_assets.defs.private.runs import PRIORITY_TAG
-from backfill_assets.defs.steps import conclude, working
-from backfill_assets.errors import UsageError
-from backfill_assets.ledger.names import release_number
-from backfill_assets.workflow import decisions, recovery, rollback
-from backfill_assets.workflow.outcome import Outcome
-from backfill_assets.workspace import Workspace
+from backfill_assets.core.days import span
+from backfill_assets.defs import history, wording
+from backfill_assets.defs.steps import workspace_for
+from backfill_assets.defs.translator import Translator
+from backfill_assets.errors import BackfillError
+from backfill_assets.project.ranges import parse_period
+from backfill_assets.upkeep.drill import drill
+from backfill_assets.upkeep.verify import verify
+from backfill_assets.workflow import followers
 
-URGENT = {PRIORITY_TAG: "10"}
-"""Run tags that go ahead of any backfill in the queue."""
-_ONCE = {"dagster/max_retries": "0"}
-"""A decision whose run died may have been recorded, and a second rollback would undo the first."""
-
-_BACKFILL = "The backfill's id, such as b7. The `gate` check of `release` names the one that waits."
-_BATCH = "The batch's number, or the path that the file was delivered at."
-_REASON = "Why, for the audit log."
-_SUBJECT = "A metric's name, or a table's, such as mart.orders."
+AHEAD_OF_BACKFILLS = {"dagster/priority": "10"}
 
 
-class Decision(dg.Config):
-    """Its docstring describes the job, and its class name in lower case names it."""
-
-    def take(self, ws: Workspace) -> Outcome:
-        raise NotImplementedError
-
-
-class Signed(Decision):
-    by: str = Field(description="Your name, or the owner that you sign for. It is recorded, not authenticated.")
-
-
-class Approve(Signed):
-    """Sign the holds that you own on a waiting backfill. It is published once none is left."""
-
-    backfill: str = Field(description=_BACKFILL)
-    note: str | None = Field(None, description="What you checked, for the audit log.")
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.approve(ws, self.backfill, self.by, self.note)
-
-
-class Reject(Signed):
-    """Close a waiting backfill. No later run brings its data or logic back, unless someone readmits them."""
-
-    backfill: str = Field(description=_BACKFILL)
-    reason: str | None = Field(None, description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.reject(ws, self.backfill, self.by, self.reason)
-
-
-class Resume(Decision):
-    """Finish a backfill that was cancelled, failed, or was launched without `release`. What it built is reused."""
-
-    backfill: str = Field(description=_BACKFILL)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.resume(ws, self.backfill)
-
-
-class Waive(Signed):
-    """Let one backfill past one of the project's own checks. Built-in checks cannot be waived."""
-
-    backfill: str = Field(description=_BACKFILL)
-    check: str = Field(description="The name of the check that failed.")
-    reason: str = Field(description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.waive(ws, self.backfill, self.check, self.by, self.reason)
-
-
-class Canary(Signed):
-    """Show a held backfill's candidate in canary.duckdb, to the consumers that read it."""
-
-    backfill: str = Field(description=_BACKFILL)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.canary(ws, self.backfill, self.by)
-
-
-class Rollback(Signed):
-    """Publish an earlier release again, as a new one. No later run brings back what this undoes."""
-
-    reason: str = Field(description=_REASON)
-    to: Any = Field(None, description="The release to restore, by number or name. The one before, unless set.")
-
-    def take(self, ws: Workspace) -> Outcome:
-        number = None if self.to is None else release_number(ws.ledger, self.to)
-        return rollback.roll_back(ws, self.by, self.reason, number)
-
-
-class Freeze(Signed):
-    """Stop publishing anything that changes a metric or a table. Readers see it in ops.freezes."""
-
-    subject: str = Field(description=_SUBJECT)
-    reason: str = Field(description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.freeze(ws, self.subject, self.by, self.reason)
-
-
-class Unfreeze(Signed):
-    """Lift a freeze. The next daily run, or `resume`, publishes what waited."""
-
-    subject: str = Field(description=_SUBJECT)
-    reason: str | None = Field(None, description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.unfreeze(ws, self.subject, self.by, self.reason)
-
-
-class Close(Signed):
-    """Close a period. From then on, any change to it but a rollback needs approval."""
-
-    period: str = Field(description="Such as 2025-03, 2025-Q1, or a period of one of your calendars.")
-    name: str | None = Field(None, description="A name to give the live release, such as close-2025-03.")
-    reason: str | None = Field(None, description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return decisions.close(ws, self.period, self.by, self.name, self.reason)
-
-
-class Retract(Signed):
-    """Take a bad batch's rows out, through the gate like any other change. Its bytes are kept."""
-
-    batch: str = Field(description=_BATCH)
-    reason: str = Field(description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return recovery.retract(ws, self.batch, self.by, self.reason)
-
-
-class Readmit(Signed):
-    """Make pending again what a rejection, a rollback or a retraction declined."""
-
-    subject: str = Field(description="The id of the rejected backfill or the rollback, or a batch's number or path.")
-    reason: str | None = Field(None, description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return recovery.readmit(ws, self.subject, self.by, self.reason)
-
-
-class Reassert(Signed):
-    """Declare an earlier batch the freshest word on its rows, to undo a later one."""
-
-    batch: str = Field(description=_BATCH)
-    reason: str = Field(description=_REASON)
-
-    def take(self, ws: Workspace) -> Outcome:
-        return recovery.reassert(ws, self.batch, self.by, self.reason)
-
-
-def decision_jobs(layout: Layout) -> list[dg.JobDefinition]:
-    forms = (Approve, Reject, Resume, Waive, Canary, Rollback, Freeze, Unfreeze, Close, Retract, Readmit, Reassert)
-    return [_job(layout, form) for form in forms]
-
-
-def _job(layout: Layout, form: type[Decision]) -> dg.JobDefinition:
-    command = form.__name__.lower()
-    name = layout.name(command)
-
-    @dg.op(name=f"{name}_step", description=form.__doc__, config_schema=form.to_fields_dict(), out=dg.Out(dg.Nothing))
-    def decide(context: dg.OpExecutionContext) -> None:
-        with working(context, layout) as ws:
-            for field, value in context.op_config.items():
-                if value == "":
-                    raise UsageError(f"`{field}` is empty. Fill it in, and launch the job again.")
-            if form is Rollback and context.run.parent_run_id and context.op_config.get("to") is None:
-                raise UsageError("Run again, a rollback would undo itself. Launch a new one, and set `to`.")
-            conclude(context, ws, layout, form(**context.op_config).take(ws), command)
-
-    blank = {field: "" for field, each in form.model_fields.items() if each.is_required()}
-
-    @dg.job(
-        name=name,
-        description=form.__doc__,
-        config={"ops": {command: {"config": blank}}},  # The launchpad opens on this.
-        run_tags=URGENT | _ONCE,
+def daily_run_job(translator: Translator) -> Any:
+    return dg.define_asset_job(
+        translator.name("daily_run"),
+        dg.AssetSelection.assets(translator.release),
+        description="Publishes the new day and all that late data touched. What the gate objects to is set aside.",
+        run_tags=AHEAD_OF_BACKFILLS,
         executor_def=dg.in_process_executor,
     )
+
+
+class DrillConfig(dg.Config):
+    period: str | None = Field(None, description="Such as 2025-03 or 2025-03-01..2025-03-14. All history, unless set.")
+
+
+def replay_drill_job(translator: Translator) -> dg.JobDefinition:
+    @dg.op(name=translator.name("replay_drill_step"))
+    def replay_drill(context: dg.OpExecutionContext, config: DrillConfig) -> None:
+        """Checks every stored file, builds the published days again from raw, and compares. It publishes nothing."""
+        with workspace_for(context, translator) as ws:
+            period = parse_period(config.period, ws.settings.calendars, ws.settings.limits) if config.period else None
+            findings = verify(ws)
+            if ws.ledger.head()[0] and not any(finding.blocks for finding in findings):
+                findings += drill(ws, frozenset(span(period.first, period.last)) if period else None)
+        for finding in findings:
+            context.log.log("ERROR" if finding.blocks else "INFO", wording.reason(finding))
+        if problems := [wording.reason(finding) for finding in findings if finding.blocks]:
+            raise dg.Failure("\n".join(problems[:5]), allow_retries=False)
+
+    return single_op_job(translator.name("replay_drill"), replay_drill, alias="replay_drill")
+
+
+def record_commands_job(translator: Translator) -> dg.JobDefinition:
+    @dg.op(name=translator.name("record_commands_step"))
+    def record_commands(context: dg.OpExecutionContext) -> None:
+        """Adds a run for each command of the command line that this instance does not show yet."""
+        with translator.open_workspace() as ws:
+            history.catch_up(ws, context.instance, translator.prefix)
+
+    return single_op_job(translator.name("record_commands"), record_commands, run_tags=AHEAD_OF_BACKFILLS)
+
+
+def sync_job(translator: Translator) -> dg.JobDefinition:
+    @dg.op(name=translator.name("sync_step"))
+    def sync(context: dg.OpExecutionContext) -> None:
+        """Bring what readers see up to the ledger, or say why it is behind."""
+        with workspace_for(context, translator) as ws:
+            if notes := followers.catch_up(ws):
+                raise BackfillError("\n".join(notes))
+
+    return single_op_job(translator.name("sync"), sync, run_tags=AHEAD_OF_BACKFILLS)
+
+
+def single_op_job(name: str, op: dg.OpDefinition, alias: str | None = None, **options: Any) -> dg.JobDefinition:
+    """`alias` is the op's name in run config, which does not change with the key prefix."""
+
+    @dg.job(name=name, description=op.description, executor_def=dg.in_process_executor, **options)
     def job() -> None:
-        decide.alias(command)()
+        op.alias(alias or op.name)()
 
     return job

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from backfill_assets.defs.public import definitions
+from backfill_assets.defs.definitions import definitions
 from backfill_assets.examples import templates
 
 

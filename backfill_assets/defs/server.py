@@ -3,48 +3,87 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import uvicorn
+import dagster as dg
+import yaml
 
-from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.private.hosting import hosted
-from backfill_assets.defs.private.storage import BATCH_SETTING
+from backfill_assets.defs.instance import project_instance, set_run_environment, uses_private_api
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.ledger.locks import file_lock
 from backfill_assets.project.loader import load
 from backfill_assets.project.team import url_in
 
-HOST = "127.0.0.1"
-LOCATION = "backfill"
+ADDRESS, MODULE, LOCATION = "127.0.0.1", "backfill_assets.defs.location", "backfill"
+
+
+class Host(NamedTuple):
+    reload: Callable[[], object]
+    """Loads the definitions again."""
+    check: Callable[[], None]
+    """Raises if a part has stopped for good."""
 
 
 def serve(project_dir: Path, port: int = 3000, on_ready: Callable[[str], None] = print) -> None:
     """Serve until SIGINT or SIGTERM. `on_ready` gets the address once it answers; port 0 takes any free port."""
-    project_dir = project_dir.resolve()
-    settings = load(project_dir).settings
-    if settings.team.broker_url_env:
-        url_in(settings.team.broker_url_env, "redis", "rediss")  # Say now what is wrong, and not at the first run.
-    os.environ.update(BATCH_SETTING, BACKFILL_PROJECT=str(project_dir))
-    with (
-        _stop_on_signal() as stop,
-        _listen(port) as listener,
-        _only_server(project_dir),
-        open_instance(project_dir, settings.dagster.postgres_url_env, settings) as instance,
-        hosted(instance, "backfill_assets.defs.location", LOCATION) as host,
-        _web(host.app, listener),
-    ):
-        on_ready(f"http://{HOST}:{listener.getsockname()[1]}")
-        loaded = _edit_times(project_dir)
-        while not stop.wait(1):
-            host.check()
-            if loaded != (edited := _edit_times(project_dir)):
-                loaded = edited
-                host.reload()
+    project = load(project_dir.resolve())
+    if variable := project.settings.team.broker_url_env:
+        url_in(variable, "redis", "rediss")  # Say now what is wrong, and not at the first run.
+    set_run_environment(project)
+    hosted = _dagster_dev
+    if uses_private_api():
+        from backfill_assets.defs.private.hosting import in_this_process as hosted
+    lock = file_lock(project.root / ".backfill" / "ui.lock", wait=False)
+    with _stop_on_signal() as stop, _listen(port) as listener, lock as is_only_server:
+        if not is_only_server:  # Two daemons on one instance would each start every run.
+            raise UsageError(f"`backfill ui` is already running for {project.root}. Use that one, or stop it.")
+        url = f"http://{ADDRESS}:{listener.getsockname()[1]}"
+        with project_instance(project) as instance, hosted(instance, listener) as host:
+            on_ready(url)
+            loaded = _edit_times(project.root)
+            while not stop.wait(1):
+                host.check()
+                if loaded != (edited := _edit_times(project.root)):
+                    loaded = edited
+                    host.reload()
+
+
+@contextmanager
+def _dagster_dev(instance: dg.DagsterInstance, listener: socket.socket) -> Iterator[Host]:
+    from dagster_graphql import DagsterGraphQLClient
+
+    port = listener.getsockname()[1]
+    listener.close()
+    workspace = Path(os.environ["BACKFILL_PROJECT"], ".backfill", "workspace.yaml")
+    location = {"module_name": MODULE, "location_name": LOCATION, "working_directory": str(workspace.parent)}
+    workspace.write_text(yaml.safe_dump({"load_from": [{"python_module": location}]}))
+    options = [f"--workspace={workspace}", f"--host={ADDRESS}", f"--port={port}", "--log-level=warning"]
+    environment = os.environ | {"DAGSTER_HOME": instance.root_directory, "DAGSTER_DISABLE_TELEMETRY": "1"}
+    with subprocess.Popen([sys.executable, "-P", "-m", "dagster", "dev", *options], env=environment) as process:
+
+        def check() -> None:
+            if process.poll() is not None:
+                raise BackfillError("`dagster dev` has stopped. Its error is above.")
+
+        try:
+            while not _answers(port):
+                check()
+                time.sleep(0.2)
+            yield Host(lambda: DagsterGraphQLClient(ADDRESS, port).reload_repository_location(LOCATION), check)
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((ADDRESS, port)) == 0
 
 
 def _edit_times(project_dir: Path) -> dict[Path, float]:
@@ -68,32 +107,7 @@ def _stop_on_signal() -> Iterator[threading.Event]:
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((HOST, port))
+        return socket.create_server((ADDRESS, port))
     except (OSError, OverflowError) as error:
         cause = os.strerror(error.errno).lower() if isinstance(error, OSError) and error.errno else "no such port"
         raise UsageError(f"Cannot serve on port {port}: {cause}. Choose another with --port.") from None
-
-
-@contextmanager
-def _only_server(project_dir: Path) -> Iterator[None]:
-    """Two daemons on one instance would each start every run."""
-    with file_lock(project_dir / ".backfill" / "ui.lock", wait=False) as is_free:
-        if not is_free:
-            raise UsageError(f"`backfill ui` is already running for {project_dir}. Use that one, or stop it.")
-        yield
-
-
-@contextmanager
-def _web(app: Any, listener: socket.socket) -> Iterator[None]:
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
-    thread = threading.Thread(target=server.run, args=([listener],), name="webserver")
-    thread.start()
-    try:
-        while not server.started:
-            thread.join(0.05)
-            if not thread.is_alive():
-                raise BackfillError("Dagster's webserver did not start. Its error is above.")
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()

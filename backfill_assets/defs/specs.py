@@ -13,7 +13,7 @@ from backfill_assets.core.contracts import Check, Metric
 from backfill_assets.core.days import DAY, count
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.windows import Extent
-from backfill_assets.defs.layout import GATE, Layout
+from backfill_assets.defs.translator import GATE, Translator
 from backfill_assets.workspace import todays_date
 
 _RELEASE = """What readers see. It completes a backfill, runs the gate, and publishes all tables in one step.
@@ -24,44 +24,46 @@ the `gate` check says why and who can approve it. Materialized alone, it takes a
 _GATE = "Nothing fails, and every hold has its approval. Until then, readers keep the release that they have."
 
 
-def table_specs(layout: Layout, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> Iterator[dg.AssetSpec]:
-    days = daily_partitions(layout)
-    for table, logic in layout.tables.items():
+def table_specs(translator: Translator, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> Iterator[dg.AssetSpec]:
+    days = daily_partitions(translator)
+    for table, logic in translator.tables.items():
         deliverers = upstream.get(logic.source, ()) if logic.kind == "raw" else ()
         yield dg.AssetSpec(
-            layout.key(table),
+            translator.key(table),
             # Days map one to one even through a window. Told of the window, Dagster would widen a backfill by it and
             # run it in waves; the planner follows it anyway, and only as far as rows change.
-            deps=[*map(layout.key, layout.parents(table)), *map(_key, deliverers)],
+            deps=[*map(translator.key, translator.parents(table)), *map(_key, deliverers)],
             partitions_def=days if logic.is_partitioned else None,
             code_version=logic.version,
-            description=_describe_table(layout, logic),
+            description=_describe_table(translator, logic),
             metadata={"dagster/table_name": table},
-            group_name=_group(layout),
+            group_name=_group(translator),
             # The graph labels an asset with the last part of its key, so the schema tells three `orders` apart.
             kinds={table.partition(".")[0][:63], "pandas" if logic.is_python else "duckdb"},
             skippable=True,
         )
 
 
-def release_spec(layout: Layout) -> dg.AssetSpec:
-    deps = [layout.key(table) for table in layout.leaves]
-    return dg.AssetSpec(layout.release, deps=deps, description=_RELEASE, group_name=_group(layout), skippable=True)
+def release_spec(translator: Translator) -> dg.AssetSpec:
+    deps = [translator.key(table) for table in translator.leaves]
+    return dg.AssetSpec(
+        translator.release, deps=deps, description=_RELEASE, group_name=_group(translator), skippable=True
+    )
 
 
-def consumer_specs(layout: Layout) -> Iterator[dg.AssetSpec]:
-    for name, consumer in layout.settings.consumers.items():
+def consumer_specs(translator: Translator) -> Iterator[dg.AssetSpec]:
+    for name, consumer in translator.settings.consumers.items():
         yield dg.AssetSpec(
-            layout.key(f"consumers.{name}"),
-            deps=[layout.release, *map(layout.key, consumer.reads)],
+            translator.key(f"consumers.{name}"),
+            deps=[translator.release, *map(translator.key, consumer.reads)],
             description=consumer.description or f"Reads {', '.join(consumer.reads)}, as published.",
             metadata={"owner": consumer.owner or "no one", "sees candidates first": consumer.canary},
-            group_name=_group(layout),
+            group_name=_group(translator),
         )
 
 
-def check_specs(layout: Layout) -> list[dg.AssetCheckSpec]:
-    settings, days = layout.settings, daily_partitions(layout)
+def check_specs(translator: Translator) -> list[dg.AssetCheckSpec]:
+    settings, days = translator.settings, daily_partitions(translator)
     declared = {name: _describe_check(check) for name, check in settings.checks.items()}
     warns = {name for name, check in settings.checks.items() if check.severity == "warn"}
     of_release = {
@@ -75,21 +77,21 @@ def check_specs(layout: Layout) -> list[dg.AssetCheckSpec]:
         return [
             dg.AssetCheckSpec(
                 name,
-                asset=layout.key(table),
+                asset=translator.key(table),
                 description=(DESCRIPTIONS | declared)[name],
                 blocking=name not in warns,
                 partitions_def=days if logic.is_partitioned else None,
             )
-            for table, logic in layout.tables.items()
-            for name in (*layout.built_in_checks(table), *layout.declared_checks(table))
+            for table, logic in translator.tables.items()
+            for name in translator.table_checks(table)
         ] + [
-            dg.AssetCheckSpec(name, asset=layout.release, description=of_release[name], blocking=name not in warns)
-            for name in layout.release_checks
+            dg.AssetCheckSpec(name, asset=translator.release, description=of_release[name], blocking=name not in warns)
+            for name in translator.release_checks
         ]
 
 
-def daily_partitions(layout: Layout) -> dg.DailyPartitionsDefinition:
-    settings = layout.settings
+def daily_partitions(translator: Translator) -> dg.DailyPartitionsDefinition:
+    settings = translator.settings
     ends: list[date] = [settings.end + DAY] if settings.end else []
     if os.environ.get("BACKFILL_TODAY"):
         ends.append(max(todays_date(settings), settings.start + DAY))
@@ -102,12 +104,12 @@ def _key(given: dg.AssetKey | str) -> dg.AssetKey:
     return dg.AssetKey.from_user_string(given) if isinstance(given, str) else given
 
 
-def _group(layout: Layout) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "_", layout.settings.name) or "backfill"
+def _group(translator: Translator) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "_", translator.settings.name) or "backfill"
 
 
-def _describe_table(layout: Layout, logic: Logic) -> str:
-    own = layout.project.table(logic).description
+def _describe_table(translator: Translator, logic: Logic) -> str:
+    own = translator.project.table(logic).description
     if logic.kind == "raw":
         return f"Every admitted row of the source {logic.source}, as it was delivered."
     if logic.reading:
@@ -124,7 +126,7 @@ def _describe_table(layout: Layout, logic: Logic) -> str:
         if logic.kind == "daily" and read.window.is_wide
     ]
     code = _code(logic.text, "python" if logic.is_python else "sql")
-    described = {name: model.description for name, model in layout.settings.models.items() if name in logic.views}
+    described = {name: model.description for name, model in translator.settings.models.items() if name in logic.views}
     views = [f"It reads the view `{name}`: {text}" for name, text in described.items() if text]
     return "\n\n".join([own or f"Built by {logic.file}.", *windows, *views, code])
 

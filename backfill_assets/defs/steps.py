@@ -2,39 +2,41 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
-from backfill_assets.defs import wording
-from backfill_assets.defs.layout import Layout
-from backfill_assets.defs.mirror import Mirror, run_tags, went_well
-from backfill_assets.defs.private.runs import step_log
+from backfill_assets.defs import history, wording
+from backfill_assets.defs.events import EventBuilder, run_tags, went_well
+from backfill_assets.defs.recorder import StepContext, get_recorder
+from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import BackfillError
 from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
-Context = dg.AssetExecutionContext | dg.OpExecutionContext
-
 
 @contextmanager
-def working(context: Context, layout: Layout) -> Iterator[Workspace]:
+def workspace_for(context: StepContext, translator: Translator) -> Iterator[Workspace]:
     """The project, with the engine's errors turned into failures that Dagster shows as they are worded."""
     try:
-        with layout.open() as ws:
+        with translator.open_workspace() as ws:
+            try:  # First, or an earlier command would later cover up what this step shows.
+                history.catch_up(ws, context.instance, translator.prefix)
+            except Exception as error:
+                context.log.warning(f"Commands of the command line are missing from the history: {error}")
             yield ws
     except BackfillError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     finally:
-        step_log(context).withdraw_planned_checks()
+        get_recorder().end_step(context)
 
 
-def conclude(context: Context, ws: Workspace, layout: Layout, outcome: Outcome, command: str) -> None:
+def report(context: StepContext, ws: Workspace, translator: Translator, outcome: Outcome, action: str) -> Iterator[Any]:
     """Record an outcome under this run, and fail the step unless it went well."""
-    layout = Layout.of(ws, layout.prefix)  # A migration has new tables by now.
-    mirror = Mirror(ws, layout, context.instance)
-    for events in (mirror.days, mirror.release):
-        step_log(context).write(events(outcome, ends_launch=command == "launch"))
+    translator = Translator.of(ws, translator.prefix)  # A migration has new tables by now.
+    builder = EventBuilder(ws, translator, context.instance, outcome, ends_launch=action == "launch")
+    yield from get_recorder().record(context, builder.all_events())
     context.instance.add_run_tags(context.run.run_id, run_tags(outcome))
-    if not went_well(outcome, command):
-        raise dg.Failure(wording.summary(layout, outcome), allow_retries=False)
-    context.log.info(wording.summary(layout, outcome))
+    if not went_well(outcome, action):
+        raise dg.Failure(wording.summary(translator, outcome), allow_retries=False)
+    context.log.info(wording.summary(translator, outcome))

@@ -5,24 +5,24 @@ from typing import Any
 
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.findings import Finding
-from backfill_assets.defs.layout import Layout
+from backfill_assets.defs.translator import Translator
 from backfill_assets.explain.document import Table, markdown
 from backfill_assets.explain.status import state_of
 from backfill_assets.workflow.outcome import Outcome
 
 
-def summary(layout: Layout, outcome: Outcome) -> str:
+def summary(translator: Translator, outcome: Outcome) -> str:
     """The whole outcome in plain text, for a run's log."""
-    lines = [verdict(layout, step.backfill) for step in outcome.results]
-    lines += [reason(each) for each in outcome.problems] + outcome.notes
+    lines = [verdict(translator, result.backfill) for result in outcome.results]
+    lines += [reason(finding) for finding in outcome.problems] + outcome.notes
     live = f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet."
     return "\n".join([*(lines or ["Nothing was pending."]), live])
 
 
-def verdict(layout: Layout, backfill: Backfill) -> str:
+def verdict(translator: Translator, backfill: Backfill) -> str:
     """What became of a backfill, why, and what to do next."""
     return " ".join(
-        filter(None, [headline(backfill), *map(reason, backfill.blocking[:3]), next_step(layout, backfill)])
+        filter(None, [headline(backfill), *map(reason, backfill.blocking[:3]), next_step(translator, backfill)])
     )
 
 
@@ -44,12 +44,13 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
     return markdown([Table(list(rows[0]), cells)])
 
 
-def next_step(layout: Layout, backfill: Backfill) -> str:
-    approve, reject, resume = map(layout.name, ["approve", "reject", "resume"])
+def next_step(translator: Translator, backfill: Backfill) -> str:
+    approve, reject, resume = map(translator.name, ["approve", "reject", "resume"])
     if backfill.waits_for:
         return f"Launch the job {approve} or {reject} with backfill: {backfill.id}."
     if backfill.state == "held":
-        return f"It waits for: {'; '.join(each.lasts_until for each in backfill.blocking if each.lasts_until)}."
+        conditions = [finding.lasts_until for finding in backfill.blocking if finding.lasts_until]
+        return f"It waits for: {'; '.join(conditions)}."
     if backfill.state == "failed":
         return f"Correct the cause, then launch the job {resume} or {reject} with backfill: {backfill.id}."
     return backfill.note or ""

@@ -63,6 +63,10 @@ class Ledger:
             return locks.file_lock(self._locks / name, shared=shared, wait=wait)
         return self._advisory.hold(name, shared=shared, wait=wait)
 
+    def discard_lock(self, name: str) -> None:
+        """Remove the file of a lock whose work is done for good."""
+        (self._locks / name).unlink(missing_ok=True)
+
     def is_locked(self, name: str) -> bool:
         with self.lock(name, shared=True, wait=False) as free:
             return not free

@@ -7,7 +7,7 @@ from backfill_assets.core import lifecycle
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.lifecycle import TRANSITIONS, Trigger
 from backfill_assets.errors import ConflictError
-from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger import backfills, events, journal
 from backfill_assets.ledger.database import Ledger, Transaction
 from backfill_assets.workflow.outcome import Result
 
@@ -22,6 +22,9 @@ def transition(
         backfill = backfills.save(transaction, backfill)
     if action and by is not None:
         events.record(transaction, action, by, backfill=backfill.number, **event)
+    is_news = by is not None or action is None
+    if leads_to and leads_to != "superseded" and is_news:
+        journal.note(transaction, backfill)
     return backfill
 
 

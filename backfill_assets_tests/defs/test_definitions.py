@@ -1,7 +1,8 @@
-"""The definitions, executed in this process against the project's real instance."""
+"""The definitions, executed in this process against the project's real instance, with either way of recording."""
 
 import subprocess
 import sys
+import time
 from datetime import date
 
 import dagster as dg
@@ -11,10 +12,11 @@ from dagster._core.loader import LoadingContextForTest
 
 from backfill_assets import Warehouse, definitions
 from backfill_assets.core.requests import Request
-from backfill_assets.defs.history import record
+from backfill_assets.defs import history
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import decisions, runs
+from backfill_assets.workflow.journaling import journaled
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop
 
@@ -61,7 +63,7 @@ class Project(Shop):
 
 
 @pytest.fixture
-def shop(tmp_path):
+def shop(tmp_path, api):
     project = Project(tmp_path, days=3)
     project.configure(end=date(2025, 1, 3))
     with open_instance(tmp_path) as project.instance:
@@ -277,17 +279,24 @@ def test_the_sensor_asks_for_one_run_when_files_have_stopped_arriving(shop):
     assert shop.sensor("new_files", first.cursor).skip_message == "No new files."
 
 
-def test_the_command_line_shows_in_the_same_history(shop):
+def test_the_command_line_shows_in_the_same_history(shop, api):
+    def record(name, action):
+        journaled(ws, name, time.time(), action)
+        history.catch_up(ws, shop.instance)
+        return shop.instance.get_runs(limit=1)[0].run_id
+
     with Workspace.open(shop.root) as ws:
-        run_id = record(ws, shop.instance, "run", runs.run(ws, Request(by="ana")))
+        run_id = record("run", lambda ws: runs.run(ws, Request(by="ana")))
         shop.deliver(LATE_ORDER)
-        held = record(ws, shop.instance, "run", runs.run(ws, Request(by="ana")))
+        held = record("run", lambda ws: runs.run(ws, Request(by="ana")))
         assert shop.versions(RELEASE) == {None: "release-1"}
-        record(ws, shop.instance, "approve", decisions.approve(ws, "b2", "finance"))
+        record("approve", lambda ws: decisions.approve(ws, "b2", "finance"))
 
     assert shop.instance.get_run_by_id(run_id).is_success
     assert shop.instance.get_run_by_id(held).is_failure
-    assert "held for the approval of finance" in shop.instance.all_logs(held)[-1].message
+    messages = [entry.message for entry in shop.instance.all_logs(held)]
+    # A run that Dagster executes ends with words of its own.
+    assert "held for the approval of finance" in (messages[-1] if api == "bulk" else "".join(messages))
     assert shop.passed(ORDERS, "not_null") == dict.fromkeys(DAYS, True)
     assert shop.versions(RELEASE) == {None: "release-2"}
 
@@ -325,3 +334,5 @@ def test_it_merges_into_another_project_whose_assets_read_only_what_is_published
     shop.deliver(LATE_ORDER)
     assert not shop.launch(defs=defs, only=chosen).success
     assert seen == [300]
+    assert shop.versions(dg.AssetKey(["shop", "release"])) == {None: "release-1"}
+    assert len(set(shop.versions(dg.AssetKey(["shop", "mart", "orders"])).values())) == 3  # Each day has its own.

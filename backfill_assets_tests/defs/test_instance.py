@@ -1,3 +1,4 @@
+import importlib
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,9 @@ from backfill_assets.errors import UsageError
 REPORT = """
 import sys, pathlib, dagster as dg
 from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.private.runs import add_finished_run
+from backfill_assets.defs.recorder import FinishedRun, get_recorder
 events = [dg.AssetMaterialization("orders", partition=f"{sys.argv[2]}-{n}") for n in range(500)]
-add_finished_run(open_instance(pathlib.Path(sys.argv[1])), "run", events, message=str, succeeded=True, run_tags={})
+get_recorder().add_run(open_instance(pathlib.Path(sys.argv[1])), FinishedRun("run", events, "", True, {}, 1e9))
 """
 
 
@@ -57,3 +58,22 @@ def test_several_processes_can_be_the_first(tmp_path):
 
     with open_instance(tmp_path) as instance:
         assert len(instance.get_materialized_partitions(dg.AssetKey("orders"))) == 2000
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["storage.SqliteEventLog", "postgres.PostgresEventLog", "launcher.ForkingLauncher", "celery.TwoQueueLauncher"],
+)
+def test_the_classes_that_released_settings_files_name_are_where_they_were(path):
+    module, name = path.split(".")
+    assert getattr(importlib.import_module(f"backfill_assets.defs.private.{module}"), name).config_type() is not None
+
+
+def test_both_ways_of_recording_keep_one_history(tmp_path, monkeypatch):
+    for api in ("bulk", "public", "bulk"):
+        monkeypatch.setenv("BACKFILL_DAGSTER_API", api)
+        with open_instance(tmp_path) as instance:
+            instance.report_runless_asset_event(dg.AssetMaterialization("orders"))
+            events = instance.fetch_materializations(dg.AssetKey("orders"), limit=9).records
+        assert ("backfill_assets" in (tmp_path / ".backfill/dagster/dagster.yaml").read_text()) == (api == "bulk")
+    assert len(events) == 3

@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import logging
 import re
 from datetime import date
 from pathlib import Path
@@ -14,9 +13,12 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from dagster._core.storage.event_log.schema import SqlEventLogStorageMetadata
 
 import backfill_assets
-from backfill_assets.defs.instance import open_instance
-from backfill_assets.defs.private import events, hosting
-from backfill_assets.defs.private.runs import add_finished_run, step_log, ui_backfill, unblock_downstream
+from backfill_assets.defs.backfills import DagsterBackfill, is_going, why_stopped
+from backfill_assets.defs.instance import TESTED_VERSIONS, open_instance
+from backfill_assets.defs.private import bulk
+from backfill_assets.defs.private.hosting import may_end_during_tick
+from backfill_assets.defs.private.recorder import BulkRecorder, write_events
+from backfill_assets.defs.recorder import FinishedRun
 
 DAYS = ["2025-01-01", "2025-01-02", "2025-01-03"]
 DAILY = dg.DailyPartitionsDefinition("2025-01-01", end_date="2025-02-01")
@@ -39,8 +41,10 @@ def checked(day, passed=True):
     can_subset=True,
 )
 def orders(context: dg.AssetExecutionContext):
-    step_log(context).write([*(built(ORDERS, day) for day in DAYS), *(checked(day, day != DAYS[1]) for day in DAYS)])
-    yield from unblock_downstream(context, [ORDERS])
+    events = [*(built(ORDERS, day) for day in DAYS), *(checked(day, day != DAYS[1]) for day in DAYS)]
+    yield from BulkRecorder().record(context, events)
+    if len(context.job_def.nodes) > 1:
+        yield from BulkRecorder().unblock_downstream(context, [ORDERS])
 
 
 def check_states(instance):
@@ -84,11 +88,11 @@ def new_instance(request, tmp_path, monkeypatch):
 
 
 def test_bulk_writes_leave_the_rows_that_dagster_writes_one_by_one(new_instance, monkeypatch):
-    monkeypatch.setattr(events, "_CHUNK", 4)
+    monkeypatch.setattr(bulk, "CHUNK", 4)
     with dg.DagsterInstance.ephemeral() as source:
         run_id = dg.materialize([orders], instance=source, tags=RANGE).run_id
         more = [built(RATES, None), dg.AssetObservation(RATES), checked(DAYS[1]), checked("2025-01-09", False)]
-        events.RunLog(source, run_id, "job").write(more)
+        write_events(source, source.get_run_by_id(run_id), "orders", more)
         entries = [e for e in source.all_logs(run_id) if e.dagster_event and "ASSET" in e.dagster_event_type.value]
     assert len({entry.dagster_event_type for entry in entries}) == 5  # Planned events are among them.
 
@@ -136,11 +140,10 @@ def test_a_later_step_of_the_run_is_not_skipped():
 def test_work_done_elsewhere_becomes_a_finished_run(new_instance):
     with new_instance() as instance:
         first = [built(ORDERS, DAYS[0]), checked(DAYS[0])]
-        add_finished_run(instance, "run", first, message=lambda: "Published.", succeeded=True, run_tags={})
+        BulkRecorder().add_run(instance, FinishedRun("run", first, "Published.", True, {}, 1e9))
         failures = [checked(DAYS[0], False), checked(DAYS[1], False)]
-        run_id = add_finished_run(
-            instance, "run", failures, message=lambda: "Failed.", succeeded=False, run_tags={"by": "ana"}, started=1e9
-        )
+        BulkRecorder().add_run(instance, FinishedRun("run", failures, "Failed.", False, {"by": "ana"}, started=1e9))
+        run_id = instance.get_runs(limit=1)[0].run_id
 
         [record] = instance.get_run_records(dg.RunsFilter(tags={"by": "ana"}))
         assert (record.dagster_run.run_id, record.dagster_run.status) == (run_id, dg.DagsterRunStatus.FAILURE)
@@ -165,12 +168,12 @@ def test_a_reexecution_is_read_as_the_backfill_it_repeats():
         instance.update_backfill(first.with_status(BulkActionStatus.CANCELED))
         launch("again", DAYS[2:], {"dagster/root_backfill_id": "first"}, "Re-execution")
 
-        again = ui_backfill(instance, "again")
-        assert (again.id, again.title, again.description) == ("first", "January", "Late refunds")
-        assert again.days == {ORDERS: [date.fromisoformat(day) for day in DAYS]}
-        assert not again.finished
-        assert (ui_backfill(instance, "first").status, ui_backfill(instance, "first").finished) == ("CANCELED", True)
-        assert ui_backfill(instance, "unknown") is None
+        again = DagsterBackfill.behind(instance, "again", [ORDERS])
+        assert (again.id, again.title) == ("first", "January: Late refunds")
+        assert again.days == [date.fromisoformat(day) for day in DAYS]
+        assert is_going(instance, "again") and why_stopped(instance, "again") is None
+        assert (why_stopped(instance, "first"), is_going(instance, "first")) == ("It was cancelled in Dagster.", False)
+        assert DagsterBackfill.behind(instance, "unknown", [ORDERS]) is None
 
 
 def test_only_one_package_uses_private_api():
@@ -179,18 +182,32 @@ def test_only_one_package_uses_private_api():
     assert users == {package / "defs" / "private"}
 
 
-def test_a_backfill_ends_only_after_a_whole_tick_with_no_run_going(tmp_path):
-    source = inspect.getsource(asset_backfill)
-    assert "if backfill_runs_are_complete(" in source and "ASSET_BACKFILL_CURSOR_OFFSET" in source
-    are_complete = hosting._twice(asset_backfill.backfill_runs_are_complete)
+def test_a_backfill_is_not_judged_while_its_last_runs_may_end_or_be_retried(tmp_path):
+    assert "ASSET_BACKFILL_CURSOR_OFFSET" in inspect.getsource(asset_backfill)
+    with dg.DagsterInstance.local_temp(str(tmp_path), {"run_retries": {"enabled": True, "max_retries": 1}}) as instance:
 
-    with open_instance(tmp_path) as instance:
+        def add_run(**fields):
+            return instance.add_run(dg.DagsterRun("job", tags={"dagster/backfill": "one"}, **fields))
 
-        def tick():
-            return are_complete("one", instance, logging.getLogger())
+        def move_on(run, event_type):
+            instance.run_storage.handle_run_event(run.run_id, dg.DagsterEvent(event_type.value, "job"))
+            return may_end_during_tick(instance, "one")
 
-        assert [tick(), tick()] == [False, True]
-        retry = instance.add_run(dg.DagsterRun("job", tags={"dagster/backfill": "one"}))
-        assert not tick()
-        instance.report_run_failed(retry)
-        assert [tick(), tick()] == [False, True]
+        assert not may_end_during_tick(instance, "one")
+        first = add_run()
+        assert not may_end_during_tick(instance, "one")  # The tick may have yet to submit it.
+        assert move_on(first, dg.DagsterEventType.RUN_START)
+        assert move_on(first, dg.DagsterEventType.RUN_FAILURE)  # Its status is stored before its tag.
+        instance.add_run_tags(first.run_id, {"dagster/will_retry": "true"})
+        assert may_end_during_tick(instance, "one")
+        retry = add_run(parent_run_id=first.run_id, root_run_id=first.run_id)
+        instance.add_run_tags(first.run_id, {"dagster/auto_retry_run_id": retry.run_id})
+        assert may_end_during_tick(instance, "one")
+        assert not move_on(retry, dg.DagsterEventType.RUN_SUCCESS)
+
+
+def test_the_versions_that_count_as_tested_are_those_that_ci_installs():
+    root = Path(backfill_assets.__file__).parents[1]
+    oldest = re.findall(r"^dagster==(.*)", (root / "constraints.txt").read_text(), re.MULTILINE)
+    newest = re.findall(r"NEWEST_DAGSTER := (.*)", (root / "Makefile").read_text())
+    assert (*oldest, *newest) == TESTED_VERSIONS

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import dagster as dg
 import pytest
@@ -17,6 +18,7 @@ from backfill_assets.defs.instance import open_instance
 from backfill_assets.defs.server import serve
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import decisions, runs
+from backfill_assets.workflow.journaling import journaled
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.defs.shop import Shop
 from backfill_assets_tests.defs.ui import Server, Ui, eventually
@@ -177,7 +179,7 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
 def test_what_the_command_line_did_shows_in_the_ui(shop, page, monkeypatch):
     shop.publish()
     shop.deliver("late,2025-01-02,east,40,1")
-    monkeypatch.delenv("BACKFILL_DAGSTER_HISTORY")
+    monkeypatch.setenv("BACKFILL_DAGSTER_HISTORY", "wait")
     held = subprocess.run([sys.executable, "-m", "backfill_assets.cli", "--project", shop.root, "run"])
     assert held.returncode == 3
 
@@ -246,3 +248,22 @@ def test_a_code_server_that_is_killed_is_replaced(shop, page):
     eventually(lambda: code_servers() - {killed}, "another code server")
     eventually(lambda: loaded_at() > first_loaded_at, "its definitions")  # A process answers some time after it starts.
     assert shop.ending(ui.launch_job("daily_run")) == "SUCCESS"
+
+
+def test_with_public_api_alone_a_launch_publishes_and_the_sensor_records_a_command(shop, page, monkeypatch):
+    monkeypatch.setenv("BACKFILL_DAGSTER_API", "public")
+    ui = shop.start(page)
+    assert shop.ending(ui.materialize("2025-01-01", "2025-01-01")) == "SUCCESS"
+    with Workspace.open(shop.root) as ws:  # As on another machine, whose follower cannot reach this instance.
+        journaled(ws, "run", time.time(), lambda ws: runs.run(ws, Request(by="ana", days=["2025-01-02"])))
+    shop.model("regions", "select distinct day, region from mart.orders")
+
+    eventually(lambda: "regions" in str(ui.graphql("{ assetNodes { assetKey { path } } }")), "the new model")
+    [recording] = eventually(lambda: shop.instance.get_runs(dg.RunsFilter(job_name="record_commands")), "the sensor")
+    assert shop.ending(recording.run_id) == "SUCCESS"
+    assert [run.is_success for run in shop.instance.get_runs(dg.RunsFilter(job_name="cli_run"))] == [True]
+    assert shop.instance.get_materialized_partitions(dg.AssetKey(["mart", "revenue"])) == {"2025-01-01", "2025-01-02"}
+    ui.open("/assets/mart/orders?view=checks")
+    page.get_by_role("tab", name="Execution history").click()
+    expect(page.get_by_role("row").filter(has_text="2025-01-02")).to_contain_text("Passed")
+    assert shop.server.stop() == 0

@@ -94,7 +94,7 @@ def test_dagster_history_moves_with_its_logs_and_checks(shop, postgres, monkeypa
             }
             return logs, instance.get_materialized_partitions(key), len(checks)
 
-    monkeypatch.delenv("BACKFILL_DAGSTER_HISTORY")
+    monkeypatch.setenv("BACKFILL_DAGSTER_HISTORY", "wait")
     monkeypatch.setenv("BACKFILL_DAGSTER_POSTGRES_URL", "")  # The product sets it, and this undoes that.
     shop.stock(days=3)
     before = history()

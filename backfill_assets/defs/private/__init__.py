@@ -1,1 +1,1 @@
-"""Every use of Dagster's private API. Nothing outside this package imports `dagster._*`, and a test says so."""
+"""Every import of Dagster's private modules. On a version that is not tested, only team features load any of it."""

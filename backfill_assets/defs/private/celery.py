@@ -20,10 +20,10 @@ from dagster_celery.make_app import make_app
 from dagster_celery.tags import DAGSTER_CELERY_QUEUE_TAG, DAGSTER_CELERY_TASK_ID_TAG
 from dagster_celery.tasks import create_execute_job_task
 
-from backfill_assets.defs.private.runs import BACKFILL_TAG
+from backfill_assets.defs.backfills import BACKFILL_TAG
 
 WORKER_TAG = "backfill/worker"
-_PRELOAD = ["backfill_assets.defs.definitions", "backfill_assets.defs.private.postgres", "s3fs"]
+_PRELOAD = ["backfill_assets.defs.definitions", "dagster_postgres", "s3fs"]
 """Imported once by the worker, and not again by each run that it forks."""
 _ANSWER_SECONDS = 10
 """A worker that is silent for this long counts as dead. If it was only slow, its chunk is built twice, harmlessly."""

@@ -1,89 +1,108 @@
 """The webserver and the daemon in one process, over one code server. `dagster dev` starts each of them apart."""
 
-import os
-from collections.abc import Callable, Iterator
+import socket
+import threading
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
+import uvicorn
 from dagster._core.errors import DagsterUserCodeUnreachableError
-from dagster._core.execution import asset_backfill
+from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from dagster._core.remote_representation.code_location import GrpcServerCodeLocation
 from dagster._core.workspace.context import WorkspaceProcessContext
 from dagster._core.workspace.load_target import ModuleTarget
-from dagster._daemon import controller
+from dagster._daemon.backfill import execute_backfill_jobs
+from dagster._daemon.controller import DagsterDaemonController, create_daemon_of_type
+from dagster._daemon.daemon import BackfillDaemon, IntervalDaemon
 from dagster._utils.log import configure_loggers
 from dagster_webserver.app import create_app_from_workspace_process_context
 
+from backfill_assets.defs.backfills import BACKFILL_TAG
 from backfill_assets.defs.private.launcher import ForkingLauncher
+from backfill_assets.defs.retries import WILL_RETRY_TAG
+from backfill_assets.defs.server import LOCATION, MODULE, Host
+from backfill_assets.errors import BackfillError
 
-BACKFILL_TICK_SECONDS = 1
-"""A backfill waits one tick to start, one for `release` and two for its status. Dagster's tick is 30 s."""
+
+class QuickBackfillDaemon(IntervalDaemon[Any]):
+    """Dagster's own iteration over backfills, at an interval of our choice. Its own daemon's is fixed at 30 s."""
+
+    @classmethod
+    def daemon_type(cls) -> str:
+        return BackfillDaemon.daemon_type()
+
+    def run_iteration(self, workspace_process_context: Any) -> Any:
+        instance = workspace_process_context.instance
+        going = [BulkActionStatus.REQUESTED, BulkActionStatus.CANCELING, BulkActionStatus.FAILING]
+        due = [
+            backfill
+            for backfill in reversed(instance.get_backfills(BulkActionsFilter(statuses=going)))
+            if backfill.status != BulkActionStatus.REQUESTED or not may_end_during_tick(instance, backfill.backfill_id)
+        ]
+        yield from execute_backfill_jobs(workspace_process_context, self._logger, due)
 
 
-@dataclass(frozen=True)
-class Host:
-    app: Any
-    """The UI, as an ASGI application."""
-    reload: Callable[[], None]
-    """Loads the definitions again."""
-    check: Callable[[], None]
-    """Raises if a part of the daemon has stopped, and replaces a code server that has."""
+def may_end_during_tick(instance: dg.DagsterInstance, backfill_id: str) -> bool:
+    """Whether a backfill's last runs are going or about to be retried, in an instance that retries.
+
+    A tick reads the events first and the runs last. If a retry ends in between, its days still look failed, and
+    Dagster would end the backfill without `release`. So the tick waits until nothing can change under it.
+    """
+    if not instance.run_retries_enabled:
+        return False
+    records = instance.get_run_records(dg.RunsFilter(tags={BACKFILL_TAG: backfill_id}))
+    unstarted = {dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.QUEUED}
+    if any(record.dagster_run.status in unstarted and not record.dagster_run.parent_run_id for record in records):
+        return False
+    for record in records:
+        run, has_just_ended = record.dagster_run, (record.end_time or 0) > time.time() - 60
+        is_undecided = run.is_failure and has_just_ended and WILL_RETRY_TAG not in run.tags
+        if not run.is_finished or is_undecided or run.is_complete_and_waiting_to_retry:
+            return True
+    return False
 
 
 @contextmanager
-def hosted(instance: dg.DagsterInstance, module: str, location: str) -> Iterator[Host]:
-    """Run the daemon over the definitions in `module`, and offer their UI."""
+def in_this_process(instance: dg.DagsterInstance, listener: socket.socket) -> Iterator[Host]:
     configure_loggers(log_level="WARNING")
-    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = BACKFILL_TICK_SECONDS
-    asset_backfill.backfill_runs_are_complete = _twice(asset_backfill.backfill_runs_are_complete)
-    if not instance.event_log_storage.is_run_sharded:
-        # In PostgreSQL a bulk write can commit after later events, and the daemon would have read past it.
-        os.environ.setdefault("ASSET_BACKFILL_CURSOR_OFFSET", "5000")
     if isinstance(launcher := instance.run_launcher, ForkingLauncher):
         launcher.warm_up()
-    target = ModuleTarget(module_name=module, attribute=None, working_directory=None, location_name=location)
+    target = ModuleTarget(module_name=MODULE, attribute=None, working_directory=None, location_name=LOCATION)
+    others = [kind for kind in instance.get_required_daemon_types() if kind != BackfillDaemon.daemon_type()]
+    daemons = [QuickBackfillDaemon(interval_seconds=1), *(create_daemon_of_type(kind, instance) for kind in others)]
     with ExitStack() as stack:
         workspace = stack.enter_context(
             WorkspaceProcessContext(instance, target, version=dg.__version__, code_server_log_level="WARNING")
         )
-        daemons = [stack.enter_context(daemon) for daemon in controller.create_daemons_from_instance(instance)]
-        running = stack.enter_context(controller.DagsterDaemonController(workspace, daemons))
-        app = create_app_from_workspace_process_context(workspace)
+        controller = stack.enter_context(DagsterDaemonController(workspace, list(map(stack.enter_context, daemons))))
+        stack.enter_context(_webserver(create_app_from_workspace_process_context(workspace), listener))
 
         def check() -> None:
-            running.check_daemon_threads()
-            if _has_lost_its_code(workspace):
+            controller.check_daemon_threads()
+            try:  # Dagster does not watch a code server that it started, and without one no schedule ticks.
+                for location in workspace.create_request_context().code_locations:
+                    if isinstance(location, GrpcServerCodeLocation):
+                        location.client.ping("")
+            except DagsterUserCodeUnreachableError:
                 workspace.reload_workspace()
 
-        yield Host(app, workspace.reload_workspace, check)
+        yield Host(workspace.reload_workspace, check)
 
 
-def _twice(are_complete: Callable[..., bool]) -> Callable[..., bool]:
-    """Have a backfill's runs count as complete only on the second tick in a row that finds them so.
-
-    A tick reads the events first and the runs last. If a retry ends in between, its days still look failed, and
-    Dagster would end the backfill without `release`.
-    """
-    found_complete: set[str] = set()
-
-    def check(backfill_id: str, *arguments: Any, **options: Any) -> bool:
-        was_complete = backfill_id in found_complete
-        found_complete.discard(backfill_id)
-        if is_complete := are_complete(backfill_id, *arguments, **options):
-            found_complete.add(backfill_id)
-        return was_complete and is_complete
-
-    return check
-
-
-def _has_lost_its_code(workspace: WorkspaceProcessContext) -> bool:
-    """Dagster does not watch a code server that it started, and without one no schedule ticks."""
+@contextmanager
+def _webserver(app: Any, listener: socket.socket) -> Iterator[None]:
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
+    thread = threading.Thread(target=server.run, args=([listener],), name="webserver")
+    thread.start()
     try:
-        for location in workspace.create_request_context().code_locations:
-            if isinstance(location, GrpcServerCodeLocation):
-                location.client.ping("")
-    except DagsterUserCodeUnreachableError:
-        return True
-    return False
+        while not server.started:
+            thread.join(0.05)
+            if not thread.is_alive():
+                raise BackfillError("Dagster's webserver did not start. Its error is above.")
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()

@@ -24,11 +24,18 @@ from dagster._serdes import ConfigurableClass
 from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster._utils.interrupts import capture_interrupts
 
-from backfill_assets.defs.private.runs import LAZY_MODULES
 from backfill_assets.ledger.locks import file_lock
 
 _WORKER_TAG = ".dagster/worker"  # The prefix hides it in the UI.
-_PRELOAD = [__name__, "backfill_assets.defs.definitions", *LAZY_MODULES]
+_PRELOAD = [
+    __name__,
+    "backfill_assets.defs.definitions",
+    "backfill_assets.defs.private.recorder",
+    "backfill_assets.defs.private.storage",
+    "dagster._core.definitions.external_asset",
+    "dagster._core.storage.fs_io_manager",
+    "dagster._core.storage.legacy_storage",
+]
 
 
 class ForkingLauncher(RunLauncher[dg.DagsterInstance], ConfigurableClass):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import dagster as dg
 from dagster_postgres import PostgresEventLogStorage
 
-from backfill_assets.defs.private.events import store
+from backfill_assets.defs.private.bulk import store
 
 
 class PostgresEventLog(PostgresEventLogStorage):

@@ -10,10 +10,7 @@ import sqlalchemy as sa
 from dagster._core.storage.event_log import SqliteEventLogStorage
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME
 
-from backfill_assets.defs.private.events import store
-
-BATCH_SETTING = {"DAGSTER_EVENT_BATCH_SIZE": "2000"}
-"""Has Dagster hand over a new run's planned events, one for each table and day, as a batch."""
+from backfill_assets.defs.private.bulk import store
 
 
 class SqliteEventLog(SqliteEventLogStorage):

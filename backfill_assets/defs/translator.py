@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import dagster as dg
 
@@ -20,7 +20,7 @@ GATE = "gate"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Translator:
     project: Project
     tables: dict[str, Logic]
     """The tables as the files have them, and those that only the live release has, such as a migration's old series."""
@@ -30,22 +30,26 @@ class Layout:
     @classmethod
     def of(cls, ws: Workspace, prefix: str | None = None) -> Self:
         live = ws.release().summary.outline
-        edited = {each.table: each for each in (logic.in_series(live.series) for logic in ws.project.logic.values())}
-        others = load_logic(ws.ledger, [line[-1][1] for table, line in live.logic.items() if table not in edited])
-        tables = edited | {each.table: each for each in others.values()}
+        in_series = (logic.in_series(live.series) for logic in ws.project.logic.values())
+        tables = {logic.table: logic for logic in in_series}
+        only_live = [timeline[-1][1] for table, timeline in live.logic.items() if table not in tables]
+        tables |= {logic.table: logic for logic in load_logic(ws.ledger, only_live).values()}
         return cls(ws.project, tables, live.series, prefix or ws.settings.dagster.key_prefix)
 
     @property
     def settings(self) -> Settings:
         return self.project.settings
 
-    def open(self) -> Workspace:
+    def open_workspace(self) -> Workspace:
         """The project as it is now. Its files may have been edited since the definitions were loaded."""
         return Workspace.open(self.project.root)
 
     def name(self, name: str) -> str:
         """Of a job, schedule, sensor, step or resource."""
         return f"{self.prefix}_{name}" if self.prefix else name
+
+    def run_config(self, **request: Any) -> dict[str, Any]:
+        return {"ops": {self.name("backfill"): {"config": request}}}
 
     def key(self, dotted: str) -> dg.AssetKey:
         return dg.AssetKey([*filter(None, [self.prefix]), *dotted.split(".")])
@@ -55,7 +59,7 @@ class Layout:
         return self.key("release")
 
     def parents(self, table: str) -> list[str]:
-        return [each for each in dict.fromkeys(self.tables[table].upstream) if each in self.tables]
+        return [parent for parent in dict.fromkeys(self.tables[table].upstream) if parent in self.tables]
 
     @cached_property
     def leaves(self) -> list[str]:
@@ -63,11 +67,13 @@ class Layout:
         read = {parent for table in self.tables for parent in self.parents(table)}
         return [table for table in self.tables if table not in read]
 
+    def table_checks(self, table: str) -> list[str]:
+        checks = self.settings.checks.items()
+        declared = [name for name, check in checks if self.series.get(check.table, check.table) == table]
+        return [*self.built_in_checks(table), *declared]
+
     def built_in_checks(self, table: str) -> list[str]:
         return built_in(self.project.table(self.tables[table]), self.tables[table])
-
-    def declared_checks(self, table: str) -> list[str]:
-        return [name for name, each in self.settings.checks.items() if self.series.get(each.table, each.table) == table]
 
     @property
     def release_checks(self) -> list[str]:

@@ -1,0 +1,238 @@
+"""An outcome as Dagster events: the same ones whether a run or the command line did the work."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from typing import Any
+
+import dagster as dg
+
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.findings import Finding
+from backfill_assets.core.versions import Tables, Version
+from backfill_assets.defs import wording
+from backfill_assets.defs.recorder import AssetEvent, latest_materializations
+from backfill_assets.defs.translator import GATE, Translator, partition
+from backfill_assets.explain.brief import brief
+from backfill_assets.explain.document import escaped
+from backfill_assets.workflow.outcome import Outcome, Result
+from backfill_assets.workspace import Workspace
+
+_DATA_VERSION = "dagster/data_version"
+_ABSENT = "absent"
+"""The data version of a day that was built, but is not in the live release. Dagster cannot forget a partition."""
+
+
+@dataclass(frozen=True)
+class EventBuilder:
+    ws: Workspace
+    translator: Translator
+    instance: dg.DagsterInstance
+    outcome: Outcome
+    ends_launch: bool = False
+    """Whether Dagster has seen most of the days already, and waits for `release`."""
+
+    def all_events(self) -> Iterator[AssetEvent]:
+        for result in self.outcome.results:
+            if result.backfill.state == "rejected" or result.backfill.kind == "rollback":
+                yield from self._restored_days(result.backfill)
+            elif result.is_news and result.backfill.state != "preview":
+                was_held = any(finding.cleared_by for finding in result.backfill.findings)
+                yield from self.built_days(result, only_new=self.ends_launch or was_held)
+        yield from self._releases()
+        yield from self._release_checks()
+
+    def built_days(self, result: Result, *, only_new: bool = False) -> Iterator[AssetEvent]:
+        """A materialization for each day that was built and did not fail, and each day's checks."""
+        findings: dict[tuple[str | None, str], list[Finding]] = defaultdict(list)
+        for finding in result.backfill.findings:
+            findings[finding.table, finding.check].append(finding)
+        for table, failed in self._failed_days(result).items():
+            versions = result.versions[table]
+            shown = self._shown_versions(table, versions) if only_new else {}
+            new_days = {day for day, version in versions.items() if shown.get(day) != version.fingerprint}
+            good = [versions[day] for day in sorted(new_days - failed)]
+            yield from self._materializations(table, good, result.versions, {"backfill": result.backfill.id})
+            built_in = self.translator.built_in_checks(table)
+            for name in self.translator.table_checks(table):
+                for day, of_day in _by_day(findings[table, name], versions).items():
+                    if day in new_days or name not in built_in or any(finding.status != "pass" for finding in of_day):
+                        yield _evaluation(self.translator.key(table), name, of_day, day)
+
+    def gate(self, backfill: Backfill) -> dg.AssetCheckEvaluation:
+        problems = self.outcome.problems
+        return dg.AssetCheckEvaluation(
+            self.translator.release,
+            GATE,
+            passed=backfill.state not in {"held", "failed"} and not problems,
+            severity=_severity(backfill.state == "failed" or bool(problems)),
+            description=escaped(" ".join([wording.verdict(self.translator, backfill), *map(wording.reason, problems)])),
+            metadata={"backfill": backfill.id},
+        )
+
+    def observation(self, backfill: Backfill) -> dg.AssetObservation:
+        return dg.AssetObservation(self.translator.release, self._report(backfill)[0], {"backfill": backfill.id})
+
+    def _report(self, backfill: Backfill) -> tuple[str, str | None]:
+        """The report, which goes in an event's description since the UI shows that unasked; and the note, if any."""
+        try:
+            report = brief(self.ws, backfill)
+        except Exception as error:  # As when `gc` has removed the candidate since. Later history must not wait for it.
+            return escaped(f"{wording.verdict(self.translator, backfill)} It has no report: {error}"), None
+        next_step = wording.next_step(self.translator, backfill) if backfill.state in {"held", "failed"} else ""
+        return report.markdown(next_step), report.note
+
+    def _releases(self) -> Iterator[AssetEvent]:
+        for result in self.outcome.results:
+            backfill = result.backfill
+            is_live = backfill.state == "published" or (backfill.state == "unchanged" and self.ends_launch)
+            if is_live and (result.is_news or self.ends_launch):
+                # A launch that is repeated after later releases must not make an old number look live.
+                number = backfill.release if result.is_news and backfill.release else self.outcome.release
+                metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
+                report, note = self._report(backfill)
+                if note:
+                    metadata["note for finance"] = dg.MetadataValue.md(note)
+                tags = {_DATA_VERSION: f"release-{number}"}
+                yield dg.AssetMaterialization(self.translator.release, report, metadata, tags=tags)
+            elif result.is_news:
+                yield self.observation(backfill)
+
+    def _release_checks(self) -> Iterator[dg.AssetCheckEvaluation]:
+        """A run has one result for each check. It is that of the backfill that waits, if one does."""
+        key, judged = self.translator.release, self.outcome.backfill
+        if not judged or judged.state == "preview":
+            if self.outcome.problems:
+                yield _evaluation(key, GATE, self.outcome.problems, UNPARTITIONED)
+            return
+        yield self.gate(judged)
+        for name in self.translator.release_checks[1:]:
+            if judged.state == "rejected":
+                about = f"Backfill {judged.id} was rejected, so the published figures stand."
+                yield dg.AssetCheckEvaluation(key, name, passed=True, description=about)
+                continue
+            for backfill in [judged, *(result.backfill for result in reversed(self.outcome.results))]:
+                if findings := [finding for finding in backfill.findings if (finding.metric or finding.check) == name]:
+                    yield _evaluation(key, name, findings, UNPARTITIONED, with_numbers=True)
+                    break
+
+    def _restored_days(self, backfill: Backfill) -> Iterator[AssetEvent]:
+        """The live versions again, on every day that a rejected or undone candidate may have shown its own."""
+        live = self.ws.release(self.outcome.release)
+        asked = backfill.request.days | backfill.edit.days | {UNPARTITIONED}
+        for table, logic in self.translator.tables.items():
+            key, published = self.translator.key(table), live.table(table)
+            touched = asked.union(backfill.change.versions.get(table, ()) if backfill.change else ())
+            days = sorted(day for day in touched if (day != UNPARTITIONED) == logic.is_partitioned)
+            about = f"As published in release {live.number}."
+            standing = [published[day] for day in days if day in published]
+            yield from self._materializations(table, standing, {}, {"release": live.number}, about)
+            for name in self.translator.table_checks(table):
+                for version in standing:
+                    yield dg.AssetCheckEvaluation(key, name, True, description=about, partition=partition(version.day))
+            for day in sorted(self._shown_versions(table, [day for day in days if day not in published])):
+                about = f"Not in release {live.number}: readers have no rows for it."
+                yield dg.AssetMaterialization(key, about, _row_count(day, 0), partition(day), {_DATA_VERSION: _ABSENT})
+
+    def _materializations(
+        self, table: str, versions: Sequence[Version], built: Tables, about: dict[str, Any], text: str | None = None
+    ) -> Iterator[dg.AssetMaterialization]:
+        """Their tags tell Dagster whether each day is in step with its code and inputs."""
+        live, days = self.ws.release(self.outcome.release), [version.day for version in versions]
+        inputs = {}
+        for parent in self.translator.parents(table) if versions else ():
+            published = live.table(parent, days if self.translator.tables[parent].is_partitioned else None)
+            inputs[self.translator.key(parent).to_user_string()] = {**published, **built.get(parent, {})}
+        for version in versions:
+            tags = {_DATA_VERSION: version.fingerprint, "dagster/code_version": version.logic}
+            for name, input_versions in inputs.items():
+                read = input_versions.get(version.day) or input_versions.get(UNPARTITIONED)
+                tags[f"dagster/input_data_version/{name}"] = read.fingerprint if read else "many"
+                tags[f"dagster/input_event_pointer/{name}"] = "NULL"
+            metadata = _row_count(version.day, version.rows) | about
+            if version is versions[-1]:  # The UI takes a table's columns from its latest materialization.
+                columns = [dg.TableColumn(name, kind) for name, kind in version.shape.columns]
+                metadata["dagster/column_schema"] = dg.TableSchema(columns)
+            yield dg.AssetMaterialization(self.translator.key(table), text, metadata, partition(version.day), tags)
+
+    def _failed_days(self, result: Result) -> dict[str, set[date]]:
+        """For each table that was built and is an asset: the days that a failure names, in it or upstream of it."""
+
+        @cache
+        def failed_in(table: str) -> set[date]:
+            days = set().union(*map(failed_in, self.translator.parents(table)))
+            for finding in result.backfill.blocking:
+                if finding.status == "fail" and finding.table == table:
+                    days |= finding.days or {UNPARTITIONED}
+            built = set(result.versions.get(table, ()))
+            return days | built if UNPARTITIONED in days or (days and UNPARTITIONED in built) else days
+
+        return {table: failed_in(table) for table in result.versions if table in self.translator.tables}
+
+    def _shown_versions(self, table: str, days: Iterable[date]) -> dict[date, str | None]:
+        """The data version that Dagster shows for each of these days that it has materialized."""
+        by_partition = {partition(day): day for day in days}
+        latest = latest_materializations(self.instance, self.translator.key(table), by_partition)
+        events = filter(None, (record.asset_materialization for record in latest.values()))
+        return {by_partition[event.partition]: (event.tags or {}).get(_DATA_VERSION) for event in events}
+
+
+def went_well(outcome: Outcome, action: str) -> bool:
+    """Whether the run is green. A hold makes it red when it leaves the run with nothing to show."""
+    if outcome.status != "held":
+        return outcome.status != "failed"
+    if action == "approve" or any(result.backfill.state == "published" for result in outcome.results):
+        return True
+    # The daily run does not fail again each day over a hold that it has already reported.
+    has_new_hold = any(result.is_news and result.backfill.state == "held" for result in outcome.results)
+    return action == "daily_run" and not has_new_hold
+
+
+def run_tags(outcome: Outcome) -> dict[str, str]:
+    """By which to find a backfill's runs, and to tell them apart in the list."""
+    tags = {"backfill/release": str(outcome.release)}
+    if backfill := outcome.backfill:
+        tags |= {"backfill/id": backfill.id, "backfill/kind": backfill.kind, "backfill/state": backfill.state}
+    return tags
+
+
+def _by_day(findings: Iterable[Finding], built: Iterable[date]) -> dict[date, list[Finding]]:
+    by_day = defaultdict(list)
+    for finding in findings:
+        for day in finding.days or built:
+            by_day[day].append(finding)
+    return dict(sorted(by_day.items()))
+
+
+def _evaluation(
+    key: dg.AssetKey, name: str, findings: Sequence[Finding], day: date, with_numbers: bool = False
+) -> dg.AssetCheckEvaluation:
+    """A finding's numbers are of all its days together, so they are plotted on `release` and not on each day."""
+    notable = [finding for finding in findings if finding.status != "pass"]
+    uncleared = [finding for finding in notable if not finding.cleared_by]
+    described = notable or (findings[:1] if with_numbers else [])
+    metadata: dict[str, Any] = {}
+    for finding in findings if with_numbers else ():
+        metadata |= {label: round(float(number), 6) for label, number in finding.numbers.items()}
+    if samples := next((finding.samples for finding in notable if finding.samples), None):
+        metadata["samples"] = dg.MetadataValue.md(wording.table(samples))
+    return dg.AssetCheckEvaluation(
+        key,
+        name,
+        passed=not uncleared,
+        metadata=metadata,
+        severity=_severity(not uncleared or any(finding.status == "fail" for finding in uncleared)),
+        description=escaped(" ".join(map(wording.reason, described))) if described else None,
+        partition=partition(day),
+    )
+
+
+def _severity(is_failure: bool) -> dg.AssetCheckSeverity:
+    return dg.AssetCheckSeverity.ERROR if is_failure else dg.AssetCheckSeverity.WARN
+
+
+def _row_count(day: date, rows: int) -> dict[str, Any]:
+    return {"dagster/row_count" if day == UNPARTITIONED else "dagster/partition_row_count": rows}
