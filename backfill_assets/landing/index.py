@@ -12,7 +12,8 @@ from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats.reader import Delivery, days_touched, read
+from backfill_assets.landing.formats.reader import days_touched, read
+from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.landing.hosts import find_hosts
 from backfill_assets.landing.moves import can_move, find_moves
 from backfill_assets.landing.originals import facts_of, limits_of
@@ -73,7 +74,7 @@ def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
 
 
 class _Parsed(NamedTuple):
-    deliveries: dict[int, Delivery]
+    deliveries: dict[int, DeliveredFile]
     refused: dict[int, str]
 
 
@@ -82,7 +83,7 @@ def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     assert logic.reading is not None
     files = zip(group, ws.store.paths(each.file for each in group), strict=True)
     deliveries = {
-        each.id: Delivery(each.id, Path(file), each.path, facts_of(each), limits_of(each)) for each, file in files
+        each.id: DeliveredFile(each.id, Path(file), each.path, facts_of(each), limits_of(each)) for each, file in files
     }
     for batch in group:  # A text file that is cut short would still read, with fewer rows.
         require_intact(ws.store, batch.file, batch.file_sha256)

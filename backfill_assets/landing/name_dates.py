@@ -15,8 +15,8 @@ from backfill_assets.landing.paths import PathFacts
 
 ORDERS = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (9, 4, 3)}
-MONTH = rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))((?i:{'|'.join(_MONTHS)}))(?![a-z])"
+MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (9, 4, 3)}
+MONTH = rf"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))((?i:{'|'.join(MONTHS)}))(?![a-z])"
 """A month's name, also as in `SalesJan`."""
 _NUMBER, _YEAR, _GAP = r"(0?[1-9]|[12]\d|3[01])", r"((?:19|20)\d\d)", r"[-_., /]{0,3}"
 _DAY = rf"{_NUMBER}(?:st|nd|rd|th)?"
@@ -118,7 +118,7 @@ def _written(text: str) -> dict[range, dict[str, date]]:
 def _date(year: str, month: str, day: str) -> date | None:
     if re.fullmatch(r"(19|20)?\d\d (\d\d?|[a-z]+) \d\d?", f"{year} {month.lower()} {day}", re.ASCII):
         with suppress(ValueError):
-            return date(int(year if year[2:] else f"20{year}"), _MONTHS.get(month.lower()) or int(month), int(day))
+            return date(int(year if year[2:] else f"20{year}"), MONTHS.get(month.lower()) or int(month), int(day))
     return None
 
 

@@ -172,11 +172,12 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
         if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
             copy = Copy(arrival.stamp, previous.sha256)
         elif source.is_personal:
-            from backfill_assets.landing.formats.reader import Delivery, redact
+            from backfill_assets.landing.formats.reader import redact
+            from backfill_assets.landing.formats.table import DeliveredFile
 
             redact(
                 ws.engine.db,
-                Delivery(0, arrival.file, arrival.path, arrival.facts, ws.settings.limits),
+                DeliveredFile(0, arrival.file, arrival.path, arrival.facts, ws.settings.limits),
                 source.reading,
                 ws.ledger.salt(),
                 target,

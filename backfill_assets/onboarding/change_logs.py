@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from backfill_assets import sql
 from backfill_assets.landing.formats import debezium, numbers
-from backfill_assets.landing.formats.headerless import OPERATIONS
+from backfill_assets.landing.formats.headers import DMS_OPERATIONS
 from backfill_assets.onboarding.columns import MONEY, Guess, Habits, is_named_as_moment
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import Kind, day_candidates, is_id
@@ -54,7 +54,7 @@ class ChangeLog:
         dated = (
             guess.name
             for guess in fields
-            if guess.is_moment and not _has(db, f"{self._is_live} AND {sql.name(guess.name)} IS NULL")
+            if guess.is_datetime and not _has(db, f"{self._is_live} AND {sql.name(guess.name)} IS NULL")
         )
         settings: dict[str, str | list[str]] = {"day": days[0]} if (days := day_candidates(dated)) else {}
         settings |= {"key": key, **({"authority": authority} if authority else {}), "deleted_when": self.deleted_when}
@@ -152,7 +152,7 @@ def recognise(db: sql.Connection, feed: Feed, guesses: Sequence[Guess]) -> Chang
         return ChangeLog(named.get("change.op") or named["op"], is_debezium=True, has_header=True, table=feed.name)
     if op := named.get("op"):
         operations = {row[0] for row in db.execute(f"SELECT DISTINCT {op} FROM incoming LIMIT 5").fetchall()} - {None}
-        if operations <= OPERATIONS and len(named) > 1 and (operations or any(file.table for file in feed.files)):
+        if operations <= DMS_OPERATIONS and len(named) > 1 and (operations or any(file.table for file in feed.files)):
             has_header = all(file.has_header for file in feed.files)
             return ChangeLog(op, is_debezium=False, has_header=has_header, table=feed.name)
     return None

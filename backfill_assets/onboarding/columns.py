@@ -11,7 +11,7 @@ from typing import Any
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Column
-from backfill_assets.landing.formats import documents, moments, numbers, values
+from backfill_assets.landing.formats import datetimes, documents, numbers, values
 from backfill_assets.landing.formats.headers import fold
 from backfill_assets.onboarding.feeds import Feed, renames, snake_case
 
@@ -44,8 +44,8 @@ class Guess:
         )
 
     @property
-    def is_moment(self) -> bool:
-        return values.is_moment(self.type)
+    def is_datetime(self) -> bool:
+        return values.is_datetime(self.type)
 
 
 @dataclass
@@ -128,7 +128,7 @@ def _is_finer(db: sql.Connection, name: str) -> bool:
 
 
 def _widened(text: str) -> str:
-    return moments.with_century(text, _YEARS_FROM)
+    return datetimes.with_century(text, _YEARS_FROM)
 
 
 def _path_fields(feed: Feed) -> list[str]:
@@ -138,7 +138,7 @@ def _path_fields(feed: Feed) -> list[str]:
         part
         for part, value in facts[0].fields.items()
         if all(part in each.fields for each in facts)
-        and not (facts[0].date and (part.lower() in ("year", "month", "day") or moments.readings(value)))
+        and not (facts[0].date and (part.lower() in ("year", "month", "day") or datetimes.readings(value)))
     ]
 
 
@@ -163,17 +163,19 @@ def _samples(db: sql.Connection, name: str) -> list[str]:
 def _is_wordy(text: str) -> bool:
     """Whether this is surely text, so that the rest of its column need not be looked at."""
     text = _widened(values.tidy(text))
-    return not (numbers.readings(text) or moments.readings(text, True) or moments.clock(text, True) or _is_json(text))
+    return not (
+        numbers.readings(text) or datetimes.readings(text, True) or datetimes.time_of_day(text, True) or _is_json(text)
+    )
 
 
 def _as_moments(guess: Guess) -> dict[str, dict[str, datetime]]:
     is_named = is_named_as_moment(guess.name)
-    units = {moments.unix_unit(text) if text[0] in "12" else None for text in guess.samples}
+    units = {datetimes.unix_unit(text) if text[0] in "12" else None for text in guess.samples}
     if is_named and len(units) == 1:
         guess.format = units.pop()
     if guess.format or (not is_named and any(text.isdigit() for text in guess.samples)):
         return {}
-    found = {text: moments.readings(_widened(text), rounds=True) for text in guess.samples}
+    found = {text: datetimes.readings(_widened(text), rounds=True) for text in guess.samples}
     return found if all(found.values()) and _shows_its_years(found) else {}
 
 
@@ -226,15 +228,17 @@ def _type_other(guess: Guess) -> None:
         guess.remark = "always empty"
     elif all(text.lower() in values.BOOLEANS for text in samples) and not all(len(text) == 1 for text in samples):
         guess.type = "boolean"
-    elif all(moments.clock(text, rounds=True) for text in samples):
+    elif all(datetimes.time_of_day(text, rounds=True) for text in samples):
         guess.type = "time"
     elif all(map(_is_json, samples)):
         guess.type = "json"
     elif zeros := [text for text in samples if re.fullmatch(r"0\d+", text)]:
         guess.remark = f"keeps the leading zero of {zeros[0]}"
-    elif all(moments.readings(_widened(text), rounds=True) for text in samples) and _widened(samples[0]) != samples[0]:
+    elif (
+        all(datetimes.readings(_widened(text), rounds=True) for text in samples) and _widened(samples[0]) != samples[0]
+    ):
         guess.remark = f'if {samples[0]} is a date, declare it so, with a `format` such as "%d/%m/%y"'
-    elif numbers.readings(samples[0]) or moments.readings(samples[0], rounds=True):
+    elif numbers.readings(samples[0]) or datetimes.readings(samples[0], rounds=True):
         odd = next((text for text in samples if _is_wordy(text)), None)
         guess.remark = odd and f"text, because of values such as {odd[:40]!r}"
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from datetime import date
 from itertools import takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from backfill_assets.core.reading import Format
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import name_dates, paths
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.headers import fold
-from backfill_assets.landing.formats.table import Delivery, Refusal
+from backfill_assets.landing.formats.table import DeliveredFile, Refusal
+from backfill_assets.landing.formats.unpack import scratch_folder
 from backfill_assets.onboarding import dms
 from backfill_assets.sql import Connection
 
@@ -62,11 +62,13 @@ class Feed:
         return name_dates.settle(names, self.pattern, self.date_order, {}, self.today)
 
     @property
-    def deliveries(self) -> list[Delivery]:
+    def deliveries(self) -> list[DeliveredFile]:
         """Where the names leave a date open, either choice serves to see how the rows relate."""
         names, settled = [file.path.as_posix() for file in self.files], self.dating.facts
         facts = (settled.get(name) or next(iter(name_dates.readings(name, self.pattern).values())) for name in names)
-        return [Delivery(n, Path(name), name, found) for n, (name, found) in enumerate(zip(names, facts, strict=True))]
+        return [
+            DeliveredFile(n, Path(name), name, found) for n, (name, found) in enumerate(zip(names, facts, strict=True))
+        ]
 
     @property
     def differs_by_date(self) -> bool:
@@ -150,14 +152,20 @@ def _matching(pattern: str, search: str) -> set[str]:
 
 def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Iterator[File]:
     for path in files:
-        delivery = Delivery(0, path, path.as_posix(), paths.PathFacts(None, None, {}))
+        delivery = DeliveredFile(0, path, path.as_posix(), paths.PathFacts(None, None, {}))
         try:
             if implied := dms.implied_header(path):
                 yield File(path, implied, ",", dms.table_of(path), has_header=False)
                 continue
-            with TemporaryDirectory(prefix="backfill-") as scratch:
-                table = open_table(db, delivery, {}, Format(), Path(scratch))
-            file = File(path, table.header, table.delimiter, table.captured or dms.table_of(path), bool(table.captured))
+            with scratch_folder() as scratch:
+                table = open_table(db, delivery, {}, Format(), scratch)
+            file = File(
+                path,
+                table.header,
+                table.delimiter,
+                table.debezium_table or dms.table_of(path),
+                bool(table.debezium_table),
+            )
             if not file.columns or all(re.fullmatch(r"[-\d.,:/ ]*", name) for name in file.header):
                 raise Refusal("it has no header. Add a first row that names the columns.")
             yield file

@@ -88,7 +88,7 @@ def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
     filled = [guess for guess in evidence.guesses if evidence.is_filled(guess.name)]
     labels = [guess.name for guess in filled if guess.type in ("text", "bigint")]
     ids = [name for name in labels if _ID.search(name)]
-    moments = [guess.name for guess in filled if guess.is_moment]
+    moments = [guess.name for guess in filled if guess.is_datetime]
     everything = [guess.name for guess in evidence.guesses]
 
     for since in filter(_VALID_FROM.search, moments):

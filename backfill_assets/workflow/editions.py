@@ -40,13 +40,19 @@ def check_readings(ws: Workspace, request: Request) -> list[str]:
 
 def _reads_otherwise(ws: Workspace, logic: Logic, source: Catalog, decisions: Decisions) -> bool:
     """Whether a file gives rows that it did not: tombstones with no day, or values under a key's other spelling."""
-    from backfill_assets.landing.formats.reader import Delivery, read
+    from backfill_assets.landing.formats.reader import read
+    from backfill_assets.landing.formats.table import DeliveredFile
 
     columns = sql.names(source.reading.types)
     for id in sorted(set(_doubtful(ws, source)) - decisions.batches.keys()):
         batch, file = source.batches[id], source.contents[id].file
         (original,) = ws.store.paths([batch.file])
-        read(ws.engine.db, [Delivery(id, Path(original), batch.path, facts_of(batch))], source.reading, logic.timezone)
+        read(
+            ws.engine.db,
+            [DeliveredFile(id, Path(original), batch.path, facts_of(batch))],
+            source.reading,
+            logic.timezone,
+        )
         gained = f"SELECT {columns} FROM incoming"
         if file:
             gained += f" EXCEPT SELECT {columns} FROM {sql.parquet(ws.store.paths([file]))} WHERE _batch = {id}"

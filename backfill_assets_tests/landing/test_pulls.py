@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import sqlalchemy as sa
 
-from backfill_assets.landing.formats import careful
+from backfill_assets.landing.formats import normalize
 from backfill_assets.landing.pulls import window
 from backfill_assets_tests.sandbox import january
 
@@ -111,7 +111,7 @@ def everything_kept(project):
 
 
 def test_the_daily_run_pulls_all_once_and_then_the_newest_days(project, api, monkeypatch):
-    monkeypatch.delattr(careful, "respell")  # so only the fast path can read what was pulled
+    monkeypatch.delattr(normalize, "write_copy")  # so only the fast path can read what was pulled
     api.sales[3] = sale(3, "1234567890123456789.01")
     assert project.do("plan") and project.do("status") and not api.asked
 

@@ -8,7 +8,8 @@ import pytest
 from backfill_assets import sql
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.landing import paths
-from backfill_assets.landing.formats.reader import Delivery, read
+from backfill_assets.landing.formats.reader import read
+from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.onboarding.project import from_files
 from backfill_assets.project.loader import load
 
@@ -31,7 +32,7 @@ class Started:
         top = Path(paths.prefix(pattern))
         found = paths.deliverable((p.as_posix() for p in (top, *top.rglob("*")) if p.is_file()), pattern)
         db = sql.connect()
-        deliveries = [Delivery(n, Path(path), path, paths.facts(path, pattern)) for n, path in enumerate(found)]
+        deliveries = [DeliveredFile(n, Path(path), path, paths.facts(path, pattern)) for n, path in enumerate(found)]
         assert read(db, deliveries, source.reading, "UTC") == {}
         return db
 

@@ -9,7 +9,7 @@ import duckdb
 
 from backfill_assets import sql
 from backfill_assets.landing.formats import headers
-from backfill_assets.landing.formats.table import Literal, Record, Refusal, Table
+from backfill_assets.landing.formats.table import Refusal, Scan, TextRecord, TextTable, TypedText
 from backfill_assets.project.limits import FileLimits
 
 _NESTED = ("struct", "list", "array", "map", "union", "variant")
@@ -17,7 +17,7 @@ _NESTED = ("struct", "list", "array", "map", "union", "variant")
 _TEXT = dict.fromkeys(_NESTED, "to_json(#{n})::VARCHAR") | {"blob": "coalesce(try(decode(#{n})), #{n}::VARCHAR)"}
 
 
-def table(db: sql.Connection, file: Path, limits: FileLimits) -> Table:
+def table(db: sql.Connection, file: Path, limits: FileLimits) -> TextTable:
     with _readable():
         relation = db.sql(f"FROM {sql.parquet([file])}")
         header, kinds = headers.names(list(relation.columns)), [kind.id for kind in relation.types]
@@ -27,7 +27,7 @@ def table(db: sql.Connection, file: Path, limits: FileLimits) -> Table:
     texts = ", ".join(_TEXT.get(kind, "#{n}::VARCHAR").format(n=n) for n, kind in enumerate(kinds, 1))
     typed = [at for at, kind in enumerate(kinds) if kind in (*_NESTED, "decimal", "double", "float")]
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[TextRecord]:
         numbers = count(1)
         with _readable(), db.cursor() as cursor:
             zone = sql.value(db, "SELECT current_setting('TimeZone')")
@@ -36,11 +36,11 @@ def table(db: sql.Connection, file: Path, limits: FileLimits) -> Table:
             while rows := cursor.fetchmany(10_000):
                 for cells in map(list, rows):
                     for at in typed:
-                        cells[at] = cells[at] and Literal(cells[at])
-                    yield Record(next(numbers), cells)
+                        cells[at] = cells[at] and TypedText(cells[at])
+                    yield TextRecord(next(numbers), cells)
 
-    scan = None if any(kind in _TEXT for kind in kinds) else ("parquet", file)
-    return Table(header, records, scan=scan, unit="record")
+    scan = None if any(kind in _TEXT for kind in kinds) else Scan("parquet", file)
+    return TextTable(header, records, scan=scan, unit="record")
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from typing import Any
 from uuid import UUID
 
 from backfill_assets.core.reading import Column
-from backfill_assets.landing.formats import headers, moments, numbers
-from backfill_assets.landing.formats.table import Literal, Record, Refusal
+from backfill_assets.landing.formats import datetimes, headers, numbers
+from backfill_assets.landing.formats.table import Refusal, TextRecord, TypedText
 
 Items = Iterator[tuple[int, Any]]
 POSITIONS = (("lsn",), ("file", "pos", "row"), ("commit_lsn", "change_lsn", "event_serial_no"), ("scn",), ("ts_ms",))
@@ -73,7 +73,10 @@ def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -
         if is_tombstone(item) or (_is_event(event) and event["op"] == "m"):  # A message is about no row.
             continue
         if not _is_event(event):
-            yield line, item if isinstance(item, Record) else _bad(line, "is not a change event, as the others are.")
+            yield (
+                line,
+                item if isinstance(item, TextRecord) else _bad(line, "is not a change event, as the others are."),
+            )
             continue
         if event["op"] == "t":
             raise Refusal("the table is truncated here, which names no keys. Deliver a delete for each.", line, unit)
@@ -118,8 +121,8 @@ def _is_event(event: Any) -> bool:
     )
 
 
-def _bad(line: int, fault: str) -> Record:
-    return Record(line, [], f"{fault} Correct or remove it.")
+def _bad(line: int, fault: str) -> TextRecord:
+    return TextRecord(line, [], f"{fault} Correct or remove it.")
 
 
 def _types(item: dict[str, Any], side: str) -> dict[str, dict[str, Any]]:
@@ -156,10 +159,10 @@ def _decoded(value: Any, schema: dict[str, Any] | None, column: Column | None) -
         return WITHHELD
     with suppress(ValueError, KeyError, TypeError, ArithmeticError):
         if isinstance(value, dict) and value.keys() == {"scale", "value"}:
-            return Literal(f"{numbers.from_base64(value['value'], int(value['scale'])):f}")
+            return TypedText(f"{numbers.from_base64(value['value'], int(value['scale'])):f}")
         name = schema.get("name") if schema else None
         if schema and name == f"{_KAFKAS}Decimal" and type(value) is str:
-            return Literal(f"{numbers.from_base64(value, int(schema['parameters']['scale'])):f}")
+            return TypedText(f"{numbers.from_base64(value, int(schema['parameters']['scale'])):f}")
         if _is_count(value) and name in _COUNTS:
             return _spelt(int(value), *_COUNTS[name])
         if _is_count(value) and not schema and column and not column.format:
@@ -171,12 +174,12 @@ def _decoded(value: Any, schema: dict[str, Any] | None, column: Column | None) -
 
 
 def _is_count(value: Any) -> bool:
-    return isinstance(value, Literal) and bool(re.fullmatch(r"-?\d{1,20}", value))
+    return isinstance(value, TypedText) and bool(re.fullmatch(r"-?\d{1,20}", value))
 
 
 def _spelt(count: int, kind: str, unit: str) -> str:
     """ISO text, with no offset: Debezium counts a wall clock as if it were in UTC."""
-    microseconds, rest = divmod(int(count * moments.COUNTED[unit][1] * 1000), 1000)
+    microseconds, rest = divmod(int(count * datetimes.EPOCHS[unit][1] * 1000), 1000)
     try:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
     except OverflowError:

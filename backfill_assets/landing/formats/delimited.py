@@ -13,8 +13,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from backfill_assets.core.reading import Format
 from backfill_assets.landing.formats import headers, unpack
-from backfill_assets.landing.formats.table import Cells, Record, Refusal, Table, too_long
+from backfill_assets.landing.formats.table import Cells, Refusal, Scan, TextRecord, TextTable, too_long
 from backfill_assets.project.limits import FileLimits
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -22,55 +23,53 @@ _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
 
-def table(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> Table:
-    delimiter, header = _dialect(file, columns, declared, limits)
-    headers.check_not_lower(header, _readable(file, delimiter, limits), columns, limits)
-    # `a, b, c` in the header shows that the space belongs to the delimiter.
-    padded = len(header.cells) > 1 and all(cell and cell[0] == " " for cell in header.cells[1:])
-    names = headers.names(header.cells)
+def table(file: Path, columns: headers.Columns, settings: Format, limits: FileLimits) -> TextTable:
+    declared = "\t" if settings.delimiter in ("\\t", "tab") else settings.delimiter
+    if settings.header:
+        delimiter, header = _dialect(file, columns, declared, limits)
+        headers.check_not_lower(header, _readable(file, delimiter, limits), columns, limits)
+        names, header_line = headers.names(header.cells), header.line
+        # `a, b, c` in the header shows that the space belongs to the delimiter.
+        padded = len(header.cells) > 1 and all(cell and cell[0] == " " for cell in header.cells[1:])
+    else:
+        delimiter, header_line, padded = declared or ",", 0, False
+        names = headers.implied(first_row(file, delimiter, limits), columns)
 
-    def records() -> Iterator[Record]:
-        return (record for record in _split(file, delimiter, limits, padded) if record.line > header.line)
+    def records() -> Iterator[TextRecord]:
+        rows = _split(file, delimiter, limits, padded)
+        return headers.body((row for row in rows if row.line > header_line), names)
 
-    regular = header.line == 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
-    scan, has_records = ("csv", file) if regular else None, partial(_has_records, file, delimiter, limits)
-    return Table(names, lambda: headers.body(records(), names), delimiter, scan, has_records)
+    def has_records(scanned: int) -> bool:
+        return _has_rows(file, delimiter, limits, scanned + header_line)
 
-
-def with_names(file: Path, names: tuple[str, ...], delimiter: str, limits: FileLimits) -> Table:
-    """A file that has no header, so that every row is a record."""
-
-    def records() -> Iterator[Record]:
-        return headers.body(_split(file, delimiter, limits), names)
-
-    scan = ("headerless", file) if delimiter in DELIMITERS and _is_regular(file, delimiter) else None
-    return Table(names, records, delimiter, scan, lambda scanned: _has_records(file, delimiter, limits, scanned - 1))
+    is_regular = header_line <= 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
+    scan = Scan("csv" if settings.header else "headerless", file, has_records)
+    return TextTable(names, records, delimiter, scan if is_regular else None)
 
 
 def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:
     return next((record.cells for record in _split(file, delimiter, limits)), [])
 
 
-def _has_records(file: Path, delimiter: str, limits: FileLimits, scanned: int) -> bool:
+def _has_rows(file: Path, delimiter: str, limits: FileLimits, expected: int) -> bool:
     """DuckDB leaves out a last line that is longer than its buffer, with no error. So its rows are counted again."""
     breaks, last = 0, b""
     for last in unpack.blocks(file):
         breaks += last.count(b"\n") + (last.count(b"\r") - last.count(b"\r\n") if b"\r" in last else 0)
-    if breaks - last.endswith((b"\n", b"\r")) == scanned:
+    if expected == (breaks if last.endswith((b"\n", b"\r")) else breaks + 1):
         return True
     try:  # There are empty lines or quoted line breaks, or else a record was lost.
-        return (
-            sum(map(bool, csv.reader((line for _, line in _lines(file, limits)), delimiter=delimiter))) == scanned + 1
-        )
+        rows = csv.reader((line for _, line in _lines(file, limits)), delimiter=delimiter)
+        return sum(1 for row in rows if row) == expected
     except (csv.Error, Refusal):
         return False
 
 
-def _dialect(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, Record]:
+def _dialect(file: Path, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, TextRecord]:
     """The delimiter under which the file looks most like the declared table, and the header that it gives."""
-    found = []
+    choices = []
     for delimiter in _candidates(file, declared, limits):
-        rows: list[Record] = []
+        rows: list[TextRecord] = []
         for row in islice(_readable(file, delimiter, limits), limits.header_rows):
             if not rows and headers.score(row.cells, columns) == len(columns) > 0:
                 return delimiter, row
@@ -79,21 +78,21 @@ def _dialect(file: Path, columns: headers.Columns, declared: str | None, limits:
             header = headers.find(rows, columns)
             alike = Counter(len(row.cells) for row in rows if not row.fault)[len(header.cells)]
             fit = headers.score(header.cells, columns), len(header.cells) > 1, alike, len(header.cells)
-            found.append((fit, delimiter, header))
-    if not found:
+            choices.append((fit, delimiter, header))
+    if not choices:
         next(_split(file, ",", limits), None)
         raise Refusal("the file is empty, as a failed export leaves it. A delivery with no rows needs a header.")
-    return max(found, key=lambda candidate: candidate[0])[1:]
+    return max(choices, key=lambda choice: choice[0])[1:]
 
 
-def _readable(file: Path, delimiter: str, limits: FileLimits) -> Iterator[Record]:
+def _readable(file: Path, delimiter: str, limits: FileLimits) -> Iterator[TextRecord]:
     with suppress(Refusal):  # Under the right delimiter, reading the records raises it again.
         yield from _split(file, delimiter, limits)
 
 
 def _candidates(file: Path, declared: str | None, limits: FileLimits) -> tuple[str, ...]:
     if declared:
-        return ("\t" if declared in ("\\t", "tab") else declared,)
+        return (declared,)
     hint = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(file, limits), (0, ""))[1])
     return (hint[1],) if hint else DELIMITERS
 
@@ -121,19 +120,19 @@ def _lines(file: Path, limits: FileLimits) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def _split(file: Path, delimiter: str, limits: FileLimits, padded: bool = False) -> Iterator[Record]:
+def _split(file: Path, delimiter: str, limits: FileLimits, padded: bool = False) -> Iterator[TextRecord]:
     lines = _lines(file, limits)
     for number, line in lines:
         if '"' in line:
             yield _split_quoted(number, line, lines, delimiter, padded, limits)
         elif line := line.rstrip("\r\n"):
             cells = line.split(delimiter)
-            yield Record(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in cells])
+            yield TextRecord(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in cells])
 
 
 def _split_quoted(
     number: int, text: str, lines: Iterator[tuple[int, str]], delimiter: str, padded: bool, limits: FileLimits
-) -> Record:
+) -> TextRecord:
     cells: Cells = []
     fault = None
     at = 0
@@ -152,7 +151,7 @@ def _split_quoted(
         else:
             cells.append((rest.removeprefix(" ") if padded else rest) or None)
         if end < 0:
-            return Record(number, cells, fault)
+            return TextRecord(number, cells, fault)
         at = end + len(delimiter)
 
 

@@ -5,17 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from backfill_assets.core.reading import Format
-from backfill_assets.landing.formats import (
-    columnar,
-    delimited,
-    documents,
-    headerless,
-    headers,
-    redacted,
-    unpack,
-    workbook,
-)
-from backfill_assets.landing.formats.table import Delivery, Refusal, Table, check_width
+from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
+from backfill_assets.landing.formats.table import DeliveredFile, Refusal, TextTable, check_width
 from backfill_assets.landing.formats.text import WESTERN, as_utf8, encoding_of
 from backfill_assets.sql import Connection
 
@@ -29,14 +20,18 @@ _OTHER_FORMATS = {
 }
 
 
-def open_table(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+def open_table(
+    db: Connection, delivery: DeliveredFile, columns: headers.Columns, settings: Format, scratch: Path
+) -> TextTable:
     """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists."""
     table = _open(db, delivery, columns, settings, scratch)
     check_width(len(table.header), delivery.limits)
     return replace(table, limits=delivery.limits)
 
 
-def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings: Format, scratch: Path) -> Table:
+def _open(
+    db: Connection, delivery: DeliveredFile, columns: headers.Columns, settings: Format, scratch: Path
+) -> TextTable:
     limits = delivery.limits
     file = unpack.gunzip(delivery.file, scratch, limits)
     start = unpack.head(file)
@@ -55,13 +50,11 @@ def _open(db: Connection, delivery: Delivery, columns: headers.Columns, settings
     return replace(table, is_encoding_guessed=encoding == WESTERN and not settings.encoding)
 
 
-def _open_text(file: Path, delivery: Delivery, columns: headers.Columns, settings: Format) -> Table:
+def _open_text(file: Path, delivery: DeliveredFile, columns: headers.Columns, settings: Format) -> TextTable:
     limits = delivery.limits
     name = delivery.path.lower().removesuffix(".gz")
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
         return documents.table(file, columns, limits, is_lines)
-    if not settings.header:
-        return headerless.table(file, columns, settings.delimiter, limits)
-    return delimited.table(file, columns, settings.delimiter, limits)
+    return delimited.table(file, columns, settings, limits)

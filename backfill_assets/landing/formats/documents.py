@@ -8,10 +8,10 @@ from typing import Any
 
 from backfill_assets.landing.formats import debezium, headers
 from backfill_assets.landing.formats.table import (
-    Literal,
-    Record,
     Refusal,
-    Table,
+    TextRecord,
+    TextTable,
+    TypedText,
     check_width,
     to_json,
     too_deep,
@@ -20,7 +20,7 @@ from backfill_assets.landing.formats.table import (
 from backfill_assets.project.limits import FileLimits
 
 Items = Iterator[tuple[int, Any]]
-"""Each record with its line, or with its place in a list. A record that doesn't parse is a `Record` with a fault."""
+"""Each record with its line, or with its place in a list. One that doesn't parse is a `TextRecord` with a fault."""
 
 
 class _RepeatedKey(ValueError):
@@ -35,30 +35,30 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 parse = json.JSONDecoder(
-    parse_float=Literal, parse_int=Literal, parse_constant=Literal, object_pairs_hook=_object
+    parse_float=TypedText, parse_int=TypedText, parse_constant=TypedText, object_pairs_hook=_object
 ).decode
 
 
-def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bool) -> Table:
+def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bool) -> TextTable:
     is_lines = is_lines or _looks_like_lines(file, limits)
     items: Callable[[], Items] = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
     unit = "line" if is_lines else "record"
-    if captured := debezium.captured((item for _, item in items()), columns):
+    if debezium_table := debezium.captured((item for _, item in items()), columns):
         items = partial(debezium.flattened, items, columns, unit)
     keys: dict[str, Any] = {}
     withheld: set[str] = set()
     for _, item in items():
         if isinstance(item, dict):
             keys |= item
-            if captured:
+            if debezium_table:
                 withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
         check_width(len(keys), limits)
     renamed = _spellings(list(keys), columns, items)
     header = [key for key in keys if key not in renamed]
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[TextRecord]:
         for line, item in items():
-            if isinstance(item, Record):
+            if isinstance(item, TextRecord):
                 yield item
             elif isinstance(item, dict) and item:
                 said = (
@@ -68,15 +68,15 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
                 left_out = (
                     [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
                 )
-                yield Record(line, [_cell(fields.get(key), line, limits) for key in header], None, tuple(left_out))
+                yield TextRecord(line, [_cell(fields.get(key), line, limits) for key in header], None, tuple(left_out))
             else:
-                yield Record(
+                yield TextRecord(
                     line, [_cell(item, line, limits)], "is not a JSON object with fields. Correct or remove it."
                 )
 
     places = frozenset(header.index(renamed.get(key, key)) for key in withheld)
     names = headers.names(list(header))
-    return Table(names, records, unit=unit, strings_are_json=True, captured=captured, withheld=places)
+    return TextTable(names, records, unit=unit, strings_are_json=True, debezium_table=debezium_table, withheld=places)
 
 
 def _spellings(keys: list[str], columns: headers.Columns, items: Callable[[], Items]) -> dict[str, str]:
@@ -108,7 +108,7 @@ def _cell(value: Any, line: int, limits: FileLimits) -> str | None:
     if value is None or isinstance(value, str):
         return value
     try:
-        return Literal(to_json(value, limits.json_depth))
+        return TypedText(to_json(value, limits.json_depth))
     except RecursionError:
         raise too_deep(limits, line) from None
 
@@ -130,7 +130,7 @@ def _lines(file: Path, limits: FileLimits) -> Items:
                 if line.strip():
                     yield number, parse(line)
             except ValueError as error:
-                yield number, Record(number, [line.strip()], _fault(error))
+                yield number, TextRecord(number, [line.strip()], _fault(error))
             except RecursionError:
                 raise too_deep(limits, number) from None
 

@@ -2,21 +2,21 @@
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats.headers import Layout
-from backfill_assets.landing.formats.table import Record
+from backfill_assets.landing.formats.headers import ColumnPositions
+from backfill_assets.landing.formats.table import TextRecord
 from backfill_assets.store.tombstones import is_left_out_sql, is_tombstone_sql
 
 
-def left_out(reading: Reading, layout: Layout, record: Record | None = None) -> str:
+def left_out(reading: Reading, positions: ColumnPositions, record: TextRecord | None = None) -> str:
     """The value of `LEFT_OUT`: for each column, 1 if the file or this record of it says nothing of that column."""
-    positions = dict(layout.declared)
+    declared = dict(positions.declared)
 
     def is_left_out(name: str) -> bool:
         if reading.columns[name].from_path or name in (*reading.key, *reading.authority):
             return False
-        return name not in positions or (record is not None and positions[name] in record.left_out)
+        return name not in declared or (record is not None and declared[name] in record.left_out)
 
-    return "".join(str(int(is_left_out(name))) for name in reading.types)
+    return "".join("1" if is_left_out(name) else "0" for name in reading.types)
 
 
 def needs_day_sql(reading: Reading) -> str:

@@ -10,16 +10,18 @@ from itertools import islice
 
 from backfill_assets.core.days import count
 from backfill_assets.core.reading import Column
-from backfill_assets.landing.formats.table import Cells, Record, Refusal
+from backfill_assets.landing.formats.table import Cells, Refusal, TextRecord
 from backfill_assets.project.limits import FileLimits
 
 Columns = Mapping[str, Column]
 TOTAL = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt)\b\W*", re.IGNORECASE)
+DMS_OPERATIONS = {"I", "U", "D"}
+"""What AWS DMS writes in the field `Op`."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where each column is. Files with equal layouts are read in one query."""
+class ColumnPositions:
+    """Where each column is. Files with equal positions are read in one query."""
 
     width: int
     declared: tuple[tuple[str, int], ...]
@@ -36,7 +38,7 @@ def names(cells: Cells) -> tuple[str, ...]:
     return tuple((cell or "").strip() for cell in cells)
 
 
-def body(rows: Iterable[Record], header: Sequence[str]) -> Iterator[Record]:
+def body(rows: Iterable[TextRecord], header: Sequence[str]) -> Iterator[TextRecord]:
     """The rows below a header, as wide as it is. Blank rows are left out, and those that don't fit get a fault."""
     width = len(header)
     named = max((n for n, name in enumerate(header, 1) if name), default=0)
@@ -69,8 +71,8 @@ def _is_figures(cells: Cells) -> bool:
 
 def score(cells: Cells, columns: Columns) -> int:
     """How many declared columns a row names."""
-    found = {fold(cell) for cell in cells if cell}
-    return sum(any(fold(known) in found for known in (name, *column.aliases)) for name, column in columns.items())
+    folded = {fold(cell) for cell in cells if cell}
+    return sum(any(fold(known) in folded for known in (name, *column.aliases)) for name, column in columns.items())
 
 
 def meaning(header: str, columns: Columns) -> str:
@@ -80,7 +82,7 @@ def meaning(header: str, columns: Columns) -> str:
     return f"_{name}" if name else fold(header) or header  # No folded header has an underscore.
 
 
-def find(rows: Sequence[Record], columns: Columns) -> Record:
+def find(rows: Sequence[TextRecord], columns: Columns) -> TextRecord:
     """The header: the row that names most declared columns, or else the first that is as full as the data."""
     best = max(rows, key=lambda row: score(row.cells, columns))
     if score(best.cells, columns):
@@ -91,7 +93,27 @@ def find(rows: Sequence[Record], columns: Columns) -> Record:
     return next((row for row, n in zip(rows, filled, strict=True) if n >= least), rows[0])
 
 
-def check_not_lower(header: Record, rows: Iterable[Record], columns: Columns, limits: FileLimits) -> None:
+def implied(row: Cells, columns: Columns) -> tuple[str, ...]:
+    """The header of CSV that has none, as AWS DMS writes it by default: the declared columns, in their order.
+
+    A short file lacks optional columns: `Op` in a full load, and at the end those that the table gained later.
+    """
+    names = tuple(columns)
+    if score(row, columns) * 2 > len(row):
+        raise Refusal("it begins with a header. Remove that row, or the source's `format.header`.")
+    if 0 < len(row) < len(names) and row[0] not in DMS_OPERATIONS:
+        first = columns[names[0]]
+        if first.optional and score(["Op"], {names[0]: first}):
+            names = names[1:]
+    if 0 < len(row) <= len(names) and all(columns[name].optional for name in names[len(row) :]):
+        return names[: len(row)]
+    raise Refusal(
+        f"its first row has {count(len(row), 'field')}, and with no header they must be the {len(columns)} declared "
+        "columns. Declare every field in its order, with `optional: true` on the last ones if older files lack them."
+    )
+
+
+def check_not_lower(header: TextRecord, rows: Iterable[TextRecord], columns: Columns, limits: FileLimits) -> None:
     """For a header that names no declared column: refuse by the limit, if that is why the real one was not found."""
     lower = islice(rows, limits.header_rows, limits.header_rows + 10_000) if not score(header.cells, columns) else ()
     if columns and (real := next((row for row in lower if score(row.cells, columns) == len(columns)), None)):
@@ -99,18 +121,18 @@ def check_not_lower(header: Record, rows: Iterable[Record], columns: Columns, li
         raise Refusal(f"{cause} Remove the rows above it, or raise the limit.", real.line)
 
 
-def layout(header: Sequence[str], columns: Columns, *, quote_header: bool = True) -> Layout:
+def positions(header: Sequence[str], columns: Columns, *, quote_header: bool = True) -> ColumnPositions:
     declared = {name: at for name in columns if (at := _position(header, name, columns)) is not None}
     required = [name for name, column in columns.items() if not column.optional and column.personal != "drop"]
     missing = [name for name in (required if declared else required or columns) if name not in declared]
     if missing and header:
-        found = f" It has: {_listed([name for name in header if name])}." if quote_header else ""
+        listing = f" It has: {_listed([name for name in header if name])}." if quote_header else ""
         raise Refusal(
-            f"the header lacks the column{'s' * (len(missing) > 1)} {_listed(missing)}.{found} "
+            f"the header lacks the {'columns' if len(missing) > 1 else 'column'} {_listed(missing)}.{listing} "
             "Add a renamed column's new header to its `aliases`, or set `optional: true` if it may be missing."
         )
     extra = tuple((name, at) for at, name in enumerate(distinct(header)) if at not in declared.values())
-    return Layout(len(header), tuple(declared.items()), extra)
+    return ColumnPositions(len(header), tuple(declared.items()), extra)
 
 
 def distinct(header: Sequence[str]) -> list[str]:
@@ -126,15 +148,15 @@ def distinct(header: Sequence[str]) -> list[str]:
 
 def _position(header: Sequence[str], name: str, columns: Columns) -> int | None:
     for known in (name, *columns[name].aliases):
-        found = [at for at, given in enumerate(header) if given == known]
-        found = found or [
+        matches = [at for at, given in enumerate(header) if given == known]
+        matches = matches or [
             at for at, given in enumerate(header) if fold(given) == fold(known) and not _is_claimed(given, columns)
         ]
-        if len(found) > 1:
-            where = " and ".join(str(at + 1) for at in found[:2])
+        if len(matches) > 1:
+            where = " and ".join(str(at + 1) for at in matches[:2])
             raise Refusal(f"columns {where} of the header could both be {name}. Rename or remove one of them.")
-        if found:
-            return found[0]
+        if matches:
+            return matches[0]
     return None
 
 

@@ -9,8 +9,8 @@ from functools import cache
 from backfill_assets.landing.formats.table import BadValue
 
 _EXACT = Context(prec=80, rounding=ROUND_HALF_UP)
-_BITS = {"integer": 31, "bigint": 63}
-_RESPELT = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019'", "--     ")
+INTEGERS = {"integer": 2**31, "bigint": 2**63}
+_ASCII_MARKS = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019'", "--     ")
 _SIGNED = re.compile(r"(?P<before>[-+(]?) ?(?:[$€£¥₹] ?(?P<within>-?))?(?P<body>.*?) ?[$€£¥₹]? ?(?P<after>[-)]?)")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 
@@ -26,7 +26,7 @@ _GROUPING = str.maketrans("", "", "., ")
 
 def readings(text: str) -> dict[str, Decimal]:
     """The number under each decimal mark that makes sense of it: `1,234` has two, and `1,5` has one."""
-    signed = _SIGNED.fullmatch(text.translate(_RESPELT))
+    signed = _SIGNED.fullmatch(text.translate(_ASCII_MARKS))
     sign = _SIGNS.get(signed["before"] + (signed["within"] or "") + signed["after"]) if signed else None
     if not signed or sign is None:
         return {}
@@ -52,14 +52,14 @@ def size(kind: str) -> tuple[int, int]:
     return int(digits), int(scale)
 
 
-def spell(number: Decimal, kind: str, rounds: bool) -> str:
-    """The number in plain notation, if a column of this type holds it exactly."""
+def canonical(number: Decimal, kind: str, rounds: bool) -> str:
+    """The number in canonical notation, if a column of this type holds it exactly."""
     if kind == "double":
         if math.isinf(float(number)):
             raise BadValue("is too large for a double. Correct it, or declare the column as text.")
         return repr(float(number))
-    if kind in _BITS:
-        if not -(2 ** _BITS[kind]) <= number < 2 ** _BITS[kind]:
+    if kind in INTEGERS:
+        if not -INTEGERS[kind] <= number < INTEGERS[kind]:
             raise BadValue(f"is too large for {kind}. Declare a wider type: bigint, decimal(38,0) or text.")
         if number != int(number):
             raise BadValue("is not a whole number. Correct it, or declare the column as decimal.")

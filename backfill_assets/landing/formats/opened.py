@@ -7,80 +7,88 @@ from pathlib import Path
 from backfill_assets.core.reading import Column, Reading
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.detect import open_table
-from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal, Table
-from backfill_assets.landing.formats.values import Speller
+from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, TextTable
+from backfill_assets.landing.formats.values import FileNotation, Parser, parser_for
 from backfill_assets.sql import Connection
 
 
 @dataclass(frozen=True)
-class Opened:
-    delivery: Delivery
-    table: Table
-    layout: headers.Layout
-    speller: Speller
+class OpenedFile:
+    delivery: DeliveredFile
+    table: TextTable
+    positions: headers.ColumnPositions
+    notation: FileNotation
     constants: dict[str, str | None]
-    """The columns that come from the path, in plain notation."""
-    lacks: Refusal | None = None
+    """The columns that come from the path, in canonical notation."""
+    header_fault: Refusal | None = None
     """What is wrong with the header, unless every row turns out to be a tombstone."""
+
+    def position(self, name: str) -> int | None:
+        return dict(self.positions.declared).get(name)
+
+    def parser(self, column: Column) -> Parser:
+        return parser_for(column, self.notation)
 
     def header(self, name: str) -> str:
         """What the file calls a declared column."""
-        at = dict(self.layout.declared).get(name)
+        at = self.position(name)
         return name if at is None else self.table.header[at]
 
     def is_hashed(self, name: str) -> bool:
         return self.header(name) in self.table.hashed
 
 
-def open_delivery(db: Connection, delivery: Delivery, reading: Reading, scratch: Path) -> Opened:
+def open_delivery(db: Connection, delivery: DeliveredFile, reading: Reading, scratch: Path) -> OpenedFile:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
     table = open_table(db, delivery, in_file, reading.format, scratch)
     if reading.kind == "changes" and _has_only_markers(table):
-        table = Table((), lambda: iter(()))
+        table = TextTable((), lambda: iter(()))
     in_file |= {name: column for name, column in reading.columns.items() if name in table.hashed}
-    layout, lacks = _layout(table, in_file, reading)
-    for name, at in layout.declared:
+    positions, header_fault = _locate_columns(table, in_file, reading)
+    for name, at in positions.declared:
         if at in table.withheld and not reading.partial_updates and name in reading.types:
             raise Refusal(
                 f"column {name} has Debezium's placeholder for a value that did not change. "
                 "To keep the earlier value, set `partial_updates: true` on the source."
             )
-    speller = Speller(table, dict(layout.declared), in_file, reading.format)
+    notation = FileNotation(table, [(at, in_file[name]) for name, at in positions.declared], reading.format)
     constants = {
-        name: _from_path(delivery, name, reading, speller)
+        name: _from_path(delivery, name, reading, notation)
         for name, column in reading.columns.items()
         if name not in in_file and column.personal != "drop"
     }
-    return Opened(delivery, table, layout, speller, constants, lacks)
+    return OpenedFile(delivery, table, positions, notation, constants, header_fault)
 
 
-def _has_only_markers(table: Table) -> bool:
+def _has_only_markers(table: TextTable) -> bool:
     """Whether a JSON file has nothing but the empty values that follow deletes in Kafka."""
     is_bare = table.strings_are_json and set(table.header) <= {"schema", "payload"}
     return is_bare and all(cell is None for record in table.records() for cell in record.cells)
 
 
-def _layout(table: Table, columns: headers.Columns, reading: Reading) -> tuple[headers.Layout, Refusal | None]:
+def _locate_columns(
+    table: TextTable, columns: headers.Columns, reading: Reading
+) -> tuple[headers.ColumnPositions, Refusal | None]:
     """Where the columns are. Tombstones and partial updates may do without all but the key and the authority."""
     # A file that lacks its header has a row in that place, and a message must not repeat personal values.
-    layout_of = partial(headers.layout, table.header, quote_header=not reading.is_personal)
+    locate = partial(headers.positions, table.header, quote_header=not reading.is_personal)
     try:
-        return layout_of(columns), None
+        return locate(columns), None
     except Refusal as refusal:
         if reading.kind != "changes" or not (reading.deleted_when or reading.partial_updates):
             raise
         needed = (*reading.key, *reading.authority)
-        spare = {name: one.model_copy(update={"optional": True}) for name, one in columns.items() if name not in needed}
+        relaxed = {name: column.model_copy(update={"optional": True}) for name, column in columns.items()}
         try:
-            layout = layout_of({**columns, **spare})
+            positions = locate({name: columns[name] if name in needed else relaxed[name] for name in columns})
         except Refusal:
             raise refusal from None
         # Beside a missing column, an unknown one may be its new name. JSON records differ freely.
-        if reading.partial_updates and (table.strings_are_json or not layout.extra):
-            return layout, None
-        if reading.is_personal and layout.extra:
+        if reading.partial_updates and (table.strings_are_json or not positions.extra):
+            return positions, None
+        if reading.is_personal and positions.extra:
             raise  # The copy that is kept would lose that column.
-        return layout, refusal
+        return positions, refusal
 
 
 def stored_as(column: Column) -> Column:
@@ -88,12 +96,12 @@ def stored_as(column: Column) -> Column:
     return Column(type="text") if column.personal else column
 
 
-def _from_path(delivery: Delivery, name: str, reading: Reading, speller: Speller) -> str | None:
+def _from_path(delivery: DeliveredFile, name: str, reading: Reading, notation: FileNotation) -> str | None:
     column = reading.columns[name]
     part, facts = column.from_path or "", delivery.facts
     text = facts.date.isoformat() if part == "date" and facts.date else facts.fields.get(part)
     try:
-        value = speller.of(column)(text) if text and text != "__HIVE_DEFAULT_PARTITION__" else None
+        value = parser_for(column, notation).normalize(text) if text and text != "__HIVE_DEFAULT_PARTITION__" else None
     except BadValue as error:
         raise Refusal(f"column {name}: {text!r} in the path {error}") from None
     if value is None and (name == reading.dated_by or (text is None and not column.optional)):

@@ -5,36 +5,36 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats.opened import Opened
-from backfill_assets.landing.formats.table import BadValue, Cells, Record, Table
+from backfill_assets.landing.formats.opened import OpenedFile
+from backfill_assets.landing.formats.table import BadValue, Cells, TextRecord, TextTable
 
 
 def pseudonym(salt: str, value: str) -> str:
     return hashlib.sha256((salt + value).encode(errors="surrogatepass")).hexdigest()
 
 
-def redact(opened: Opened, reading: Reading, salt: str) -> Table:
+def redact(opened: OpenedFile, reading: Reading, salt: str) -> TextTable:
     """The table with only the declared columns that are kept, and hashes in place of personal values."""
-    positions = dict(opened.layout.declared)
+    positions = dict(opened.positions.declared)
     hashed = {name for name in reading.types if reading.columns[name].personal}
     kept = [name for name in reading.types if name in positions or (name in hashed and name in opened.constants)]
-    spellers = {name: opened.speller.of(reading.columns[name]) for name in hashed if not opened.is_hashed(name)}
+    parsers = {name: opened.parser(reading.columns[name]) for name in hashed if not opened.is_hashed(name)}
 
     def cell(name: str, cells: Cells) -> str | None:
         text = cells[positions[name]] if name in positions else opened.constants[name]
-        if text is None or name not in spellers:
+        if text is None or name not in parsers:
             return text
         try:
-            plain = spellers[name](text)  # So that 17850 and 17850.0 in a bigint column are one person.
+            canonical = parsers[name].normalize(text)  # So that 17850 and 17850.0 in a bigint column are one person.
         except BadValue:
-            plain = text
-        return None if plain is None else pseudonym(salt, plain)
+            canonical = text
+        return None if canonical is None else pseudonym(salt, canonical)
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[TextRecord]:
         for line, cells, fault, left_out in opened.table.records():
             unsaid = tuple(at for at, name in enumerate(kept) if positions.get(name) in left_out)
             # In a row that doesn't fit the header, any cell may be the personal one.
-            yield Record(line, [] if fault else [cell(name, cells) for name in kept], fault, unsaid)
+            yield TextRecord(line, [] if fault else [cell(name, cells) for name in kept], fault, unsaid)
 
     header, hashes = tuple(map(opened.header, kept)), frozenset(map(opened.header, hashed))
     return replace(opened.table, header=header, records=records, scan=None, hashed=hashes)

@@ -1,6 +1,7 @@
 """Reads delivered files into the temporary tables `incoming` and `quarantine`.
 
-Files go first to DuckDB, many in a query. Any that it can't read exactly are respelled in Python and sent again.
+Every format is opened as text cells, and one query types them. DuckDB scans a file itself where it can, many in a
+query. Any other, and any with a value that needs rewriting, is normalized first.
 """
 
 from collections import defaultdict
@@ -8,7 +9,6 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -16,18 +16,16 @@ import duckdb
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.formats import careful, gaps, moments, personal, plain, redacted
-from backfill_assets.landing.formats.opened import Opened, open_delivery
-from backfill_assets.landing.formats.table import BadValue, Delivery, Refusal
+from backfill_assets.landing.formats import datetimes, gaps, incoming, normalize, personal, redacted, unpack
+from backfill_assets.landing.formats.opened import OpenedFile, open_delivery
+from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, Scan
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.sql import Connection
 from backfill_assets.store.tombstones import is_tombstone_sql
 
-__all__ = ["Delivery", "days_touched", "read", "redact"]
 
-
-def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timezone: str) -> dict[int, str]:
-    """Fills `incoming` and `quarantine` anew, and returns the message of each batch that is refused whole.
+def read(db: Connection, deliveries: Sequence[DeliveredFile], reading: Reading, timezone: str) -> dict[int, str]:
+    """Fills `incoming` and `quarantine` anew, and returns the message of each batch that is refused.
 
     `guessed` lists the batches whose encoding is a guess.
 
@@ -36,31 +34,31 @@ def read(db: Connection, deliveries: Sequence[Delivery], reading: Reading, timez
     refused: dict[int, str] = {}
 
     @contextmanager
-    def refusing(delivery: Delivery) -> Iterator[None]:
+    def refusing(delivery: DeliveredFile) -> Iterator[None]:
         try:
             yield
         except Refusal as refusal:
             refused[delivery.batch] = refusal.about(delivery.path)
 
-    with _scratch() as scratch, plain.tables(db, reading, timezone):
+    with unpack.scratch_folder() as scratch, incoming.tables(db, reading, timezone):
         files = []
         for delivery in deliveries:
             with refusing(delivery):
                 files.append(_already_hashed(open_delivery(db, delivery, reading, scratch), reading))
-        done = _read_as_they_are(db, files, reading, timezone)
+        done = _read_directly(db, files, reading, timezone)
         for opened in files:
             if opened.delivery.batch not in done:
                 with refusing(opened.delivery):
-                    _read_respelled(db, opened, reading, timezone, scratch)
-            if opened.lacks and not _has_only_tombstones(db, opened, reading):
-                refused[opened.delivery.batch] = opened.lacks.about(opened.delivery.path)
-        plain.take_out(db, refused)
+                    _read_normalized(db, opened, reading, timezone, scratch)
+            if opened.header_fault and not _has_only_tombstones(db, opened, reading):
+                refused[opened.delivery.batch] = opened.header_fault.about(opened.delivery.path)
+        incoming.delete(db, refused)
     guessed = [opened.delivery.batch for opened in files if opened.table.is_encoding_guessed]
     db.execute(f"CREATE OR REPLACE TEMP TABLE guessed AS SELECT unnest({guessed}::INTEGER[]) AS _batch")
     return refused
 
 
-def days_touched(db: Connection, delivery: Delivery, reading: Reading, timezone: str) -> set[date]:
+def days_touched(db: Connection, delivery: DeliveredFile, reading: Reading, timezone: str) -> set[date]:
     """The days that a refused file's rows may fall on, as far as can be told. An ambiguous date gives both."""
     days: set[date] = set()
     if not (name := reading.dated_by):
@@ -69,75 +67,69 @@ def days_touched(db: Connection, delivery: Delivery, reading: Reading, timezone:
         other: column if other == name else column.model_copy(update={"optional": True, "type": "text", "format": None})
         for other, column in reading.columns.items()
     }
-    for order in [reading.format.date_order, *(() if reading.format.date_order else moments.ORDERS)]:
+    for order in [reading.format.date_order, *(() if reading.format.date_order else datetimes.ORDERS)]:
         settings = reading.format.model_copy(update={"date_order": order, "round": True})
         trial = reading.model_copy(update={"columns": lenient, "format": settings, "partial_updates": True})
-        with suppress(Refusal, OSError), _scratch() as scratch:
-            for moment in _moments(open_delivery(db, delivery, trial, scratch), name, trial):
-                if reading.types[name] != "DATE" and (moment.tzinfo or reading.timezone):
-                    moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(reading.timezone or timezone))
+        with suppress(Refusal, OSError), unpack.scratch_folder() as scratch:
+            for timestamp in _datetimes(open_delivery(db, delivery, trial, scratch), name, trial):
+                if reading.types[name] != "DATE" and (timestamp.tzinfo or reading.timezone):
+                    timestamp = timestamp.replace(tzinfo=timestamp.tzinfo or ZoneInfo(reading.timezone or timezone))
                     with suppress(OverflowError):
-                        moment = moment.astimezone(ZoneInfo(timezone))
-                days.add(moment.date())
+                        timestamp = timestamp.astimezone(ZoneInfo(timezone))
+                days.add(timestamp.date())
             if order == reading.format.date_order:  # The file needed no guess.
                 break
     return days
 
 
-def redact(db: Connection, delivery: Delivery, reading: Reading, salt: str, out: Path) -> None:
+def redact(db: Connection, delivery: DeliveredFile, reading: Reading, salt: str, out: Path) -> None:
     """Writes the file to keep in place of the original: declared columns only, less or hashed where personal."""
     try:
-        with _scratch() as scratch:
+        with unpack.scratch_folder() as scratch:
             redacted.write(personal.redact(open_delivery(db, delivery, reading, scratch), reading, salt), out)
     except Refusal as refusal:
         out.unlink(missing_ok=True)
         raise BackfillError(refusal.about(delivery.path)) from None
 
 
-def _read_as_they_are(db: Connection, files: Sequence[Opened], reading: Reading, timezone: str) -> set[int]:
-    """Reads the files that are plain, and returns their batches."""
+def _read_directly(db: Connection, files: Sequence[OpenedFile], reading: Reading, timezone: str) -> set[int]:
+    """Reads the files that need no normalizing, and returns their batches."""
     groups = defaultdict(list)
     for opened in files:
-        if opened.table.scan:
-            kind, file = opened.table.scan
-            groups[plain.Shape(kind, opened.table.delimiter, opened.layout)].append((opened, file))
+        if scan := opened.table.scan:
+            groups[scan.format, opened.table.delimiter, opened.positions].append((opened, scan))
     done: set[int] = set()
-    waiting = list(groups.items())
+    waiting = list(groups.values())
     while waiting:
-        shape, group = waiting.pop()
+        group = waiting.pop()
         try:
-            plain.insert(db, shape, group, reading, timezone)
+            incoming.insert(db, group, reading, timezone)
             done.update(opened.delivery.batch for opened, _ in group)
         except (duckdb.InterruptException, duckdb.OutOfMemoryException):
             raise
         except duckdb.Error:
             if len(group) > 1:
-                waiting.extend((shape, [member]) for member in group)
-    done -= plain.number_rows(db)
-    done -= _miscounted(db, [opened for opened in files if opened.delivery.batch in done])
+                waiting.extend([member] for member in group)
+    done -= incoming.number_rows(db)
+    counts = dict(db.execute("SELECT _batch, count(*) FROM incoming GROUP BY 1").fetchall())
+    scans = {opened.delivery.batch: opened.table.scan for opened in files if opened.table.scan}
+    done = {batch for batch in done if scans[batch].has_records(counts.get(batch, 0))}
     try:
         done -= _undated(db, reading, done).keys()
     except Refusal:
         done.clear()  # Read one by one, they show which are at fault.
-    plain.take_out(db, {opened.delivery.batch for opened in files} - done)
+    incoming.delete(db, {opened.delivery.batch for opened in files} - done)
     return done
 
 
-def _miscounted(db: Connection, files: Sequence[Opened]) -> set[int]:
-    """The batches of which DuckDB did not give every record."""
-    rows = dict(db.execute("SELECT _batch, count(*) FROM incoming GROUP BY 1").fetchall())
-    tables = {opened.delivery.batch: opened.table for opened in files}
-    return {batch for batch, table in tables.items() if not table.has_records(rows.get(batch, 0))}
-
-
-def _read_respelled(
-    db: Connection, opened: Opened, reading: Reading, timezone: str, scratch: Path, undated: Set[int] = frozenset()
+def _read_normalized(
+    db: Connection, opened: OpenedFile, reading: Reading, timezone: str, scratch: Path, undated: Set[int] = frozenset()
 ) -> None:
     rows, bad = scratch / f"{opened.delivery.batch}.csv", scratch / f"{opened.delivery.batch}.jsonl"
-    careful.respell(opened, reading, rows, bad, undated)
+    normalize.write_copy(opened, reading, rows, bad, undated)
     if rows.stat().st_size:
-        plain.insert(db, plain.Shape("respelled", ",", opened.layout), [(opened, rows)], reading, timezone)
-        if plain.number_rows(db):
+        incoming.insert(db, [(opened, Scan("normalized", rows))], reading, timezone)
+        if incoming.number_rows(db):
             raise Refusal("a value lies outside the range of its column's type. Declare the column as text.")
     if size := bad.stat().st_size:
         longest = max(min(4 * opened.table.limits.record_characters, size) + 2, 2**24)
@@ -147,28 +139,29 @@ def _read_respelled(
         )
     rows.unlink()
     # Only typed rows show which are tombstones, so the others that have no day are set aside in a second pass.
-    if not undated and (found := _undated(db, reading, {opened.delivery.batch})):
-        plain.take_out(db, found)
-        _read_respelled(db, opened, reading, timezone, scratch, found[opened.delivery.batch])
+    if not undated and (dayless := _undated(db, reading, {opened.delivery.batch})):
+        incoming.delete(db, dayless)
+        _read_normalized(db, opened, reading, timezone, scratch, set(dayless[opened.delivery.batch]))
 
 
-def _undated(db: Connection, reading: Reading, batches: Set[int]) -> dict[int, set[int]]:
+def _undated(db: Connection, reading: Reading, batches: Set[int]) -> dict[int, list[int]]:
     """The rows that were let in with no day, and need one."""
-    if not (reading.may_lack_day and plain.rows_where(db, reading, batches, f"{sql.name(str(reading.day))} IS NULL")):
+    has_no_day = f"{sql.name(str(reading.day))} IS NULL"
+    if not (reading.may_lack_day and incoming.rows_where(db, reading, batches, has_no_day)):
         return {}
-    return plain.rows_where(db, reading, batches, gaps.needs_day_sql(reading))
+    return incoming.rows_where(db, reading, batches, gaps.needs_day_sql(reading))
 
 
-def _has_only_tombstones(db: Connection, opened: Opened, reading: Reading) -> bool:
+def _has_only_tombstones(db: Connection, opened: OpenedFile, reading: Reading) -> bool:
     batch = opened.delivery.batch
     with suppress(Refusal):
-        tombstones = plain.rows_where(db, reading, [batch], is_tombstone_sql(reading)).get(batch, ())
+        tombstones = incoming.rows_where(db, reading, [batch], is_tombstone_sql(reading)).get(batch, ())
         return 0 < len(tombstones) == sum(1 for _ in opened.table.records())
     return False
 
 
-def _already_hashed(opened: Opened, reading: Reading) -> Opened:
-    for name in (*dict(opened.layout.declared), *opened.constants):
+def _already_hashed(opened: OpenedFile, reading: Reading) -> OpenedFile:
+    for name in (*dict(opened.positions.declared), *opened.constants):
         if reading.columns[name].personal == "hash" and not opened.is_hashed(name):
             raise Refusal(
                 f"it was stored before column {name} was marked personal, so it still holds those values. "
@@ -177,23 +170,17 @@ def _already_hashed(opened: Opened, reading: Reading) -> Opened:
     return opened
 
 
-def _moments(opened: Opened, name: str, reading: Reading) -> Iterator[datetime]:
+def _datetimes(opened: OpenedFile, name: str, reading: Reading) -> Iterator[datetime]:
     if constant := opened.constants.get(name):
         yield datetime.fromisoformat(constant)
-    spell = opened.speller.of(reading.columns[name].model_copy(update={"type": "timestamp"}))
-    if (at := dict(opened.layout.declared).get(name)) is None:
+    parser = opened.parser(reading.columns[name].model_copy(update={"type": "timestamp"}))
+    if (at := opened.position(name)) is None:
         return
     for record in opened.table.records():
         try:
-            if text := spell("".join(filter(None, record.cells[at : at + 1]))):
+            if text := parser.normalize("".join(filter(None, record.cells[at : at + 1]))):
                 yield datetime.fromisoformat(text)
         except Ambiguous as error:
             raise Refusal(str(error)) from None
         except BadValue:
             continue
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="backfill-") as folder:
-        yield Path(folder)

@@ -9,13 +9,13 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from backfill_assets.landing.formats.table import Literal, Record, Table
+from backfill_assets.landing.formats.table import TextRecord, TextTable, TypedText
 
 MAGIC = b'{"backfill_redacted": 1,'
 _LEFT_OUT = False
 
 
-def write(table: Table, out: Path) -> None:
+def write(table: TextTable, out: Path) -> None:
     heading = {
         "backfill_redacted": 1,
         "header": table.header,
@@ -35,27 +35,27 @@ def write(table: Table, out: Path) -> None:
 
 
 def _marked(cell: str | None) -> object:
-    return [cell] if isinstance(cell, Literal) else cell
+    return [cell] if isinstance(cell, TypedText) else cell
 
 
 def _unmarked(cell: object) -> str | None:
     if isinstance(cell, list):
-        return Literal(cell[0])
+        return TypedText(cell[0])
     return cell if isinstance(cell, str) else None
 
 
-def table(file: Path) -> Table:
+def table(file: Path) -> TextTable:
     with file.open("rb") as stream:
         heading = json.loads(stream.readline())
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[TextRecord]:
         with file.open("rb") as stream:
             stream.readline()
             for line, fault, *marked in map(json.loads, stream):
                 left_out = tuple(at for at, cell in enumerate(marked) if cell is _LEFT_OUT)
-                yield Record(line, list(map(_unmarked, marked)), fault, left_out)
+                yield TextRecord(line, list(map(_unmarked, marked)), fault, left_out)
 
-    return Table(
+    return TextTable(
         tuple(heading["header"]),
         records,
         heading["delimiter"],

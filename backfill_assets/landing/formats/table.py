@@ -12,7 +12,7 @@ from backfill_assets.project.limits import FileLimits
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DeliveredFile:
     batch: int
     file: Path
     """Our stored copy. Its name says nothing about its format."""
@@ -37,8 +37,8 @@ class BadValue(ValueError):
     """A value is not of its column's type. The message is a predicate, such as `is not a number`, and a next step."""
 
 
-class Literal(str):
-    """A number or a structure that its format had typed, in JSON's notation. No local habit applies to it."""
+class TypedText(str):
+    """A number or a structure that its format had typed, in JSON's notation. No locale applies to it."""
 
     __slots__ = ()
 
@@ -46,7 +46,7 @@ class Literal(str):
 Cells = list[str | None]
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int
     cells: Cells
     fault: str | None = None
@@ -55,25 +55,31 @@ class Record(NamedTuple):
     """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
 
+class Scan(NamedTuple):
+    format: str
+    """`csv`, `headerless`, `parquet`, or `normalized`: canonical CSV, then the row's number and what it leaves out."""
+    file: Path
+    has_records: Callable[[int], bool] = lambda scanned: True
+    """Whether the file has exactly as many records as the scan found."""
+
+
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: tuple[str, ...]
-    records: Callable[[], Iterator[Record]]
+    records: Callable[[], Iterator[TextRecord]]
     """Starts a pass over the records, in file order."""
     delimiter: str | None = None
-    scan: tuple[str, Path] | None = None
-    """`csv`, `headerless` or `parquet`, and a file, if DuckDB would find these same records there."""
-    has_records: Callable[[int], bool] = lambda scanned: True
-    """Whether the file has exactly as many records as a scan of it found."""
+    scan: Scan | None = None
+    """Set if DuckDB would find these same records by itself."""
     unit: str = "line"
     """What a record's `line` counts: lines of text, rows of a sheet, or records."""
     strings_are_json: bool = False
     """In a JSON file, any string is also a JSON value."""
-    captured: str | None = None
+    debezium_table: str | None = None
     """If the records were unwrapped from Debezium's events: the table that they are changes to."""
     withheld: frozenset[int] = frozenset()
     """The places of the columns that some record leaves out, saying that its value has not changed."""
-    hashed: frozenset[str] = field(default_factory=frozenset)
+    hashed: frozenset[str] = frozenset()
     """The headers whose values are already hashes."""
     is_encoding_guessed: bool = False
     """Whether it was read as Windows-1252, which nearly any bytes pass for."""
@@ -103,7 +109,7 @@ def to_json(value: object, levels: int) -> str:
     """Like `json.dumps`, but numbers keep every digit that they were written with. It goes `levels` deep."""
     if levels < 0:
         raise RecursionError
-    if isinstance(value, Literal):
+    if isinstance(value, TypedText):
         return value
     if isinstance(value, dict):
         return "{" + ",".join(f"{to_json(key, 0)}:{to_json(item, levels - 1)}" for key, item in value.items()) + "}"

@@ -4,8 +4,10 @@ import gzip
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from backfill_assets.landing.formats.table import Refusal
 from backfill_assets.project.limits import FileLimits
@@ -55,3 +57,9 @@ def write(content: Iterable[bytes], scratch: Path) -> Path:
     with out.open("wb") as stream:
         stream.writelines(content)
     return out
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="backfill-") as folder:
+        yield Path(folder)

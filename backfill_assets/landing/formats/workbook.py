@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from backfill_assets.core.reading import Column, Format
 from backfill_assets.errors import suggest
 from backfill_assets.landing.formats import headers, unpack
-from backfill_assets.landing.formats.table import Cells, Literal, Record, Refusal, Table, check_width
+from backfill_assets.landing.formats.table import Cells, Refusal, TextRecord, TextTable, TypedText, check_width
 from backfill_assets.project.limits import FileLimits
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class _Error(str):
     __slots__ = ()
 
 
-def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path, limits: FileLimits) -> Table:
+def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path, limits: FileLimits) -> TextTable:
     from backfill_assets.landing.formats import sheets  # openpyxl is slow to import
 
     with _readable(), zipfile.ZipFile(file) as archive:
@@ -54,7 +54,7 @@ def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path,
         rows = _unmerged(body, [merge for merge in survey.merges if merge.top > header.line], declared, settings)
         spool, width = _spool((_without_errors(row, declared, settings) for row in rows), scratch, limits)
     names += ("",) * (width - len(names))
-    return Table(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row")
+    return TextTable(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row")
 
 
 @contextmanager
@@ -72,13 +72,13 @@ def _readable() -> Iterator[None]:
 def _declared(names: tuple[str, ...], columns: headers.Columns) -> dict[int, Column]:
     """The columns whose values are kept, by position. A header that does not fit is refused by the caller."""
     try:
-        places = headers.layout(names, columns).declared
+        places = headers.positions(names, columns).declared
     except Refusal:
         return {}
     return {at: columns[name] for name, at in places if columns[name].personal != "drop"}
 
 
-def _choose(book: Any, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, Record]:
+def _choose(book: Any, columns: headers.Columns, declared: str | None, limits: FileLimits) -> tuple[str, TextRecord]:
     titles = [sheet.title for sheet in book.worksheets]
     if declared and declared not in titles:
         raise Refusal(f"it has no sheet named {declared}, as `format.sheet` says. {suggest(declared, titles)}")
@@ -105,14 +105,14 @@ def _uncalculated(book: Book, survey: Survey) -> set[tuple[int, int]]:
     return survey.unsaved | {(row, at) for row, at in zeros if at not in survey.calculated}
 
 
-def _rows(sheet: Any, unknown: set[tuple[int, int]]) -> Iterator[Record]:
+def _rows(sheet: Any, unknown: set[tuple[int, int]]) -> Iterator[TextRecord]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
     for number, row in enumerate(islice(sheet.iter_rows(), 2**20), 1):
         cells: Cells = [None if unknown and (number, at) in unknown else _text(cell) for at, cell in enumerate(row)]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
-            yield Record(number, cells)
+            yield TextRecord(number, cells)
 
 
 def _text(cell: Any) -> str | None:
@@ -127,7 +127,7 @@ def _text(cell: Any) -> str | None:
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, int | float):
         # Excel keeps 15 digits. What lies beyond them is the noise of binary arithmetic.
-        return Literal(f"{value:.15g}" if isinstance(value, float) else value)
+        return TypedText(f"{value:.15g}" if isinstance(value, float) else value)
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
     return value.isoformat() if isinstance(value, date | time) else str(value)
@@ -143,8 +143,8 @@ def _unescaped(text: str) -> str:
 
 
 def _unmerged(
-    rows: Iterable[Record], merges: list[Merge], declared: Mapping[int, Column], settings: Format
-) -> Iterator[Record]:
+    rows: Iterable[TextRecord], merges: list[Merge], declared: Mapping[int, Column], settings: Format
+) -> Iterator[TextRecord]:
     """Gives each row the values of the merged cells that reach down to it."""
     coming = sorted(merges, reverse=True)
     reaching: dict[int, tuple[Merge, str]] = {}
@@ -168,7 +168,7 @@ def _unmerged(
         yield row
 
 
-def _without_errors(row: Record, declared: Mapping[int, Column], settings: Format) -> Record:
+def _without_errors(row: TextRecord, declared: Mapping[int, Column], settings: Format) -> TextRecord:
     """An error is no text, so it makes a bad row in a column of any type. `#N/A` says that a value is missing."""
     for at, cell in enumerate(row.cells):
         if isinstance(cell, _Error) and at in declared:
@@ -186,7 +186,7 @@ def _cell_name(row: int, at: int) -> str:
     return f"{get_column_letter(at + 1)}{row}"
 
 
-def _spool(rows: Iterator[Record], scratch: Path, limits: FileLimits) -> tuple[Path, int]:
+def _spool(rows: Iterator[TextRecord], scratch: Path, limits: FileLimits) -> tuple[Path, int]:
     """Keeps the rows on disk, since parsing them is slow and a table is read more than once. Also gives their width."""
     width = 0
 
@@ -199,7 +199,7 @@ def _spool(rows: Iterator[Record], scratch: Path, limits: FileLimits) -> tuple[P
     return unpack.write(chunks(), scratch), width
 
 
-def _spooled(spool: Path, width: int) -> Iterator[Record]:
+def _spooled(spool: Path, width: int) -> Iterator[TextRecord]:
     with spool.open("rb") as stream:
         while stream.peek(1):
             for row in pickle.load(stream):

@@ -5,7 +5,8 @@ import pytest
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
 from backfill_assets.landing import paths
-from backfill_assets.landing.formats.reader import Delivery, read
+from backfill_assets.landing.formats.reader import read
+from backfill_assets.landing.formats.table import DeliveredFile
 
 
 class Desk:
@@ -20,7 +21,7 @@ class Desk:
         self.stored += 1
         file = self.folder / str(self.stored)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return Delivery(self.stored, file, f"in/{name}", paths.facts(f"in/{name}", "in"))
+        return DeliveredFile(self.stored, file, f"in/{name}", paths.facts(f"in/{name}", "in"))
 
     def read(self, deliveries, columns, zone="UTC", **settings):
         self.db.execute(f"SET GLOBAL TimeZone = '{zone}'")

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backfill_assets.core.reading import Column, Format
-from backfill_assets.landing.formats import moments, numbers
-from backfill_assets.landing.formats.table import BadValue, Literal, Record, Table
-from backfill_assets.landing.formats.values import Speller
+from backfill_assets.landing.formats import datetimes, numbers
+from backfill_assets.landing.formats.table import BadValue, TextRecord, TextTable, TypedText
+from backfill_assets.landing.formats.values import FileNotation, parser_for
 from backfill_assets.project.patterns import COUNTS, format_fault
 from backfill_assets_tests.sandbox import Sandbox
 
@@ -146,10 +146,10 @@ fuzz = settings(max_examples=400, derandomize=True, deadline=None, database=None
 @fuzz
 @given(texts, texts, columns, formats, st.sampled_from([",", ";"]))
 def test_any_text_gives_a_value_or_our_own_error(text, neighbour, column, format, delimiter):
-    table = Table(("a",), lambda: iter([Record(1, [text]), Record(2, [neighbour])]), delimiter)
-    for cell in (text, Literal(text)):
+    table = TextTable(("a",), lambda: iter([TextRecord(1, [text]), TextRecord(2, [neighbour])]), delimiter)
+    for cell in (text, TypedText(text)):
         try:
-            spelt = Speller(table, {"a": 0}, {"a": column}, format).of(column)(cell)
+            spelt = parser_for(column, FileNotation(table, [(0, column)], format)).normalize(cell)
         except BadValue as error:
             assert str(error).endswith(".")
         else:
@@ -166,4 +166,4 @@ def test_any_format_is_accepted_or_explained(pattern, kind):
 @given(st.decimals(-(10**12), 10**12, places=2), st.datetimes())
 def test_what_is_written_plainly_reads_back(number, moment):
     assert numbers.readings(f"{number:,}")["."] == Decimal(number)
-    assert moments.readings(moment.isoformat())["dmy"] == moment
+    assert datetimes.readings(moment.isoformat())["dmy"] == moment

@@ -154,7 +154,7 @@ MOMENTS = st.from_regex(
 )
 
 
-# A title row keeps a file from DuckDB's scan, so these compare the fast path with the careful one.
+# A title row keeps a file from DuckDB's scan, so these compare the shortcut with normalizing.
 @generated
 @given(
     st.tuples(st.sampled_from(["integer", MONEY, "decimal(5,3)", "double"]), st.lists(NUMBERS, max_size=2))
@@ -164,8 +164,10 @@ MOMENTS = st.from_regex(
 )
 def test_both_paths_give_the_same_values(desk, typed, delimiter, mark):
     content, columns = column(*typed[1], delimiter=delimiter), {"n": "text", "v": typed[0]}
-    fast, careful = (outcome(desk, title + content, columns, format={"decimal": mark}) for title in ("", "Title\n"))
-    assert fast == careful
+    direct, normalized = (
+        outcome(desk, title + content, columns, format={"decimal": mark}) for title in ("", "Title\n")
+    )
+    assert direct == normalized
 
 
 @generated

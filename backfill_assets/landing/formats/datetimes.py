@@ -7,14 +7,13 @@ from decimal import ROUND_FLOOR, Decimal
 from functools import lru_cache
 
 from backfill_assets.landing.formats.table import BadValue
+from backfill_assets.landing.name_dates import MONTHS
 
 ORDERS = ("dmy", "mdy")
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _FLAGS = re.ASCII | re.IGNORECASE
 _CLOCK = r"(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d)(?:[.,](?P<part>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?"
 _OFFSET = r"(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<oh>\d\d)(?::?(?P<om>[0-5]\d))?)?"
-_MOMENT = re.compile(
+_DATETIME = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.{{6,24}}?)(?:(?:T|,? +| at ){_CLOCK} ?{_OFFSET})?", _FLAGS
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII)
@@ -28,7 +27,7 @@ _WORDED = [
     for pattern in (f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}", f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}")
 ]
 _EPOCH, _DAY_LONG = datetime(1970, 1, 1, tzinfo=UTC), Decimal(86_400 * 10**6)
-COUNTED = {
+EPOCHS = {
     "epoch": (_EPOCH, Decimal(10**6)),
     "epoch_ms": (_EPOCH, Decimal(10**3)),
     "epoch_us": (_EPOCH, Decimal(1)),
@@ -42,8 +41,8 @@ _TOO_FINE = "is finer than a microsecond. Set `format.round: true` to drop the f
 
 
 def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
-    """The moment under each date order that makes sense of it: `03/04/2025` has two, and `13/04/2025` has one."""
-    match = _MOMENT.fullmatch(text.replace("\u202f", " ").replace("\u00a0", " "))
+    """The datetime under each date order that makes sense of it: `03/04/2025` has two, and `13/04/2025` has one."""
+    match = _DATETIME.fullmatch(text.replace("\u202f", " ").replace("\u00a0", " "))
     if not match or not (days := _days(match["date"])):
         return {}
     since = _since_midnight(match, rounds) if match["h"] else timedelta()
@@ -56,8 +55,10 @@ def readings(text: str, rounds: bool = False) -> dict[str, datetime]:
         return {}
 
 
-def with_century(text: str, years_from: int) -> str:
+def with_century(text: str, years_from: int | None) -> str:
     """`1/22/25` as `1/22/2025`: a last year of two digits is one of the hundred that begin with `years_from`."""
+    if not years_from:
+        return text
     return _SHORT_YEAR.sub(lambda match: f"{match[1]}{years_from + (int(match[2]) - years_from) % 100}", text)
 
 
@@ -70,15 +71,15 @@ def iso(text: str) -> datetime | None:
 
 
 def by_format(text: str, pattern: str, rounds: bool = False) -> datetime | None:
-    """The moment under a column's `format`: a strptime pattern, or a way of counting from a fixed day."""
-    if pattern in COUNTED:
-        return _counted(text, pattern, rounds)
+    """The datetime under a column's `format`: a strptime pattern, or a way of counting from a fixed day."""
+    if pattern in EPOCHS:
+        return _from_epoch(text, pattern, rounds)
     with suppress(ValueError, ArithmeticError, re.error):
-        moment = datetime.strptime(text, pattern)
-        if moment.tzinfo or not (pattern.endswith("Z") or "%Z" in pattern):
-            return moment
+        parsed = datetime.strptime(text, pattern)
+        if parsed.tzinfo or not (pattern.endswith("Z") or "%Z" in pattern):
+            return parsed
         # strptime reads a zone's name and then forgets it.
-        return moment.replace(tzinfo=UTC) if re.search(r"UTC|GMT|\dZ$", text) else None
+        return parsed.replace(tzinfo=UTC) if re.search(r"UTC|GMT|\dZ$", text) else None
     return None
 
 
@@ -88,22 +89,22 @@ def unix_unit(text: str) -> str | None:
     return _UNIX_DIGITS.get(len(match[1])) if match else None
 
 
-def _counted(text: str, pattern: str, rounds: bool) -> datetime | None:
+def _from_epoch(text: str, pattern: str, rounds: bool) -> datetime | None:
     if not re.fullmatch(r"-?\d{1,20}(\.\d+)?", text):
         return None
-    origin, unit = COUNTED[pattern]
+    origin, unit = EPOCHS[pattern]
     exact = Decimal(text) * unit
     if pattern == "epoch_ns":
-        if exact != (whole := exact.to_integral_value(ROUND_FLOOR)) and not rounds:
+        if exact != (floored := exact.to_integral_value(ROUND_FLOOR)) and not rounds:
             raise BadValue(_TOO_FINE)
-        exact = whole
+        exact = floored
     try:  # A spreadsheet's fraction of a day is only good to the millisecond.
         return origin + timedelta(microseconds=int(round(exact, -3 if pattern == "excel" else 0)))
     except ArithmeticError:
         return None
 
 
-def clock(text: str, rounds: bool = False) -> time | None:
+def time_of_day(text: str, rounds: bool = False) -> time | None:
     match = _TIME.fullmatch(text)
     since = _since_midnight(match, rounds) if match else None
     return None if since is None or since.days else (datetime.min + since).time()
@@ -130,7 +131,7 @@ def _days(text: str) -> dict[str, date]:
         if match[2] == ".":  # With points, the day comes first unless a setting says otherwise.
             parts["mdy"] = parts["dmy"]
     elif match := _WORDED[0].fullmatch(text) or _WORDED[1].fullmatch(text):
-        parts = dict.fromkeys(ORDERS, (match["year"], _MONTHS.get(match["month"].lower(), 0), match["day"]))
+        parts = dict.fromkeys(ORDERS, (match["year"], MONTHS.get(match["month"].lower(), 0), match["day"]))
     days = {}
     for order, (year, month, day) in parts.items():
         with suppress(ValueError):
@@ -143,7 +144,7 @@ def _since_midnight(match: re.Match[str], rounds: bool) -> timedelta | None:
     if match["half"]:
         if hours > 12:
             return None
-        hours = hours % 12 + 12 * (match["half"] in "pP")
+        hours = hours % 12 + (12 if match["half"] in "pP" else 0)
     if part[6:].strip("0") and not rounds:
         raise BadValue(_TOO_FINE)
     since = timedelta(0, hours * 3600 + minutes * 60 + seconds, int(part[:6].ljust(6, "0")))

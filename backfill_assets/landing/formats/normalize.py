@@ -1,4 +1,4 @@
-"""Rewrites a file that is not plain as one that is, and sets its bad rows aside."""
+"""Copies a file's records with their values in canonical notation, and sets its bad rows aside."""
 
 import json
 from collections.abc import Callable, Set
@@ -10,13 +10,13 @@ from backfill_assets.core.days import count
 from backfill_assets.core.reading import Reading
 from backfill_assets.core.values import allowed
 from backfill_assets.landing.formats import gaps, headers
-from backfill_assets.landing.formats.opened import Opened, stored_as
-from backfill_assets.landing.formats.table import BadValue, Cells, Record, Refusal, too_long
+from backfill_assets.landing.formats.opened import OpenedFile, stored_as
+from backfill_assets.landing.formats.table import BadValue, Cells, Refusal, TextRecord, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.limits import FileLimits
 
 NO_DAY = "is empty, so the row has no day. Fill it in."
-_NAMED = 10
+_MOST_LISTED = 10
 """How many bad rows a refusal points to, so that they can be mended in one go."""
 
 
@@ -31,55 +31,58 @@ class BadRow(NamedTuple):
             return f"the row {self.reason}"
         if self.value is None:
             return f"column {self.column} {self.reason}"
-        return f"column {self.column}: {self.value[:80] + '…' * (len(self.value) > 80)!r} {self.reason}"
+        shown = self.value if len(self.value) <= 80 else f"{self.value[:80]}…"
+        return f"column {self.column}: {shown!r} {self.reason}"
 
 
-def respell(opened: Opened, reading: Reading, rows: Path, quarantine: Path, undated: Set[int] = frozenset()) -> None:
+def write_copy(opened: OpenedFile, reading: Reading, rows: Path, quarantine: Path, undated: Set[int]) -> None:
     """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad.
 
     `undated` has the numbers of records that are known to lack a day which they need.
     """
     convert = _converter(opened, reading)
     names = headers.distinct(opened.table.header)
-    holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.layout.declared)
+    holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.positions.declared)
     is_share = reading.bad_rows.endswith("%") and allowed(reading.bad_rows, 100) > 0
-    firsts: list[BadRow] = []
-    bad = total = 0
+    listed: list[BadRow] = []
+    bad, total = 0, 0
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
         for total, record in enumerate(opened.table.records(), 1):
             result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
             if not isinstance(result, BadRow):
-                left_out = gaps.left_out(reading, opened.layout, record) if reading.partial_updates else ""
+                left_out = gaps.left_out(reading, opened.positions, record) if reading.partial_updates else ""
                 good.write(_encode(_line(result, total, left_out), record.line, opened.table.limits))
                 continue
-            firsts, bad = [*firsts, result][:_NAMED], bad + 1
-            if not is_share and bad > _NAMED and bad > allowed(reading.bad_rows, 0):
-                raise _too_many(firsts, f"At least {count(bad, 'row')}", reading, opened.table.unit)
+            bad += 1
+            if bad <= _MOST_LISTED:
+                listed.append(result)
+            if not is_share and bad > _MOST_LISTED and bad > allowed(reading.bad_rows, 0):
+                raise _too_many(listed, f"At least {count(bad, 'row')}", reading, opened.table.unit)
             cells = record.cells if record.fault else dict(zip(names, record.cells, strict=True))
             entry = [opened.delivery.batch, *result, None if holds_personal else json.dumps(cells, ensure_ascii=False)]
             set_aside.write(_encode(json.dumps(entry, ensure_ascii=False) + "\n", record.line, opened.table.limits))
     if bad > allowed(reading.bad_rows, total):
-        raise _too_many(firsts, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
+        raise _too_many(listed, f"{bad:,} of {count(total, 'row')}", reading, opened.table.unit)
 
 
-def _converter(opened: Opened, reading: Reading) -> Callable[[Record], Cells | BadRow]:
-    positions = dict(opened.layout.declared)
+def _converter(opened: OpenedFile, reading: Reading) -> Callable[[TextRecord], Cells | BadRow]:
+    positions = dict(opened.positions.declared)
     steps = []
-    for name in filter(positions.__contains__, reading.types):
+    for name in reading.types:
         column = stored_as(reading.columns[name])
-        if column.type != "text" or reading.format.nulls:
-            steps.append((name, positions[name], lru_cache(maxsize=2**16, typed=True)(opened.speller.of(column))))
+        if name in positions and (column.type != "text" or reading.format.nulls):
+            steps.append((name, positions[name], lru_cache(maxsize=2**16, typed=True)(opened.parser(column).normalize)))
     dated_by = None if reading.dated_by in opened.constants or reading.may_lack_day else reading.dated_by
     day_at = positions.get(dated_by or "")
 
-    def convert(record: Record) -> Cells | BadRow:
+    def convert(record: TextRecord) -> Cells | BadRow:
         if record.fault:
             return BadRow(record.line, None, None, record.fault)
         cells = record.cells.copy()
-        for name, at, spell in steps:
+        for name, at, normalize in steps:
             if (text := record.cells[at]) is not None:
                 try:
-                    cells[at] = spell(text)
+                    cells[at] = normalize(text)
                 except Ambiguous as error:
                     cause = BadRow(record.line, name, text, str(error))
                     raise Refusal(str(cause), record.line, opened.table.unit) from None
@@ -107,13 +110,13 @@ def _encode(text: str, line: int, limits: FileLimits) -> bytes:
     return data
 
 
-def _too_many(firsts: list[BadRow], how_many: str, reading: Reading, unit: str) -> Refusal:
-    first, *others = firsts
+def _too_many(listed: list[BadRow], how_many: str, reading: Reading, unit: str) -> Refusal:
+    first, *others = listed
     advice = "To quarantine such rows and load the rest, set `bad_rows` on the source."
     if allowed(reading.bad_rows, 100):
         advice = f"{how_many} can't be read, and `bad_rows` allows {reading.bad_rows}."
     elif others:
         advice = f"{how_many} can't be read. {advice}"
-    places = ", ".join(f"{each.line} ({each.column})" if each.column else str(each.line) for each in others)
-    also = f" See also {unit}{'s' * (len(others) > 1)} {places}." if others else ""
+    places = ", ".join(f"{row.line} ({row.column})" if row.column else str(row.line) for row in others)
+    also = f" See also {unit}{'s' if len(others) > 1 else ''} {places}." if others else ""
     return Refusal(f"{first}{also} {advice}", first.line, unit)
