@@ -28,13 +28,11 @@ def record(
     if not by.strip():
         raise UsageError("A decision needs a name. Give yours with --by.")
     note = note and _storable(note)
-    insert = schema.events.insert().values(
-        at=now(), action=action, actor=by, backfill=backfill, release=release, subject=subject, note=note, data=data
+    transaction.execute(
+        schema.events.insert().values(
+            at=now(), action=action, actor=by, backfill=backfill, release=release, subject=subject, note=note, data=data
+        )
     )
-    if transaction.dialect.name == "sqlite":  # It would count on from the journal's ids, which are below zero.
-        last = sa.select(sa.func.max(schema.events.c.id)).where(schema.events.c.id > 0)
-        insert = insert.values(id=(transaction.scalar(last) or 0) + 1)
-    transaction.execute(insert)
     if action in BINDING:
         transaction.execute(schema.head.update().values(rules=schema.head.c.rules + 1))
 
@@ -52,7 +50,7 @@ def _storable(note: str) -> str:
 
 
 def log(ledger: Ledger, actions: Sequence[Action] = (), backfill: int | None = None) -> list[Event]:
-    query = sa.select(schema.events).where(schema.events.c.id > 0).order_by(schema.events.c.id)  # not the journal
+    query = sa.select(schema.events).order_by(schema.events.c.id)
     if actions:
         query = query.where(schema.events.c.action.in_(actions))
     if backfill is not None:

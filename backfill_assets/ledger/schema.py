@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, false
 
-FORMAT = "2"
+FORMAT = "3"
 """The Alembic revision that these tables are."""
 OPEN = 2**31 - 1
 """The `until` of an entry that the live release holds."""
@@ -159,6 +159,16 @@ events = Table(
     Column("note", Text),
     Column("data", JSON, nullable=False),
     comment="The audit log. Approvals, closed periods, freezes and what is declined are all read from it.",
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("command", Text, nullable=False, unique=True),
+    Column("has_ended", Boolean, nullable=False),
+    Column("body", Text, nullable=False),
+    comment="What each command of the command line came to. Dagster's history catches up from it.",
 )
 
 
