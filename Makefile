@@ -10,7 +10,7 @@ LOWEST_TESTS := \
 	landing/formats/test_files_as_saved.py \
 	landing/test_pulls.py::TestPostgres::test_values_arrive_exactly_and_days_begin_in_the_projects_zone \
 	ledger/test_format.py \
-	release/test_notices.py::test_a_busy_server_is_tried_again \
+	publish/test_notices.py::test_a_busy_server_is_tried_again \
 	team/test_publishing.py::test_every_kind_of_value_arrives_as_it_is \
 	team/test_stopping_a_worker.py::test_workers_exit_though_the_broker_is_gone
 

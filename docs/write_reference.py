@@ -38,12 +38,13 @@ For `run` and the decisions it has:
 | `changed` | For each table, the days whose published rows changed. An unpartitioned table has the day `all`. |
 | `waits_for` | The owners who have yet to sign, or `anyone`. |
 | `findings`, `notes` | What did not pass, and what else a person should know. |
-| `seconds` | The time in the `engine`, and in recording the run in `dagster`. |
+| `seconds` | The time in the `engine`, and then spent waiting for `dagster`. |
 
 | Environment variable | Effect |
 | --- | --- |
 | `BACKFILL_PROJECT`, `BACKFILL_TODAY` | As `--project` and `--today`. |
-| `BACKFILL_DAGSTER_HISTORY=off` | Commands are not recorded in Dagster. |
+| `BACKFILL_DAGSTER_HISTORY` | `off`: the command is never recorded in Dagster. `wait`: it exits only once it is. |
+| `BACKFILL_DAGSTER_API=public` | Use only Dagster's [public API](dagster.md#how-history-gets-there). |
 | `DAGSTER_HOME` | Use this Dagster instance, and not the project's own. |
 | `PYDANTIC_DISABLE_PLUGINS` | Unless set, `__all__`, for a faster start. Python models and pulls inherit it. |
 """

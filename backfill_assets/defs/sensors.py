@@ -21,9 +21,12 @@ _TRY_AGAIN_SECONDS = 300
 
 
 def new_files_sensor(translator: Translator, job: Any) -> dg.SensorDefinition:
-    @dg.sensor(name=translator.name("new_files"), job=job)
+    @dg.sensor(
+        name=translator.name("new_files"),
+        description="Starts the daily run when files have arrived, and have stayed the same from one tick to the next.",
+        job=job,
+    )
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts the daily run when files have arrived, and have stayed the same from one tick to the next."""
         with translator.open_workspace() as ws:
             files = [file for source in ws.settings.sources for file in unlanded(ws, source).ready.items()]
         if not files:
@@ -37,9 +40,13 @@ def new_files_sensor(translator: Translator, job: Any) -> dg.SensorDefinition:
 
 
 def unrecorded_commands_sensor(translator: Translator, job: dg.JobDefinition) -> dg.SensorDefinition:
-    @dg.sensor(name=translator.name("unrecorded_commands"), job=job, default_status=_RUNNING)
+    @dg.sensor(
+        name=translator.name("unrecorded_commands"),
+        description="Starts `record_commands` when a command is missing from this instance for two ticks.",
+        job=job,
+        default_status=_RUNNING,
+    )
     def unrecorded_commands(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts `record_commands` when a command has been missing from this instance from one tick to the next."""
         with translator.open_workspace() as ws:
             missing = history.unrecorded(ws, context.instance, translator.prefix)
             is_behind = bool(missing) and not ws.ledger.is_locked(history.LOCK)
@@ -49,9 +56,14 @@ def unrecorded_commands_sensor(translator: Translator, job: dg.JobDefinition) ->
 
 
 def target_behind_sensor(translator: Translator, job: dg.JobDefinition) -> dg.SensorDefinition:
-    @dg.sensor(name=translator.name("target_behind"), job=job, minimum_interval_seconds=15, default_status=_RUNNING)
+    @dg.sensor(
+        name=translator.name("target_behind"),
+        description="Starts `sync` when PostgreSQL has stayed behind the ledger from one tick to the next.",
+        job=job,
+        minimum_interval_seconds=15,
+        default_status=_RUNNING,
+    )
     def target_behind(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts `sync` when PostgreSQL has stayed behind the ledger from one tick to the next."""
         with translator.open_workspace() as ws:
             is_behind = any(not name.endswith(".duckdb") for name in followers.behind(ws))
         reason = "A publish may be under way." if is_behind else "Readers see the live release."
@@ -61,9 +73,13 @@ def target_behind_sensor(translator: Translator, job: dg.JobDefinition) -> dg.Se
 
 
 def stopped_backfills_sensor(translator: Translator) -> dg.SensorDefinition:
-    @dg.sensor(name=translator.name("stopped_backfills"), minimum_interval_seconds=15, default_status=_RUNNING)
+    @dg.sensor(
+        name=translator.name("stopped_backfills"),
+        description="Notes why a launch ended before the gate, so that `backfill status` can say. It starts no runs.",
+        minimum_interval_seconds=15,
+        default_status=_RUNNING,
+    )
     def stopped_backfills(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Notes why a launch ended before the gate, so that `backfill status` can say. It starts no runs."""
         stopped = []
         with translator.open_workspace() as ws:
             for backfill in backfills.in_state(ws.ledger, "building"):
@@ -82,9 +98,12 @@ def lost_retries_sensor(translator: Translator, job_names: Collection[str]) -> d
         """The instance may hold other people's runs too."""
         return run.job_name in job_names or not own_assets.isdisjoint(run.asset_selection or ())
 
-    @dg.sensor(name=translator.name("lost_retries"), default_status=_RUNNING)
+    @dg.sensor(
+        name=translator.name("lost_retries"),
+        description="Reminds Dagster of a failed run that has waited for its retry from one tick to the next.",
+        default_status=_RUNNING,
+    )
     def lost_retries(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Reminds Dagster of a failed run that has waited for its retry from one tick to the next."""
         waiting = {run.run_id: run for run in waiting_for_retry(context.instance) if is_own(run)}
         lost = waiting.keys() & (context.cursor or "").split()
         for run_id in lost:

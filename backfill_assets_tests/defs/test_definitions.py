@@ -13,7 +13,7 @@ from dagster._core.loader import LoadingContextForTest
 from backfill_assets import Warehouse, definitions
 from backfill_assets.core.requests import Request
 from backfill_assets.defs import history
-from backfill_assets.defs.instance import open_instance
+from backfill_assets.defs.instance import open_instance, uses_private_api
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import decisions, runs
 from backfill_assets.workflow.journaling import journaled
@@ -51,6 +51,8 @@ class Project(Shop):
     def checks(self, key, name):
         """Each partition's latest evaluation."""
         history = self.instance.event_log_storage.get_asset_check_execution_history(dg.AssetCheckKey(key, name), 999)
+        if not uses_private_api():  # Public API cannot withdraw the rows that Dagster plans for each day of a run.
+            history = [execution for execution in history if execution.status.value != "PLANNED"]
         return {each.partition: each.evaluation for each in reversed(history)}
 
     def passed(self, key, name):
