@@ -16,6 +16,7 @@ from backfill_assets.core.releases import Release
 from backfill_assets.core.terms import Terms
 from backfill_assets.core.values import Progress, no_progress
 from backfill_assets.errors import UsageError
+from backfill_assets.landing.context import Landing
 from backfill_assets.ledger import events, postgres
 from backfill_assets.ledger.copying import copy_ledger, is_unused
 from backfill_assets.ledger.database import FILE, MOVED, Ledger
@@ -73,6 +74,10 @@ class Workspace:
     @property
     def warehouse(self) -> Path:
         return self.project.root / "warehouse.duckdb"
+
+    @property
+    def landing(self) -> Landing:
+        return Landing(self.project, self.ledger, self.store, self.engine, self.catalogs, self.today, self.progress)
 
     @property
     def builder(self) -> Builder:

@@ -28,7 +28,7 @@ def new_files_sensor(translator: Translator, job: Any) -> dg.SensorDefinition:
     )
     def new_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         with translator.open_workspace() as ws:
-            files = [file for source in ws.settings.sources for file in unlanded(ws, source).ready.items()]
+            files = [file for source in ws.settings.sources for file in unlanded(ws.landing, source).ready.items()]
         if not files:
             return dg.SkipReason("No new files.")
         if context.cursor != (listing := digest(sorted(files))):

@@ -76,7 +76,7 @@ class Status:
 def status(ws: Workspace) -> Status:
     head = ws.head()
     live, decisions = head.release, head.decisions
-    recipe, files = live.recipe, {name: unlanded(ws, name) for name in ws.settings.sources}
+    recipe, files = live.recipe, {name: unlanded(ws.landing, name) for name in ws.settings.sources}
     found = Status(
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),

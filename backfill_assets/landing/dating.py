@@ -6,21 +6,22 @@ from datetime import date
 from backfill_assets.core.days import count
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.landing import name_dates, paths
+from backfill_assets.landing.context import Landing
 from backfill_assets.landing.name_dates import Dating
 from backfill_assets.landing.paths import PathFacts
 from backfill_assets.ledger import batches, events
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.project.sources import Source
-from backfill_assets.workspace import Workspace
 
 
-def date_files(ws: Workspace, name: str, pattern: str, arriving: Collection[str]) -> Dating:
-    source = ws.settings.sources[name]
+def date_files(landing: Landing, name: str, pattern: str, arriving: Collection[str]) -> Dating:
+    source = landing.settings.sources[name]
     plain = {path: paths.facts(path, pattern) for path in arriving}
     found = {path: each for path in arriving if (each := name_dates.readings(path, pattern))}
-    if not found or _goes_by_year_first_only(source, pattern, earlier := _standing(ws, name)):
+    if not found or _goes_by_year_first_only(source, pattern, earlier := _standing(landing.ledger, name)):
         return Dating(plain)
     landed = {batch.path: batch.facts["orders"] for batch in earlier if batch.facts.get("orders")}
-    dating = name_dates.settle(arriving, pattern, source.format.date_order, landed, ws.today)
+    dating = name_dates.settle(arriving, pattern, source.format.date_order, landed, landing.today)
     if dating.problem and not (source.replaces or _needs_dates(source)):
         # All that the dates would decide is the order of landing.
         under = ({path: found.get(path, {}).get(order, plain[path]) for path in plain} for order in ("dmy", "mdy"))
@@ -29,12 +30,12 @@ def date_files(ws: Workspace, name: str, pattern: str, arriving: Collection[str]
     return dating
 
 
-def dated_otherwise(ws: Workspace, name: str, present: Collection[str]) -> list[str]:
+def dated_otherwise(landing: Landing, name: str, present: Collection[str]) -> list[str]:
     """A note, if `format.date_order` would give another date to files that have landed."""
-    source = ws.settings.sources[name]
+    source = landing.settings.sources[name]
     if not (order := source.format.date_order):
         return []
-    newest = {batch.path: batch for batch in _standing(ws, name) if batch.path in present}
+    newest = {batch.path: batch for batch in _standing(landing.ledger, name) if batch.path in present}
     others = [batch for batch in newest.values() if order not in (batch.facts.get("orders") or [order])]
     if not (others := [batch for batch in others if order in name_dates.readings(batch.path, source.path or "")]):
         return []
@@ -45,9 +46,9 @@ def dated_otherwise(ws: Workspace, name: str, present: Collection[str]) -> list[
     ]
 
 
-def _standing(ws: Workspace, name: str) -> list[Batch]:
-    retracted = events.decisions(ws.ledger).batches
-    return [batch for id, batch in batches.all_batches(ws.ledger, name).items() if id not in retracted]
+def _standing(ledger: Ledger, name: str) -> list[Batch]:
+    retracted = events.decisions(ledger).batches
+    return [batch for id, batch in batches.all_batches(ledger, name).items() if id not in retracted]
 
 
 def _goes_by_year_first_only(source: Source, pattern: str, earlier: Iterable[Batch]) -> bool:

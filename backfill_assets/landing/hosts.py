@@ -10,17 +10,17 @@ from backfill_assets import sql
 from backfill_assets.core.deliveries import Contents
 from backfill_assets.core.reading import Reading
 from backfill_assets.landing.moves import landed_with_keys
+from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.tombstones import is_tombstone_sql
-from backfill_assets.workspace import Workspace
 
 _ZERO = "DATE '1970-01-01'"
 """Databases fill the columns of a deleted row with zeros, which read as this day or an earlier one."""
 
 
-def find_hosts(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> bool:
+def find_hosts(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents]) -> bool:
     """Fill `hosts` with a day for each row of `incoming` that needs one and whose key is known. False if none does."""
     assert reading.day is not None
-    db, day, key = ws.engine.db, f"{sql.name(reading.day)}::DATE", sql.names(reading.key)
+    db, day, key = engine.db, f"{sql.name(reading.day)}::DATE", sql.names(reading.key)
     try:
         db.execute(f"""
             CREATE OR REPLACE TEMP TABLE guests AS
@@ -32,7 +32,7 @@ def find_hosts(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
         return False
     columns = sql.names(dict.fromkeys([*reading.key, *reading.authority, reading.day, "_batch", "_row"]))
     versions = f"SELECT {columns} FROM incoming"
-    if landed := landed_with_keys(ws, reading, earlier, "guests"):
+    if landed := landed_with_keys(engine, reading, earlier, "guests"):
         versions += f" UNION ALL SELECT {columns} FROM {landed}"
     same_key = " AND ".join(f"guest.{sql.name(name)} = known.{sql.name(name)}" for name in reading.key)
     newest = ", ".join(f"known.{sql.name(name)} DESC NULLS LAST" for name in (*reading.authority, "_batch", "_row"))

@@ -12,6 +12,7 @@ from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
+from backfill_assets.landing.context import Landing
 from backfill_assets.landing.formats.reader import days_touched, read
 from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.landing.hosts import find_hosts
@@ -22,44 +23,44 @@ from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import slice_id_sql
 from backfill_assets.store import digests, views
 from backfill_assets.store.damage import require_intact
-from backfill_assets.workspace import Workspace
+from backfill_assets.store.engine import QueryEngine
 
 _GROUP_BYTES = 64 << 20
 
 
-def read_new(ws: Workspace, logic: Logic, known: Mapping[int, Batch], contents: dict[int, Contents]) -> None:
+def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], contents: dict[int, Contents]) -> None:
     """Read the batches that this logic has not read yet, in landing order, and add them to `contents`."""
 
     def waiting() -> list[list[Batch]]:
-        contents.update(batches.contents_of(ws.ledger, logic.version, after=max(contents, default=0)))
+        contents.update(batches.contents_of(landing.ledger, logic.version, after=max(contents, default=0)))
         return list(_groups([batch for batch in known.values() if batch.id not in contents and not batch.repeats]))
 
     def prepare(group: list[Batch]) -> Callable[[], None]:
-        parsed = _parse(ws, logic, group)
+        parsed = _parse(landing.engine, logic, group)
 
         def record() -> None:
-            found = _index(ws, logic, group, parsed, known, contents)
-            batches.add_contents(ws.ledger, logic.version, found)
+            found = _index(landing, logic, group, parsed, known, contents)
+            batches.add_contents(landing.ledger, logic.version, found)
             contents.update({each.batch: each for each in found})
-            ws.progress(f"reading {logic.source}", sum(id in contents for id in wanted), len(wanted))
+            landing.progress(f"reading {logic.source}", sum(id in contents for id in wanted), len(wanted))
 
         return record
 
-    with ws.writing():
+    with landing.writing():
         wanted = [batch.id for group in waiting() for batch in group]
-        take_turns(ws.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
+        take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
 
 
-def read_again(ws: Workspace, logic: Logic, ids: Sequence[int]) -> list[Contents]:
+def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Contents]:
     """Read batches that were read together into new files, which the ledger is not told of."""
-    known = batches.all_batches(ws.ledger, logic.source)
-    contents = batches.contents_of(ws.ledger, logic.version)
+    known = batches.all_batches(landing.ledger, logic.source)
+    contents = batches.contents_of(landing.ledger, logic.version)
     earlier = {id: each for id, each in contents.items() if id < min(ids)}
     group = [known[id] for id in ids]
     if logic.reading and not any(one.edition == EDITION for id in ids for one in contents[id].slices):
         # The first edition read tombstones as it read any other row.
         logic = logic.model_copy(update={"reading": logic.reading.model_copy(update={"deleted_when": None})})
-    return _index(ws, logic, group, _parse(ws, logic, group), known, earlier)
+    return _index(landing, logic, group, _parse(landing.engine, logic, group), known, earlier)
 
 
 def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
@@ -78,31 +79,31 @@ class _Parsed(NamedTuple):
     refused: dict[int, str]
 
 
-def _parse(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> _Parsed:
+def _parse(engine: QueryEngine, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
     assert logic.reading is not None
-    files = zip(group, ws.store.paths(each.file for each in group), strict=True)
+    files = zip(group, engine.store.paths(each.file for each in group), strict=True)
     deliveries = {
         each.id: DeliveredFile(each.id, Path(file), each.path, facts_of(each), limits_of(each)) for each, file in files
     }
     for batch in group:  # A text file that is cut short would still read, with fewer rows.
-        require_intact(ws.store, batch.file, batch.file_sha256)
-    sql.use_zone(ws.engine.db, logic.timezone)
-    return _Parsed(deliveries, read(ws.engine.db, list(deliveries.values()), logic.reading, logic.timezone))
+        require_intact(engine.store, batch.file, batch.file_sha256)
+    sql.use_zone(engine.db, logic.timezone)
+    return _Parsed(deliveries, read(engine.db, list(deliveries.values()), logic.reading, logic.timezone))
 
 
 def _index(
-    ws: Workspace,
+    landing: Landing,
     logic: Logic,
     group: Sequence[Batch],
     parsed: _Parsed,
     known: Mapping[int, Batch],
     earlier: Mapping[int, Contents],
 ) -> list[Contents]:
-    db, reading, (deliveries, refused) = ws.engine.db, logic.reading, parsed
+    db, reading, (deliveries, refused) = landing.engine.db, logic.reading, parsed
     assert reading is not None
     rows, days = "incoming", [f"{sql.name(reading.dated_by)}::DATE"] if reading.dated_by else []
-    if reading.may_lack_day and find_hosts(ws, reading, earlier.values()):
+    if reading.may_lack_day and find_hosts(landing.engine, reading, earlier.values()):
         rows, days = "incoming LEFT JOIN hosts USING (_batch, _row)", ["_host", *days]
     db.execute(f"""
         CREATE OR REPLACE TEMP VIEW arriving AS
@@ -111,15 +112,15 @@ def _index(
         CREATE OR REPLACE TEMP VIEW sliced AS
         SELECT {slice_id_sql("_day", "a._batch", "m._row IS NOT NULL")} AS _slice, a.*
         FROM arriving a LEFT JOIN moved m ON a._batch = m._batch AND a._row = m._row""")
-    links = find_moves(ws, reading, earlier.values()) if can_move(reading) else {}
+    links = find_moves(landing.engine, reading, earlier.values()) if can_move(reading) else {}
     slices = _slices(db, reading, logic.timezone, links)
-    file, sha256 = _write(ws, logic, group) if slices else (None, None)
+    file, sha256 = _write(landing.engine, logic, group) if slices else (None, None)
 
     found: dict[int, Contents] = {}
     of_part = {known[id].part: each.slices for id, each in earlier.items() if id in known and not each.refusal}
-    quarantined = _quarantine(ws, logic)
+    quarantined = _quarantine(landing.engine, logic)
     guessed = {batch for (batch,) in db.execute("FROM temp.guessed").fetchall()}
-    start, others = ws.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
+    start, others = landing.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
     early = {one.day for each in others if reading.replaces for one in each if one.rows and one.day < start}
     for batch in group:
         own = slices[batch.id]
@@ -156,22 +157,22 @@ def _slices(
     return found
 
 
-def _write(ws: Workspace, logic: Logic, group: Sequence[Batch]) -> tuple[str, str]:
+def _write(engine: QueryEngine, logic: Logic, group: Sequence[Batch]) -> tuple[str, str]:
     times = ", ".join(f"({each.id}, {sql.literal(datetime.fromisoformat(each.landed_at))})" for each in group)
     # Deliveries come roughly in day order already. One huge file may not, and every chunk would scan all of it.
     order = "ORDER BY _slice" if group[0].size > _GROUP_BYTES else ""
-    path = ws.store.new(f"landed/{logic.source}", ".parquet")
-    ws.engine.db.execute(f"""
+    path = engine.store.new(f"landed/{logic.source}", ".parquet")
+    engine.db.execute(f"""
         COPY (FROM sliced JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
         TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
-    return ws.store.keep([path]).popitem()
+    return engine.store.keep([path]).popitem()
 
 
-def _quarantine(ws: Workspace, logic: Logic) -> dict[int, dict[str, object]]:
-    counts = ws.engine.db.execute("SELECT _batch, count(*) FROM temp.quarantine GROUP BY 1").fetchall()
+def _quarantine(engine: QueryEngine, logic: Logic) -> dict[int, dict[str, object]]:
+    counts = engine.db.execute("SELECT _batch, count(*) FROM temp.quarantine GROUP BY 1").fetchall()
     if not counts:
         return {}
-    path = ws.store.new(f"quarantine/{logic.source}", ".parquet")
-    ws.engine.db.execute(f"COPY temp.quarantine TO {sql.literal(path)} (FORMAT parquet)")
-    file, sha256 = ws.store.keep([path]).popitem()
+    path = engine.store.new(f"quarantine/{logic.source}", ".parquet")
+    engine.db.execute(f"COPY temp.quarantine TO {sql.literal(path)} (FORMAT parquet)")
+    file, sha256 = engine.store.keep([path]).popitem()
     return {batch: {"file": file, "sha256": sha256, "rows": rows} for batch, rows in counts}

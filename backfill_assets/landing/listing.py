@@ -9,7 +9,7 @@ from typing import NamedTuple
 from backfill_assets.landing import paths
 from backfill_assets.landing.originals import stamp_of
 from backfill_assets.landing.remote import Inbox
-from backfill_assets.workspace import Workspace
+from backfill_assets.project.loader import Project
 
 
 class Listing(NamedTuple):
@@ -22,15 +22,15 @@ class Listing(NamedTuple):
     """Whether it was given up at the limit."""
 
 
-def look(ws: Workspace, pattern: str) -> Listing:
-    most, given_up = ws.settings.limits.files, Listing([], {}, {}, is_too_long=True)
-    if inbox := Inbox.of(ws, pattern):
+def look(project: Project, pattern: str) -> Listing:
+    most, given_up = project.settings.limits.files, Listing([], {}, {}, is_too_long=True)
+    if inbox := Inbox.of(project.settings.team, pattern):
         if len(stamps := inbox.stamps(most + 1)) > most:
             return given_up
         return Listing(list(stamps), {path: stamps[path] for path in paths.deliverable(stamps, pattern)}, {})
-    root = f"{ws.project.root}/" * (not pattern.startswith("/"))
+    root = f"{project.root}/" * (not pattern.startswith("/"))
     unlisted: dict[str, OSError] = {}
-    if len(entries := list(islice(_entries(ws.project.root, paths.prefix(pattern), unlisted), most + 1))) > most:
+    if len(entries := list(islice(_entries(project.root, paths.prefix(pattern), unlisted), most + 1))) > most:
         return given_up
     listed = list(filter(None, entries))
     stamped = {path: stamp_of(root + path) for path in paths.deliverable(listed, pattern)}

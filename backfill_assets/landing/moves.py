@@ -10,23 +10,23 @@ from backfill_assets import sql
 from backfill_assets.core.deliveries import Contents
 from backfill_assets.core.reading import Reading
 from backfill_assets.ledger.batches import slice_id_sql
+from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.key_ranges import may_hold
-from backfill_assets.workspace import Workspace
 
 
 def can_move(reading: Reading) -> bool:
     return bool(reading.dated_by) and not reading.replaces and reading.dated_by not in reading.identity
 
 
-def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> dict[int, list[int]]:
+def find_moves(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents]) -> dict[int, list[int]]:
     """Fill `moved` with the rows of `arriving` that take a key from another day. Returns each new slice's links."""
-    db = ws.engine.db
+    db = engine.db
     key = f"hash({sql.names(reading.identity)})"  # a collision only adds a needless link
     has_key = _has_key(reading)
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
     wanderers = "SELECT key FROM days WHERE first <> last"
     days = f"SELECT key, min(_day) AS first, max(_day) AS last FROM ({sightings}) GROUP BY key"
-    if scan := landed_with_keys(ws, reading, earlier, "arriving"):
+    if scan := landed_with_keys(engine, reading, earlier, "arriving"):
         landed = f"SELECT {key} AS key, _day, _batch, _row, _slice FROM {scan}"
         sightings += f" UNION ALL {landed}"
         wanderers += f" UNION ALL SELECT key FROM ({landed}) JOIN days USING (key) WHERE _day <> first"
@@ -52,19 +52,19 @@ def find_moves(ws: Workspace, reading: Reading, earlier: Iterable[Contents]) -> 
     return links
 
 
-def landed_with_keys(ws: Workspace, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
+def landed_with_keys(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
     """A scan of the earlier slices that may share a key with a table's rows, if any may."""
     first, rows = f"{sql.name(reading.identity[0])}::VARCHAR", f"{table} WHERE {_has_key(reading)}"
-    own = ws.engine.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
+    own = engine.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
     zones = {
         (each.id, str(contents.file)): (each.low, each.high)
         for contents in earlier
         for each in contents.slices
         if each.low is not None and each.high is not None
     }
-    if not (files := dict(may_hold(ws.engine.db, zones, own, f"SELECT {first} FROM {rows}"))):
+    if not (files := dict(may_hold(engine.db, zones, own, f"SELECT {first} FROM {rows}"))):
         return None
-    paths = ws.store.paths(dict.fromkeys(files.values()))
+    paths = engine.store.paths(dict.fromkeys(files.values()))
     return f"(FROM {sql.parquet(paths)} WHERE _slice IN ({sql.members(files, 'BIGINT')}))"
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.errors import BackfillError
+from backfill_assets.landing.context import Landing
 from backfill_assets.landing.paths import PathFacts, below
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.database import now
 from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Source
 from backfill_assets.store.files import sha256, sync
-from backfill_assets.workspace import Workspace
 
 _CLOCK_TICK_NS = 20_000_000
 
@@ -43,31 +43,31 @@ def in_order(arrived: Iterable[Arrival], source: Source) -> list[Arrival]:
 
 
 def keep(
-    ws: Workspace, name: str, arrived: Sequence[Arrival], copied: Mapping[str, "Copy | None"] | None = None
+    landing: Landing, name: str, arrived: Sequence[Arrival], copied: Mapping[str, "Copy | None"] | None = None
 ) -> list[str]:
     """Land files as batches. The caller holds the landing lock.
 
     `copied` has what `copy_in` returned for each path, if that was done ahead.
     """
-    source = ws.settings.sources[name]
-    known = batches.all_batches(ws.ledger, name)
+    source = landing.settings.sources[name]
+    known = batches.all_batches(landing.ledger, name)
     newest = {batch.path: batch for batch in known.values()}
     firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
     arrived = in_order(arrived, source)
     stored = {batch.sha256: batch for batch in known.values()}
-    present = batches.seen_files(ws.ledger, name).keys() if source.replaces else set()
+    present = batches.seen_files(landing.ledger, name).keys() if source.replaces else set()
     notes: list[str] = []
     added: list[Batch] = []
     written: dict[Path, str] = {}
     stamps: dict[str, tuple[str, int]] = {}
-    next_id = batches.next_batch_id(ws.ledger)
+    next_id = batches.next_batch_id(landing.ledger)
     # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
     with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
         copies = pool.map(
-            lambda each: copied[each.path] if copied else copy_in(ws, name, each, newest.get(each.path)), arrived
+            lambda each: copied[each.path] if copied else copy_in(landing, name, each, newest.get(each.path)), arrived
         )
         for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
-            ws.progress(f"landing {name}", n + 1, len(arrived))
+            landing.progress(f"landing {name}", n + 1, len(arrived))
             if copy is None:
                 notes.append(f"{arrival.path} is still being written. The next run lands it.")
                 continue
@@ -78,10 +78,10 @@ def keep(
                 copy.file.unlink()
                 file, file_sha256 = twin.file, twin.file_sha256
             else:
-                file, file_sha256 = copy.file.relative_to(ws.store.root).as_posix(), copy.file_sha256
+                file, file_sha256 = copy.file.relative_to(landing.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
             facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
-            facts |= {"limits": limits} if (limits := ws.settings.limits.for_reading()) else {}
+            facts |= {"limits": limits} if (limits := landing.settings.limits.for_reading()) else {}
             if source.path and source.replaces and arrival.facts.date:
                 facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
@@ -90,7 +90,7 @@ def keep(
                 first = None
             batch = Batch(
                 next_id + len(added), name, arrival.path, copy.sha256, copy.size, file, file_sha256, facts,
-                now(), ws.today.isoformat(), repeats=first.id if first else None,
+                now(), landing.today.isoformat(), repeats=first.id if first else None,
             )  # fmt: skip
             added.append(batch)
             stored[batch.sha256] = batch
@@ -101,36 +101,36 @@ def keep(
                     f"{arrival.path} repeats batch {first.id} byte for byte, and changes nothing. "
                     f"If it is meant to undo a later delivery: backfill reassert {first.id} --by NAME --reason TEXT"
                 )
-    ws.store.keep(list(written), list(written.values()))
-    with ws.ledger.write() as transaction:
+    landing.store.keep(list(written), list(written.values()))
+    with landing.ledger.write() as transaction:
         batches.add_batches(transaction, added)
         batches.note_files(transaction, name, stamps, ())
     return notes
 
 
-def reassert(ws: Workspace, batch: Batch) -> Batch:
+def reassert(landing: Landing, batch: Batch) -> Batch:
     """Land a batch again, as the freshest word on its rows."""
-    with ws.ledger.lock("landing"):
+    with landing.ledger.lock("landing"):
         again = batch._replace(
-            id=batches.next_batch_id(ws.ledger),
+            id=batches.next_batch_id(landing.ledger),
             landed_at=now(),
-            landed_on=ws.today.isoformat(),
+            landed_on=landing.today.isoformat(),
             repeats=None,
             reasserts=batch.id,
         )
-        with ws.ledger.write() as transaction:
+        with landing.ledger.write() as transaction:
             batches.add_batches(transaction, [again])
     return again
 
 
-def land_again(ws: Workspace, refused: Sequence[Batch], paths: Mapping[str, tuple[str, int]]) -> None:
+def land_again(landing: Landing, refused: Sequence[Batch], paths: Mapping[str, tuple[str, int]]) -> None:
     """Give refused batches another try under today's limits. `paths` has each one's files, as `seen_files` does."""
-    first, limits = batches.next_batch_id(ws.ledger), ws.settings.limits.for_reading()
+    first, limits = batches.next_batch_id(landing.ledger), landing.settings.limits.for_reading()
     again = {
         batch.id: batch._replace(id=first + n, facts=batch.facts | {"limits": limits}, landed_at=now())
         for n, batch in enumerate(refused)
     }
-    with ws.ledger.write() as transaction:
+    with landing.ledger.write() as transaction:
         batches.add_batches(transaction, list(again.values()))
         files = {path: (stamp, again[id].id) for path, (stamp, id) in paths.items()}
         batches.note_files(transaction, refused[0].source, files, ())
@@ -161,10 +161,10 @@ class Copy:
     file_sha256: str = ""
 
 
-def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) -> Copy | None:
+def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | None) -> Copy | None:
     """Copy a file into the store. None if it changed meanwhile."""
-    source = ws.settings.sources[name]
-    target = ws.store.new(f"originals/{name}")
+    source = landing.settings.sources[name]
+    target = landing.store.new(f"originals/{name}")
     try:
         before = arrival.file.stat()
         # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
@@ -176,10 +176,10 @@ def copy_in(ws: Workspace, name: str, arrival: Arrival, previous: Batch | None) 
             from backfill_assets.landing.formats.table import DeliveredFile
 
             redact(
-                ws.engine.db,
-                DeliveredFile(0, arrival.file, arrival.path, arrival.facts, ws.settings.limits),
+                landing.engine.db,
+                DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits),
                 source.reading,
-                ws.ledger.salt(),
+                landing.ledger.salt(),
                 target,
             )
             copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from backfill_assets.landing import paths
-from backfill_assets.project.team import url_in
+from backfill_assets.project.team import Team, url_in
 from backfill_assets.store.bucket import Bucket, Stat
-from backfill_assets.workspace import Workspace
 
 _SCHEME = "s3://"
 
@@ -26,8 +25,8 @@ class Inbox:
     """
 
     @classmethod
-    def of(cls, ws: Workspace, pattern: str) -> Self | None:
-        variable = ws.settings.team.landing_url_env
+    def of(cls, team: Team, pattern: str) -> Self | None:
+        variable = team.landing_url_env
         if pattern.startswith(_SCHEME):
             url = _SCHEME + pattern.removeprefix(_SCHEME).partition("/")[0]
             return cls(url, pattern, f"{url}/")

@@ -7,38 +7,38 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backfill_assets.landing import originals
+from backfill_assets.landing.context import Landing
 from backfill_assets.landing.originals import Arrival
 from backfill_assets.landing.remote import Inbox
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.store.bucket import in_parallel
-from backfill_assets.workspace import Workspace
 
 _GROUP_FILES = 16
 
 
 def land_shared(
-    ws: Workspace, name: str, inbox: Inbox, fresh: Sequence[Arrival], seen: Mapping[str, tuple[str, int]]
+    landing: Landing, name: str, inbox: Inbox, fresh: Sequence[Arrival], seen: Mapping[str, tuple[str, int]]
 ) -> list[str]:
     """Land the `fresh` files, but for those that another process lands first. `seen` was read before the listing."""
     notes: list[str] = []
-    left = {each.path: each for each in originals.in_order(fresh, ws.settings.sources[name])}
+    left = {each.path: each for each in originals.in_order(fresh, landing.settings.sources[name])}
 
     def waiting() -> list[list[Arrival]]:
-        now = batches.seen_files(ws.ledger, name)
+        now = batches.seen_files(landing.ledger, name)
         return _groups(each for path, each in left.items() if now.get(path) == seen.get(path))
 
     def prepare(group: list[Arrival]) -> Callable[[], None]:
-        copies = _copy(ws, name, inbox, group)
+        copies = _copy(landing, name, inbox, group)
 
         def record() -> None:
-            notes.extend(originals.keep(ws, name, group, copies))
+            notes.extend(originals.keep(landing, name, group, copies))
             for each in group:
                 del left[each.path]
 
         return record
 
-    take_turns(ws.ledger, waiting, lambda group: f"landing {name} {group[0].path}", prepare)
+    take_turns(landing.ledger, waiting, lambda group: f"landing {name} {group[0].path}", prepare)
     return notes
 
 
@@ -52,9 +52,9 @@ def _groups(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
     return groups
 
 
-def _copy(ws: Workspace, name: str, inbox: Inbox, group: Sequence[Arrival]) -> dict[str, originals.Copy | None]:
+def _copy(landing: Landing, name: str, inbox: Inbox, group: Sequence[Arrival]) -> dict[str, originals.Copy | None]:
     """Bring files from the inbox into the store. One that changed meanwhile has no copy."""
-    known = batches.all_batches(ws.ledger, name).values()
+    known = batches.all_batches(landing.ledger, name).values()
     newest = {batch.path: batch for batch in known}
     copies: dict[str, originals.Copy | None] = {}
     for start in range(0, len(group), _GROUP_FILES):
@@ -62,8 +62,8 @@ def _copy(ws: Workspace, name: str, inbox: Inbox, group: Sequence[Arrival]) -> d
             local = [replace(each, file=Path(folder, str(n))) for n, each in enumerate(group[start:][:_GROUP_FILES])]
             fetched = in_parallel(lambda each: inbox.fetch(each.path, each.stamp, each.file), local)
             for each, is_whole in zip(local, fetched, strict=True):
-                copies[each.path] = originals.copy_in(ws, name, each, newest.get(each.path)) if is_whole else None
+                copies[each.path] = originals.copy_in(landing, name, each, newest.get(each.path)) if is_whole else None
     stored = {batch.sha256 for batch in known}
     new = {each.file: each.file_sha256 for each in copies.values() if each and each.file and each.sha256 not in stored}
-    ws.store.keep(list(new), list(new.values()))
+    landing.store.keep(list(new), list(new.values()))
     return copies

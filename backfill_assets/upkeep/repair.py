@@ -78,7 +78,7 @@ def _landed(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> I
     again: Sequence[Contents] = ()
     logic = releases.load_logic(ws.ledger, [file.logic])[file.logic]
     with suppress(duckdb.IOException, duckdb.InvalidInputException):  # an earlier file could not be repaired
-        again = read_again(ws, logic, together)
+        again = read_again(ws.landing, logic, together)
     again = [
         read if digests.is_current(before[read.batch]) else digests.as_format_1(ws.engine, logic, read)
         for read in again

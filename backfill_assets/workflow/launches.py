@@ -70,7 +70,7 @@ def build_part(ws: Workspace, backfill: Backfill, wanted: Mapping[str, Iterable[
 def _help_to_land(ws: Workspace, request: Request) -> None:
     """The first runs of a backfill each take a share of the files, instead of waiting for the one that pins it."""
     checked(ws, request)
-    land(ws)
+    land(ws.landing)
     for logic in ws.project.logic.values():
         if logic.kind == "raw":
             planning.catalog(ws, logic)

@@ -22,7 +22,7 @@ def catalog(ws: Workspace, logic: Logic) -> Catalog:
     if (known := ws.catalogs.as_read(logic)).has_unread:
         from backfill_assets.landing.index import read_new  # the readers are slow to import
 
-        read_new(ws, logic, known.batches, dict(known.contents))
+        read_new(ws.landing, logic, known.batches, dict(known.contents))
         return ws.catalogs.as_read(logic)
     return known
 

@@ -91,7 +91,7 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
 def reassert(ws: Workspace, delivery: str, by: str, reason: str) -> Outcome:
     """Declare a delivery's rows the freshest, to undo a later delivery of the same authority."""
     with command(ws) as outcome:
-        again = originals.reassert(ws, find_batch(ws, delivery))
+        again = originals.reassert(ws.landing, find_batch(ws, delivery))
         with ws.ledger.write() as transaction:
             events.record(transaction, "reasserted", by, subject=again.path, note=reason, batch=again.id)
         outcome.notes.append(

@@ -48,7 +48,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
 def dry_run(ws: Workspace, request: Request) -> tuple[Head, Candidate, list[str]]:
     """What a `checked` request would build. New files are landed, as only their rows say which days they touch."""
     with ws.writing():
-        notes, head = land(ws), ws.head()
+        notes, head = land(ws.landing), ws.head()
         edit, drafted = planning.draft(ws, head, request)
         plan = planning.plan(ws, head, edit)
         return head, ws.builder.build(plan, only=previewed(request, plan.recipe), dry=True), notes + drafted
@@ -56,14 +56,14 @@ def dry_run(ws: Workspace, request: Request) -> tuple[Head, Candidate, list[str]
 
 def take_deliveries(ws: Workspace, request: Request) -> list[str]:
     """Land what is new, and look once at what an older format left. Returns what a person should know."""
-    return land(ws, request) + check_inherited(ws) + check_readings(ws, request)
+    return land(ws.landing, request) + check_inherited(ws) + check_readings(ws, request)
 
 
 def draft_with_pulls(ws: Workspace, request: Request) -> tuple[Edit, list[str]]:
     """Only the draft knows which other days the request's windows read, and those may have to be pulled first."""
     head = ws.head()
     edit, notes = planning.draft(ws, head, request)
-    if pull_missing(ws, edit.days | head.recipe.days):
+    if pull_missing(ws.landing, edit.days | head.recipe.days):
         edit, notes = planning.draft(ws, head, request)
     if request.days and not (edit.logic or edit.formulas):
         # Days need not wait for an edit to the terms that is with its owners already.

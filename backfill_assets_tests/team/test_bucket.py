@@ -183,7 +183,7 @@ def test_a_file_that_is_replaced_while_it_is_fetched_waits_for_the_next_run(clou
             cloud.deliver(("a", 1, 150), name=path.rpartition("/")[2])
 
     with relay(seaweed, monkeypatch, replace), cloud.open() as ws:
-        assert "still being written" in land(ws)[0]
+        assert "still being written" in land(ws.landing)[0]
     cloud.run()
     assert cloud.total() == 150
 
@@ -257,7 +257,7 @@ def test_two_machines_share_the_landing_and_keep_its_order(cloud, monkeypatch, o
     machines = [cloud, another_machine(cloud)]
     side_by_side(sharing, "_copy")
     side_by_side(index, "_parse")
-    on_both(land)
+    on_both(lambda ws: land(ws.landing))
     on_both(lambda ws: catalog(ws, ws.project.logic["raw.orders"]))
 
     with cloud.open() as ws:
