@@ -60,12 +60,12 @@ def _story(folder: Path) -> Path:
 
     _chapter("2. Someone replays a stale export, with every row twice. It lands in raw, and no figure moves.")
     stale = [each for each in events if each.status == "placed" and each.ordered_at.date() <= date(2025, 1, 10)]
-    seed.write(inbox / "replay.csv", seed.Event._fields, stale * 2)
+    seed.write(inbox / "replay.csv", seed.OrderEvent._fields, stale * 2)
     step("run", *JANUARY, "--reason", "replay", "--by", "ana")
     step("query", REVENUE)
 
     _chapter(f"3. The {len(lost)} missing purchases arrive. They move settled revenue too far, so they are held.")
-    seed.write(inbox / "recovered.csv", seed.Event._fields, [each for each in events if each.order_id in lost])
+    seed.write(inbox / "recovered.csv", seed.OrderEvent._fields, [each for each in events if each.order_id in lost])
     step("run", *JANUARY, "--reason", "purchases lost in the outage of 14-15 January", "--by", "ana", code=3)
     step("query", REVENUE)
 

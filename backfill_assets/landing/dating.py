@@ -17,14 +17,14 @@ from backfill_assets.project.sources import Source
 def date_files(landing: Landing, name: str, pattern: str, arriving: Collection[str]) -> Dating:
     source = landing.settings.sources[name]
     plain = {path: paths.facts(path, pattern) for path in arriving}
-    found = {path: each for path in arriving if (each := name_dates.readings(path, pattern))}
-    if not found or _goes_by_year_first_only(source, pattern, earlier := _standing(landing.ledger, name)):
+    readings = {path: by_order for path in arriving if (by_order := name_dates.readings(path, pattern))}
+    if not readings or _goes_by_year_first_only(source, pattern, earlier := _standing(landing.ledger, name)):
         return Dating(plain)
     landed = {batch.path: batch.facts["orders"] for batch in earlier if batch.facts.get("orders")}
     dating = name_dates.settle(arriving, pattern, source.format.date_order, landed, landing.today)
     if dating.problem and not (source.replaces or _needs_dates(source)):
         # All that the dates would decide is the order of landing.
-        under = ({path: found.get(path, {}).get(order, plain[path]) for path in plain} for order in ("dmy", "mdy"))
+        under = ({path: readings.get(path, {}).get(order, plain[path]) for path in plain} for order in ("dmy", "mdy"))
         if all(_in_order(facts) == _in_order(plain) for facts in under):
             return Dating(plain)
     return dating

@@ -36,12 +36,12 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
         return list(_groups([batch for batch in known.values() if batch.id not in contents and not batch.repeats]))
 
     def prepare(group: list[Batch]) -> Callable[[], None]:
-        parsed = _parse(landing.engine, logic, group)
+        parsed = _parse(landing, logic, group)
 
         def record() -> None:
-            found = _index(landing, logic, group, parsed, known, contents)
-            batches.add_contents(landing.ledger, logic.version, found)
-            contents.update({each.batch: each for each in found})
+            indexed = _index(landing, logic, group, parsed, known, contents)
+            batches.add_contents(landing.ledger, logic.version, indexed)
+            contents.update({added.batch: added for added in indexed})
             landing.progress(f"reading {logic.source}", sum(id in contents for id in wanted), len(wanted))
 
         return record
@@ -55,18 +55,18 @@ def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Conte
     """Read batches that were read together into new files, which the ledger is not told of."""
     known = batches.all_batches(landing.ledger, logic.source)
     contents = batches.contents_of(landing.ledger, logic.version)
-    earlier = {id: each for id, each in contents.items() if id < min(ids)}
+    earlier = {id: contents[id] for id in contents if id < min(ids)}
     group = [known[id] for id in ids]
-    if logic.reading and not any(one.edition == EDITION for id in ids for one in contents[id].slices):
+    if logic.reading and not any(part.edition == EDITION for id in ids for part in contents[id].slices):
         # The first edition read tombstones as it read any other row.
         logic = logic.model_copy(update={"reading": logic.reading.model_copy(update={"deleted_when": None})})
-    return _index(landing, logic, group, _parse(landing.engine, logic, group), known, earlier)
+    return _index(landing, logic, group, _parse(landing, logic, group), known, earlier)
 
 
 def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
     group: list[Batch] = []
     for batch in unread:
-        if group and sum(each.size for each in group) + batch.size > _GROUP_BYTES:
+        if group and sum(member.size for member in group) + batch.size > _GROUP_BYTES:
             yield group
             group = []
         group.append(batch)
@@ -79,17 +79,18 @@ class _Parsed(NamedTuple):
     refused: dict[int, str]
 
 
-def _parse(engine: QueryEngine, logic: Logic, group: Sequence[Batch]) -> _Parsed:
+def _parse(landing: Landing, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
     assert logic.reading is not None
-    files = zip(group, engine.store.paths(each.file for each in group), strict=True)
+    files = zip(group, landing.store.paths(batch.file for batch in group), strict=True)
     deliveries = {
-        each.id: DeliveredFile(each.id, Path(file), each.path, facts_of(each), limits_of(each)) for each, file in files
+        batch.id: DeliveredFile(batch.id, Path(file), batch.path, facts_of(batch), limits_of(batch))
+        for batch, file in files
     }
     for batch in group:  # A text file that is cut short would still read, with fewer rows.
-        require_intact(engine.store, batch.file, batch.file_sha256)
-    sql.use_zone(engine.db, logic.timezone)
-    return _Parsed(deliveries, read(engine.db, list(deliveries.values()), logic.reading, logic.timezone))
+        require_intact(landing.store, batch.file, batch.file_sha256)
+    sql.use_zone(landing.engine.db, logic.timezone)
+    return _Parsed(deliveries, read(landing.engine.db, list(deliveries.values()), logic.reading, logic.timezone))
 
 
 def _index(
@@ -116,12 +117,12 @@ def _index(
     slices = _slices(db, reading, logic.timezone, links)
     file, sha256 = _write(landing.engine, logic, group) if slices else (None, None)
 
-    found: dict[int, Contents] = {}
-    of_part = {known[id].part: each.slices for id, each in earlier.items() if id in known and not each.refusal}
+    contents: dict[int, Contents] = {}
+    of_part = {known[id].part: before.slices for id, before in earlier.items() if id in known and not before.refusal}
     quarantined = _quarantine(landing.engine, logic)
     guessed = {batch for (batch,) in db.execute("FROM temp.guessed").fetchall()}
-    start, others = landing.settings.start, (*(each.slices for each in earlier.values()), *slices.values())
-    early = {one.day for each in others if reading.replaces for one in each if one.rows and one.day < start}
+    start, others = landing.settings.start, (*(before.slices for before in earlier.values()), *slices.values())
+    early = {part.day for parts in others if reading.replaces for part in parts if part.rows and part.day < start}
     for batch in group:
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
@@ -133,13 +134,13 @@ def _index(
                 refused[batch.id] = str(error)
         if batch.id in refused:
             days = sorted(map(str, days_touched(db, deliveries[batch.id], reading, logic.timezone)))
-            found[batch.id] = Contents(batch.id, refusal={"message": refused[batch.id], "days": days})
+            contents[batch.id] = Contents(batch.id, refusal={"message": refused[batch.id], "days": days})
         else:
-            found[batch.id] = Contents(
+            contents[batch.id] = Contents(
                 batch.id, file, sha256, own, quarantined.get(batch.id, {}), is_encoding_guessed=batch.id in guessed
             )
     db.execute("DROP TABLE incoming")
-    return list(found.values())
+    return list(contents.values())
 
 
 def _slices(
@@ -148,17 +149,17 @@ def _slices(
     content = digests.row_hash(reading, timezone)
     key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
     scopes = f"list(DISTINCT {views.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
-    found = defaultdict(list)
+    slices = defaultdict(list)
     for id, rows, digest, low, high, scope in db.execute(
         f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"
     ).fetchall():
         own = Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope, EDITION)
-        found[batch_of(id)].append(own)
-    return found
+        slices[batch_of(id)].append(own)
+    return slices
 
 
 def _write(engine: QueryEngine, logic: Logic, group: Sequence[Batch]) -> tuple[str, str]:
-    times = ", ".join(f"({each.id}, {sql.literal(datetime.fromisoformat(each.landed_at))})" for each in group)
+    times = ", ".join(f"({batch.id}, {sql.literal(datetime.fromisoformat(batch.landed_at))})" for batch in group)
     # Deliveries come roughly in day order already. One huge file may not, and every chunk would scan all of it.
     order = "ORDER BY _slice" if group[0].size > _GROUP_BYTES else ""
     path = engine.store.new(f"landed/{logic.source}", ".parquet")

@@ -28,7 +28,7 @@ def look(project: Project, pattern: str) -> Listing:
         if len(stamps := inbox.stamps(most + 1)) > most:
             return given_up
         return Listing(list(stamps), {path: stamps[path] for path in paths.deliverable(stamps, pattern)}, {})
-    root = f"{project.root}/" * (not pattern.startswith("/"))
+    root = "" if pattern.startswith("/") else f"{project.root}/"
     unlisted: dict[str, OSError] = {}
     if len(entries := list(islice(_entries(project.root, paths.prefix(pattern), unlisted), most + 1))) > most:
         return given_up
@@ -55,5 +55,5 @@ def _entries(root: Path, prefix: str, unlisted: dict[str, OSError]) -> Iterator[
         return
     for folder, folders, files in os.walk(top, onerror=note, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from [None] * len(folders)
+        yield from (None for _ in folders)
         yield from (as_delivered(f"{folder}/{file}") for file in files)

@@ -57,10 +57,10 @@ def landed_with_keys(engine: QueryEngine, reading: Reading, earlier: Iterable[Co
     first, rows = f"{sql.name(reading.identity[0])}::VARCHAR", f"{table} WHERE {_has_key(reading)}"
     own = engine.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
     zones = {
-        (each.id, str(contents.file)): (each.low, each.high)
+        (part.id, str(contents.file)): (part.low, part.high)
         for contents in earlier
-        for each in contents.slices
-        if each.low is not None and each.high is not None
+        for part in contents.slices
+        if part.low is not None and part.high is not None
     }
     if not (files := dict(may_hold(engine.db, zones, own, f"SELECT {first} FROM {rows}"))):
         return None

@@ -23,8 +23,8 @@ _DAY = rf"{_NUMBER}(?:st|nd|rd|th)?"
 _SPELLINGS = {
     re.compile(pattern, re.ASCII): parts
     for pattern, parts in {
-        rf"(?<!\d){_NUMBER}([-_. /]){_NUMBER}\2{_YEAR}(?!\d)": ("one", "mark", "other", "year"),
-        rf"(?<!\d)(?=\d{{8}}(?!\d)){_NUMBER}{_NUMBER}{_YEAR}(?!\d)": ("one", "other", "year"),
+        rf"(?<!\d){_NUMBER}([-_. /]){_NUMBER}\2{_YEAR}(?!\d)": ("first", "mark", "second", "year"),
+        rf"(?<!\d)(?=\d{{8}}(?!\d)){_NUMBER}{_NUMBER}{_YEAR}(?!\d)": ("first", "second", "year"),
         rf"(?<!\d){_DAY}(?: of )?{_GAP}{MONTH}{_GAP}{_YEAR}(?!\d)": ("day", "month", "year"),
         rf"{MONTH}{_GAP}{_DAY}{_GAP}{_YEAR}(?!\d)": ("month", "day", "year"),
         rf"(?<!\d){_YEAR}{_GAP}{MONTH}{_GAP}{_DAY}(?!\d|{_GAP}(?:19|20)\d\d(?!\d))": ("year", "month", "day"),
@@ -57,11 +57,11 @@ def readings(path: str, pattern: str) -> dict[str, PathFacts]:
             return {}
         if written:
             fits = (order for order in ("dmy", "mdy") if all(order in days for days in written.values()))
-            found = {
+            by_order = {
                 order: paths.with_dates(plain, text, [(place.stop, days[order]) for place, days in written.items()])
                 for order in fits
             }
-            return found | {"ymd": plain} if found and plain.date else found
+            return by_order | {"ymd": plain} if by_order and plain.date else by_order
     return {}
 
 
@@ -69,25 +69,27 @@ def settle(
     arriving: Iterable[str], pattern: str, setting: str | None, landed: Mapping[str, Collection[str]], today: date
 ) -> Dating:
     """Dates a set of paths. `landed` has the orders that agree with the date of each earlier file, which is fixed."""
-    found = {path: readings(path, pattern) for path in sorted(arriving)}
-    fits: dict[str, Collection[str]] = {path: each.keys() for path, each in found.items() if each}
+    by_path = {path: readings(path, pattern) for path in sorted(arriving)}
+    fits: dict[str, Collection[str]] = {path: by_order.keys() for path, by_order in by_path.items() if by_order}
     shown = fits if setting else {**landed, **fits}
     possible = ({setting, "ymd"} if setting else set(ORDERS)).intersection(*shown.values())
-    if {"dmy", "mdy"} <= possible and _has_the_day_first_by_habit(found, today):
+    if {"dmy", "mdy"} <= possible and _has_the_day_first_by_convention(by_path, today):
         possible.remove("mdy")
 
     dating, unsettled = Dating(), []
-    for path, each in found.items():
-        is_free = {"dmy", "mdy"} <= each.keys() and _agree(each.values())
-        choices = [facts for order, facts in each.items() if is_free or order in possible]
-        if not each:
+    for path, by_order in by_path.items():
+        is_free = {"dmy", "mdy"} <= by_order.keys() and _agree(by_order.values())
+        choices = [facts for order, facts in by_order.items() if is_free or order in possible]
+        if not by_order:
             dating.facts[path] = paths.facts(path, pattern)
         elif choices and _agree(choices):
-            dating.facts[path] = replace(choices[0], orders=tuple(order for order in each if each[order] == choices[0]))
+            dating.facts[path] = replace(
+                choices[0], orders=tuple(order for order in by_order if by_order[order] == choices[0])
+            )
         else:
             unsettled.append(path)
     if unsettled:
-        cause = _either(unsettled[0], found[unsettled[0]], possible) if possible else _clash(shown, landed, setting)
+        cause = _either(unsettled[0], by_path[unsettled[0]], possible) if possible else _clash(shown, landed, setting)
         dating.problem = f"{count(len(unsettled), 'file')} can't be dated: {cause}"
         dating.example = unsettled[0] if {"dmy", "mdy"} <= possible else None
     return dating
@@ -101,18 +103,18 @@ def without_dates(text: str) -> str:
 def _written(text: str) -> dict[range, dict[str, date]]:
     """Where the text has a date, with the day under each order that fits it."""
     matches = ((match, parts) for spelling, parts in _SPELLINGS.items() for match in spelling.finditer(text))
-    found, end = {}, 0
+    places, end = {}, 0
     for match, parts in sorted(matches, key=lambda pair: pair[0].start()):
         part = dict(zip(parts, match.groups(), strict=True))
-        one, other = part.get("one", ""), part.get("other", "")
+        first, second = part.get("first", ""), part.get("second", "")
         days = {
             order: day
-            for order, (month, number) in {"dmy": (other, one), "mdy": (one, other)}.items()
+            for order, (month, number) in {"dmy": (second, first), "mdy": (first, second)}.items()
             if (day := _date(part["year"], part.get("month", month), part.get("day", number)))
         }
         if days and match.start() >= end:
-            found[range(*match.span())], end = days, match.end()
-    return found
+            places[range(*match.span())], end = days, match.end()
+    return places
 
 
 def _date(year: str, month: str, day: str) -> date | None:
@@ -126,17 +128,17 @@ def _agree(choices: Iterable[PathFacts]) -> bool:
     return len({(facts.first, facts.date) for facts in choices}) == 1
 
 
-def _has_the_day_first_by_habit(found: Mapping[str, Mapping[str, PathFacts]], today: date) -> bool:
+def _has_the_day_first_by_convention(by_path: Mapping[str, Mapping[str, PathFacts]], today: date) -> bool:
     """With points the day comes first, as it does in values, unless that would date a file in the future."""
     return all(
-        re.search(r"\d\.\d\d?\.\d{4}", path) and (each["dmy"].date or today) <= today
-        for path, each in found.items()
-        if each and not _agree(each.values())
+        re.search(r"\d\.\d\d?\.\d{4}", path) and (by_order["dmy"].date or today) <= today
+        for path, by_order in by_path.items()
+        if by_order and not _agree(by_order.values())
     )
 
 
-def _either(path: str, found: Mapping[str, PathFacts], possible: Collection[str]) -> str:
-    days = " or ".join(dict.fromkeys(str(facts.date) for order, facts in found.items() if order in possible))
+def _either(path: str, by_order: Mapping[str, PathFacts], possible: Collection[str]) -> str:
+    days = " or ".join(dict.fromkeys(str(facts.date) for order, facts in by_order.items() if order in possible))
     fix = _SAY_WHICH if "ymd" in possible else f"set `format.date_order` to dmy or mdy, or {_SAY_WHICH}"
     return f"{path} is ambiguous, as it could be {days}. To settle that, {fix}."
 
@@ -145,12 +147,16 @@ def _clash(shown: Mapping[str, Collection[str]], landed: Collection[str], settin
     if setting:
         path = next(path for path, orders in shown.items() if setting not in orders)
         return f"{path} does not fit `format.date_order`, which is {setting}. Correct one of them, or {_SAY_WHICH}."
-    one = next(path for path, orders in shown.items() if not {"dmy", "mdy"} <= set(orders))
-    order = next(order for order in ORDERS if order in shown[one])
-    other = next(path for path, orders in shown.items() if order not in orders)
-    how = f"was landed with {ORDERS[order]}, and keeps that date" if one in landed else f"has {ORDERS[order]}"
-    undo = " If a landed file has the wrong date, retract it and deliver it under such a name." if one in landed else ""
+    decisive = next(path for path, orders in shown.items() if not {"dmy", "mdy"} <= set(orders))
+    order = next(order for order in ORDERS if order in shown[decisive])
+    clashing = next(path for path, orders in shown.items() if order not in orders)
+    how = f"was landed with {ORDERS[order]}, and keeps that date" if decisive in landed else f"has {ORDERS[order]}"
+    undo = (
+        " If a landed file has the wrong date, retract it and deliver it under such a name."
+        if decisive in landed
+        else ""
+    )
     return (
-        f"{one} {how}, but {other} can't be read that way. "
+        f"{decisive} {how}, but {clashing} can't be read that way. "
         f"Rename the odd files with the year first, as 2025-01-31, or set `format.date_order`.{undo}"
     )

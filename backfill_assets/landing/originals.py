@@ -39,7 +39,7 @@ class Arrival:
 def in_order(arrived: Iterable[Arrival], source: Source) -> list[Arrival]:
     """By path date and then path. An extract with no date is taken to be of the day that it lands."""
     undated = date.max if source.replaces else date.min
-    return sorted(arrived, key=lambda each: (each.facts.date or undated, each.path))
+    return sorted(arrived, key=lambda arrival: (arrival.facts.date or undated, arrival.path))
 
 
 def keep(
@@ -52,7 +52,7 @@ def keep(
     source = landing.settings.sources[name]
     known = batches.all_batches(landing.ledger, name)
     newest = {batch.path: batch for batch in known.values()}
-    firsts = {_sameness(source, each.sha256, each.facts): each for each in reversed(known.values())}
+    firsts = {_sameness(source, batch.sha256, batch.facts): batch for batch in reversed(known.values())}
     arrived = in_order(arrived, source)
     stored = {batch.sha256: batch for batch in known.values()}
     present = batches.seen_files(landing.ledger, name).keys() if source.replaces else set()
@@ -64,7 +64,10 @@ def keep(
     # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
     with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
         copies = pool.map(
-            lambda each: copied[each.path] if copied else copy_in(landing, name, each, newest.get(each.path)), arrived
+            lambda arrival: (
+                copied[arrival.path] if copied else copy_in(landing, name, arrival, newest.get(arrival.path))
+            ),
+            arrived,
         )
         for n, (arrival, copy) in enumerate(zip(arrived, copies, strict=True)):
             landing.progress(f"landing {name}", n + 1, len(arrived))

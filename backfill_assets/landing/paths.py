@@ -67,12 +67,12 @@ def dated_texts(path: str, pattern: str) -> list[str]:
 
 
 def year_first_dates(text: str) -> list[tuple[range, datetime.date]]:
-    found = []
+    dates = []
     for match in _DATE.finditer(text):
         with suppress(ValueError):
             day = datetime.date(int(match[1]), int(match[3] or match[5]), int(match[4] or match[6]))
-            found.append((range(*match.span()), day))
-    return found
+            dates.append((range(*match.span()), day))
+    return dates
 
 
 def with_dates(facts: PathFacts, text: str, days: Iterable[tuple[int, datetime.date]]) -> PathFacts:
@@ -96,11 +96,11 @@ def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     """From one full listing, the files to land now."""
     listing = sorted(paths)
     finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
-    found = [path for path in listing if is_data(path, pattern)]
-    ready = [path for path in found if finished and finished.intersection(_folders(path))]
+    data_files = [path for path in listing if is_data(path, pattern)]
+    ready = [path for path in data_files if finished and finished.intersection(_folders(path))]
     # One marker where this source's files go shows that its writer leaves them, so other folders are unfinished.
-    name = found[0].rpartition("/")[2] if found else ""
-    return ready if ready or any(is_data(f"{folder}/{name}", pattern) for folder in finished) else found
+    name = data_files[0].rpartition("/")[2] if data_files else ""
+    return ready if ready or any(is_data(f"{folder}/{name}", pattern) for folder in finished) else data_files
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Deliveries in a bucket: which are there, and fetching one whole."""
+"""Deliveries in a bucket: which are there, and fetching one intact."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,7 +41,7 @@ class Inbox:
     def stamps(self, most: int) -> dict[str, str]:
         """Up to `most` files below the pattern's folder, from a listing alone. A stamp changes when the bytes do."""
         listing = self.bucket.listing(f"{paths.prefix(self.pattern)}/".removeprefix(self.base).strip("/"), most)
-        return {self.base + name: _stamp(each) for name, each in listing.items()}
+        return {self.base + name: _stamp(stat) for name, stat in listing.items()}
 
     def fetch(self, path: str, stamp: str, to: Path) -> bool:
         """False if the file was replaced or removed since it was listed: a download in parts could mix the two."""

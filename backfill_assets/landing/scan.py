@@ -152,8 +152,8 @@ def _is_missing(project: Project, pattern: str) -> bool:
 def _has_nothing_yet(landing: Landing) -> bool:
     """Whether a first release would have no day's rows."""
     sources = landing.settings.sources
-    daily = [name for name in sources if sources[name].day] or sources
+    partitioned = [name for name in sources if sources[name].day] or sources
     return not (
         landing.ledger.head()[0]
-        or any(sources[name].pull or batches.all_batches(landing.ledger, name) for name in daily)
+        or any(sources[name].pull or batches.all_batches(landing.ledger, name) for name in partitioned)
     )

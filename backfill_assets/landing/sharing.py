@@ -22,19 +22,19 @@ def land_shared(
 ) -> list[str]:
     """Land the `fresh` files, but for those that another process lands first. `seen` was read before the listing."""
     notes: list[str] = []
-    left = {each.path: each for each in originals.in_order(fresh, landing.settings.sources[name])}
+    left = {arrival.path: arrival for arrival in originals.in_order(fresh, landing.settings.sources[name])}
 
     def waiting() -> list[list[Arrival]]:
         now = batches.seen_files(landing.ledger, name)
-        return _groups(each for path, each in left.items() if now.get(path) == seen.get(path))
+        return _groups(arrival for path, arrival in left.items() if now.get(path) == seen.get(path))
 
     def prepare(group: list[Arrival]) -> Callable[[], None]:
         copies = _copy(landing, name, inbox, group)
 
         def record() -> None:
             notes.extend(originals.keep(landing, name, group, copies))
-            for each in group:
-                del left[each.path]
+            for arrival in group:
+                del left[arrival.path]
 
         return record
 
@@ -45,7 +45,7 @@ def land_shared(
 def _groups(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
     """Files of one date may be parts of one extract, so they are never seen apart."""
     groups: list[list[Arrival]] = []
-    for _, parts in groupby(arrivals, key=lambda each: each.facts.date):
+    for _, parts in groupby(arrivals, key=lambda arrival: arrival.facts.date):
         if not groups or len(groups[-1]) >= _GROUP_FILES:
             groups.append([])
         groups[-1] += parts
@@ -59,11 +59,15 @@ def _copy(landing: Landing, name: str, inbox: Inbox, group: Sequence[Arrival]) -
     copies: dict[str, originals.Copy | None] = {}
     for start in range(0, len(group), _GROUP_FILES):
         with TemporaryDirectory(prefix="backfill-landing-") as folder:
-            local = [replace(each, file=Path(folder, str(n))) for n, each in enumerate(group[start:][:_GROUP_FILES])]
-            fetched = in_parallel(lambda each: inbox.fetch(each.path, each.stamp, each.file), local)
-            for each, is_whole in zip(local, fetched, strict=True):
-                copies[each.path] = originals.copy_in(landing, name, each, newest.get(each.path)) if is_whole else None
+            local = [
+                replace(arrival, file=Path(folder, str(n))) for n, arrival in enumerate(group[start:][:_GROUP_FILES])
+            ]
+            fetched = in_parallel(lambda arrival: inbox.fetch(arrival.path, arrival.stamp, arrival.file), local)
+            for arrival, is_fetched in zip(local, fetched, strict=True):
+                copies[arrival.path] = (
+                    originals.copy_in(landing, name, arrival, newest.get(arrival.path)) if is_fetched else None
+                )
     stored = {batch.sha256 for batch in known}
-    new = {each.file: each.file_sha256 for each in copies.values() if each and each.file and each.sha256 not in stored}
+    new = {copy.file: copy.file_sha256 for copy in copies.values() if copy and copy.file and copy.sha256 not in stored}
     landing.store.keep(list(new), list(new.values()))
     return copies

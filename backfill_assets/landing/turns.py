@@ -26,8 +26,8 @@ def take_turns(
         return
 
     def wait_for(groups: Sequence[Group]) -> None:
-        for each in groups:
-            with ledger.lock(claim(each), shared=True):
+        for group in groups:
+            with ledger.lock(claim(group), shared=True):
                 pass
 
     while groups := waiting():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from backfill_assets import sql
 from backfill_assets.landing.formats import debezium, numbers
 from backfill_assets.landing.formats.headers import DMS_OPERATIONS
-from backfill_assets.onboarding.columns import MONEY, Guess, Habits, is_named_as_moment
+from backfill_assets.onboarding.columns import MONEY, FormatGuess, Guess, is_named_as_datetime
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import Kind, day_candidates, is_id
 
@@ -34,7 +34,7 @@ class ChangeLog:
         if sql.value(db, f"SELECT count(*) FROM incoming WHERE {self._is_live}"):
             db.execute(f"DELETE FROM incoming WHERE {self.deleted_when}")
 
-    def retype(self, db: sql.Connection, guesses: Sequence[Guess], habits: Habits) -> None:
+    def retype(self, db: sql.Connection, guesses: Sequence[Guess], file_format: FormatGuess) -> None:
         """What the tool's own notation adds to the types that the text suggests."""
         for guess in guesses:
             if guess.name == self.op:
@@ -43,7 +43,7 @@ class ChangeLog:
             elif self.is_debezium:
                 self._decode(guess)
             elif guess.type == "text" and _has(db, f"{sql.name(guess.name)} = 'NULL'"):
-                habits.shown["nulls"] = ["NULL"]
+                file_format.shown["nulls"] = ["NULL"]
 
     def kind(self, db: sql.Connection, guesses: Sequence[Guess]) -> Kind:
         """From the typed rows in `incoming`."""
@@ -80,7 +80,7 @@ class ChangeLog:
     def _decode(self, guess: Guess) -> None:
         """Events with no schema have bare numbers for dates, and base64 for decimals."""
         counts = [int(text) for text in guess.samples if re.fullmatch(r"-?[0-9]{1,20}", text)]
-        if counts and len(counts) == len(guess.samples) and is_named_as_moment(guess.name):
+        if counts and len(counts) == len(guess.samples) and is_named_as_datetime(guess.name):
             if all(map(debezium.unit_of, counts)) and any(counts):
                 guess.type, guess.format = "timestamp", None
             elif min(counts) > -50_000 and 3_650 < max(counts) < 85_000:

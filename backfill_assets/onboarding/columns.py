@@ -17,7 +17,7 @@ from backfill_assets.onboarding.feeds import Feed, renames, snake_case
 
 MONEY = re.compile(r"(^|_)(amount|amt|price|revenue|total|cost|fee|tax|sales|balance|spend|mrr|betrag|preis)s?(_|$)")
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|sku|ean|iban|code)(_|$)")
-_MOMENT = re.compile(
+_DATETIME_NAME = re.compile(
     r"(^|_)(date|day|dt|datum|on|at|time|timestamp|ts)(_|$)|(^|_)(datetime|epoch|when|created|updated|modified|changed|"
     r"deleted|inserted|occurred|recorded|received|placed|ordered|paid|shipped|posted|started|ended)(_utc|_[mun]s)?$"
 )
@@ -49,7 +49,7 @@ class Guess:
 
 
 @dataclass
-class Habits:
+class FormatGuess:
     """The `format` settings that the values show, and those that they leave open, each with an example."""
 
     shown: dict[str, Any] = field(default_factory=dict)
@@ -71,14 +71,14 @@ def name_columns(feed: Feed) -> list[Guess]:
                 guesses[fold(old)].headers.append(header)
             else:
                 guesses[fold(header)] = Guess(free_name(header, guesses.values()), [header])
-    found = list({guess.name: guess for guess in guesses.values()}.values())
-    for guess in found:
+    columns = list({guess.name: guess for guess in guesses.values()}.values())
+    for guess in columns:
         known = set(map(fold, guess.headers))
         guess.optional = any(known.isdisjoint(map(fold, file.columns)) for file in layouts)
     for part in _path_fields(feed):
         if fold(part) not in guesses:
-            found.append(Guess(free_name(part, found), [], from_path=part))
-    return found
+            columns.append(Guess(free_name(part, columns), [], from_path=part))
+    return columns
 
 
 def free_name(header: str, taken: Iterable[Guess]) -> str:
@@ -91,35 +91,37 @@ def free_name(header: str, taken: Iterable[Guess]) -> str:
     return name
 
 
-def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: bool) -> Habits:
+def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: bool) -> FormatGuess:
     """Sets each guess's type from the text in `incoming`."""
     for guess in guesses:
         guess.samples = _samples(db, guess.name)
-    dated = {guess.name: _as_moments(guess) for guess in guesses}
+    dated = {guess.name: _as_datetimes(guess) for guess in guesses}
     counted = {guess.name: {} if dated[guess.name] else _as_numbers(guess) for guess in guesses}
-    habits = Habits()
-    if any(_widened(text) != text for found in dated.values() for text in found):
-        habits.shown["years_from"] = _YEARS_FROM
+    file_format = FormatGuess()
+    if any(_with_century(text) != text for texts in dated.values() for text in texts):
+        file_format.shown["years_from"] = _YEARS_FROM
     if any(guess.format == "epoch_ns" and _is_finer(db, guess.name) for guess in guesses):
-        habits.shown["round"] = True
-    _note(habits, "date_order", dated.values())
-    _note(habits, "decimal", counted.values())
-    mark = habits.shown.get("decimal", ".")
-    if trusts_point and mark == "." and "," not in habits.open.get("decimal", ""):
-        habits.open.pop("decimal", None)
-        habits.shown.pop("decimal", None)
+        file_format.shown["round"] = True
+    _note(file_format, "date_order", dated.values())
+    _note(file_format, "decimal", counted.values())
+    mark = file_format.shown.get("decimal", ".")
+    if trusts_point and mark == "." and "," not in file_format.open.get("decimal", ""):
+        file_format.open.pop("decimal", None)
+        file_format.shown.pop("decimal", None)
     for guess in guesses:
         if dated[guess.name]:
             guess.type = "timestamp" if any(":" in text for text in guess.samples) else "date"
         elif readings := counted[guess.name].values():
-            guess.type = _number_type(guess.name, [found.get(mark, min(found.values())) for found in readings])
+            guess.type = _number_type(
+                guess.name, [by_notation.get(mark, min(by_notation.values())) for by_notation in readings]
+            )
         else:
             _type_other(guess)
-    return habits
+    return file_format
 
 
-def is_named_as_moment(name: str) -> bool:
-    return bool(_MOMENT.search(name))
+def is_named_as_datetime(name: str) -> bool:
+    return bool(_DATETIME_NAME.search(name))
 
 
 def _is_finer(db: sql.Connection, name: str) -> bool:
@@ -127,7 +129,7 @@ def _is_finer(db: sql.Connection, name: str) -> bool:
     return bool(sql.value(db, f"SELECT bool_or(NOT ends_with({sql.name(name)}, '000')) FROM incoming"))
 
 
-def _widened(text: str) -> str:
+def _with_century(text: str) -> str:
     return datetimes.with_century(text, _YEARS_FROM)
 
 
@@ -137,7 +139,7 @@ def _path_fields(feed: Feed) -> list[str]:
     return [
         part
         for part, value in facts[0].fields.items()
-        if all(part in each.fields for each in facts)
+        if all(part in other.fields for other in facts)
         and not (facts[0].date and (part.lower() in ("year", "month", "day") or datetimes.readings(value)))
     ]
 
@@ -151,38 +153,38 @@ def _samples(db: sql.Connection, name: str) -> list[str]:
     first = [row[0] for row in db.execute(f"SELECT {column} FROM incoming WHERE {column} != '' LIMIT 50").fetchall()]
     if sum(bool(re.search(r"\d", text)) and _is_wordy(text) for text in first) > 25:
         return first
-    found = db.execute(f"""
+    extremes = db.execute(f"""
         SELECT min(v), max(v), arg_max(v, substr(v, strpos(translate(v, '-.', '//'), '/') + 1, 2))
         FROM (SELECT DISTINCT {column} AS v FROM incoming WHERE {column} IS NOT NULL)
         GROUP BY translate(v, '012345678', '999999999'), v LIKE '%.0'
         ORDER BY count(*) DESC, 1 LIMIT {_MOST_SHAPES}""").fetchall()
-    texts = dict.fromkeys(values.tidy(text) for row in found for text in row)
+    texts = dict.fromkeys(values.tidy(text) for row in extremes for text in row)
     return [text for text in texts if text and text not in values.NULLS]
 
 
 def _is_wordy(text: str) -> bool:
     """Whether this is surely text, so that the rest of its column need not be looked at."""
-    text = _widened(values.tidy(text))
+    text = _with_century(values.tidy(text))
     return not (
         numbers.readings(text) or datetimes.readings(text, True) or datetimes.time_of_day(text, True) or _is_json(text)
     )
 
 
-def _as_moments(guess: Guess) -> dict[str, dict[str, datetime]]:
-    is_named = is_named_as_moment(guess.name)
+def _as_datetimes(guess: Guess) -> dict[str, dict[str, datetime]]:
+    is_named = is_named_as_datetime(guess.name)
     units = {datetimes.unix_unit(text) if text[0] in "12" else None for text in guess.samples}
     if is_named and len(units) == 1:
         guess.format = units.pop()
     if guess.format or (not is_named and any(text.isdigit() for text in guess.samples)):
         return {}
-    found = {text: datetimes.readings(_widened(text), rounds=True) for text in guess.samples}
-    return found if all(found.values()) and _shows_its_years(found) else {}
+    readings = {text: datetimes.readings(_with_century(text), rounds=True) for text in guess.samples}
+    return readings if all(readings.values()) and _shows_its_years(readings) else {}
 
 
-def _shows_its_years(found: Mapping[str, Mapping[str, datetime]]) -> bool:
+def _shows_its_years(by_text: Mapping[str, Mapping[str, datetime]]) -> bool:
     """Whether the full years in a column show that its years of two digits come last: 25/01/22 could be either."""
-    years = {text: next(iter(readings.values())).year for text, readings in found.items()}
-    short = {text: year for text, year in years.items() if _widened(text) != text}
+    years = {text: next(iter(readings.values())).year for text, readings in by_text.items()}
+    short = {text: year for text, year in years.items() if _with_century(text) != text}
     full = {year for text, year in years.items() if text not in short}
     if not short or any(not text[:4].isdigit() for text in years.keys() - short.keys()):
         return True
@@ -191,33 +193,33 @@ def _shows_its_years(found: Mapping[str, Mapping[str, datetime]]) -> bool:
 
 
 def _as_numbers(guess: Guess) -> dict[str, dict[str, Decimal]]:
-    if guess.format or _CODE.search(guess.name) or any(re.match(r"0\d|\+\d{7}|\d{19}", x) for x in guess.samples):
+    if guess.format or _CODE.search(guess.name) or any(re.match(r"0\d|\+\d{7}|\d{19}", text) for text in guess.samples):
         return {}
-    found = {text: numbers.readings(text) for text in guess.samples}
-    return found if all(found.values()) else {}
+    readings = {text: numbers.readings(text) for text in guess.samples}
+    return readings if all(readings.values()) else {}
 
 
-def _note(habits: Habits, setting: str, columns: Iterable[Mapping[str, Mapping[str, object]]]) -> None:
+def _note(file_format: FormatGuess, setting: str, columns: Iterable[Mapping[str, Mapping[str, object]]]) -> None:
     """Notes the choice that the values show. Where they show both, each file is left to settle it for itself."""
-    readings = {text: found for column in columns for text, found in column.items()}
-    shown = {choice for found in readings.values() if len(found) == 1 for choice in found}
-    doubtful = [text for text, found in readings.items() if len(set(found.values())) > 1]
+    readings = {text: by_notation for column in columns for text, by_notation in column.items()}
+    shown = {choice for by_notation in readings.values() if len(by_notation) == 1 for choice in by_notation}
+    doubtful = [text for text, by_notation in readings.items() if len(set(by_notation.values())) > 1]
     if len(shown) == 1:
-        habits.shown[setting] = shown.pop()
+        file_format.shown[setting] = shown.pop()
     elif doubtful and not shown:
-        habits.open[setting] = max(doubtful, key=lambda text: "," in text)
+        file_format.open[setting] = max(doubtful, key=lambda text: "," in text)
 
 
-def _number_type(name: str, found: Sequence[Decimal]) -> str:
-    scale = max(max(-int(number.as_tuple().exponent), 0) for number in found)
-    whole = max(number.adjusted() + 1 for number in found)
+def _number_type(name: str, samples: Sequence[Decimal]) -> str:
+    scale = max(max(-int(number.as_tuple().exponent), 0) for number in samples)
+    integer_digits = max(number.adjusted() + 1 for number in samples)
     is_money = bool(MONEY.search(name)) and not re.search(r"(^|_)(id|no|count|qty|quantity)$", name)
-    if not is_money and scale <= 1 and whole <= 18 and all(number == int(number) for number in found):
+    if not is_money and scale <= 1 and integer_digits <= 18 and all(number == int(number) for number in samples):
         return "bigint"
-    if scale > (20 if is_money else 9) or whole + scale > 34:
+    if scale > (20 if is_money else 9) or integer_digits + scale > 34:
         return "double"
     scale = max(scale, 2)
-    return f"decimal({18 if whole + scale <= 16 else 38},{scale})"
+    return f"decimal({18 if integer_digits + scale <= 16 else 38},{scale})"
 
 
 def _type_other(guess: Guess) -> None:
@@ -235,7 +237,8 @@ def _type_other(guess: Guess) -> None:
     elif zeros := [text for text in samples if re.fullmatch(r"0\d+", text)]:
         guess.remark = f"keeps the leading zero of {zeros[0]}"
     elif (
-        all(datetimes.readings(_widened(text), rounds=True) for text in samples) and _widened(samples[0]) != samples[0]
+        all(datetimes.readings(_with_century(text), rounds=True) for text in samples)
+        and _with_century(samples[0]) != samples[0]
     ):
         guess.remark = f'if {samples[0]} is a date, declare it so, with a `format` such as "%d/%m/%y"'
     elif numbers.readings(samples[0]) or datetimes.readings(samples[0], rounds=True):

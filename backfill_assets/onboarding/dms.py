@@ -29,7 +29,8 @@ def implied_header(path: Path) -> tuple[str, ...] | None:
         change = next(filter(None, map(_first_row, changes)), None)
         if not (change[0] in DMS_OPERATIONS if change else any(re.fullmatch(r"[-\d.: ]+", cell) for cell in row)):
             return None
-    names = tuple(f"column_{n}" for n in range(1, len(row) - has_op + 1))
+    fields = row[1:] if has_op else row
+    names = tuple(f"column_{n}" for n in range(1, len(fields) + 1))
     return ("Op", *names) if has_op else names
 
 

@@ -67,7 +67,7 @@ class Feed:
         names, settled = [file.path.as_posix() for file in self.files], self.dating.facts
         facts = (settled.get(name) or next(iter(name_dates.readings(name, self.pattern).values())) for name in names)
         return [
-            DeliveredFile(n, Path(name), name, found) for n, (name, found) in enumerate(zip(names, facts, strict=True))
+            DeliveredFile(n, Path(name), name, dated) for n, (name, dated) in enumerate(zip(names, facts, strict=True))
         ]
 
     @property
@@ -86,8 +86,8 @@ class Feed:
         for at, name in zip(varying, fields, strict=False):
             parts[at] = parts[at].replace("*", f"{{{name}}}", 1)
         pattern = "/".join(parts)
-        told = {tuple(map(paths.facts(name, pattern).fields.get, fields)) for name in names}
-        if len(told) < len(names) or any(None in values for values in told):
+        captured = {tuple(map(paths.facts(name, pattern).fields.get, fields)) for name in names}
+        if len(captured) < len(names) or any(None in values for values in captured):
             raise UsageError(
                 f"{names[0]} and {names[1]} seem to be of different dates, but not every such file has a date that "
                 "can be read. Put one in each name, as 2025-01-31, and run init again."
@@ -135,12 +135,12 @@ def find(db: Connection, given: Sequence[Path], project: Path, today: date, note
 
 
 def _listed(given: Sequence[Path]) -> list[Path]:
-    found: set[Path] = set()
+    files: set[Path] = set()
     for path in given:
         if not path.exists():
             raise UsageError(f"{path} does not exist. Name files, or a folder that holds them.")
-        found.update(map(Path, _matching(path.as_posix(), glob.escape(path.as_posix()))))
-    return sorted(found)
+        files.update(map(Path, _matching(path.as_posix(), glob.escape(path.as_posix()))))
+    return sorted(files)
 
 
 def _matching(pattern: str, search: str) -> set[str]:
@@ -207,11 +207,11 @@ def _pattern(feed: Feed, others: set[str], folders: Sequence[Path], project: Pat
     loose = []
     for parts in _candidates([file.path for file in feed.files], folders, project):
         pattern = "/".join(part for part, _ in parts)
-        found = _matching(pattern, "/".join(search for _, search in parts))
-        if found == ours:
+        matched = _matching(pattern, "/".join(search for _, search in parts))
+        if matched == ours:
             return pattern
-        if found > ours and not found & others:
-            loose.append((len(found), pattern, min(found - ours)))
+        if matched > ours and not matched & others:
+            loose.append((len(matched), pattern, min(matched - ours)))
     if not loose:
         raise UsageError(
             f"No path pattern tells {min(ours)} and its like from files with other columns. "

@@ -78,9 +78,11 @@ def is_id(name: str) -> bool:
     return bool(_ID.search(name))
 
 
-def day_candidates(moments: Iterable[str]) -> list[str]:
+def day_candidates(datetimes: Iterable[str]) -> list[str]:
     """The columns whose names allow them to give the day, the likeliest first."""
-    return sorted((name for name in moments if not _NOT_THE_DAY.search(name)), key=lambda x: bool(_REVISION.search(x)))
+    return sorted(
+        (name for name in datetimes if not _NOT_THE_DAY.search(name)), key=lambda name: bool(_REVISION.search(name))
+    )
 
 
 def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
@@ -88,21 +90,23 @@ def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
     filled = [guess for guess in evidence.guesses if evidence.is_filled(guess.name)]
     labels = [guess.name for guess in filled if guess.type in ("text", "bigint")]
     ids = [name for name in labels if _ID.search(name)]
-    moments = [guess.name for guess in filled if guess.is_datetime]
+    datetimes = [guess.name for guess in filled if guess.is_datetime]
     everything = [guess.name for guess in evidence.guesses]
 
-    for since in filter(_VALID_FROM.search, moments):
+    for since in filter(_VALID_FROM.search, datetimes):
         for key in ids or labels[:1]:
             if evidence.decides([key, since], everything):
                 why = f"each {key} has one row from each {since}"
                 return Kind("dimension", why, {"key": [key], "valid_from": since})
 
-    days = day_candidates(moments)
+    days = day_candidates(datetimes)
     day = days[0] if days else file_date
     if day is None:
         why = "no column or path dates every row, so the newest file is the whole table"
         return Kind("extracts", why, is_last_resort=True)
-    revisions = [x.name for x in filled if _REVISION.search(x.name) and x.type != "text" and x.name != day]
+    revisions = [
+        guess.name for guess in filled if _REVISION.search(guess.name) and guess.type != "text" and guess.name != day
+    ]
     kind = _dated_kind(evidence, day, ids, revisions, file_date)
     kind.settings = {"day": day, **kind.settings}
     return kind

@@ -13,7 +13,7 @@ from backfill_assets.landing.formats import values
 from backfill_assets.landing.formats.reader import read
 from backfill_assets.onboarding import change_logs
 from backfill_assets.onboarding.change_logs import ChangeLog
-from backfill_assets.onboarding.columns import Guess, Habits, free_name, name_columns, type_columns
+from backfill_assets.onboarding.columns import FormatGuess, Guess, free_name, name_columns, type_columns
 from backfill_assets.onboarding.feeds import Feed
 from backfill_assets.onboarding.kinds import FILE_DATE, Evidence, Kind, guess_kind, kept_apart
 
@@ -23,12 +23,12 @@ class Draft:
     name: str
     feed: Feed
     guesses: list[Guess]
-    habits: Habits
+    file_format: FormatGuess
     kind: Kind
     rows: int
     days: list[date]
-    """The days that have rows, but for strays."""
-    strays: list[date]
+    """The days that have rows, but for outliers."""
+    outliers: list[date]
     refusals: list[str]
     log: ChangeLog | None = None
 
@@ -45,21 +45,21 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
     read(db, deliveries, _reading(guesses, layout), "UTC")
     if log := change_logs.recognise(db, feed, guesses):
         log.hide_deletes(db)
-    habits = type_columns(db, guesses, all(values.trusts_point(file.delimiter) for file in feed.files))
+    file_format = type_columns(db, guesses, all(values.trusts_point(file.delimiter) for file in feed.files))
     if log:
-        log.retype(db, guesses, habits)
-    habits.shown |= layout
+        log.retype(db, guesses, file_format)
+    file_format.shown |= layout
     if any(guess.type == "bigint" and not guess.from_path for guess in guesses):
-        habits.shown["leading_zeros"] = "refuse"  # Only a guess made it a number.
+        file_format.shown["leading_zeros"] = "refuse"  # Only a guess made it a number.
 
-    feed.date_order = habits.shown.get("date_order")
+    feed.date_order = file_format.shown.get("date_order")
     deliveries = feed.deliveries
     dates = [delivery.facts.date for delivery in deliveries]
     file_date = Guess(free_name(FILE_DATE, guesses), [], "date", from_path="date") if all(dates) else None
     guesses += [file_date] if file_date else []
     # An open setting stays open in the project. Either choice serves to see how the rows relate.
-    trial = {setting: {"decimal": ".", "date_order": "dmy"}[setting] for setting in habits.open}
-    refused = read(db, deliveries, _reading(guesses, habits.shown | trial), "UTC")
+    trial = {setting: {"decimal": ".", "date_order": "dmy"}[setting] for setting in file_format.open}
+    refused = read(db, deliveries, _reading(guesses, file_format.shown | trial), "UTC")
 
     units = [day.toordinal() if day else n for n, day in enumerate(dates)]
     evidence = Evidence(db, guesses, units)
@@ -68,20 +68,20 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
         log.hide_deletes(db)
     if file_date and file_date.name not in (kind.settings.get("day"), *kind.settings.get("scope", ())):
         guesses.remove(file_date)
-    days, strays = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
+    days, outliers = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
     open_name = feed.dating.example
     if days and (
-        "date_order" in habits.open or (open_name and file_date and kind.settings.get("day") == file_date.name)
+        "date_order" in file_format.open or (open_name and file_date and kind.settings.get("day") == file_date.name)
     ):
         days = [days[0].replace(month=1, day=1), days[-1].replace(month=12, day=31)]
     if open_name:
-        habits.open.setdefault("date_order", paths.below(open_name, feed.pattern))
+        file_format.open.setdefault("date_order", paths.below(open_name, feed.pattern))
     if kind.is_last_resort and feed.differs_by_date:
         parts = [Guess(free_name(part, guesses), [], from_path=part) for part in feed.name_the_files()]
         guesses += parts
         kind = kept_apart(kind, [guess.name for guess in parts])
     _rename_reserved(guesses, kind)
-    return Draft(name, feed, guesses, habits, kind, evidence.rows, days, strays, list(refused.values()), log)
+    return Draft(name, feed, guesses, file_format, kind, evidence.rows, days, outliers, list(refused.values()), log)
 
 
 def _reading(guesses: list[Guess], settings: Mapping[str, object]) -> Reading:

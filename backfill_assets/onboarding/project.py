@@ -33,7 +33,7 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
     drafts: list[Draft] = []
     with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
         for feed in feeds.find(db, files, directory, today, notes):
-            drafts.append(profile(db, _free(feed.name, drafts), feed))
+            drafts.append(profile(db, _free_name(feed.name, drafts), feed))
         if any(draft.day and not _is_lookup(draft) for draft in drafts):
             drafts = [_undated(draft) if _is_lookup(draft) else draft for draft in drafts]
         dated = [draft for draft in drafts if draft.day]
@@ -65,12 +65,12 @@ def _is_lookup(draft: Draft) -> bool:
 
 def _undated(draft: Draft) -> Draft:
     why = "it looks like a lookup table for the other sources, so the newest file is the whole table"
-    return replace(draft, kind=Kind("extracts", why, {"key": draft.kind.settings["key"]}), days=[], strays=[])
+    return replace(draft, kind=Kind("extracts", why, {"key": draft.kind.settings["key"]}), days=[], outliers=[])
 
 
-def _free(name: str, drafts: Sequence[Draft]) -> str:
+def _free_name(name: str, drafts: Sequence[Draft]) -> str:
     taken = {draft.name for draft in drafts}
-    return next(x for x in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if x not in taken)
+    return next(choice for choice in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if choice not in taken)
 
 
 def _write(directory: Path, content: dict[str, str]) -> None:
@@ -105,12 +105,12 @@ def _guessed(draft: Draft) -> Iterator[str]:
         yield f"Check these headers, which were taken as new names because of their place: {', '.join(renamed)}."
     if any(len(file.columns) < sum(map(bool, file.header)) for file in draft.feed.files):
         yield "Headers that occur twice in a file are not declared. Rename one of each pair to use them."
-    for setting, example in draft.habits.open.items():
+    for setting, example in draft.file_format.open.items():
         yield f"Set `format.{setting}` of {name} to {render.CHOICES[setting]} first: {example} can be read either way."
     if (dating := draft.feed.dating).problem and not dating.example:
         yield dating.problem
-    if draft.strays and draft.day:
-        yield f"A few rows are dated far from the rest, and set neither start nor end: {describe(draft.strays)}."
+    if draft.outliers and draft.day:
+        yield f"A few rows are dated far from the rest, and set neither start nor end: {describe(draft.outliers)}."
     if draft.refusals:
         yield f"{count(len(draft.refusals), 'file')} will be refused as things stand. {draft.refusals[0]}"
 

@@ -75,12 +75,15 @@ def project_file(
         "models:  # the SQL is in models/SCHEMA/NAME.sql",
     ]
     for model in starters.values():
-        is_daily = "day" in model.key
-        lines += [f"  mart.{model.name}:", f"    key: {_value(model.key)}" if is_daily else "    build: unpartitioned"]
+        is_partitioned = "day" in model.key
+        lines += [
+            f"  mart.{model.name}:",
+            f"    key: {_value(model.key)}" if is_partitioned else "    build: unpartitioned",
+        ]
     lines += ["", "history:", "  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner"]
-    if daily := {source: model for source, model in starters.items() if "day" in model.key}:
+    if partitioned := {source: model for source, model in starters.items() if "day" in model.key}:
         lines += ["", "metrics:  # a backfill that moves a settled figure beyond its tolerance waits for approval"]
-    for source, model in daily.items():
+    for source, model in partitioned.items():
         lines += [
             f"  {metric_name(source, model)}:",
             f"    model: mart.{model.name}",
@@ -105,11 +108,11 @@ def _source(draft: Draft, directory: Path) -> Iterator[str]:
         yield f"    {setting}: {_value(value)}"
     if draft.log and draft.log.is_debezium:
         yield "    partial_updates: true  # an update leaves out a large value that it did not change"
-    if draft.habits.shown or draft.habits.open:
-        yield "    format:" if draft.habits.shown else "    # format:"
-    for setting, value in draft.habits.shown.items():
+    if draft.file_format.shown or draft.file_format.open:
+        yield "    format:" if draft.file_format.shown else "    # format:"
+    for setting, value in draft.file_format.shown.items():
         yield f"      {setting}: {_value(value)}" + _REMARKS.get(setting, "")
-    for setting, example in draft.habits.open.items():
+    for setting, example in draft.file_format.open.items():
         yield f"    #   {setting}:  # set to {CHOICES[setting]}: {example!r} can be read either way"
     yield "    columns:  # headers match whatever their case, spaces or underscores"
     for guess in draft.guesses:

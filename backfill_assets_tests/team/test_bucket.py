@@ -235,13 +235,13 @@ def test_two_machines_share_the_landing_and_keep_its_order(cloud, monkeypatch, o
     def side_by_side(module, name):
         real, barrier, met = getattr(module, name), threading.Barrier(2, timeout=60), set()
 
-        def slow_part(ws, *arguments):
-            if ws.project.state_folder not in met:
-                met.add(ws.project.state_folder)
+        def slow_part(landing, *arguments):
+            if landing.project.state_folder not in met:
+                met.add(landing.project.state_folder)
                 barrier.wait()
                 if one_dies and arguments[-1][0].path == paths[0]:
                     raise KeyboardInterrupt
-            return real(ws, *arguments)
+            return real(landing, *arguments)
 
         monkeypatch.setattr(module, name, slow_part)
 

@@ -28,7 +28,7 @@ HEADERS = {
 }
 
 
-class Delivery(NamedTuple):
+class SourceRow(NamedTuple):
     source: str
     day: date
     row: tuple[object, ...]
@@ -36,10 +36,10 @@ class Delivery(NamedTuple):
 
 def seed(directory: Path) -> None:
     """Write the landing files. All that happened before the first day is delivered on the day before it."""
-    files, dice, log = defaultdict(list), random.Random(1), count(1)
+    files, rng, log = defaultdict(list), random.Random(1), count(1)
     for n in range(CUSTOMERS):
-        joined = dice.choice(span(FOUNDED, LAST))
-        for source, day, row in (*_listings(dice, n, joined), *_subscription(dice, n, joined, log)):
+        joined = rng.choice(span(FOUNDED, LAST))
+        for source, day, row in (*_listings(rng, n, joined), *_subscription(rng, n, joined, log)):
             if day <= LAST:
                 files[source, max(day, FIRST - DAY)].append(row)
     for (source, day), rows in files.items():
@@ -48,38 +48,38 @@ def seed(directory: Path) -> None:
     write(directory / "landing/plans.csv", ["plan", "tier", "monthly", "annual"], plans)
 
 
-def _listings(dice: random.Random, n: int, joined: date) -> Iterator[Delivery]:
-    country = dice.choice(["DE", "GB", "US"])
+def _listings(rng: random.Random, n: int, joined: date) -> Iterator[SourceRow]:
+    country = rng.choice(["DE", "GB", "US"])
     for day in span(FIRST - DAY, LAST)[::14]:
-        country = "CA" if dice.random() < 0.02 else country
+        country = "CA" if rng.random() < 0.02 else country
         if joined <= day:
-            yield Delivery("customers", day, (f"c{n}", country, f"billing@c{n}.example"))
+            yield SourceRow("customers", day, (f"c{n}", country, f"billing@c{n}.example"))
 
 
-def _subscription(dice: random.Random, n: int, joined: date, log: Iterator[int]) -> Iterator[Delivery]:
+def _subscription(rng: random.Random, n: int, joined: date, log: Iterator[int]) -> Iterator[SourceRow]:
     """Every 30 days a subscription is billed, and now and then it grows or is cancelled."""
-    plan, billing, seats = dice.choice(list(PLANS)), dice.choice(["monthly", "annual"]), dice.randint(1, 12)
+    plan, billing, seats = rng.choice(list(PLANS)), rng.choice(["monthly", "annual"]), rng.randint(1, 12)
     for period, day in enumerate(span(joined, LAST)[::30]):
-        fate = dice.random()
+        fate = rng.random()
         op = "insert" if not period else "delete" if fate < 0.1 else "update" if fate < 0.3 else None
         if op:
-            seats += 2 * (op == "update")
-            at = datetime.combine(day, time()) + timedelta(minutes=dice.randrange(1440))
+            seats += 2 if op == "update" else 0
+            at = datetime.combine(day, time()) + timedelta(minutes=rng.randrange(1440))
             change = f"s{n}-{period}", f"s{n}", f"c{n}", plan, billing, seats
-            yield Delivery("subscriptions", day, (next(log), op, *change, at))
-            if dice.random() < 0.05:  # its date is corrected two days later
-                yield Delivery("subscriptions", day + 2 * DAY, (next(log), op, *change, at - DAY))
+            yield SourceRow("subscriptions", day, (next(log), op, *change, at))
+            if rng.random() < 0.05:  # its date is corrected two days later
+                yield SourceRow("subscriptions", day + 2 * DAY, (next(log), op, *change, at - DAY))
         if op == "delete":
             return
         _, monthly, annual = PLANS[plan]
         lines = {"seats": seats * (monthly if billing == "monthly" else annual)}
-        yield from _invoice(dice, f"i{n}-{period}", f"c{n}", day, lines | ({} if period else {"set-up": Decimal(50)}))
+        yield from _invoice(rng, f"i{n}-{period}", f"c{n}", day, lines | ({} if period else {"set-up": Decimal(50)}))
 
 
-def _invoice(dice: random.Random, id: str, customer: str, day: date, lines: dict[str, Decimal]) -> Iterator[Delivery]:
+def _invoice(rng: random.Random, id: str, customer: str, day: date, lines: dict[str, Decimal]) -> Iterator[SourceRow]:
     amount = sum(lines.values())
-    yield Delivery("invoices", day, (id, customer, day, amount))
-    yield from (Delivery("invoice_lines", day, (id, n, *line)) for n, line in enumerate(lines.items(), 1))
-    if dice.random() < 0.95:
-        paid_on = day + dice.choice([0, 2, 7, 14, 21, 21, 28]) * DAY
-        yield Delivery("payments", paid_on, (f"p-{id}", id, paid_on, amount))
+    yield SourceRow("invoices", day, (id, customer, day, amount))
+    yield from (SourceRow("invoice_lines", day, (id, n, *line)) for n, line in enumerate(lines.items(), 1))
+    if rng.random() < 0.95:
+        paid_on = day + rng.choice([0, 2, 7, 14, 21, 21, 28]) * DAY
+        yield SourceRow("payments", paid_on, (f"p-{id}", id, paid_on, amount))

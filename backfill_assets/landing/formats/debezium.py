@@ -35,15 +35,15 @@ _WITHHELD_AS = (
     {WITHHELD: WITHHELD},
     f'{{"{WITHHELD}":"{WITHHELD}"}}',
 )
-_OURS, _KAFKAS = "io.debezium.time.", "org.apache.kafka.connect.data."
+_DEBEZIUM, _KAFKA = "io.debezium.time.", "org.apache.kafka.connect.data."
 _COUNTS = {
-    **dict.fromkeys((f"{_OURS}Date", f"{_KAFKAS}Date"), ("date", "epoch_days")),
-    **dict.fromkeys((f"{_OURS}Timestamp", f"{_KAFKAS}Timestamp"), ("timestamp", "epoch_ms")),
-    **dict.fromkeys((f"{_OURS}Time", f"{_KAFKAS}Time"), ("time", "epoch_ms")),
-    f"{_OURS}MicroTimestamp": ("timestamp", "epoch_us"),
-    f"{_OURS}NanoTimestamp": ("timestamp", "epoch_ns"),
-    f"{_OURS}MicroTime": ("time", "epoch_us"),
-    f"{_OURS}NanoTime": ("time", "epoch_ns"),
+    **dict.fromkeys((f"{_DEBEZIUM}Date", f"{_KAFKA}Date"), ("date", "epoch_days")),
+    **dict.fromkeys((f"{_DEBEZIUM}Timestamp", f"{_KAFKA}Timestamp"), ("timestamp", "epoch_ms")),
+    **dict.fromkeys((f"{_DEBEZIUM}Time", f"{_KAFKA}Time"), ("time", "epoch_ms")),
+    f"{_DEBEZIUM}MicroTimestamp": ("timestamp", "epoch_us"),
+    f"{_DEBEZIUM}NanoTimestamp": ("timestamp", "epoch_ns"),
+    f"{_DEBEZIUM}MicroTime": ("time", "epoch_us"),
+    f"{_DEBEZIUM}NanoTime": ("time", "epoch_ns"),
 }
 
 
@@ -92,11 +92,11 @@ def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -
         fields = {
             name: _decoded(value, types.get(name), declared.get(headers.fold(name))) for name, value in row.items()
         }
-        about = _about(event, set(map(headers.fold, row)), declared)
-        if declared and event["op"] == "d" and not about.keys() & {"op", "change.op"}:
+        envelope = _envelope_fields(event, set(map(headers.fold, row)), declared)
+        if declared and event["op"] == "d" and not envelope.keys() & {"op", "change.op"}:
             advice = "Declare the column op (change_op if rows have their own), with `deleted_when: op = 'd'`."
             raise Refusal(f"this event deletes a row, and no column would show that. {advice}", line, unit)
-        yield line, fields | about
+        yield line, fields | envelope
 
 
 def unit_of(count: int) -> str | None:
@@ -133,7 +133,7 @@ def _types(item: dict[str, Any], side: str) -> dict[str, dict[str, Any]]:
     return {}
 
 
-def _about(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) -> dict[str, Any]:
+def _envelope_fields(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) -> dict[str, Any]:
     """The envelope's fields that are declared. With no columns: the operation, and the place in the log."""
     source = event["source"]
     position = next((names for names in POSITIONS if source.keys() >= set(names)), ())
@@ -144,10 +144,14 @@ def _about(event: dict[str, Any], taken: set[str], declared: dict[str, Column]) 
     fields: dict[str, Any] = {}
     for short, full, value, is_usual in offered:
         names = [full] if headers.fold(short) in taken else [short, full]
-        for name in [name for name in names if headers.fold(name) in declared] if declared else names[:1] * is_usual:
+        if declared:
+            names = [name for name in names if headers.fold(name) in declared]
+        else:
+            names = names[:1] if is_usual else []
+        for name in names:
             column, clock = declared.get(headers.fold(name)), re.search(r"ts_(ms|us|ns)$", name)
             if clock and column and column.type.startswith("timestamp") and _is_count(value):
-                fields[name] = _spelt(int(str(value)), "timestamp", f"epoch_{clock[1]}") + "Z"
+                fields[name] = _iso_text(int(str(value)), "timestamp", f"epoch_{clock[1]}") + "Z"
             elif value is not None or is_usual:
                 fields[name] = value
     return fields
@@ -161,15 +165,15 @@ def _decoded(value: Any, schema: dict[str, Any] | None, column: Column | None) -
         if isinstance(value, dict) and value.keys() == {"scale", "value"}:
             return TypedText(f"{numbers.from_base64(value['value'], int(value['scale'])):f}")
         name = schema.get("name") if schema else None
-        if schema and name == f"{_KAFKAS}Decimal" and type(value) is str:
+        if schema and name == f"{_KAFKA}Decimal" and type(value) is str:
             return TypedText(f"{numbers.from_base64(value, int(schema['parameters']['scale'])):f}")
         if _is_count(value) and name in _COUNTS:
-            return _spelt(int(value), *_COUNTS[name])
+            return _iso_text(int(value), *_COUNTS[name])
         if _is_count(value) and not schema and column and not column.format:
             units = {"date": "epoch_days", "time": "epoch_us"}
             kind = column.type.removesuffix("tz")
             if unit := unit_of(int(value)) if kind == "timestamp" else units.get(kind):
-                return _spelt(int(value), kind, unit)
+                return _iso_text(int(value), kind, unit)
     return value
 
 
@@ -177,7 +181,7 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, TypedText) and bool(re.fullmatch(r"-?\d{1,20}", value))
 
 
-def _spelt(count: int, kind: str, unit: str) -> str:
+def _iso_text(count: int, kind: str, unit: str) -> str:
     """ISO text, with no offset: Debezium counts a wall clock as if it were in UTC."""
     microseconds, rest = divmod(int(count * datetimes.EPOCHS[unit][1] * 1000), 1000)
     try:

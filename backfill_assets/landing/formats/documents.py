@@ -28,10 +28,10 @@ class _RepeatedKey(ValueError):
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         raise _RepeatedKey
-    return found
+    return fields
 
 
 parse = json.JSONDecoder(
@@ -61,10 +61,10 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
             if isinstance(item, TextRecord):
                 yield item
             elif isinstance(item, dict) and item:
-                said = (
+                given = (
                     {key: value for key, value in item.items() if value is not debezium.WITHHELD} if withheld else item
                 )
-                fields = _respelt(said, renamed) if renamed else said
+                fields = _respelt(given, renamed) if renamed else given
                 left_out = (
                     [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
                 )

@@ -32,9 +32,9 @@ def redact(opened: OpenedFile, reading: Reading, salt: str) -> TextTable:
 
     def records() -> Iterator[TextRecord]:
         for line, cells, fault, left_out in opened.table.records():
-            unsaid = tuple(at for at, name in enumerate(kept) if positions.get(name) in left_out)
+            kept_left_out = tuple(at for at, name in enumerate(kept) if positions.get(name) in left_out)
             # In a row that doesn't fit the header, any cell may be the personal one.
-            yield TextRecord(line, [] if fault else [cell(name, cells) for name in kept], fault, unsaid)
+            yield TextRecord(line, [] if fault else [cell(name, cells) for name in kept], fault, kept_left_out)
 
     header, hashes = tuple(map(opened.header, kept)), frozenset(map(opened.header, hashed))
     return replace(opened.table, header=header, records=records, scan=None, hashed=hashes)

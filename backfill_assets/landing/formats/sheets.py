@@ -62,7 +62,7 @@ class Book(ExcelReader):
         parser.CharacterDataHandler = surveyor.text
         with self.archive.open(part) as stream:
             parser.ParseFile(stream)
-        return surveyor.found
+        return surveyor.survey
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def _strings(stream: Any) -> Iterator[str]:
 
 class _Surveyor:
     def __init__(self) -> None:
-        self.found = Survey()
+        self.survey = Survey()
         self._row = self._column = 0
         self._tag = self._result = ""
         self._is_formula = self._is_text = False
@@ -107,7 +107,7 @@ class _Surveyor:
         elif self._tag == "mergeCell":
             left, top, _, bottom = range_boundaries(attributes["ref"])
             if left and top and bottom and top < bottom:
-                self.found.merges.append(Merge(top, bottom, left - 1))
+                self.survey.merges.append(Merge(top, bottom, left - 1))
 
     def text(self, data: str) -> None:
         if self._is_formula and self._tag == "v":
@@ -117,11 +117,11 @@ class _Surveyor:
         if self._is_formula and name == f"{SHEET_MAIN_NS} c":
             place = self._row, self._column - 1
             if self._result == "0" and not self._is_text:
-                self.found.zeros.add(place)
+                self.survey.zeros.add(place)
             elif self._result or self._is_text:
-                self.found.calculated.add(place[1])
+                self.survey.calculated.add(place[1])
             else:
-                self.found.unsaved.add(place)
+                self.survey.unsaved.add(place)
 
     def _check(self, is_in_order: bool) -> None:
         """openpyxl would pass over a row or a cell that comes too late."""

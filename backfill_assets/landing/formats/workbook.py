@@ -82,21 +82,22 @@ def _choose(book: Any, columns: headers.Columns, declared: str | None, limits: F
     titles = [sheet.title for sheet in book.worksheets]
     if declared and declared not in titles:
         raise Refusal(f"it has no sheet named {declared}, as `format.sheet` says. {suggest(declared, titles)}")
-    found = {
+    header_rows = {
         title: headers.find(rows, columns)
         for title in ([declared] if declared else titles)
         if (declared or book[title].sheet_state == "visible")
         and (rows := list(islice(_rows(book[title], set()), limits.header_rows)))
     }
-    if not found:
+    if not header_rows:
         raise Refusal("the workbook is empty. A delivery with no rows needs a header.")
     fits = {
-        title: (headers.score(row.cells, columns), 0 if columns else len(row.cells)) for title, row in found.items()
+        title: (headers.score(row.cells, columns), 0 if columns else len(row.cells))
+        for title, row in header_rows.items()
     }
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1 and any(fits[best[0]]):
         raise Refusal(f"the sheets {' and '.join(best)} could each hold the table. Name one in `format.sheet`.")
-    return best[0], found[best[0]]
+    return best[0], header_rows[best[0]]
 
 
 def _uncalculated(book: Book, survey: Survey) -> set[tuple[int, int]]:

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from backfill_assets.errors import BackfillError, suggest
 from backfill_assets.landing.pulls.watch import Deadline, NoAnswer, Watch
-from backfill_assets.landing.pulls.window import Window
+from backfill_assets.landing.pulls.window import PullWindow
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.pulls import Pull
 
@@ -35,7 +35,7 @@ class Database:
     def __init__(self, pull: Pull, zone: str, limits: Limits, watch: Watch) -> None:
         self._pull, self._zone, self._limits, self._watch = pull, zone, limits, watch
 
-    def select(self, window: Window) -> Iterator[dict[str, Any]]:
+    def select(self, window: PullWindow) -> Iterator[dict[str, Any]]:
         query, engine = _statement(str(self._pull.query)), self._engine
         bounds = {name: getattr(window, name) for name in _BOUNDS}
         with self._waiting("pull_connect_seconds"):
@@ -111,12 +111,12 @@ def _keep_months(driver: str, connection: Any) -> None:
     if driver == "psycopg2":
         from psycopg2 import extensions
 
-        one = extensions.new_type(
+        interval = extensions.new_type(
             extensions.INTERVAL.values, "interval", lambda text, _: text and _interval(_text(text))
         )
-        extensions.register_type(one, connection)
+        extensions.register_type(interval, connection)
         extensions.register_type(
-            extensions.new_array_type(extensions.INTERVALARRAY.values, "interval[]", one), connection
+            extensions.new_array_type(extensions.INTERVALARRAY.values, "interval[]", interval), connection
         )
     elif driver == "psycopg":
 

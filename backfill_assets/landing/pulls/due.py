@@ -13,13 +13,13 @@ from backfill_assets.ledger.pulls import Pulled
 
 def for_range(landing: Landing, name: str, days: Collection[date], state: Mapping[date, Pulled]) -> set[date]:
     """All its days again; but if the same range stopped part way, only those that it has not got."""
-    unfinished = {day for day, each in state.items() if each.owed_to == range_name(days)}
+    unfinished = {day for day, pulled in state.items() if pulled.owed_to == range_name(days)}
     wanted = landing.settings.sources[name].days_to_pull(days, landing.settings.start)
     again = unfinished or {day for day in wanted if day in days or day < landing.settings.start}
     return again | _outstanding(landing, name, wanted, state)
 
 
-def for_daily_run(landing: Landing, name: str, state: Mapping[date, Pulled]) -> set[date]:
+def for_scheduled_run(landing: Landing, name: str, state: Mapping[date, Pulled]) -> set[date]:
     """What is outstanding, and the newest days again."""
     wanted = landing.settings.sources[name].days_to_pull(
         span(landing.settings.start, landing.last_day), landing.settings.start
@@ -39,8 +39,8 @@ def windows(landing: Landing, name: str, days: Iterable[date], state: Mapping[da
     pull, start, newest = landing.settings.sources[name].pull, landing.settings.start, _newest(landing, name)
     assert pull
     cuts = groupby(sorted(days), lambda day: day if day in newest else (day - start).days // pull.window_days)
-    found = [span(*run) for _, cut in cuts for run in runs(cut)]
-    return sorted(found, key=lambda window: any(state.get(day, Pulled()).error for day in window))
+    spans = [span(*run) for _, cut in cuts for run in runs(cut)]
+    return sorted(spans, key=lambda window: any(state.get(day, Pulled()).error for day in window))
 
 
 def bounds(landing: Landing, name: str, window: list[date]) -> tuple[date, date]:
@@ -73,5 +73,7 @@ def _outstanding(landing: Landing, name: str, days: Iterable[date], state: Mappi
         for path, (_, id) in batches.seen_files(landing.ledger, name).items()
         if id in contents and contents[id].refusal
     }
-    done = {day for day, each in state.items() if each.is_complete and not each.owed_to and each.path not in refused}
+    done = {
+        day for day, pulled in state.items() if pulled.is_complete and not pulled.owed_to and pulled.path not in refused
+    }
     return set(days) - done

@@ -17,7 +17,14 @@ from backfill_assets.landing.pulls.database import Database
 from backfill_assets.landing.pulls.rows import TooLarge, write_csv
 from backfill_assets.landing.pulls.secrets import scrub
 from backfill_assets.landing.pulls.watch import Deadline, TookTooLong, Watch
-from backfill_assets.landing.pulls.window import LONGEST_WAIT, Pacer, Window, is_transient, retry_after, timeout_setting
+from backfill_assets.landing.pulls.window import (
+    LONGEST_WAIT,
+    Pacer,
+    PullWindow,
+    is_transient,
+    retry_after,
+    timeout_setting,
+)
 from backfill_assets.project.loader import Project
 
 
@@ -45,14 +52,14 @@ class Remote:
 
     def fetch(self, first: date, last: date, file: Path) -> str:
         """Write these days' rows as CSV. Returns a digest of them that ignores their order."""
-        window = Window(first, last + DAY, self._midnight(first), self._midnight(last + DAY), self._pacer)
+        window = PullWindow(first, last + DAY, self._midnight(first), self._midnight(last + DAY), self._pacer)
         header = [name for name, column in self._source.columns.items() if not column.from_path]
         too_long = TookTooLong(
             f"it was stopped unfinished. The limit in seconds is {self._limits.describe('pull_seconds')}"
         )
         deadline = Deadline.after(self._limits.pull_seconds, too_long)
 
-        def write(rows_of: Callable[[Window], Any]) -> str:
+        def write(rows_of: Callable[[PullWindow], Any]) -> str:
             return self._watch.run(lambda: write_csv(rows_of(window), file, header, self._limits), deadline)
 
         try:
@@ -77,19 +84,21 @@ class Remote:
         return datetime.combine(day, time(), ZoneInfo(self._project.settings.timezone)).astimezone(ZoneInfo(self._zone))
 
     @cached_property
-    def _function(self) -> Callable[[Window], Any]:
-        found: Callable[[Window], Any] | None = runpy.run_path(str(self._project.root / self._file)).get(self._name)
-        if not callable(found):
+    def _function(self) -> Callable[[PullWindow], Any]:
+        function: Callable[[PullWindow], Any] | None = runpy.run_path(str(self._project.root / self._file)).get(
+            self._name
+        )
+        if not callable(function):
             raise BackfillError(f"{self._file} has no function named {self._name}")
-        return found
+        return function
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, BackfillError):
             return scrub(str(error))
         cause = getattr(error, "orig", None) or error
         # An error may quote the value that it met.
-        said = "" if self._source.is_personal else scrub(str(cause)).split("\nLINE ")[0]
-        text = f"{type(cause).__name__}: {' '.join(said.split())[:400]}".rstrip(":. ")
+        message = "" if self._source.is_personal else scrub(str(cause)).split("\nLINE ")[0]
+        text = f"{type(cause).__name__}: {' '.join(message.split())[:400]}".rstrip(":. ")
         if setting := timeout_setting(error):
             text += f". Unless the function sets its own, the limit in seconds is {self._limits.describe(setting)}"
         if (seconds := retry_after(error)) > LONGEST_WAIT:

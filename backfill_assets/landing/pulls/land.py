@@ -24,7 +24,7 @@ def pull_for(landing: Landing, request: Request) -> None:
         with landing.writing(), landing.ledger.lock(f"pull-{name}"):
             state = pulls.of_source(landing.ledger, name)
             if not request.days:
-                _pull(landing, name, due.for_daily_run(landing, name, state))
+                _pull(landing, name, due.for_scheduled_run(landing, name, state))
             elif (
                 landing.settings.start <= min(request.days) <= max(request.days) <= landing.last_day
             ):  # else it is refused
@@ -36,7 +36,7 @@ def pull_for(landing: Landing, request: Request) -> None:
 
 def pull_missing(landing: Landing, days: Collection[date]) -> bool:
     """Pull what these days need and no run has asked for. Returns whether there was any."""
-    found = False
+    was_missing = False
     for name in _pulled(landing):
         with landing.writing(), landing.ledger.lock(f"pull-{name}"):
             missing = (
@@ -44,8 +44,8 @@ def pull_missing(landing: Landing, days: Collection[date]) -> bool:
                 - pulls.of_source(landing.ledger, name).keys()
             )
             _pull(landing, name, missing)
-            found |= bool(missing)
-    return found
+            was_missing |= bool(missing)
+    return was_missing
 
 
 def _pulled(landing: Landing) -> list[str]:
@@ -89,7 +89,7 @@ def _keep_window(landing: Landing, name: str, window: list[date], file: Path, di
         with landing.ledger.lock("landing"):
             keep(landing, name, [Arrival(path, file, facts, digest, is_pulled=True)])
     # A window that others have wholly replaced is like a file taken away: its refusal no longer stands.
-    gone = {state.pop(day, Pulled()).path for day in window} - {path, *(each.path for each in state.values())}
+    gone = {state.pop(day, Pulled()).path for day in window} - {path, *(pulled.path for pulled in state.values())}
     with landing.ledger.write() as transaction:
         pulls.note(transaction, name, window, path=path, digest=digest, error=None, owed_to=None)
         batches.note_files(transaction, name, {}, filter(None, gone))

@@ -16,15 +16,15 @@ def scrub(text: str) -> str:
     names = {form: name for name, value in os.environ.items() for form in _forms(name, value.strip()) if form}
     if names:
         longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        text = re.sub(longest_first, lambda found: f"${names[found[0]]}", text)
+        text = re.sub(longest_first, lambda match: f"${names[match[0]]}", text)
     return _CREDENTIALS.sub(r"\1 …", _IN_URL.sub("…", text))
 
 
 def _forms(name: str, value: str) -> Iterator[str]:
     """A value as errors spell it. A short one that is not named as a secret, such as `1`, is in every text."""
     secrets = [value] if len(value) >= (4 if _SECRET_NAME.search(name) else 8) else []
-    for found in _PASSWORD.finditer(value):
-        password = found[1] or found[2]
+    for match in _PASSWORD.finditer(value):
+        password = match[1] or match[2]
         # A driver takes a password apart at an unescaped `@` or `/`, and quotes the pieces as a host or a port.
         secrets += [password, *(piece for piece in re.split(r"[@/:?#]", password) if len(piece) > 2)]
     for secret in secrets:

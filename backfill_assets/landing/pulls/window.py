@@ -62,7 +62,7 @@ class Pacer:
 
 
 @dataclass(frozen=True)
-class Window:
+class PullWindow:
     start: date
     end: date
     """The day after the last."""
