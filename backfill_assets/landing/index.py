@@ -1,7 +1,7 @@
 """Reading batches into Parquet, and noting which days each one touches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.landing.context import Landing
 from backfill_assets.landing.formats.reader import days_touched, read
 from backfill_assets.landing.formats.table import DeliveredFile
-from backfill_assets.landing.hosts import find_hosts
-from backfill_assets.landing.moves import can_move, find_moves
-from backfill_assets.landing.originals import facts_of, limits_of
+from backfill_assets.landing.moves import can_move, find_hosts, find_moves
+from backfill_assets.landing.originals import facts_of
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import slice_id_sql
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.store import digests, views
 from backfill_assets.store.damage import require_intact
 from backfill_assets.store.engine import QueryEngine
@@ -33,7 +33,7 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
 
     def waiting() -> list[list[Batch]]:
         contents.update(batches.contents_of(landing.ledger, logic.version, after=max(contents, default=0)))
-        return list(_groups([batch for batch in known.values() if batch.id not in contents and not batch.repeats]))
+        return _groups(batch for batch in known.values() if batch.id not in contents and not batch.repeats)
 
     def prepare(group: list[Batch]) -> Callable[[], None]:
         parsed = _parse(landing, logic, group)
@@ -63,15 +63,13 @@ def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Conte
     return _index(landing, logic, group, _parse(landing, logic, group), known, earlier)
 
 
-def _groups(unread: Sequence[Batch]) -> Iterator[list[Batch]]:
-    group: list[Batch] = []
+def _groups(unread: Iterable[Batch]) -> list[list[Batch]]:
+    groups: list[list[Batch]] = []
     for batch in unread:
-        if group and sum(member.size for member in group) + batch.size > _GROUP_BYTES:
-            yield group
-            group = []
-        group.append(batch)
-    if group:
-        yield group
+        if not groups or sum(member.size for member in groups[-1]) + batch.size > _GROUP_BYTES:
+            groups.append([])
+        groups[-1].append(batch)
+    return groups
 
 
 class _Parsed(NamedTuple):
@@ -82,12 +80,11 @@ class _Parsed(NamedTuple):
 def _parse(landing: Landing, logic: Logic, group: Sequence[Batch]) -> _Parsed:
     """Read files into `incoming`. This needs nothing from earlier batches, so workers do it side by side."""
     assert logic.reading is not None
-    files = zip(group, landing.store.paths(batch.file for batch in group), strict=True)
-    deliveries = {
-        batch.id: DeliveredFile(batch.id, Path(file), batch.path, facts_of(batch), limits_of(batch))
-        for batch, file in files
-    }
-    for batch in group:  # A text file that is cut short would still read, with fewer rows.
+    deliveries = {}
+    for batch, file in zip(group, landing.store.paths(batch.file for batch in group), strict=True):
+        limits = FileLimits(**batch.facts.get("limits", {}))
+        deliveries[batch.id] = DeliveredFile(batch.id, Path(file), batch.path, facts_of(batch), limits)
+        # A text file that is cut short would still read, with fewer rows.
         require_intact(landing.store, batch.file, batch.file_sha256)
     sql.use_zone(landing.engine.db, logic.timezone)
     return _Parsed(deliveries, read(landing.engine.db, list(deliveries.values()), logic.reading, logic.timezone))

@@ -83,8 +83,7 @@ def keep(
             else:
                 file, file_sha256 = copy.file.relative_to(landing.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
-            facts = facts_to_json(arrival.facts) | ({"pulled": True} if arrival.is_pulled else {})
-            facts |= {"limits": limits} if (limits := landing.settings.limits.for_reading()) else {}
+            facts = _stored_facts(arrival, landing.settings.limits)
             if source.path and source.replaces and arrival.facts.date:
                 facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
@@ -139,14 +138,13 @@ def land_again(landing: Landing, refused: Sequence[Batch], paths: Mapping[str, t
         batches.note_files(transaction, refused[0].source, files, ())
 
 
-def limits_of(batch: Batch) -> FileLimits:
-    return FileLimits(**batch.facts.get("limits", {}))
-
-
-def facts_to_json(facts: PathFacts) -> dict[str, Any]:
-    dates = {"date": facts.date, "first": facts.first}
-    said = {"fields": dict(facts.fields), "orders": list(facts.orders)}
-    return {name: day.isoformat() for name, day in dates.items() if day} | said
+def _stored_facts(arrival: Arrival, limits: FileLimits) -> dict[str, Any]:
+    dates = {"date": arrival.facts.date, "first": arrival.facts.first}
+    facts: dict[str, Any] = {name: day.isoformat() for name, day in dates.items() if day}
+    facts |= {"fields": dict(arrival.facts.fields), "orders": list(arrival.facts.orders)}
+    if arrival.is_pulled:
+        facts["pulled"] = True
+    return facts | {"limits": unusual} if (unusual := limits.for_reading()) else facts
 
 
 def facts_of(batch: Batch) -> PathFacts:
@@ -178,13 +176,8 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
             from backfill_assets.landing.formats.reader import redact
             from backfill_assets.landing.formats.table import DeliveredFile
 
-            redact(
-                landing.engine.db,
-                DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits),
-                source.reading,
-                landing.ledger.salt(),
-                target,
-            )
+            delivery = DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits)
+            redact(landing.engine.db, delivery, source.reading, landing.ledger.salt(), target)
             copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
         else:
             digest = hashlib.sha256()

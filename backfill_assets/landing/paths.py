@@ -95,7 +95,7 @@ def _fields(path: str, pattern: str) -> dict[str, str]:
 def deliverable(paths: Iterable[str], pattern: str) -> list[str]:
     """From one full listing, the files to land now."""
     listing = sorted(paths)
-    finished = {_folder(path) for path in listing if path.rpartition("/")[2] == _MARKER}
+    finished = {path.rpartition("/")[0] for path in listing if path.rpartition("/")[2] == _MARKER}
     data_files = [path for path in listing if is_data(path, pattern)]
     ready = [path for path in data_files if finished and finished.intersection(_folders(path))]
     # One marker where this source's files go shows that its writer leaves them, so other folders are unfinished.
@@ -141,11 +141,7 @@ def is_data(path: str, pattern: str) -> bool:
     return bool(parts[-1]) and not (hidden or _ABOUT.fullmatch(parts[-1]) or any(map(_UNFINISHED.fullmatch, parts)))
 
 
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def _folders(path: str) -> Iterator[str]:
     while path:
-        path = _folder(path)
+        path = path.rpartition("/")[0]
         yield path

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from backfill_assets.core.requests import Request
 from backfill_assets.landing import dating, paths
 from backfill_assets.landing.context import Landing
-from backfill_assets.landing.listing import Listing, look
+from backfill_assets.landing.listing import Inbox, Listing, look
 from backfill_assets.landing.originals import Arrival, keep, land_again
 from backfill_assets.landing.pulls.land import pull_for
-from backfill_assets.landing.remote import Inbox
+from backfill_assets.landing.sharing import land_shared
 from backfill_assets.ledger import batches, events, obstacles
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.loader import Project
@@ -53,10 +53,8 @@ def unlanded(landing: Landing, name: str) -> Unlanded:
 
 def _retry_over_limit(landing: Landing, name: str) -> None:
     """Land again the files that a limit refused, once the limits have been changed."""
-    source, limits = (
-        landing.catalogs.as_read(landing.project.logic[f"raw.{name}"]),
-        landing.settings.limits.for_reading(),
-    )
+    source = landing.catalogs.as_read(landing.project.logic[f"raw.{name}"])
+    limits = landing.settings.limits.for_reading()
     refused = {
         id
         for id, contents in source.contents.items()
@@ -103,8 +101,6 @@ def _land_folder(landing: Landing, name: str, pattern: str, inbox: Inbox | None)
     if not present and not seen:
         notes.append(f"Source {name} has no files at {pattern}.")
     if inbox and fresh:
-        from backfill_assets.landing.sharing import land_shared
-
         notes += land_shared(landing, name, inbox, fresh, seen)
     elif fresh:
         notes += keep(landing, name, fresh)
@@ -151,9 +147,7 @@ def _is_missing(project: Project, pattern: str) -> bool:
 
 def _has_nothing_yet(landing: Landing) -> bool:
     """Whether a first release would have no day's rows."""
-    sources = landing.settings.sources
+    ledger, sources = landing.ledger, landing.settings.sources
     partitioned = [name for name in sources if sources[name].day] or sources
-    return not (
-        landing.ledger.head()[0]
-        or any(sources[name].pull or batches.all_batches(landing.ledger, name) for name in partitioned)
-    )
+    has_deliveries = (sources[name].pull or batches.all_batches(ledger, name) for name in partitioned)
+    return not (ledger.head()[0] or any(has_deliveries))

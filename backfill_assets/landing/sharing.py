@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from backfill_assets.landing import originals
 from backfill_assets.landing.context import Landing
+from backfill_assets.landing.listing import Inbox
 from backfill_assets.landing.originals import Arrival
-from backfill_assets.landing.remote import Inbox
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.store.bucket import in_parallel

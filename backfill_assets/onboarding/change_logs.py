@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from backfill_assets import sql
 from backfill_assets.landing.formats import debezium, numbers
 from backfill_assets.landing.formats.headers import DMS_OPERATIONS
-from backfill_assets.onboarding.columns import MONEY, FormatGuess, Guess, is_named_as_datetime
+from backfill_assets.onboarding.columns import DATETIME_NAME, MONEY, FormatGuess, Guess
 from backfill_assets.onboarding.feeds import Feed
-from backfill_assets.onboarding.kinds import Kind, day_candidates, is_id
+from backfill_assets.onboarding.kinds import ID_NAME, Kind, day_candidates
 
 _SEQUENCE = re.compile(r"(^|_)(lsn|scn|seq|sequence|version)$")
 _COMMITTED = re.compile(r"dms|cdc|commit|transact|^tx|^ar_h|^(ts|timestamp)$")
@@ -80,7 +80,7 @@ class ChangeLog:
     def _decode(self, guess: Guess) -> None:
         """Events with no schema have bare numbers for dates, and base64 for decimals."""
         counts = [int(text) for text in guess.samples if re.fullmatch(r"-?[0-9]{1,20}", text)]
-        if counts and len(counts) == len(guess.samples) and is_named_as_datetime(guess.name):
+        if counts and len(counts) == len(guess.samples) and DATETIME_NAME.search(guess.name):
             if all(map(debezium.unit_of, counts)) and any(counts):
                 guess.type, guess.format = "timestamp", None
             elif min(counts) > -50_000 and 3_650 < max(counts) < 85_000:
@@ -127,7 +127,7 @@ class ChangeLog:
         """The first columns that every change has, and that are not inserted twice with no delete between."""
         names = [guess.name for guess in fields if not _has(db, f"{sql.name(guess.name)} IS NULL")] or [fields[0].name]
         own_id = f"{self.table.removesuffix('s')}_id"
-        ids = sorted(filter(is_id, names), key=lambda name: (name != "id", name != own_id))
+        ids = sorted(filter(ID_NAME.search, names), key=lambda name: (name != "id", name != own_id))
         ordered = [*ids[:1], *(name for name in names if name not in ids[:1])]
         keys = [ordered[:size] for size in range(1, min(len(ordered), 4) + 1)]
         return next((key for key in keys if not self._is_inserted_twice(db, key, fields)), ordered[:1])

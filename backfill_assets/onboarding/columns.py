@@ -17,7 +17,7 @@ from backfill_assets.onboarding.feeds import Feed, renames, snake_case
 
 MONEY = re.compile(r"(^|_)(amount|amt|price|revenue|total|cost|fee|tax|sales|balance|spend|mrr|betrag|preis)s?(_|$)")
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|sku|ean|iban|code)(_|$)")
-_DATETIME_NAME = re.compile(
+DATETIME_NAME = re.compile(
     r"(^|_)(date|day|dt|datum|on|at|time|timestamp|ts)(_|$)|(^|_)(datetime|epoch|when|created|updated|modified|changed|"
     r"deleted|inserted|occurred|recorded|received|placed|ordered|paid|shipped|posted|started|ended)(_utc|_[mun]s)?$"
 )
@@ -120,10 +120,6 @@ def type_columns(db: sql.Connection, guesses: Sequence[Guess], trusts_point: boo
     return file_format
 
 
-def is_named_as_datetime(name: str) -> bool:
-    return bool(_DATETIME_NAME.search(name))
-
-
 def _is_finer(db: sql.Connection, name: str) -> bool:
     """Whether a column of nanoseconds has any that a timestamp would lose."""
     return bool(sql.value(db, f"SELECT bool_or(NOT ends_with({sql.name(name)}, '000')) FROM incoming"))
@@ -171,7 +167,7 @@ def _is_wordy(text: str) -> bool:
 
 
 def _as_datetimes(guess: Guess) -> dict[str, dict[str, datetime]]:
-    is_named = is_named_as_datetime(guess.name)
+    is_named = DATETIME_NAME.search(guess.name)
     units = {datetimes.unix_unit(text) if text[0] in "12" else None for text in guess.samples}
     if is_named and len(units) == 1:
         guess.format = units.pop()

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import takewhile
@@ -14,16 +15,18 @@ from pathlib import Path
 from backfill_assets.core.reading import Format
 from backfill_assets.errors import UsageError
 from backfill_assets.landing import name_dates, paths
+from backfill_assets.landing.formats import delimited, unpack
 from backfill_assets.landing.formats.detect import open_table
-from backfill_assets.landing.formats.headers import fold
+from backfill_assets.landing.formats.headers import DMS_OPERATIONS, fold
 from backfill_assets.landing.formats.table import DeliveredFile, Refusal
-from backfill_assets.landing.formats.unpack import scratch_folder
-from backfill_assets.onboarding import dms
+from backfill_assets.project.limits import FileLimits
 from backfill_assets.sql import Connection
 
 _WEEKDAY = r"(?<![A-Za-z])(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?)(?![a-z])"
 _LIKE_A_DATE = re.compile(rf"\d+(?:st|nd|rd|th)?|{name_dates.MONTH}|{_WEEKDAY}")
 _VERSION = re.compile(r"(?<![a-z])(v|version|rev)[-_. ]?\d+|\(\d\)", re.IGNORECASE)
+_DMS_NAME = re.compile(r"(LOAD[0-9A-F]{3,8}|\d{8}-\d{9,10})\.(csv|parquet)(\.gz)?")
+"""What AWS DMS writes for a table: a full load, and then changes that begin with `Op`."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,12 @@ class Feed:
     @property
     def deliveries(self) -> list[DeliveredFile]:
         """Where the names leave a date open, either choice serves to see how the rows relate."""
-        names, settled = [file.path.as_posix() for file in self.files], self.dating.facts
-        facts = (settled.get(name) or next(iter(name_dates.readings(name, self.pattern).values())) for name in names)
-        return [
-            DeliveredFile(n, Path(name), name, dated) for n, (name, dated) in enumerate(zip(names, facts, strict=True))
-        ]
+        deliveries, settled = [], self.dating.facts
+        for n, file in enumerate(self.files):
+            name = file.path.as_posix()
+            facts = settled.get(name) or next(iter(name_dates.readings(name, self.pattern).values()))
+            deliveries.append(DeliveredFile(n, file.path, name, facts))
+        return deliveries
 
     @property
     def differs_by_date(self) -> bool:
@@ -154,18 +158,13 @@ def _opened(db: Connection, files: Sequence[Path], problems: list[str]) -> Itera
     for path in files:
         delivery = DeliveredFile(0, path, path.as_posix(), paths.PathFacts(None, None, {}))
         try:
-            if implied := dms.implied_header(path):
-                yield File(path, implied, ",", dms.table_of(path), has_header=False)
+            if implied := _dms_header(path):
+                yield File(path, implied, ",", _dms_table(path), has_header=False)
                 continue
-            with scratch_folder() as scratch:
+            with unpack.scratch_folder() as scratch:
                 table = open_table(db, delivery, {}, Format(), scratch)
-            file = File(
-                path,
-                table.header,
-                table.delimiter,
-                table.debezium_table or dms.table_of(path),
-                bool(table.debezium_table),
-            )
+            captured = table.debezium_table
+            file = File(path, table.header, table.delimiter, captured or _dms_table(path), is_debezium=bool(captured))
             if not file.columns or all(re.fullmatch(r"[-\d.,:/ ]*", name) for name in file.header):
                 raise Refusal("it has no header. Add a first row that names the columns.")
             yield file
@@ -257,3 +256,33 @@ def _wildcard(names: Sequence[str]) -> tuple[str, str]:
 def _shared_start(names: Sequence[str]) -> str:
     shared = takewhile(lambda letters: len(set(letters)) == 1 and not letters[0].isdigit(), zip(*names, strict=False))
     return "".join(letters[0] for letters in shared)
+
+
+def _dms_table(path: Path) -> str | None:
+    """The folder of the file's table, above any folders of dates, if DMS named the file."""
+    if not _DMS_NAME.fullmatch(path.name):
+        return None
+    return next((folder.as_posix() for folder in path.parents if not re.fullmatch(r"[\d_-]+", folder.name)), None)
+
+
+def _dms_header(path: Path) -> tuple[str, ...] | None:
+    """Names for the fields of a CSV file that DMS wrote with no header."""
+    if not (table := _dms_table(path)) or not (row := _first_row(path)):
+        return None
+    has_op = row[0] in DMS_OPERATIONS
+    if not has_op:  # A full load has a header if the changes do. With none to go by, a header has no number or date.
+        changes = (other for other in Path(table).rglob("*-*.csv*") if _dms_table(other) == table)
+        change = next(filter(None, map(_first_row, changes)), None)
+        if not (change[0] in DMS_OPERATIONS if change else any(re.fullmatch(r"[-\d.: ]+", cell) for cell in row)):
+            return None
+    fields = row[1:] if has_op else row
+    names = tuple(f"column_{n}" for n in range(1, len(fields) + 1))
+    return ("Op", *names) if has_op else names
+
+
+def _first_row(path: Path) -> list[str]:
+    with suppress(Refusal, UnicodeError), unpack.scratch_folder() as scratch:
+        if ".csv" in path.suffixes:
+            file = unpack.gunzip(path, scratch, FileLimits())
+            return [cell or "" for cell in delimited.first_row(file, ",", FileLimits())]
+    return []

@@ -11,7 +11,7 @@ from backfill_assets import sql
 from backfill_assets.onboarding.columns import Guess
 
 FILE_DATE = "file_date"
-_ID = re.compile(r"(^|_)(id|key|uuid|no|nr|number|ref|code|sku)$")
+ID_NAME = re.compile(r"(^|_)(id|key|uuid|no|nr|number|ref|code|sku)$")
 _REVISION = re.compile(r"update|modifi|change|event_(time|at|ts)|version|sequence|^seq|lsn|revision")
 _NOT_THE_DAY = re.compile(r"birth|dob|expir|due|(^|_)(end|to|until)(_|$)|export|extract|load|ingest")
 _VALID_FROM = re.compile(r"^(valid|effective)(_(from|date|at|since))?$")
@@ -74,10 +74,6 @@ class Evidence:
         )
 
 
-def is_id(name: str) -> bool:
-    return bool(_ID.search(name))
-
-
 def day_candidates(datetimes: Iterable[str]) -> list[str]:
     """The columns whose names allow them to give the day, the likeliest first."""
     return sorted(
@@ -89,7 +85,7 @@ def guess_kind(evidence: Evidence, file_date: str | None) -> Kind:
     """`file_date` names the column with each path's date, if every path has one."""
     filled = [guess for guess in evidence.guesses if evidence.is_filled(guess.name)]
     labels = [guess.name for guess in filled if guess.type in ("text", "bigint")]
-    ids = [name for name in labels if _ID.search(name)]
+    ids = [name for name in labels if ID_NAME.search(name)]
     datetimes = [guess.name for guess in filled if guess.is_datetime]
     everything = [guess.name for guess in evidence.guesses]
 

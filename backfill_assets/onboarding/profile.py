@@ -70,9 +70,8 @@ def profile(db: sql.Connection, name: str, feed: Feed) -> Draft:
         guesses.remove(file_date)
     days, outliers = _days(db, kind.settings.get("day") or kind.settings.get("valid_from"))
     open_name = feed.dating.example
-    if days and (
-        "date_order" in file_format.open or (open_name and file_date and kind.settings.get("day") == file_date.name)
-    ):
+    is_day_in_doubt = open_name and file_date and kind.settings.get("day") == file_date.name
+    if days and ("date_order" in file_format.open or is_day_in_doubt):
         days = [days[0].replace(month=1, day=1), days[-1].replace(month=12, day=31)]
     if open_name:
         file_format.open.setdefault("date_order", paths.below(open_name, feed.pattern))
@@ -116,7 +115,7 @@ def _rename_reserved(guesses: list[Guess], kind: Kind) -> None:
             old, guess.name = guess.name, free_name(f"source_{guess.name}", guesses)
             guess.remark = f"renamed, because the table adds its own {old}"
             for setting, value in kind.settings.items():
-                renamed = [
-                    guess.name if name == old else name for name in ([value] if isinstance(value, str) else value)
-                ]
-                kind.settings[setting] = renamed[0] if isinstance(value, str) else renamed
+                if not isinstance(value, str):
+                    kind.settings[setting] = [guess.name if name == old else name for name in value]
+                elif value == old:
+                    kind.settings[setting] = guess.name

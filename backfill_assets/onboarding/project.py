@@ -46,7 +46,7 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
     start = min(days or [day for draft in drafts for day in draft.days] or [today - DAY])
     end = max(days) if days and max(days) < today - _LONG_AGO else None
     content = {f"models/mart/{model.name}.sql": model.query for model in starters.values()}
-    _write(directory, content | {FILE: render.project_file(directory, start, end, drafts, starters)})
+    _write(directory, content | {FILE: render.project_file(directory, start, end, drafts, starters.values())})
     load(directory)
 
     return [
@@ -91,11 +91,8 @@ def _guessed(draft: Draft) -> Iterator[str]:
     if draft.day:
         from_path = any(guess.name == draft.day and guess.from_path for guess in draft.guesses)
         yield f"A row's day comes from {'the path of its file' if from_path else draft.day}."
-    yield (
-        f"Its key is {', '.join(settings['key'])}."
-        if "key" in settings
-        else "It has no key, so equal rows are all kept."
-    )
+    key = settings.get("key")
+    yield f"Its key is {', '.join(key)}." if key else "It has no key, so equal rows are all kept."
     yield from draft.log.notes if draft.log else ()
     yield f"Its columns are {', '.join(f'{guess.name} {guess.type}' for guess in draft.guesses)}."
     op = draft.log.op if draft.log else None
@@ -116,5 +113,5 @@ def _guessed(draft: Draft) -> Iterator[str]:
 
 
 def _started(source: str, model: render.Starter) -> str:
-    metric = f", and the metric {render.metric_name(source, model)} guards it" if "day" in model.key else ""
+    metric = f", and the metric {model.metric} guards it" if model.metric else ""
     return f"The model models/mart/{model.name}.sql sums up {source}{metric}."

@@ -1,7 +1,7 @@
 """Writes drafts out as a commented `backfill.yaml` and a first model."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -10,6 +10,7 @@ from textwrap import wrap
 import yaml
 
 from backfill_assets import sql
+from backfill_assets.landing.formats.values import is_number
 from backfill_assets.onboarding.columns import MONEY, Guess
 from backfill_assets.onboarding.profile import Draft
 
@@ -30,17 +31,18 @@ class Starter:
     key: list[str]
     figure: str
     """The column that the metric sums."""
+    metric: str | None
+    """The name of that metric. Only a partitioned model has one."""
 
 
 def starter(db: sql.Connection, draft: Draft) -> Starter:
-    keywords = {
-        row[0] for row in db.execute("FROM duckdb_keywords() WHERE keyword_category != 'unreserved'").fetchall()
-    }
+    reserved = db.execute("FROM duckdb_keywords() WHERE keyword_category != 'unreserved'").fetchall()
+    keywords = {row[0] for row in reserved}
 
     def quoted(name: str) -> str:
         return sql.name(name) if name in keywords else name
 
-    figures = [guess.name for guess in draft.guesses if guess.type.startswith(("decimal", "bigint", "double"))]
+    figures = [guess.name for guess in draft.guesses if is_number(guess.type)]
     money = [guess.name for guess in draft.guesses if guess.type.startswith("decimal") and MONEY.search(guess.name)]
     totals = [name for name in money if "price" not in name]
     quantities = [name for name in figures if name in ("quantity", "qty", "units")]
@@ -56,11 +58,12 @@ def starter(db: sql.Connection, draft: Draft) -> Starter:
     query = f"SELECT {selected}\nFROM staging.{quoted(draft.name)}\n"
     query += f"GROUP BY {', '.join(groups)}\n" if groups else ""
     name = f"daily_{draft.name}" if draft.day else f"{draft.name}_summary"
-    return Starter(name, query, groups, quoted(list(sums)[-1]))
+    figure = list(sums)[-1]
+    return Starter(name, query, groups, quoted(figure), f"{draft.name}_{figure}" if draft.day else None)
 
 
 def project_file(
-    directory: Path, start: date, end: date | None, drafts: Sequence[Draft], starters: dict[str, Starter]
+    directory: Path, start: date, end: date | None, drafts: Sequence[Draft], starters: Collection[Starter]
 ) -> str:
     lines = [
         "# yaml-language-server: $schema=backfill.schema.json",
@@ -74,18 +77,15 @@ def project_file(
         "",
         "models:  # the SQL is in models/SCHEMA/NAME.sql",
     ]
-    for model in starters.values():
-        is_partitioned = "day" in model.key
-        lines += [
-            f"  mart.{model.name}:",
-            f"    key: {_value(model.key)}" if is_partitioned else "    build: unpartitioned",
-        ]
+    for model in starters:
+        setting = f"key: {_value(model.key)}" if "day" in model.key else "build: unpartitioned"
+        lines += [f"  mart.{model.name}:", f"    {setting}"]
     lines += ["", "history:", "  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner"]
-    if partitioned := {source: model for source, model in starters.items() if "day" in model.key}:
+    if partitioned := [model for model in starters if model.metric]:
         lines += ["", "metrics:  # a backfill that moves a settled figure beyond its tolerance waits for approval"]
-    for source, model in partitioned.items():
+    for model in partitioned:
         lines += [
-            f"  {metric_name(source, model)}:",
+            f"  {model.metric}:",
             f"    model: mart.{model.name}",
             f"    value: {_scalar(f'sum({model.figure})')}",
             "    grain: month",
@@ -93,10 +93,6 @@ def project_file(
             "    tolerance: 1%",
         ]
     return "\n".join(lines) + "\n"
-
-
-def metric_name(source: str, model: Starter) -> str:
-    return f"{source}_{model.figure}".replace('"', "")
 
 
 def _source(draft: Draft, directory: Path) -> Iterator[str]:

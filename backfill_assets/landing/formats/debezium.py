@@ -8,7 +8,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from hashlib import md5
 from typing import Any
 from uuid import UUID
@@ -18,6 +18,7 @@ from backfill_assets.landing.formats import datetimes, headers, numbers
 from backfill_assets.landing.formats.table import Refusal, TextRecord, TypedText
 
 Items = Iterator[tuple[int, Any]]
+"""Each record with its line, or with its place in a list. One that doesn't parse is a `TextRecord` with a fault."""
 POSITIONS = (("lsn",), ("file", "pos", "row"), ("commit_lsn", "change_lsn", "event_serial_no"), ("scn",), ("ts_ms",))
 """The fields of `source` that order the log: PostgreSQL's, MySQL's, SQL Server's, Oracle's, and a last resort."""
 WITHHELD = "__debezium_unavailable_value"
@@ -73,10 +74,8 @@ def flattened(items: Callable[[], Items], columns: headers.Columns, unit: str) -
         if is_tombstone(item) or (_is_event(event) and event["op"] == "m"):  # A message is about no row.
             continue
         if not _is_event(event):
-            yield (
-                line,
-                item if isinstance(item, TextRecord) else _bad(line, "is not a change event, as the others are."),
-            )
+            is_bad_already = isinstance(item, TextRecord)
+            yield line, item if is_bad_already else _bad(line, "is not a change event, as the others are.")
             continue
         if event["op"] == "t":
             raise Refusal("the table is truncated here, which names no keys. Deliver a delete for each.", line, unit)
@@ -106,19 +105,15 @@ def unit_of(count: int) -> str | None:
 
 
 def _payload(item: Any) -> Any:
-    return (
-        item["payload"]
-        if isinstance(item, dict) and item.keys() <= {"schema", "payload"} and "payload" in item
-        else item
-    )
+    is_wrapped = isinstance(item, dict) and item.keys() <= {"schema", "payload"} and "payload" in item
+    return item["payload"] if is_wrapped else item
 
 
 def _is_event(event: Any) -> bool:
     if not (isinstance(event, dict) and isinstance(event.get("source"), dict)):
         return False
-    return event.get("op") in ("t", "m") or (
-        event.get("op") in ("c", "u", "d", "r") and bool({"before", "after"} & {*event})
-    )
+    op = event.get("op")
+    return op in ("t", "m") or (op in ("c", "u", "d", "r") and ("before" in event or "after" in event))
 
 
 def _bad(line: int, fault: str) -> TextRecord:
@@ -185,12 +180,10 @@ def _iso_text(count: int, kind: str, unit: str) -> str:
     """ISO text, with no offset: Debezium counts a wall clock as if it were in UTC."""
     microseconds, rest = divmod(int(count * datetimes.EPOCHS[unit][1] * 1000), 1000)
     try:
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
+        moment = datetime(1970, 1, 1) + timedelta(microseconds=microseconds)
     except OverflowError:
         return f"{count} ({unit})"
-    text = moment.replace(tzinfo=None).isoformat(" ", "microseconds" if rest else "auto") + (
-        f"{rest:03}" if rest else ""
-    )
+    text = moment.isoformat(" ", "microseconds") + f"{rest:03}" if rest else moment.isoformat(" ")
     if kind == "time":
         return text.removeprefix("1970-01-01 ")
     return text[:10] if kind == "date" else text

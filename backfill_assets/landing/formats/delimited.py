@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def _has_rows(file: Path, delimiter: str, limits: FileLimits, expected: int) -> 
     if expected == (breaks if last.endswith((b"\n", b"\r")) else breaks + 1):
         return True
     try:  # There are empty lines or quoted line breaks, or else a record was lost.
-        rows = csv.reader((line for _, line in _lines(file, limits)), delimiter=delimiter)
+        rows = csv.reader((line for _, line in unpack.lines(file, limits)), delimiter=delimiter)
         return sum(1 for row in rows if row) == expected
     except (csv.Error, Refusal):
         return False
@@ -93,7 +92,7 @@ def _readable(file: Path, delimiter: str, limits: FileLimits) -> Iterator[TextRe
 def _candidates(file: Path, declared: str | None, limits: FileLimits) -> tuple[str, ...]:
     if declared:
         return (declared,)
-    hint = re.fullmatch(r'"?sep=(.)"?\s*', next(_lines(file, limits), (0, ""))[1])
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', next(unpack.lines(file, limits), (0, ""))[1])
     return (hint[1],) if hint else DELIMITERS
 
 
@@ -112,16 +111,8 @@ def _is_escaped(data: mmap.mmap, at: int) -> bool:
     return at > 1 and data[at - 1 : at] == b'"' and data[at - 2 : at - 1].isalnum()
 
 
-def _lines(file: Path, limits: FileLimits) -> Iterator[tuple[int, str]]:
-    with file.open(encoding="utf-8-sig", newline="") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
-            if len(line) > limits.record_characters:
-                raise too_long(number, limits)
-            yield number, line
-
-
 def _split(file: Path, delimiter: str, limits: FileLimits, padded: bool = False) -> Iterator[TextRecord]:
-    lines = _lines(file, limits)
+    lines = unpack.lines(file, limits)
     for number, line in lines:
         if '"' in line:
             yield _split_quoted(number, line, lines, delimiter, padded, limits)

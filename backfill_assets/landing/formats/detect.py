@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from backfill_assets.core.reading import Format
-from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack, workbook
+from backfill_assets.landing.formats import columnar, delimited, documents, headers, redacted, unpack
 from backfill_assets.landing.formats.table import DeliveredFile, Refusal, TextTable, check_width
-from backfill_assets.landing.formats.text import WESTERN, as_utf8, encoding_of
 from backfill_assets.sql import Connection
 
 _OTHER_FORMATS = {
@@ -40,21 +39,20 @@ def _open(
     if re.match(rb"PAR1[\x00-\x1f]", start):
         return columnar.table(db, file, limits)
     if start.startswith(b"PK\x03\x04"):
+        from backfill_assets.landing.formats import workbook  # openpyxl is slow to import
+
         return workbook.table(file, columns, settings, scratch, limits)
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, start):
             raise Refusal(f"it is {what}. Deliver CSV, JSON, Parquet or xlsx, plain or gzipped.")
 
-    encoding = encoding_of(file, settings.encoding)
-    table = _open_text(as_utf8(file, encoding, scratch) if encoding else file, delivery, columns, settings)
-    return replace(table, is_encoding_guessed=encoding == WESTERN and not settings.encoding)
-
-
-def _open_text(file: Path, delivery: DeliveredFile, columns: headers.Columns, settings: Format) -> TextTable:
-    limits = delivery.limits
+    encoding = unpack.encoding_of(file, settings.encoding)
+    file = unpack.as_utf8(file, encoding, scratch) if encoding else file
     name = delivery.path.lower().removesuffix(".gz")
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
-        return documents.table(file, columns, limits, is_lines)
-    return delimited.table(file, columns, settings, limits)
+        table = documents.table(file, columns, limits, is_lines)
+    else:
+        table = delimited.table(file, columns, settings, limits)
+    return replace(table, is_encoding_guessed=encoding == unpack.WESTERN and not settings.encoding)

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from backfill_assets.landing.formats import debezium, headers
+from backfill_assets.landing.formats import debezium, headers, unpack
+from backfill_assets.landing.formats.debezium import Items
 from backfill_assets.landing.formats.table import (
     Refusal,
     TextRecord,
@@ -15,12 +16,8 @@ from backfill_assets.landing.formats.table import (
     check_width,
     to_json,
     too_deep,
-    too_long,
 )
 from backfill_assets.project.limits import FileLimits
-
-Items = Iterator[tuple[int, Any]]
-"""Each record with its line, or with its place in a list. One that doesn't parse is a `TextRecord` with a fault."""
 
 
 class _RepeatedKey(ValueError):
@@ -61,18 +58,15 @@ def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bo
             if isinstance(item, TextRecord):
                 yield item
             elif isinstance(item, dict) and item:
-                given = (
-                    {key: value for key, value in item.items() if value is not debezium.WITHHELD} if withheld else item
-                )
-                fields = _respelt(given, renamed) if renamed else given
-                left_out = (
-                    [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
-                )
+                if withheld:
+                    item = {key: value for key, value in item.items() if value is not debezium.WITHHELD}
+                fields = _respelt(item, renamed) if renamed else item
+                lacks_some = len(fields) < len(header)
+                left_out = [at for at, key in enumerate(header) if key not in fields] if lacks_some else []
                 yield TextRecord(line, [_cell(fields.get(key), line, limits) for key in header], None, tuple(left_out))
             else:
-                yield TextRecord(
-                    line, [_cell(item, line, limits)], "is not a JSON object with fields. Correct or remove it."
-                )
+                fault = "is not a JSON object with fields. Correct or remove it."
+                yield TextRecord(line, [_cell(item, line, limits)], fault)
 
     places = frozenset(header.index(renamed.get(key, key)) for key in withheld)
     names = headers.names(list(header))
@@ -122,17 +116,14 @@ def _looks_like_lines(file: Path, limits: FileLimits) -> bool:
 
 
 def _lines(file: Path, limits: FileLimits) -> Items:
-    with file.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
-            if len(line) > limits.record_characters:
-                raise too_long(number, limits, "Split it")
-            try:
-                if line.strip():
-                    yield number, parse(line)
-            except ValueError as error:
-                yield number, TextRecord(number, [line.strip()], _fault(error))
-            except RecursionError:
-                raise too_deep(limits, number) from None
+    for number, line in unpack.lines(file, limits, is_json=True):
+        try:
+            if line.strip():
+                yield number, parse(line)
+        except ValueError as error:
+            yield number, TextRecord(number, [line.strip()], _fault(error))
+        except RecursionError:
+            raise too_deep(limits, number) from None
 
 
 def _document(file: Path, columns: headers.Columns, limits: FileLimits) -> Callable[[], Items]:

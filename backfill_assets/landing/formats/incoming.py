@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats import gaps
 from backfill_assets.landing.formats.headers import ColumnPositions
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import Refusal, Scan
@@ -63,7 +62,7 @@ def insert(db: sql.Connection, files: Sequence[tuple[OpenedFile, Scan]], reading
             needs_normalizing.append(f"CASE WHEN t{n} IS NULL THEN NOT ({is_missing}) ELSE false END")
     casts += [in_utc[name] for name in reading.instants(timezone)]
     if reading.partial_updates:
-        casts.append(f"c{width + 1}" if is_normalized else sql.literal(gaps.left_out(reading, first.positions)))
+        casts.append(f"c{width + 1}" if is_normalized else sql.literal(first.left_out(reading)))
     if scan.format in ("csv", "headerless"):  # A row may be blank if no cell sorts above a space.
         needs_normalizing.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(width)))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from backfill_assets.core.days import count
 from backfill_assets.core.reading import Reading
 from backfill_assets.core.values import allowed
-from backfill_assets.landing.formats import gaps, headers
+from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import BadValue, Cells, Refusal, TextRecord, too_long
 from backfill_assets.landing.formats.values import Ambiguous
@@ -50,7 +50,7 @@ def write_copy(opened: OpenedFile, reading: Reading, rows: Path, quarantine: Pat
         for total, record in enumerate(opened.table.records(), 1):
             result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
             if not isinstance(result, BadRow):
-                left_out = gaps.left_out(reading, opened.positions, record) if reading.partial_updates else ""
+                left_out = opened.left_out(reading, record) if reading.partial_updates else ""
                 good.write(_encode(_line(result, total, left_out), record.line, opened.table.limits))
                 continue
             bad += 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from backfill_assets.core.reading import Column, Reading
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.detect import open_table
-from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, TextTable
+from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, TextRecord, TextTable
 from backfill_assets.landing.formats.values import FileNotation, Parser, parser_for
 from backfill_assets.sql import Connection
 
@@ -36,6 +36,17 @@ class OpenedFile:
 
     def is_hashed(self, name: str) -> bool:
         return self.header(name) in self.table.hashed
+
+    def left_out(self, reading: Reading, record: TextRecord | None = None) -> str:
+        """The value of `LEFT_OUT`: for each column, 1 if the file or this record of it says nothing of that column."""
+        declared = dict(self.positions.declared)
+
+        def is_left_out(name: str) -> bool:
+            if reading.columns[name].from_path or name in (*reading.key, *reading.authority):
+                return False
+            return name not in declared or (record is not None and declared[name] in record.left_out)
+
+        return "".join("1" if is_left_out(name) else "0" for name in reading.types)
 
 
 def open_delivery(db: Connection, delivery: DeliveredFile, reading: Reading, scratch: Path) -> OpenedFile:

@@ -16,12 +16,12 @@ import duckdb
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.formats import datetimes, gaps, incoming, normalize, personal, redacted, unpack
+from backfill_assets.landing.formats import datetimes, incoming, normalize, personal, redacted, unpack
 from backfill_assets.landing.formats.opened import OpenedFile, open_delivery
 from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, Scan
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.sql import Connection
-from backfill_assets.store.tombstones import is_tombstone_sql
+from backfill_assets.store.tombstones import is_left_out_sql, is_tombstone_sql
 
 
 def read(db: Connection, deliveries: Sequence[DeliveredFile], reading: Reading, timezone: str) -> dict[int, str]:
@@ -145,11 +145,14 @@ def _read_normalized(
 
 
 def _undated(db: Connection, reading: Reading, batches: Set[int]) -> dict[int, list[int]]:
-    """The rows that were let in with no day, and need one."""
+    """The rows that were let in with no day, and need one. Tombstones and partial updates need only their key."""
     has_no_day = f"{sql.name(str(reading.day))} IS NULL"
     if not (reading.may_lack_day and incoming.rows_where(db, reading, batches, has_no_day)):
         return {}
-    return incoming.rows_where(db, reading, batches, gaps.needs_day_sql(reading))
+    is_keyless = " OR ".join(f"{sql.name(name)} IS NULL" for name in reading.key)
+    is_excused = f"{is_tombstone_sql(reading)} OR {is_left_out_sql(reading, str(reading.day))}"
+    needs_day = f"CASE WHEN {has_no_day} THEN {is_keyless} OR NOT ({is_excused}) ELSE false END"
+    return incoming.rows_where(db, reading, batches, needs_day)
 
 
 def _has_only_tombstones(db: Connection, opened: OpenedFile, reading: Reading) -> bool:

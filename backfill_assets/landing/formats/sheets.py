@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.parsers import expat
@@ -27,19 +26,6 @@ class Merge(NamedTuple):
     """The position in a row of its first column, which has the value."""
 
 
-@dataclass
-class Survey:
-    """What is known of a sheet only from its XML. Columns are positions in a row."""
-
-    merges: list[Merge] = field(default_factory=list)
-    unsaved: set[tuple[int, int]] = field(default_factory=set)
-    """The row and column of each formula that has no result."""
-    zeros: set[tuple[int, int]] = field(default_factory=set)
-    """Those whose result is 0."""
-    calculated: set[int] = field(default_factory=set)
-    """The columns in which a formula has another result."""
-
-
 class Book(ExcelReader):
     def read_strings(self) -> None:
         """openpyxl's own drops `x005F_`, after which a written `_x000D_` can't be told from a carriage return."""
@@ -55,14 +41,14 @@ class Book(ExcelReader):
         flags = rb"""fullCalcOnLoad=["'](1|true)|calcOnSave=["'](0|false)"""
         return bool(re.search(flags, self.archive.read(self.parser.workbook_part_name)))
 
-    def survey(self, title: str) -> Survey:
+    def survey(self, title: str) -> "Survey":
         part = next(relation.target for sheet, relation in self.parser.find_sheets() if sheet.name == title)
-        surveyor, parser = _Surveyor(), expat.ParserCreate(namespace_separator=" ")
-        parser.StartElementHandler, parser.EndElementHandler = surveyor.start, surveyor.end
-        parser.CharacterDataHandler = surveyor.text
+        survey, parser = Survey(), expat.ParserCreate(namespace_separator=" ")
+        parser.StartElementHandler, parser.EndElementHandler = survey.start, survey.end
+        parser.CharacterDataHandler = survey.text
         with self.archive.open(part) as stream:
             parser.ParseFile(stream)
-        return surveyor.survey
+        return survey
 
 
 @contextmanager
@@ -82,12 +68,22 @@ def _strings(stream: Any) -> Iterator[str]:
             node.clear()
 
 
-class _Surveyor:
+class Survey:
+    """What is known of a sheet only from its XML, which expat feeds it. Columns are positions in a row."""
+
     def __init__(self) -> None:
-        self.survey = Survey()
+        self.merges: list[Merge] = []
+        self._unsaved: set[tuple[int, int]] = set()  # The row and column of each formula that has no result.
+        self._zeros: set[tuple[int, int]] = set()  # Those whose result is 0.
+        self._calculated: set[int] = set()  # The columns in which a formula has another result.
         self._row = self._column = 0
         self._tag = self._result = ""
         self._is_formula = self._is_text = False
+
+    def uncalculated(self, distrusts_zeros: bool) -> set[tuple[int, int]]:
+        """A writer that was given the results for a column has saved some that are not 0."""
+        zeros = self._zeros if distrusts_zeros else ()
+        return self._unsaved | {(row, at) for row, at in zeros if at not in self._calculated}
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         space, _, self._tag = name.partition(" ")
@@ -107,7 +103,7 @@ class _Surveyor:
         elif self._tag == "mergeCell":
             left, top, _, bottom = range_boundaries(attributes["ref"])
             if left and top and bottom and top < bottom:
-                self.survey.merges.append(Merge(top, bottom, left - 1))
+                self.merges.append(Merge(top, bottom, left - 1))
 
     def text(self, data: str) -> None:
         if self._is_formula and self._tag == "v":
@@ -117,11 +113,11 @@ class _Surveyor:
         if self._is_formula and name == f"{SHEET_MAIN_NS} c":
             place = self._row, self._column - 1
             if self._result == "0" and not self._is_text:
-                self.survey.zeros.add(place)
+                self._zeros.add(place)
             elif self._result or self._is_text:
-                self.survey.calculated.add(place[1])
+                self._calculated.add(place[1])
             else:
-                self.survey.unsaved.add(place)
+                self._unsaved.add(place)
 
     def _check(self, is_in_order: bool) -> None:
         """openpyxl would pass over a row or a cell that comes too late."""

@@ -1,7 +1,5 @@
 """Excel workbooks."""
 
-from __future__ import annotations
-
 import errno
 import pickle
 import re
@@ -11,19 +9,19 @@ from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from openpyxl.utils import get_column_letter
 
 from backfill_assets.core.reading import Column, Format
 from backfill_assets.errors import suggest
-from backfill_assets.landing.formats import headers, unpack
+from backfill_assets.landing.formats import headers, sheets, unpack
+from backfill_assets.landing.formats.sheets import Merge
 from backfill_assets.landing.formats.table import Cells, Refusal, TextRecord, TextTable, TypedText, check_width
+from backfill_assets.landing.formats.values import is_number
 from backfill_assets.project.limits import FileLimits
 
-if TYPE_CHECKING:
-    from backfill_assets.landing.formats.sheets import Book, Merge, Survey
-
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
-_NUMBERS = ("decimal", "integer", "bigint", "double")
 
 
 class _Error(str):
@@ -33,8 +31,6 @@ class _Error(str):
 
 
 def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path, limits: FileLimits) -> TextTable:
-    from backfill_assets.landing.formats import sheets  # openpyxl is slow to import
-
     with _readable(), zipfile.ZipFile(file) as archive:
         unpack.check_expansion(sum(part.file_size for part in archive.infolist()), file.stat().st_size, limits)
         if not any(part.startswith("xl/") for part in archive.namelist()):
@@ -44,7 +40,7 @@ def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path,
         headers.check_not_lower(header, _rows(book.wb[title], set()), columns, limits)
         names, survey = headers.names(header.cells), book.survey(title)
         declared = _declared(names, columns)
-        uncalculated = {place for place in _uncalculated(book, survey) if place[0] > header.line}
+        uncalculated = {place for place in survey.uncalculated(book.asks_for_calculation) if place[0] > header.line}
         if needed := [(row, at) for row, at in uncalculated if at in declared]:
             raise Refusal(
                 f"the formula in cell {_cell_name(*min(needed))} was never calculated. "
@@ -100,12 +96,6 @@ def _choose(book: Any, columns: headers.Columns, declared: str | None, limits: F
     return best[0], header_rows[best[0]]
 
 
-def _uncalculated(book: Book, survey: Survey) -> set[tuple[int, int]]:
-    """A writer that was given the results for a column has saved some that are not 0."""
-    zeros = survey.zeros if book.asks_for_calculation else ()
-    return survey.unsaved | {(row, at) for row, at in zeros if at not in survey.calculated}
-
-
 def _rows(sheet: Any, unknown: set[tuple[int, int]]) -> Iterator[TextRecord]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the table short.
     for number, row in enumerate(islice(sheet.iter_rows(), 2**20), 1):
@@ -157,7 +147,7 @@ def _unmerged(
         reaching = {at: (merge, value) for at, (merge, value) in reaching.items() if row.line <= merge.bottom}
         for at, (merge, value) in reaching.items():
             row.cells.extend([None] * (at + 1 - len(row.cells)))
-            is_figure = at in declared and declared[at].type.startswith(_NUMBERS)
+            is_figure = at in declared and is_number(declared[at].type)
             if row.cells[at] is not None or (is_figure and settings.merged == "once"):
                 continue
             if is_figure and not settings.merged:
@@ -182,8 +172,6 @@ def _without_errors(row: TextRecord, declared: Mapping[int, Column], settings: F
 
 
 def _cell_name(row: int, at: int) -> str:
-    from openpyxl.utils import get_column_letter
-
     return f"{get_column_letter(at + 1)}{row}"
 
 
