@@ -28,7 +28,7 @@ OUTAGE = {date(2025, 1, 14), date(2025, 1, 15)}
 
 def tell(session: Session) -> None:
     names = (Path("backfill-demo" + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
-    folder = next(each for each in itertools.chain([session.project], names) if not each.exists() or _is_chosen(each))
+    folder = next(path for path in itertools.chain([session.project], names) if not path.exists() or _is_chosen(path))
     with redirect_stdout(sys.stderr) if session.json else nullcontext():
         report = _story(folder)
     if session.json:
@@ -48,7 +48,7 @@ def _story(folder: Path) -> Path:
 
     events = list(seed.events())
     lost = frozenset(
-        each.order_id for each in events if each.ordered_at.date() in OUTAGE and 18 <= each.ordered_at.hour < 22
+        event.order_id for event in events if event.ordered_at.date() in OUTAGE and 18 <= event.ordered_at.hour < 22
     )
     templates.copy("orders", folder, with_data=False)
     seed.seed(folder, lost)
@@ -59,13 +59,13 @@ def _story(folder: Path) -> Path:
     step("query", REVENUE)
 
     _chapter("2. Someone replays a stale export, with every row twice. It lands in raw, and no figure moves.")
-    stale = [each for each in events if each.status == "placed" and each.ordered_at.date() <= date(2025, 1, 10)]
+    stale = [event for event in events if event.status == "placed" and event.ordered_at.date() <= date(2025, 1, 10)]
     seed.write(inbox / "replay.csv", seed.OrderEvent._fields, stale * 2)
     step("run", *JANUARY, "--reason", "replay", "--by", "ana")
     step("query", REVENUE)
 
     _chapter(f"3. The {len(lost)} missing purchases arrive. They move settled revenue too far, so they are held.")
-    seed.write(inbox / "recovered.csv", seed.OrderEvent._fields, [each for each in events if each.order_id in lost])
+    seed.write(inbox / "recovered.csv", seed.OrderEvent._fields, [event for event in events if event.order_id in lost])
     step("run", *JANUARY, "--reason", "purchases lost in the outage of 14-15 January", "--by", "ana", code=3)
     step("query", REVENUE)
 

@@ -48,7 +48,7 @@ def diff(
         if session.json:
             return session.emit(diff.to_json(comparison, samples=samples, only=tables))
         blocks = diff.blocks(comparison, most=sys.maxsize if every else 12, samples=samples, only=tables)
-        return render.blocks([Heading(diff.title(comparison)), *blocks])
+        return render.show_blocks([Heading(diff.title(comparison)), *blocks])
 
 
 @click.command()
@@ -90,10 +90,14 @@ def why(
     with session.open() as ws:
         number = None if release is None else release_number(ws.ledger, release)
         if key:
-            found = keys.history(ws, metric, key, number)
-            return session.emit(keys.to_json(found)) if session.json else render.blocks(keys.blocks(metric, key, found))
-        story = why.story(ws, metric, period, where=where, release=number, every=every)
-        return session.emit(why.to_json(story)) if session.json else render.blocks(why.blocks(ws, story))
+            versions = keys.history(ws, metric, key, number)
+            return (
+                session.emit(keys.to_json(versions))
+                if session.json
+                else render.show_blocks(keys.blocks(metric, key, versions))
+            )
+        history = why.history(ws, metric, period, where=where, release=number, every=every)
+        return session.emit(why.to_json(history)) if session.json else render.show_blocks(why.blocks(ws, history))
 
 
 @click.command()
@@ -132,7 +136,7 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain import document, note, page
     from backfill_assets.explain.comparison import Comparison, find
-    from backfill_assets.explain.movement import movements
+    from backfill_assets.explain.movement import movements_of
 
     _require_suffix(output, ".md", ".html", ".htm")
     with session.open() as ws:
@@ -142,17 +146,17 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
                 f"{backfill.id} has no candidate, so there is nothing to tell. See `backfill show {backfill.id}`."
             )
         comparison = Comparison.of(ws, backfill)
-        moving = movements(comparison)
-        title, blocks = note.title(comparison, moving), list(note.blocks(comparison, moving))
+        movements = movements_of(comparison)
+        title, blocks = note.title(comparison, movements), list(note.blocks(comparison, movements))
         text = document.markdown([document.Heading(title), *blocks]) + "\n"
         if output:
             page.save(
                 ws, output, text if output.suffix.lower() == ".md" else page.html(title, ws.settings.name, blocks)
             )
         if session.json:
-            about = {"backfill": backfill.id, "release": backfill.release, "effect": note.effect(comparison, moving)}
+            about = {"backfill": backfill.id, "release": backfill.release, "effect": note.effect(comparison, movements)}
             return session.emit(about | {"title": title, "markdown": text, "path": output})
-    return render.say(f"Wrote {output}.") if output else render.blocks([document.Heading(title), *blocks])
+    return render.say(f"Wrote {output}.") if output else render.show_blocks([document.Heading(title), *blocks])
 
 
 @click.command()
@@ -182,5 +186,5 @@ def _require_suffix(path: Path | None, *suffixes: str) -> None:
     """Also keeps a slip of the hand from writing over a model or the warehouse."""
     if path and path.suffix.lower() not in suffixes:
         raise UsageError(
-            f"{path.name} must end in {' or '.join(each for each in suffixes if each != '.htm')}. Rename it."
+            f"{path.name} must end in {' or '.join(suffix for suffix in suffixes if suffix != '.htm')}. Rename it."
         )

@@ -64,7 +64,9 @@ class _Sections(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(str(each.name).ljust(9), each.get_short_help_str(90)) for each in commands])
+                formatter.write_dl(
+                    [(str(command.name).ljust(9), command.get_short_help_str(90)) for command in commands]
+                )
 
 
 cli = _Sections(
@@ -75,7 +77,7 @@ cli = _Sections(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 click.version_option(package_name="backfill-assets")(cli)
-for _command in (each for commands in SECTIONS.values() for each in commands):
+for _command in (command for commands in SECTIONS.values() for command in commands):
     _command.params += _global_options(on_group=False)
     cli.add_command(_command)
 for _command in team.team.commands.values():

@@ -11,7 +11,7 @@ from decimal import Decimal
 def to_json(value: object) -> str:
     """JSON in which a decimal keeps all its digits."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(str(key))}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(to_json, value)) + "]"
     if isinstance(value, Decimal | float) and not math.isfinite(value):

@@ -23,11 +23,11 @@ def status(session: Session) -> None:
     from backfill_assets.explain.status import status
 
     with session.open() as ws:
-        found = status(ws)
+        current = status(ws)
         if session.json:
-            session.emit(records.of_status(ws, found))
+            session.emit(records.of_status(ws, current))
         else:
-            _show_status(ws, found)
+            _show_status(ws, current)
 
 
 @click.command()
@@ -36,20 +36,20 @@ def status(session: Session) -> None:
 def show(session: Session, id: str) -> None:
     """Show a backfill: its request, what it changes, its findings and who decided what."""
     from backfill_assets.cli import records, render
-    from backfill_assets.explain.preview import logic_changes
+    from backfill_assets.explain.preview import describe_logic_edits
     from backfill_assets.explain.words import moment
     from backfill_assets.ledger import backfills, events
     from backfill_assets.ledger.releases import StoredRelease
 
     with session.open() as ws:
         backfill = backfills.get(ws.ledger, id)
-        log = [each for each in events.log(ws.ledger, backfill=backfill.number) if each.action != "notified"]
-        logic = logic_changes(
+        log = [event for event in events.log(ws.ledger, backfill=backfill.number) if event.action != "notified"]
+        logic = describe_logic_edits(
             backfill.edit,
             StoredRelease(ws.ledger, backfill.change.base if backfill.change else ws.ledger.head()[0]).recipe,
         )
         if session.json:
-            history = [{"at": each.at, "action": each.action, "by": each.by, "note": each.note} for each in log]
+            history = [{"at": event.at, "action": event.action, "by": event.by, "note": event.note} for event in log]
             return session.emit(records.of_backfill(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
@@ -57,19 +57,19 @@ def show(session: Session, id: str) -> None:
         render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
         for table, change in logic.items() if backfill.kind != "rollback" else ():
             render.say(f"{table} {change}.")
-        render.backfill(ws, backfill, passes=True)
+        render.show_backfill(ws, backfill, passes=True)
         render.say()
         rows = [
             [
-                moment(ws, each.at),
-                each.action,
-                each.by,
-                each.subject,
-                None if each.action in {"held", "failed"} else each.note,
+                moment(ws, event.at),
+                event.action,
+                event.by,
+                event.subject,
+                None if event.action in {"held", "failed"} else event.note,
             ]
-            for each in log
+            for event in log
         ]
-        return render.table([], rows)
+        return render.show_table([], rows)
 
 
 @click.command()
@@ -85,26 +85,26 @@ def releases(session: Session) -> None:
         nothing = StoredRelease(ws.ledger, 0)
         text = "SELECT r.*, changed_days FROM ops.releases r JOIN ops.backfill_runs USING (backfill) ORDER BY r.release"
         columns, rows = query.run(ws, text, nothing.snapshot, nothing)
-        found: list[dict[str, Any]] = [dict(zip(columns, row, strict=True)) for row in rows]
+        releases: list[dict[str, Any]] = [dict(zip(columns, row, strict=True)) for row in rows]
         if session.json:
-            return session.emit(found)
-        if not found:
+            return session.emit(releases)
+        if not releases:
             return render.say("Nothing is published yet. Start with `backfill run`.")
         lines = [
             [
-                each["release"],
-                ", ".join(["live"] * each["is_live"] + each["names"]),
-                moment(ws, each["published_at"].isoformat()),
-                each["backfill"],
-                each["kind"] + (f" to {each['restores']}" if each["restores"] else ""),
-                each["changed_days"],
-                each["requested_by"],
-                ", ".join(each["approved_by"]),
-                each["reason"],
+                release["release"],
+                ", ".join(["live"] * release["is_live"] + release["names"]),
+                moment(ws, release["published_at"].isoformat()),
+                release["backfill"],
+                release["kind"] + (f" to {release['restores']}" if release["restores"] else ""),
+                release["changed_days"],
+                release["requested_by"],
+                ", ".join(release["approved_by"]),
+                release["reason"],
             ]
-            for each in found
+            for release in releases
         ]
-        return render.table(
+        return render.show_table(
             ["release", "", "published", "backfill", "kind", "days", "by", "approved by", "reason"], lines
         )
 
@@ -142,36 +142,39 @@ def query(
         # Two columns of one name would otherwise share a key, and lose one.
         keys = [f"{name}_{columns[:n].count(name)}" if name in columns[:n] else name for n, name in enumerate(columns)]
         return session.emit([dict(zip(keys, row, strict=True)) for row in rows])
-    return render.table(columns, ([("NULL" if value is None else value) for value in row] for row in rows))
+    return render.show_table(columns, ([("NULL" if value is None else value) for value in row] for row in rows))
 
 
-def _show_status(ws: Workspace, found: Status) -> None:
+def _show_status(ws: Workspace, current: Status) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain.words import moment
 
-    live, unmarked = found.live, filter(None, [found.unmarked])
+    live, unmarked = current.live, filter(None, [current.unmarked])
     if live.number:
         since = moment(ws, live.published_at)
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
-    kind = "" if {*live.outline.logic, *live.metrics}.isdisjoint(found.edits) else " --kind correction"
+    kind = "" if {*live.outline.logic, *live.metrics}.isdisjoint(current.edits) else " --kind correction"
     lines = [
-        *(["Behind", f"{name} lacks this release. `backfill team sync` says why."] for name in found.behind),
-        *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in found.frozen.items()),
-        *[["Closed", describe(found.closed)]] * bool(found.closed),
-        *[["Not covered", describe(found.uncovered)]] * bool(found.uncovered),
-        *(["Not landed", f"{count(n, 'new or changed file')} of {name}"] for name, n in found.unlanded.items()),
-        *(["Not landed", f"{count(len(each), 'file')} with no _SUCCESS yet, such as {each[0]}"] for each in unmarked),
-        *(["Pending", str(each)] for each in found.pending),
-        *(["Outside", f"{each}, waiting because the project does not have those days"] for each in found.outside),
-        *(["Refused", each.message] for each in found.refused),
-        *(["Declined", f"{each.what}: {each.why}"] for each in found.declined),
-        *[["Edited", f"{', '.join(found.edits)}. Release with `backfill run{kind}`."]] * bool(found.edits),
+        *(["Behind", f"{name} lacks this release. `backfill team sync` says why."] for name in current.behind),
+        *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in current.frozen.items()),
+        *[["Closed", describe(current.closed)]] * bool(current.closed),
+        *[["Not covered", describe(current.uncovered)]] * bool(current.uncovered),
+        *(["Not landed", f"{count(n, 'new or changed file')} of {name}"] for name, n in current.unlanded.items()),
+        *(
+            ["Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"]
+            for paths in unmarked
+        ),
+        *(["Pending", str(rows)] for rows in current.pending),
+        *(["Outside", f"{rows}, waiting because the project does not have those days"] for rows in current.outside),
+        *(["Refused", finding.message] for finding in current.refused),
+        *(["Declined", f"{declined.what}: {declined.why}"] for declined in current.declined),
+        *[["Edited", f"{', '.join(current.edits)}. Release with `backfill run{kind}`."]] * bool(current.edits),
     ]
-    render.table([], lines, 2)
-    for backfill in found.waiting:
+    render.show_table([], lines, 2)
+    for backfill in current.waiting:
         render.say()
-        render.backfill(ws, backfill)
-    if live.number and not lines and not found.waiting:
+        render.show_backfill(ws, backfill)
+    if live.number and not lines and not current.waiting:
         render.say("Nothing is pending, and nothing waits.")

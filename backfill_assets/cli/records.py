@@ -23,42 +23,42 @@ def of_backfill(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
         "changed": {table: days_to_json(days) for table, days in changed.items() if days},
         "removed": backfill.change.removed if backfill.change else [],
         "waits_for": backfill.waits_for,
-        "findings": [finding_to_json(each) for each in backfill.findings],
+        "findings": [finding_to_json(finding) for finding in backfill.findings],
         "next": next_step(ws, backfill) if backfill.state in OPEN else None,
     }
 
 
-def of_status(ws: Workspace, found: Status) -> dict[str, Any]:
-    def rows(each: Any) -> dict[str, Any]:
-        return {"logic": each} if isinstance(each, str) else vars(each) | {"days": days_to_json(each.days)}
+def of_status(ws: Workspace, status: Status) -> dict[str, Any]:
+    def rows(what: Any) -> dict[str, Any]:
+        return {"logic": what} if isinstance(what, str) else vars(what) | {"days": days_to_json(what.days)}
 
     return {
-        "release": found.live.number or None,
-        "published_at": found.live.published_at or None,
-        "days": days_to_json(found.live.outline.days),
-        "uncovered": found.uncovered,
-        "waiting": [of_backfill(ws, each) for each in found.waiting],
-        "unlanded": found.unlanded,
-        "unmarked": found.unmarked,
-        "pending": [rows(each) for each in found.pending],
-        "outside": [rows(each) for each in found.outside],
-        "declined": [rows(each.what) | {"why": each.why} for each in found.declined],
-        "refused": [finding_to_json(each) for each in found.refused],
-        "edits": found.edits,
-        "closed": found.closed,
-        "frozen": {name: {"by": event.by, "reason": event.note} for name, event in found.frozen.items()},
-        "behind": found.behind,
+        "release": status.live.number or None,
+        "published_at": status.live.published_at or None,
+        "days": days_to_json(status.live.outline.days),
+        "uncovered": status.uncovered,
+        "waiting": [of_backfill(ws, backfill) for backfill in status.waiting],
+        "unlanded": status.unlanded,
+        "unmarked": status.unmarked,
+        "pending": [rows(pending) for pending in status.pending],
+        "outside": [rows(outside) for outside in status.outside],
+        "declined": [rows(declined.what) | {"why": declined.why} for declined in status.declined],
+        "refused": [finding_to_json(finding) for finding in status.refused],
+        "edits": status.edits,
+        "closed": status.closed,
+        "frozen": {name: {"by": event.by, "reason": event.note} for name, event in status.frozen.items()},
+        "behind": status.behind,
     }
 
 
 def of_plan(plan: PlanSummary) -> dict[str, Any]:
     tables = {
         table: {
-            "days": days_to_json(each.days),
-            "reasons": {why: days_to_json(days) for why, days in each.reasons.items()},
-            "reused": days_to_json(each.reused),
-            "rows": each.rows,
+            "days": days_to_json(table_plan.days),
+            "reasons": {why: days_to_json(days) for why, days in table_plan.reasons.items()},
+            "reused": days_to_json(table_plan.reused),
+            "rows": table_plan.rows,
         }
-        for table, each in plan.tables.items()
+        for table, table_plan in plan.tables.items()
     }
     return vars(plan) | {"release": plan.release or None, "tables": tables}

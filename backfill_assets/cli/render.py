@@ -30,7 +30,9 @@ def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> Non
     click.secho(printable(text), fg=_COLOURS.get(colour or ""), bold=bold or None)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0, right: Sequence[int] = ()) -> None:
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0, right: Sequence[int] = ()
+) -> None:
     """Aligned columns, numbers and `right` to the right. Nothing is cut or wrapped, so that it can be piped."""
     from rich.cells import cell_len
 
@@ -52,11 +54,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: int =
         click.secho(" " * indent + line.rstrip(), dim=bool(header and not n) or None)
 
 
-def outcome(ws: Workspace, outcome: Outcome) -> None:
+def show_outcome(ws: Workspace, outcome: Outcome) -> None:
     for result in outcome.results:
-        backfill(ws, result.backfill)
-    for each in outcome.problems:
-        finding(each)
+        show_backfill(ws, result.backfill)
+    for problem in outcome.problems:
+        show_finding(problem)
     for note in outcome.notes:
         say(note)
     if outcome.status in {"held", "failed", "rejected"}:
@@ -65,23 +67,23 @@ def outcome(ws: Workspace, outcome: Outcome) -> None:
         say(f"Nothing to do. Release {outcome.release} is up to date.")
 
 
-def backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
+def show_backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
     never = ", and will never be published" * (backfill.state == "preview")
     say(f"{backfill.id} ({backfill.kind}) {state_of(backfill)}{never}.", backfill.state, bold=True)
     if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
-        changes(backfill.change, is_published=backfill.state == "published")
-    for each in sorted(backfill.findings, key=lambda each: each.blocks):
+        show_changes(backfill.change, is_published=backfill.state == "published")
+    for finding in sorted(backfill.findings, key=lambda finding: finding.blocks):
         if passes or (
             backfill.state != "rejected"
-            and (each.status != "pass" or each.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or each.samples)
+            and (finding.status != "pass" or finding.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or finding.samples)
         ):
-            finding(each)
+            show_finding(finding)
     if backfill.state in OPEN:
         review = f"Review it with `backfill report {backfill.id}`. " if backfill.waits_for and backfill.change else ""
         say(review + next_step(ws, backfill))
 
 
-def changes(change: Change, *, is_published: bool) -> None:
+def show_changes(change: Change, *, is_published: bool) -> None:
     changed, removed = ("changed", "removed") if is_published else ("would change", "would be removed")
     rows = [
         [name, changed, "as a whole" if is_unpartitioned(days) else f"{count(len(days), 'day')}: {describe(days, 2)}"]
@@ -90,10 +92,10 @@ def changes(change: Change, *, is_published: bool) -> None:
     ]
     rows += [[name, removed, ""] for name in change.removed]
     layers = {"raw": 0, "staging": 1}
-    table([], sorted(rows, key=lambda row: (layers.get(row[0].partition(".")[0], 2), row[0])), 2)
+    show_table([], sorted(rows, key=lambda row: (layers.get(row[0].partition(".")[0], 2), row[0])), 2)
 
 
-def finding(finding: Finding) -> None:
+def show_finding(finding: Finding) -> None:
     about = " ".join(filter(None, [finding.check, None if finding.metric else finding.table]))
     cleared = f" {finding.clearance}." if finding.cleared_by else ""
     status = "pass" if finding.cleared_by else finding.status
@@ -102,16 +104,16 @@ def finding(finding: Finding) -> None:
         f"  {click.style(label.upper(), fg=_COLOURS[status])} {printable(f'{about}: {finding.message}{cleared}')}"
     )
     if finding.samples and status != "pass" and finding.check != BuiltIn.DELIVERY:
-        table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
+        show_table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
 
 
-def blocks(shown: Iterable[d.Block]) -> None:
+def show_blocks(shown: Iterable[d.Block]) -> None:
     """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
     is_begun = is_joined = False
     for block in shown:
-        if isinstance(block, d.Table) and not block.rows:
+        if isinstance(block, d.TextTable) and not block.rows:
             continue
-        if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.Code))):
+        if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.CodeBlock))):
             say()
         is_begun, is_joined = True, isinstance(block, d.Heading)
         match block:
@@ -120,15 +122,15 @@ def blocks(shown: Iterable[d.Block]) -> None:
             case d.Text(text) | d.Aside(text):
                 say(text)
             case d.Facts(pairs):
-                table([], pairs, 2)
-            case d.Table(header, rows):
-                table(header, rows, 2, right=block.numeric)
-            case d.Code(text, language):
+                show_table([], pairs, 2)
+            case d.TextTable(header, rows):
+                show_table(header, rows, 2, right=block.numeric)
+            case d.CodeBlock(text, language):
                 for line in text.splitlines():
                     say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None)
             case d.Callout(tone, title, text, inner):
                 say(f"{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
-                blocks(inner)
+                show_blocks(inner)
             case d.Fold(title, inner):
                 say(title, "cyan")
-                blocks(inner)
+                show_blocks(inner)

@@ -141,11 +141,11 @@ def plan(session: Session, /, **options: Any) -> None:
     from backfill_assets.explain import preview
 
     with session.open() as ws:
-        found = preview.plan(ws, _request(ws, **options))
+        summary = preview.plan(ws, _request(ws, **options))
     if session.json:
-        session.emit(records.of_plan(found))
+        session.emit(records.of_plan(summary))
     else:
-        _show_plan(found)
+        _show_plan(summary)
 
 
 @click.command()
@@ -174,18 +174,24 @@ def _login() -> str:
 
 
 def _show_plan(plan: PlanSummary) -> None:
-    from backfill_assets.cli.render import say, table
+    from backfill_assets.cli.render import say, show_table
 
     rows = []
-    for name, each in plan.tables.items():
-        reasons = [f"{why}: {describe(days, 3)}" for why, days in each.reasons.items()] or [""]
+    for name, table_plan in plan.tables.items():
+        reasons = [f"{why}: {describe(days, 3)}" for why, days in table_plan.reasons.items()] or [""]
         rows.append(
-            [name, len(each.days), len(each.reused), "?" if each.rows is None else f"{each.rows:,}", reasons[0]]
+            [
+                name,
+                len(table_plan.days),
+                len(table_plan.reused),
+                "?" if table_plan.rows is None else f"{table_plan.rows:,}",
+                reasons[0],
+            ]
         )
         rows += [["", None, None, None, why] for why in reasons[1:]]
-    if any(each.days for each in plan.tables.values()):
+    if any(table_plan.days for table_plan in plan.tables.values()):
         say(f"Plan, on release {plan.release}:" if plan.release else "Plan for the first release:", bold=True)
-        table(["table", "build", "reuse", "about rows", "why"], rows, 2)
+        show_table(["table", "build", "reuse", "about rows", "why"], rows, 2)
         say("A model's days are the most that it may need: a day whose inputs turn out unchanged is not built.")
         say(
             "There is no earlier run to estimate the time from."

@@ -82,7 +82,7 @@ class Session:
                 if not self.json:
                     from backfill_assets.cli import render
 
-                    render.outcome(ws, outcome)
+                    render.show_outcome(ws, outcome)
             finally:
                 history.follow(ws)
         if self.json:
@@ -90,7 +90,7 @@ class Session:
             self.emit(outcome.to_json() | {"seconds": seconds})
             for finding in [
                 *outcome.problems,
-                *(each for result in outcome.results for each in result.backfill.blocking),
+                *(blocker for result in outcome.results for blocker in result.backfill.blocking),
             ]:
                 if finding.status == "fail" and outcome.status == "failed":
                     click.echo(finding.message, err=True)

@@ -31,18 +31,20 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     with session.open(catch_up=False) as ws:
         days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
-        if rebuild and not any(each.blocks for each in findings):
-            findings = [found for found in findings if found.check != BuiltIn.STALE or days]  # the drill says it anew
+        if rebuild and not any(finding.blocks for finding in findings):
+            findings = [
+                finding for finding in findings if finding.check != BuiltIn.STALE or days
+            ]  # the drill says it anew
             findings += drill.drill(ws, days or None)
         release = ws.ledger.head()[0]
-    problems = sum(each.blocks for each in findings)
+    problems = sum(finding.blocks for finding in findings)
     if session.json:
-        listed = [finding_to_json(each) for each in findings]
+        listed = [finding_to_json(finding) for finding in findings]
         session.emit({"status": "failed" if problems else "ok", "release": release or None, "findings": listed})
     else:
-        for each in findings:
-            render.finding(each)
-        is_doubted = any(found.check == BuiltIn.STALE for found in findings)
+        for finding in findings:
+            render.show_finding(finding)
+        is_doubted = any(finding.check == BuiltIn.STALE for finding in findings)
         verdict = "No file is damaged." if is_doubted else "All is sound."
         render.say(f"{count(problems, 'problem')} found." if problems else verdict, bold=True)
     click.get_current_context().exit(1 if problems else 0)

@@ -1,4 +1,4 @@
-"""The short form of the report, which the `release` asset shows. Every daily run makes one, so it rebuilds nothing."""
+"""The short form of the report, which the `release` asset shows. Every run makes one, so it rebuilds nothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from backfill_assets.core.backfills import Backfill
 from backfill_assets.explain import document, note, sections
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Block, Callout, Heading, Text
-from backfill_assets.explain.movement import Movement, movements
+from backfill_assets.explain.movement import Movement, movements_of
 from backfill_assets.workspace import Workspace
 
 
@@ -27,11 +27,11 @@ class Brief:
 def brief(ws: Workspace, backfill: Backfill) -> Brief:
     """The verdict, who must approve, and the figures that move. Unless it is routine, a chart of the first of them."""
     comparison = Comparison.of(ws, backfill)
-    moving, is_routine = movements(comparison, rebuild=False), _is_routine(backfill)
+    movements, is_routine = movements_of(comparison, rebuild=False), _is_routine(backfill)
     blocks = [
         *sections.scope(comparison),
-        *sections.overview(comparison, moving),
-        *(_chart(moving[0]) if not is_routine and moving and moving[0].moved else ()),
+        *sections.overview(comparison, movements),
+        *(_chart(movements[0]) if not is_routine and movements and movements[0].moved else ()),
         *sections.findings(backfill.findings),
         sections.request(ws, backfill),
         sections.changed_tables(comparison),
@@ -40,13 +40,15 @@ def brief(ws: Workspace, backfill: Backfill) -> Brief:
         blocks.append(Text(f"The whole report: `backfill report {backfill.id}`", has_commands=True))
     for_finance = None
     if backfill.release and not is_routine:
-        for_finance = document.markdown([Heading(note.title(comparison, moving)), *note.blocks(comparison, moving)])
+        for_finance = document.markdown(
+            [Heading(note.title(comparison, movements)), *note.blocks(comparison, movements)]
+        )
     return Brief(sections.verdict(ws, backfill), blocks, for_finance)
 
 
 def _is_routine(backfill: Backfill) -> bool:
     """Whether it published new days, or moved old ones too little for anyone to be asked."""
-    is_signed = any(each.cleared_by for each in backfill.findings)
+    is_signed = any(finding.cleared_by for finding in backfill.findings)
     return backfill.kind in {"daily", "coverage"} and backfill.state == "published" and not is_signed
 
 

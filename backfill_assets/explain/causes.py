@@ -24,7 +24,7 @@ Scope = Literal["all history", "from a date", "migration", "new table", "removed
 
 
 @dataclass(frozen=True)
-class Delivery:
+class BatchChange:
     """The part of a batch that one side has and the other lacks."""
 
     batch: Batch
@@ -34,7 +34,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Rewrite:
+class LogicChange:
     """A change to one table's logic."""
 
     table: str
@@ -71,17 +71,17 @@ class Signature:
     note: str | None
 
 
-def deliveries(comparison: Comparison) -> list[Delivery]:
+def deliveries(comparison: Comparison) -> list[BatchChange]:
     """Every delivery that comes in or goes out."""
-    return [each for source, ids in _differing(comparison) for each in _by_batch(comparison, source, ids)]
+    return [delivery for source, ids in _differing(comparison) for delivery in _by_batch(comparison, source, ids)]
 
 
-def deliveries_behind(movement: Movement) -> list[Delivery]:
+def deliveries_behind(movement: Movement) -> list[BatchChange]:
     """Those of them that changed rows from which the moved days are built. A replay that lost everywhere is not one."""
     comparison, model = movement.comparison, movement.metric.model
-    moved = {each.period.first for each in movement.daily} or set(movement.changed)
+    moved = {shift.period.first for shift in movement.day_shifts} or set(movement.changed)
     needs, start = comparison.new.graph.needs({model: moved}), comparison.new.graph.first
-    found = []
+    behind = []
     for source, ids in _differing(comparison) if moved else ():
         staging = f"staging.{source.source}"
         days = comparison.changed(staging) & needs.get(staging, set())
@@ -94,49 +94,53 @@ def deliveries_behind(movement: Movement) -> list[Delivery]:
             for id in ids
             if is_moved(id) and any(source.day(other, start) in days for other in source.links.get(id, ()))
         }
-        found += _by_batch(comparison, source, (away - direct) | _effective(comparison, source, direct))
-    return found
+        behind += _by_batch(comparison, source, (away - direct) | _effective(comparison, source, direct))
+    return behind
 
 
-def rewrites(comparison: Comparison, among: Collection[str] | None = None) -> list[Rewrite]:
+def logic_changes(comparison: Comparison, among: Collection[str] | None = None) -> list[LogicChange]:
     """How each table's logic changes. A source's two tables share their settings, so staging speaks for both."""
     old, new = comparison.old.graph.recipe, comparison.new.graph.recipe
-    found = []
-    for table in comparison.rewritten if old.logic else ():
+    changes = []
+    for table in comparison.tables_with_new_logic if old.logic else ():
         if table.startswith("raw.") or (among is not None and table not in among):
             continue
         before = old.logic[table][-1].logic if table in old.logic else None
         if table not in new.logic:
-            found.append(Rewrite(table, "removed", None, before, None))
+            changes.append(LogicChange(table, "removed", None, before, None))
             continue
         since, after = new.logic[table][-1]
         follows = old.series.get(after.declared_as, after.declared_as)
         if before is None and follows in old.logic:
-            found.append(Rewrite(table, "migration", None, old.logic[follows][-1].logic, after))
+            changes.append(LogicChange(table, "migration", None, old.logic[follows][-1].logic, after))
         elif before is None:
-            found.append(Rewrite(table, "new table", None, None, after))
+            changes.append(LogicChange(table, "new table", None, None, after))
         else:
             # Taking a dated entry away again also changes the days from its date on, and no others.
             kept = {(day, logic.version) for day, logic in old.logic[table]}
             since = min(day for day, _ in kept ^ {(day, logic.version) for day, logic in new.logic[table]})
             is_dated = since > date.min
-            found.append(
-                Rewrite(table, "from a date" if is_dated else "all history", since if is_dated else None, before, after)
+            changes.append(
+                LogicChange(
+                    table, "from a date" if is_dated else "all history", since if is_dated else None, before, after
+                )
             )
-    return found
+    return changes
 
 
 def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
     """The approvals and waivers that cleared something."""
-    found = []
+    signed = []
     for event in events.log(ledger, ["approved", "waived"], backfill.number):
         cleared = [
-            each for each in backfill.findings if each.cleared_by and covers(event, each, backfill.declined_digest)
+            finding
+            for finding in backfill.findings
+            if finding.cleared_by and covers(event, finding, backfill.declined_digest)
         ]
         if cleared:
-            owners = sorted({each.owner for each in cleared if each.owner})
-            found.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))
-    return found
+            owners = sorted({finding.owner for finding in cleared if finding.owner})
+            signed.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))
+    return signed
 
 
 def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
@@ -150,13 +154,13 @@ def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
                 yield source, own
 
 
-def _by_batch(comparison: Comparison, source: Catalog, ids: Iterable[int]) -> list[Delivery]:
+def _by_batch(comparison: Comparison, source: Catalog, ids: Iterable[int]) -> list[BatchChange]:
     grouped = defaultdict(list)
     for id in ids:
         grouped[batch_of(id), id in comparison.slices[1]].append(source.slices[id])
     return [
-        Delivery(
-            source.batches[batch], is_withdrawn, sum(each.rows for each in own), frozenset(each.day for each in own)
+        BatchChange(
+            source.batches[batch], is_withdrawn, sum(slice.rows for slice in own), frozenset(slice.day for slice in own)
         )
         for (batch, is_withdrawn), own in sorted(grouped.items())
     ]
@@ -168,17 +172,17 @@ def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[in
         return ids
     ws, table, start = comparison.ws, f"staging.{source.source}", comparison.new.graph.first
     old, new = comparison.old.versions(table), comparison.new.versions(table)
-    found = set()
-    for versions, own in zip((new, old), (ids & each for each in comparison.slices), strict=True):
+    effective = set()
+    for versions, own in zip((new, old), (ids & one_sided for one_sided in comparison.slices), strict=True):
         if scan := views.files_of(
             ws.store, (versions[day] for day in {source.day(id, start) for id in own} & versions.keys())
         ):
             winning = {row["_batch"] for row in sql.rows(ws.engine.db, f"SELECT DISTINCT _batch FROM {scan}")}
-            found |= {id for id in own if batch_of(id) in winning}
+            effective |= {id for id in own if batch_of(id) in winning}
     deleting = {
         day for day in {source.day(id, start) for id in ids} if _deleted(old.get(day)) != _deleted(new.get(day))
     }
-    return found | {id for id in ids if source.day(id, start) in deleting}
+    return effective | {id for id in ids if source.day(id, start) in deleting}
 
 
 def _deleted(version: Version | None) -> int:

@@ -42,52 +42,54 @@ class _Banded(pygal.XY):  # type: ignore[misc]
 def charts(movement: Movement) -> Iterator[Chart]:
     """Before and after, then the change. A metric that has a single period is also drawn day by day."""
     grain = movement.metric.grain
-    own = _series(movement, grain)
-    if len({each.period for each in own}) == 1 and grain != "day":
+    shifts = _series(movement, grain)
+    if len({shift.period for shift in shifts}) == 1 and grain != "day":
         yield from _levels(movement, _series(movement, "day"), "day")
     else:
-        yield from _levels(movement, own, grain)
-    yield from _changes(movement, own)
+        yield from _levels(movement, shifts, grain)
+    yield from _changes(movement, shifts)
 
 
 def _series(movement: Movement, grain: str) -> list[Shift]:
     """The figures to plot: those of the changed periods, those between them, and a few around."""
     periods = movement.periods_of(movement.old.keys() | movement.new.keys(), grain)
-    every = sorted(set(periods.values()))
+    ordered = sorted(set(periods.values()))
     touched = [periods[day] for day in movement.changed if day in periods]
     if not touched or is_unpartitioned(periods):
         return []
-    shown = set(every[max(every.index(touched[0]) - CONTEXT, 0) : every.index(touched[-1]) + CONTEXT + 1])
+    shown = set(ordered[max(ordered.index(touched[0]) - CONTEXT, 0) : ordered.index(touched[-1]) + CONTEXT + 1])
     known = movement.shifts if grain == movement.metric.grain else []
-    shown -= {each.period for each in known}
+    shown -= {shift.period for shift in known}
     rest = movement.compare({day: period for day, period in periods.items() if period in shown}, split=False)
-    return sorted([*known, *rest], key=lambda each: each.period)
+    return sorted([*known, *rest], key=lambda shift: shift.period)
 
 
 def _levels(movement: Movement, shifts: Sequence[Shift], grain: str) -> Iterator[Chart]:
     """The total before and after, with the tolerance around the figure before."""
-    totals, tolerance = [each for each in shifts if not each.segment], movement.metric.tolerance
-    lines = {"before": [each.old for each in totals], "after": [each.new for each in totals]}
+    totals, tolerance = [shift for shift in shifts if not shift.segment], movement.metric.tolerance
+    lines = {"before": [shift.old for shift in totals], "after": [shift.new for shift in totals]}
     band = [
-        (n, float(each.old - allowed(tolerance, each.old)), float(each.old + allowed(tolerance, each.old)))
-        for n, each in enumerate(totals, 1)
-        if each.old is not None and grain == movement.metric.grain
+        (n, float(shift.old - allowed(tolerance, shift.old)), float(shift.old + allowed(tolerance, shift.old)))
+        for n, shift in enumerate(totals, 1)
+        if shift.old is not None and grain == movement.metric.grain
     ]
     title = f"{movement.name} by {grain}, before and after"
-    return _draw(title, [each.period for each in totals], lines, (BEFORE, AFTER), band, tolerance, "")
+    return _draw(title, [shift.period for shift in totals], lines, (BEFORE, AFTER), band, tolerance, "")
 
 
 def _changes(movement: Movement, shifts: Sequence[Shift]) -> Iterator[Chart]:
     """Each segment's change, in the tolerance's own unit, so that a breach is a point outside the band."""
     tolerance = movement.metric.tolerance
     is_share = tolerance.endswith("%") or not Decimal(tolerance)
-    periods = sorted({each.period for each in shifts})
+    periods = sorted({shift.period for shift in shifts})
     values: dict[str, dict[Period, Decimal]] = {}
-    is_segmented = any(each.segment for each in shifts)
-    for each in shifts:
-        value = (each.share and each.share * 100) if is_share else each.change
-        if each.old is not None and value is not None and bool(each.segment) == is_segmented:
-            values.setdefault(", ".join(part or "(null)" for part in each.segment) or "change", {})[each.period] = value
+    is_segmented = any(shift.segment for shift in shifts)
+    for shift in shifts:
+        value = (shift.share and shift.share * 100) if is_share else shift.change
+        if shift.old is not None and value is not None and bool(shift.segment) == is_segmented:
+            values.setdefault(", ".join(part or "(null)" for part in shift.segment) or "change", {})[shift.period] = (
+                value
+            )
     if not any(any(line.values()) for line in values.values()):
         return
     largest = sorted(values, key=lambda name: -max(map(abs, values[name].values())))[:MOST_SEGMENTS]

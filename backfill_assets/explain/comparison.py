@@ -66,12 +66,12 @@ class Side:
         published = self.release.summary.metrics
         if not self.change:
             return published
-        found, series = {}, figures.series(self.terms.metrics, self.graph.recipe, published, self.ws.project.logic)
+        metrics, series = {}, figures.series(self.terms.metrics, self.graph.recipe, published, self.ws.project.logic)
         for name, metric in series.items():
             choices = [metric, figures.redefined(metric, published.get(name, metric))]
             if usable := next(filter(self.can_compute, choices), None):
-                found[name] = usable
-        return found
+                metrics[name] = usable
+        return metrics
 
     def can_compute(self, metric: Metric) -> bool:
         table = self.versions(metric.model)
@@ -84,26 +84,26 @@ class Side:
 
     def upstream(self, table: str) -> list[str]:
         """A table and all that it is built from, sources first."""
-        found = {table}
-        for each in reversed(self.graph.order):
-            if each in found:
-                found.update(self.graph.upstream(each))
-        return [each for each in self.graph.order if each in found]
+        needed = {table}
+        for name in reversed(self.graph.order):
+            if name in needed:
+                needed.update(self.graph.upstream(name))
+        return [name for name in self.graph.order if name in needed]
 
     def _load(self, table: str) -> dict[date, Version]:
-        found = dict(self.release.table(table))
+        by_day = dict(self.release.table(table))
         edits = self.change.versions.get(table, {}) if self.change else {}
         known = versions.by_id(self.ws.ledger, filter(None, edits.values()))
         for day, id in edits.items():
             if id in known:
-                found[day] = known[id]
+                by_day[day] = known[id]
             elif id:
                 raise UsageError(
                     "This candidate's files were freed by `backfill gc`. Run the backfill again to see it."
                 )
             elif day not in self.graph.days(table):  # a day that failed to build has not lost its rows
-                found.pop(day, None)
-        return found
+                by_day.pop(day, None)
+        return by_day
 
 
 @dataclass
@@ -159,7 +159,7 @@ class Comparison:
         return new - old, old - new
 
     @cached_property
-    def rewritten(self) -> list[str]:
+    def tables_with_new_logic(self) -> list[str]:
         """The tables whose logic differs, or that only one side has."""
         old, new = self.old.graph.recipe.logic, self.new.graph.recipe.logic
         return [table for table in self.tables if stamp(old.get(table, ())) != stamp(new.get(table, ()))]
@@ -179,7 +179,7 @@ class Comparison:
     @property
     def lost_metrics(self) -> list[str]:
         kept = {*self.new.metrics, *self.renamed_metrics}
-        return [name for name in self.old.metrics if name not in kept] if self.is_whole else []
+        return [name for name in self.old.metrics if name not in kept] if self.is_complete else []
 
     @property
     def renamed_metrics(self) -> dict[str, str]:
@@ -189,11 +189,11 @@ class Comparison:
         return {former: name for name, metric in added if (former := claim_former_name(gone, metric))}
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether all of the new side was built, so that what did not change in it would not change."""
         if not (backfill := self.backfill):
             return True
-        is_broken = any(each.stops_the_build for each in backfill.blocking)
+        is_broken = any(finding.stops_the_build for finding in backfill.blocking)
         return bool(backfill.change) and not (backfill.request.mode == "preview" or is_broken)
 
 
@@ -204,7 +204,7 @@ def backfill_of(ws: Workspace, release: int) -> Backfill:
 def find(ws: Workspace, subject: str | None) -> Backfill:
     """A backfill by its id (`b7`), or by its release's number or name. By default, the newest that has a candidate."""
     if subject is None:
-        waiting = [each for each in backfills.in_state(ws.ledger, "held", "failed") if each.change]
+        waiting = [backfill for backfill in backfills.in_state(ws.ledger, "held", "failed") if backfill.change]
         if not (waiting or ws.ledger.head()[0]):
             raise UsageError("Nothing is published yet, and nothing waits. Start with `backfill run`.")
         return waiting[-1] if waiting else backfill_of(ws, ws.ledger.head()[0])

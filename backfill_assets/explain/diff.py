@@ -6,10 +6,10 @@ from typing import Any
 
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.explain import causes, sections, words
-from backfill_assets.explain.causes import Delivery, Rewrite
+from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, Table, Text
-from backfill_assets.explain.movement import Movement, Shift, movements
+from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, Text, TextTable
+from backfill_assets.explain.movement import Movement, Shift, movements_of
 from backfill_assets.explain.rows import KINDS, Profile, Sample, TableDiff, diff_tables
 from backfill_assets.explain.sections import cell
 from backfill_assets.explain.words import figure, signed
@@ -18,14 +18,14 @@ from backfill_assets.workflow.outcome import days_to_json
 
 def blocks(comparison: Comparison, *, most: int = 12, samples: int = 2, only: Collection[str] = ()) -> Iterator[Block]:
     yield from sections.scope(comparison)
-    moving = [each for each in movements(comparison) if not only or each.metric.model in only]
-    if moving:
+    movements = [movement for movement in movements_of(comparison) if not only or movement.metric.model in only]
+    if movements:
         yield Heading("Figures")
-        yield from sections.overview(comparison, moving)
-        yield from sections.hints([each for each in moving if each.moved])
-    for each in moving:
-        if each.is_restated and each.shifts != [each.total]:  # a single figure is in the overview already
-            yield Fold(f"{each.name} by {each.metric.grain}", list(sections.figures(each, most)))
+        yield from sections.overview(comparison, movements)
+        yield from sections.hints([movement for movement in movements if movement.moved])
+    for movement in movements:
+        if movement.is_restated and movement.shifts != [movement.total]:  # a single figure is in the overview already
+            yield Fold(f"{movement.name} by {movement.metric.grain}", list(sections.figures(movement, most)))
     yield Heading("Rows")
     yield from tables(comparison, diff_tables(comparison, samples, only), raw=bool(only))
 
@@ -41,30 +41,30 @@ def title(comparison: Comparison) -> str:
 def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = False) -> Iterator[Block]:
     """A line for each table, then its detail. Raw tables only grow as files land, so their detail is left out."""
     if not diffs:
-        yield Text("No row differs." if comparison.is_whole else "No row differs in what was built.")
+        yield Text("No row differs." if comparison.is_complete else "No row differs in what was built.")
         return
     rows = [
         [
-            each.table,
-            "whole" if is_unpartitioned(each.days) else figure(len(each.days)),
-            _pair(each.old.rows, each.new.rows),
-            _pair(each.old.keys, each.new.keys) if each.key else Number("no key"),
+            diff.table,
+            "whole" if is_unpartitioned(diff.days) else figure(len(diff.days)),
+            _pair(diff.old.rows, diff.new.rows),
+            _pair(diff.old.keys, diff.new.keys) if diff.key else Number("no key"),
             *(
-                Number(figure(each.counts[kind]) if each.counts[kind] else "")
+                Number(figure(diff.counts[kind]) if diff.counts[kind] else "")
                 for kind in ("added", "removed", "changed", "moved", "duplicated")
             ),
         ]
-        for each in diffs
+        for diff in diffs
     ]
     header = ["table", "days", "rows", "distinct keys", "added", "removed", "changed", "moved", "duplicated keys"]
-    yield Table(header, rows).trimmed()
+    yield TextTable(header, rows).trimmed()
     yield Aside("Counts are over the days that differ, or all of a dimension. A moved row is on another day.")
-    for each in diffs:
-        yield from _warnings(each)
-    for each in diffs:
-        if raw or not each.table.startswith("raw."):
-            by = f"by {', '.join(each.key)}" if each.key else "no key, so compared as whole rows"
-            yield Fold(f"{each.table} ({by}): {describe(each.days, 2)}", list(_detail(each)))
+    for diff in diffs:
+        yield from _warnings(diff)
+    for diff in diffs:
+        if raw or not diff.table.startswith("raw."):
+            by = f"by {', '.join(diff.key)}" if diff.key else "no key, so compared as whole rows"
+            yield Fold(f"{diff.table} ({by}): {describe(diff.days, 2)}", list(_detail(diff)))
 
 
 def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] = ()) -> dict[str, Any]:
@@ -75,20 +75,20 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
         "backfill": backfill and backfill.id,
         "status": backfill and backfill.state,
         "where": dict(comparison.where),
-        "complete": comparison.is_whole,
-        "logic_changes": [rewrite_to_json(each) for each in causes.rewrites(comparison)],
-        "batches": [delivery_to_json(each) for each in causes.deliveries(comparison)],
+        "complete": comparison.is_complete,
+        "logic_changes": [logic_change_to_json(logic_change) for logic_change in causes.logic_changes(comparison)],
+        "batches": [batch_change_to_json(delivery) for delivery in causes.deliveries(comparison)],
         "metrics": {
-            each.name: {
-                "grain": each.metric.grain,
-                "overall": each.total and shift_to_json(each, each.total),
-                "figures": [shift_to_json(each, shift) for shift in each.shifts],
-                "days": days_to_json({shift.period.first for shift in each.daily}),
+            movement.name: {
+                "grain": movement.metric.grain,
+                "overall": movement.total and shift_to_json(movement, movement.total),
+                "figures": [shift_to_json(movement, shift) for shift in movement.shifts],
+                "days": days_to_json({shift.period.first for shift in movement.day_shifts}),
             }
-            for each in movements(comparison)
-            if each.changed and (not only or each.metric.model in only)
+            for movement in movements_of(comparison)
+            if movement.changed and (not only or movement.metric.model in only)
         },
-        "tables": {each.table: _table_to_json(each) for each in diff_tables(comparison, samples, only)},
+        "tables": {diff.table: _table_to_json(diff) for diff in diff_tables(comparison, samples, only)},
     }
 
 
@@ -104,7 +104,7 @@ def shift_to_json(movement: Movement, shift: Shift) -> dict[str, Any]:
     }
 
 
-def delivery_to_json(delivery: Delivery) -> dict[str, Any]:
+def batch_change_to_json(delivery: BatchChange) -> dict[str, Any]:
     batch = delivery.batch
     return {
         "batch": batch.id,
@@ -118,8 +118,13 @@ def delivery_to_json(delivery: Delivery) -> dict[str, Any]:
     }
 
 
-def rewrite_to_json(rewrite: Rewrite) -> dict[str, Any]:
-    return {"table": rewrite.table, "scope": rewrite.scope, "from_date": rewrite.since, "patch": rewrite.patch}
+def logic_change_to_json(logic_change: LogicChange) -> dict[str, Any]:
+    return {
+        "table": logic_change.table,
+        "scope": logic_change.scope,
+        "from_date": logic_change.since,
+        "patch": logic_change.patch,
+    }
 
 
 def _table_to_json(diff: TableDiff) -> dict[str, Any]:
@@ -131,10 +136,10 @@ def _table_to_json(diff: TableDiff) -> dict[str, Any]:
         "after": asdict(diff.new),
         "schema": {name: {"before": old, "after": new} for name, (old, new) in diff.schema_changes.items()},
         "columns": {
-            each.name: {"rows": each.rows, "up": each.up, "down": each.down, "offsets": each.offsets}
-            for each in diff.columns
+            column.name: {"rows": column.rows, "up": column.up, "down": column.down, "offsets": column.offsets}
+            for column in diff.columns
         },
-        "samples": [{"kind": each.kind, "before": each.old, "after": each.new} for each in diff.samples],
+        "samples": [{"kind": sample.kind, "before": sample.old, "after": sample.new} for sample in diff.samples],
     }
 
 
@@ -142,21 +147,21 @@ def _warnings(diff: TableDiff) -> Iterator[Block]:
     if n := diff.counts["duplicated"]:
         text = f"{diff.table} has {count(n, 'key')} with several rows. They cannot be paired, so none is a match."
         yield Callout("fail", "Duplicate keys.", text)
-    for each in diff.columns:
-        if each.offsets and each.up and each.down:
-            moves = f"rises by {figure(each.up)} in some rows and falls by {figure(-each.down)} in others"
-            yield Callout("warn", "Offsetting changes.", f"In {diff.table}, {each.name} {moves}.")
-    said = [
+    for column in diff.columns:
+        if column.offsets and column.up and column.down:
+            moves = f"rises by {figure(column.up)} in some rows and falls by {figure(-column.down)} in others"
+            yield Callout("warn", "Offsetting changes.", f"In {diff.table}, {column.name} {moves}.")
+    edits = [
         f"{name} {'is added' if old is None else 'is dropped' if new is None else f'goes from {old} to {new}'}"
         for name, (old, new) in diff.schema_changes.items()
     ]
-    if said:
-        text = f"In {diff.table}, {words.listed(said, 12)}. Rows are compared on the columns that both sides have."
+    if edits:
+        text = f"In {diff.table}, {words.listed(edits, 12)}. Rows are compared on the columns that both sides have."
         yield Callout("info", "Columns.", text)
 
 
 def _detail(diff: TableDiff) -> Iterator[Block]:
-    changes = {each.name: each for each in diff.columns}
+    changes = {column.name: column for column in diff.columns}
     rows = []
     for name in diff.new.types | diff.old.types:
         change, nulls = changes.get(name), [_null_rate(side, name) for side in (diff.old, diff.new)]
@@ -169,17 +174,17 @@ def _detail(diff: TableDiff) -> Iterator[Block]:
             )
             rows.append([name, *counts, Number(" → ".join(dict.fromkeys(nulls)))])
     if rows:
-        yield Table(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
+        yield TextTable(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
     names = list(diff.new.types | diff.old.types)
     if diff.samples:
-        yield Table(["sample", *names], [row for each in diff.samples for row in _sample(each, names)])
+        yield TextTable(["sample", *names], [row for sample in diff.samples for row in _sample(sample, names)])
 
 
 def _sample(sample: Sample, names: Sequence[str]) -> Iterator[list[str]]:
     if sample.kind in {"changed", "moved"}:
         [old], [new] = sample.old, sample.new
         values = ([cell(row[name]) for row in (old, new) if name in row] for name in names)
-        yield [sample.kind, *(each[0] if len(set(each)) == 1 else " → ".join(each) for each in values)]
+        yield [sample.kind, *(cells[0] if len(set(cells)) == 1 else " → ".join(cells) for cells in values)]
         return
     for side, rows in (("before", sample.old), ("after", sample.new)):
         label = f"duplicated, {side}" if sample.kind == "duplicated" else sample.kind

@@ -44,7 +44,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -52,14 +52,14 @@ class Table:
     def numeric(self) -> list[int]:
         return [n for n in range(len(self.header)) if any(isinstance(row[n], Number) for row in self.rows)]
 
-    def trimmed(self) -> "Table":
+    def trimmed(self) -> "TextTable":
         """Without the columns that are empty in every row."""
         kept = [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]
-        return Table([self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
+        return TextTable([self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     text: str
     language: str = ""
 
@@ -92,7 +92,7 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Calendar:
+class Heatmap:
     """Only a page can show it."""
 
     days: dict[date, tuple[str, str]]
@@ -100,7 +100,7 @@ class Calendar:
     legend: dict[str, str]
 
 
-Block = Heading | Text | Aside | Facts | Table | Code | Chart | Callout | Fold | Calendar
+Block = Heading | Text | Aside | Facts | TextTable | CodeBlock | Chart | Callout | Fold | Heatmap
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -109,7 +109,7 @@ def markdown(blocks: Iterable[Block]) -> str:
 
 def printable(text: str) -> str:
     """Control characters spelt out: XML forbids them, and terminals obey them."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def _markdown(blocks: Iterable[Block]) -> Iterator[str]:
@@ -124,11 +124,11 @@ def _markdown(blocks: Iterable[Block]) -> Iterator[str]:
                 yield escaped(text)
             case Facts(pairs):
                 yield "\n".join(f"- **{escaped(label)}:** {escaped(value)}" for label, value in pairs)
-            case Table(header, rows) if rows:
+            case TextTable(header, rows) if rows:
                 rule = ["---:" if n in block.numeric else "---" for n in range(len(header))]
                 lines = [[*map(escaped, header)], rule, *([*map(escaped, row)] for row in rows)]
                 yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
-            case Code(text, language):
+            case CodeBlock(text, language):
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
                 yield f"{fence}{language}\n{printable(text)}\n{fence}"
             case Chart(description):

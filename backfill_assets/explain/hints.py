@@ -26,11 +26,11 @@ class Hint:
 
 def hints_for(movement: Movement) -> list[Hint]:
     """At most one of each kind, from the table nearest to the source that shows it."""
-    restated = sorted({each.period.first for each in movement.daily} & movement.old.keys())
-    found: dict[str, Hint] = {}
+    restated = sorted({shift.period.first for shift in movement.day_shifts} & movement.old.keys())
+    by_kind: dict[str, Hint] = {}
     for hint in [*_in_tables(movement, restated[:SAMPLE_DAYS]), *_multiples(movement)] if restated else ():
-        found.setdefault(hint.kind, hint)
-    return list(found.values())
+        by_kind.setdefault(hint.kind, hint)
+    return list(by_kind.values())
 
 
 def _in_tables(movement: Movement, moved: Sequence[date]) -> Iterator[Hint]:
@@ -42,29 +42,29 @@ def _in_tables(movement: Movement, moved: Sequence[date]) -> Iterator[Hint]:
         logic, days = comparison.new.graph.logic(table), comparison.changed(table) & near
         if logic.kind == "raw" or logic.is_dimension or not days or not comparison.old.versions(table):
             continue
-        key, columns = _identity(comparison, table), views.columns(comparison.new.versions(table))
-        timeless = [name for name, kind in columns.items() if not kind.startswith(("DATE", "TIME"))]
+        key, columns = _likely_key(comparison, table), views.columns(comparison.new.versions(table))
+        undated_columns = [name for name, kind in columns.items() if not kind.startswith(("DATE", "TIME"))]
         by_key = diff_table(comparison, table, days, key or list(columns))
         yield from _repeats(by_key, f"the same {', '.join(key)} as another row" if key else "an identical twin")
         if key and logic.reading and by_key.counts["added"] > 2:
             rest = diff_table(comparison, table, days, [name for name in columns if name not in key])
             yield from _repeats(rest, f"the same values as another row, under another {', '.join(key)}")
-        yield from _shifted(by_key if key else diff_table(comparison, table, days, timeless))
+        yield from _shifted(by_key if key else diff_table(comparison, table, days, undated_columns))
 
 
-def _identity(comparison: Comparison, table: str) -> Sequence[str]:
+def _likely_key(comparison: Comparison, table: str) -> Sequence[str]:
     """What should identify a row: its declared key, or else that of a source whose key columns it still has."""
     columns = views.columns(comparison.new.versions(table)).keys()
     graph = comparison.new.graph
     upstream = map(graph.logic, comparison.new.upstream(table))
-    sources = (each.table for each in upstream if each.is_partitioned and not each.is_dimension)  # not lookups
-    keys = (key_of(comparison, each) for each in (table, *sources))
+    sources = (logic.table for logic in upstream if logic.is_partitioned and not logic.is_dimension)  # not lookups
+    keys = (key_of(comparison, name) for name in (table, *sources))
     return next((key for key in keys if key and set(key) <= columns), ())
 
 
 def _repeats(diff: TableDiff, having: str) -> Iterator[Hint]:
     """Repeats that explain most of the rows gained or lost."""
-    repeats, rows = diff.new.surplus - diff.old.surplus, diff.new.rows - diff.old.rows
+    repeats, rows = diff.new.duplicates - diff.old.duplicates, diff.new.rows - diff.old.rows
     if repeats * rows > 0 and abs(repeats) * 2 > abs(rows):
         verb = "gains" if repeats > 0 else "loses"
         where = "" if is_unpartitioned(diff.days) else f" on {describe(diff.days)}"
@@ -84,7 +84,7 @@ def _shifted(diff: TableDiff) -> Iterator[Hint]:
 
 def _multiples(movement: Movement) -> Iterator[Hint]:
     """Every restated day exactly doubles or triples."""
-    ratios = [each.new / each.old for each in movement.daily if each.old and each.new and not each.segment]
+    ratios = [shift.new / shift.old for shift in movement.day_shifts if shift.old and shift.new and not shift.segment]
     if len(ratios) > 1 and len(set(ratios)) == 1 and ratios[0] in {2, 3, 4}:
         yield Hint(
             "duplicate keys",

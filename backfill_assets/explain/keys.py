@@ -16,7 +16,7 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
 from backfill_assets.explain.comparison import Side
-from backfill_assets.explain.document import Block, Callout, Number, Table
+from backfill_assets.explain.document import Block, Callout, Number, TextTable
 from backfill_assets.explain.sections import cell
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
@@ -29,7 +29,7 @@ _AGAIN = "the same row again, which makes it no fresher"
 
 
 @dataclass(frozen=True)
-class Delivered:
+class KeyVersion:
     batch: Batch
     row: int
     values: sql.Row
@@ -39,7 +39,7 @@ class Delivered:
     """The first release that admitted it."""
 
 
-def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = None) -> list[Delivered]:
+def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = None) -> list[KeyVersion]:
     """In the order of delivery, as a release (by default the live one) judged them."""
     side, name = Side.of(ws, release or ws.ledger.head()[0]), name.removeprefix("staging.").removeprefix("raw.")
     if f"raw.{name}" not in side.outline.logic:
@@ -50,14 +50,14 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
     rows = _landed(ws, source, condition)
     judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
     decisions, since = events.decisions(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
-    spans = _in_force(side, source, condition)
-    found = []
+    validity = _validity(side, source, condition)
+    versions = []
     for row in rows:
         fate: Fate
         if row["_slice"] in side.recipe.admitted:
             fate, why = _fate(source, row, rows, judged)
-            if fate == "wins" and _place(row) in spans:
-                why += f", and is in force {spans[_place(row)]}"
+            if fate == "wins" and _row_id(row) in validity:
+                why += f", and is in force {validity[_row_id(row)]}"
             elif fate == "wins" and source.reading.snapshots:
                 fate, why = "repeat", "the same values as in the snapshot before"
         elif decision := decisions.declines(row["_slice"]):
@@ -65,52 +65,56 @@ def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = 
         else:
             fate, why = "pending", f"not admitted in release {side.release.number}"
         values = {column: row[column] for column in source.reading.types}
-        found.append(Delivered(source.batches[row["_batch"]], row["_row"], values, fate, why, since.get(row["_slice"])))
-    again = [
-        replace(each, batch=batch, fate="repeat", why=_AGAIN, release=None)
+        versions.append(
+            KeyVersion(source.batches[row["_batch"]], row["_row"], values, fate, why, since.get(row["_slice"]))
+        )
+    repeats = [
+        replace(version, batch=batch, fate="repeat", why=_AGAIN, release=None)
         for batch in source.batches.values()
         if batch.repeats
-        for each in found
-        if each.batch.id == batch.repeats
+        for version in versions
+        if version.batch.id == batch.repeats
     ]
-    return sorted(found + again, key=lambda each: each.batch.id)
+    return sorted(versions + repeats, key=lambda version: version.batch.id)
 
 
-def blocks(name: str, key: Sequence[str], found: Sequence[Delivered]) -> Iterator[Block]:
+def blocks(name: str, key: Sequence[str], versions: Sequence[KeyVersion]) -> Iterator[Block]:
     subject = f"{', '.join(key)} of {name}"
-    if not found:
+    if not versions:
         yield Callout("info", f"No delivery has a row for {subject}.")
         return
-    winners = [each for each in found if each.fate == "wins"]
+    winners = [version for version in versions if version.fate == "wins"]
     said = f"The row from {winners[0].batch.path} wins: {winners[0].why}." if len(winners) == 1 else ""
     yield Callout(
         "info",
-        f"{subject} was delivered {'once' if len(found) == 1 else f'{len(found)} times'}.",
+        f"{subject} was delivered {'once' if len(versions) == 1 else f'{len(versions)} times'}.",
         said if winners else "None of them is published.",
     )
     # Values that every version shares would only make the table wider.
     names = [
-        column for column in found[0].values if len(found) == 1 or len({each.values[column] for each in found}) > 1
+        column
+        for column in versions[0].values
+        if len(versions) == 1 or len({version.values[column] for version in versions}) > 1
     ]
     rows = [
         [
-            each.fate,
-            *(cell(each.values[column]) for column in names),
-            each.batch.path,
-            Number(each.release or ""),
-            each.why,
+            version.fate,
+            *(cell(version.values[column]) for column in names),
+            version.batch.path,
+            Number(version.release or ""),
+            version.why,
         ]
-        for each in found
+        for version in versions
     ]
-    yield Table(["", *names, "delivered in", "release", "why"], rows)
-    if same := [f"{column} = {cell(value)}" for column, value in found[0].values.items() if column not in names]:
+    yield TextTable(["", *names, "delivered in", "release", "why"], rows)
+    if same := [f"{column} = {cell(value)}" for column, value in versions[0].values.items() if column not in names]:
         yield Callout("info", "In all of them:", ", ".join(same))
 
 
-def to_json(found: Sequence[Delivered]) -> list[dict[str, Any]]:
+def to_json(versions: Sequence[KeyVersion]) -> list[dict[str, Any]]:
     return [
-        vars(each) | {"batch": each.batch.id, "path": each.batch.path, "landed_at": each.batch.landed_at}
-        for each in found
+        vars(version) | {"batch": version.batch.id, "path": version.batch.path, "landed_at": version.batch.landed_at}
+        for version in versions
     ]
 
 
@@ -152,13 +156,13 @@ def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[
         return {}
     ws, admitted, start = side.ws, side.recipe.admitted, side.graph.first
     slices = source.by_day(admitted, start, {source.day(id, start) for id in ids})
-    linked = source.linked((each.id for found in slices.values() for each in found), admitted)
+    linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), admitted)
     staging.judge(ws.engine, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
     rows = ws.engine.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
     return {(batch, row): (wins, deleted) for batch, row, wins, deleted in rows}
 
 
-def _in_force(side: Side, source: Catalog, condition: str) -> dict[tuple[int, int], str]:
+def _validity(side: Side, source: Catalog, condition: str) -> dict[tuple[int, int], str]:
     """When each of a dimension's published rows applies."""
     if source.reading.kind != "dimension" or not (versions := side.versions(f"staging.{source.source}")):
         return {}
@@ -171,17 +175,17 @@ def _fate(
     source: Catalog, row: sql.Row, rows: Sequence[sql.Row], judged: dict[tuple[int, int], tuple[bool, bool]]
 ) -> tuple[Fate, str]:
     reading = source.reading
-    if _place(row) not in judged:
+    if _row_id(row) not in judged:
         return "repeat", _AGAIN
-    wins, is_deleted = judged[_place(row)]
+    wins, is_deleted = judged[_row_id(row)]
     if reading.replaces:
         return ("wins", "it is in the latest file for its day") if wins else ("loses", "a later file replaced its day")
     rivals = [
-        each for each in rows if _place(each) in judged and each is not row and _same(reading.identity, each, row)
+        other for other in rows if _row_id(other) in judged and other is not row and _same(reading.identity, other, row)
     ]
     authority = words.listed(reading.authority)
     if wins:
-        is_tied = any(_same(reading.authority, each, row) for each in rivals)
+        is_tied = any(_same(reading.authority, rival, row) for rival in rivals)
         why = (
             "it is the only version"
             if not rivals
@@ -190,7 +194,7 @@ def _fate(
             else f"it has the highest {authority}"
         )
         return "wins", why + ", and it deletes the key" * is_deleted
-    is_tied = any(judged[_place(each)][0] and _same(reading.authority, each, row) for each in rivals)
+    is_tied = any(judged[_row_id(rival)][0] and _same(reading.authority, rival, row) for rival in rivals)
     same = f"the same {authority}, but " * bool(authority)
     return "loses", f"{same}first seen before the winner" if is_tied else f"a lower {authority}"
 
@@ -200,7 +204,7 @@ def _tie(reading: Reading, batch: Batch) -> str:
     return f"it was {'reasserted' if batch.reasserts else 'first seen last'}{among}"
 
 
-def _place(row: sql.Row) -> tuple[int, int]:
+def _row_id(row: sql.Row) -> tuple[int, int]:
     return row["_batch"], row["_row"]
 
 

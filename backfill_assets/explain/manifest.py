@@ -29,9 +29,9 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
     backfill = backfills.get(ledger, summary.backfill)
     assert backfill.change is not None
     log = events.log(ledger, backfill=backfill.number)
-    published = next(each.id for each in log if each.release == number)
+    published = next(event.id for event in log if event.release == number)
     slices = [
-        Counter(map(batch_of, each)) for each in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
+        Counter(map(batch_of, ids)) for ids in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
     ]
     body: dict[str, Any] = {
         "format": FORMAT,
@@ -49,10 +49,12 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
             {
                 "batch": id,
                 **{name: getattr(batch, name) for name in ("source", "path", "sha256", "size", "landed_at")},
-                **dict(zip(("slices", "slices_added", "slices_removed"), (each[id] for each in slices), strict=True)),
+                **dict(
+                    zip(("slices", "slices_added", "slices_removed"), (counts[id] for counts in slices), strict=True)
+                ),
             }
             for id, batch in batches.all_batches(ledger).items()
-            if any(id in each for each in slices)
+            if any(id in counts for counts in slices)
         ],
         "tables": {
             table: {
@@ -63,15 +65,17 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
             for table, timeline in sorted(recipe.logic.items())
         },
         "metrics": {
-            name: each.model_dump(mode="json", exclude_defaults=True) for name, each in summary.metrics.items()
+            name: metric.model_dump(mode="json", exclude_defaults=True) for name, metric in summary.metrics.items()
         },
         **({"terms": summary.terms.model_dump(mode="json", exclude_defaults=True)} if summary.terms else {}),
-        "findings": [each.model_dump(mode="json", exclude_defaults=True) for each in backfill.findings],
-        "approvals": [vars(each) for each in signatures(ledger, backfill) if each.at <= summary.published_at],
+        "findings": [finding.model_dump(mode="json", exclude_defaults=True) for finding in backfill.findings],
+        "approvals": [
+            vars(signature) for signature in signatures(ledger, backfill) if signature.at <= summary.published_at
+        ],
         "log": [
-            {"at": each.at, "action": each.action, "by": each.by, "note": each.note}
-            for each in log
-            if each.id <= published and each.action != "notified"
+            {"at": event.at, "action": event.action, "by": event.by, "note": event.note}
+            for event in log
+            if event.id <= published and event.action != "notified"
         ],
         "rollback": rollback_command(number),
     }
@@ -94,8 +98,8 @@ def rollback_command(release: int) -> str | None:
 
 def _contents(versions: Versions) -> dict[str, Any]:
     return {
-        "rows": sum(each.rows for each in versions.values()),
-        "fingerprint": digest([(day, each.content) for day, each in sorted(versions.items())]),
+        "rows": sum(version.rows for version in versions.values()),
+        "fingerprint": digest([(day, version.content) for day, version in sorted(versions.items())]),
     }
 
 

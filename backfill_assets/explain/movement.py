@@ -71,7 +71,7 @@ class Movement:
     @property
     def is_redefined(self) -> bool:
         """Whether the formula was edited or now reads another table, or a period has other days."""
-        return self.has_new_formula or bool(self.recut)
+        return self.has_new_formula or bool(self.redated_periods)
 
     @property
     def has_new_formula(self) -> bool:
@@ -84,7 +84,7 @@ class Movement:
         return self.is_redefined and self.is_restated and any(by_logic)
 
     @cached_property
-    def recut(self) -> dict[Period, Period]:
+    def redated_periods(self) -> dict[Period, Period]:
         """The periods to which an edited calendar gives other reported days, each with the period that it was."""
         old, new = self.comparison.old.terms.calendars, self.comparison.new.terms.calendars
         if self.before is None or old.get(self.before.grain) == new.get(self.metric.grain):
@@ -107,59 +107,63 @@ class Movement:
     def cause(self) -> Cause:
         comparison = self.comparison
         if self.before is None:
-            return "logic" if comparison.old.release.number and self._is_rewritten else "data"
-        if not (self._is_rewritten or self.is_redefined):
+            return "logic" if comparison.old.release.number and self._has_new_logic else "data"
+        if not (self._has_new_logic or self.is_redefined):
             return "data"
         return "both" if any(comparison.slices) or comparison.new_days or comparison.lost_days else "logic"
 
     @cached_property
     def shifts(self) -> list[Shift]:
         """The total and every segment of each period looked at, moved or not."""
-        return self.at(self.metric.grain) if self.period is None else self._together(self._scope, self.period)
+        return (
+            self.at(self.metric.grain)
+            if self.period is None
+            else self._as_one_period(self._days_in_period, self.period)
+        )
 
     @cached_property
-    def daily(self) -> list[Shift]:
+    def day_shifts(self) -> list[Shift]:
         """The figures that move, day by day."""
-        if self.gains_or_loses_days:
+        if self.changes_partitioning:
             return []
         periods = self.periods_of(self.changed, "day")
         is_same = self.period is None and self.metric.grain == "day"
-        return [each for each in (self.shifts if is_same else self.compare(periods, split=False)) if each.moved]
+        return [shift for shift in (self.shifts if is_same else self.compare(periods, split=False)) if shift.moved]
 
     @cached_property
     def restated_days(self) -> list[date]:
         """The days of the periods that were reported before and move. If none was, those of the new periods."""
-        moved = {each.period for each in self.shifts if each.moved} or {each.period for each in self.shifts}
-        chosen = moved.intersection(each.period for each in self.shifts if each.old is not None) or moved
+        moved = {shift.period for shift in self.shifts if shift.moved} or {shift.period for shift in self.shifts}
+        chosen = moved.intersection(shift.period for shift in self.shifts if shift.old is not None) or moved
         return sorted(day for day, period in self.periods(self.metric.grain).items() if period in chosen)
 
     @cached_property
     def overall(self) -> list[Shift]:
         """The total and the segments over those days as one."""
-        if self.period or self.gains_or_loses_days:
+        if self.period or self.changes_partitioning:
             return self.shifts
         days, grain = self.restated_days, self.metric.grain
         chosen = set(self.periods_of(days, grain).values())
         if len(chosen) < 2:
-            return [each for each in self.shifts if each.period in chosen]
+            return [shift for shift in self.shifts if shift.period in chosen]
         name = f"{min(chosen).name}..{max(chosen).name}"
         if grain == "day" and len(runs(days)) > 1:
             name = f"{len(days)} days in {name}"
-        return self._together(days, Period(days[0], days[-1], name))
+        return self._as_one_period(days, Period(days[0], days[-1], name))
 
     @property
     def total(self) -> Shift | None:
-        return next((each for each in self.overall if not each.segment), None)
+        return next((shift for shift in self.overall if not shift.segment), None)
 
     @property
     def moved(self) -> bool:
-        return any(each.moved for each in self.shifts) or bool(self.daily)
+        return any(shift.moved for shift in self.shifts) or bool(self.day_shifts)
 
     @property
     def is_restated(self) -> bool:
         """Whether a figure moves on a day that was reported before."""
-        days = {each.period.first for each in self.daily} or self.changed
-        if is_unpartitioned(self.old) and not (self._is_rewritten or self.is_redefined or self._has_restated_sources):
+        days = {shift.period.first for shift in self.day_shifts} or self.changed
+        if is_unpartitioned(self.old) and not (self._has_new_logic or self.is_redefined or self._has_restated_sources):
             return False  # an unpartitioned table moves with each new day
         return self.moved and any(day in self.old for day in days)
 
@@ -169,7 +173,7 @@ class Movement:
 
     def periods(self, grain: str) -> dict[date, Period]:
         every = self.old.keys() | self.new.keys()
-        if self.gains_or_loses_days:
+        if self.changes_partitioning:
             return dict.fromkeys(every, ALL_TIME)
         return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
 
@@ -179,27 +183,27 @@ class Movement:
     def compare(self, periods: Mapping[date, Period], *, split: bool = True) -> list[Shift]:
         """The figures of both sides, with each day counted in its given period."""
         before, after = self._metrics
-        then = self._as_cut_before(periods)
-        old, new = self._compute(before, self.old, then), self._compute(after, self.new, periods)
+        old_periods = self._as_defined_before(periods)
+        old, new = self._compute(before, self.old, old_periods), self._compute(after, self.new, periods)
         halfway = None
         if split:
-            halfway = self._halfway(then) if self.cause == "both" else new if self.cause == "data" else old
-        found = []
+            halfway = self._halfway(old_periods) if self.cause == "both" else new if self.cause == "data" else old
+        shifts = []
         for period in sorted(new):
             reported, between = old.get(period, {}), {} if halfway is None else halfway.get(period, {})
-            for segment in sorted(reported | new[period] | between, key=lambda each: [v or "" for v in each]):
+            for segment in sorted(reported | new[period] | between, key=lambda segment: [v or "" for v in segment]):
                 was = reported.get(segment)
                 data = None if halfway is None else (between.get(segment) or ZERO) - (was or ZERO)
-                found.append(Shift(period, segment, was, new[period].get(segment), data))
-        return found
+                shifts.append(Shift(period, segment, was, new[period].get(segment), data))
+        return shifts
 
     @property
-    def gains_or_loses_days(self) -> bool:
-        """Whether only one side is unpartitioned, so that the two share no period but the whole."""
+    def changes_partitioning(self) -> bool:
+        """Whether only one side is unpartitioned, so that the two share no period but all time."""
         return bool(self.old and self.new) and (is_unpartitioned(self.old)) != (is_unpartitioned(self.new))
 
     @property
-    def _scope(self) -> list[date]:
+    def _days_in_period(self) -> list[date]:
         assert self.period is not None
         return [day for day in self.old.keys() | self.new.keys() if self.period.first <= day <= self.period.last]
 
@@ -209,48 +213,53 @@ class Movement:
         sources = comparison.new.graph.sources_of(self.metric.model)
         return any(comparison.changed(table) - comparison.new_days for table in sources)
 
-    def _as_cut_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
+    def _as_defined_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
         """The same periods, with the days that they had on the old side."""
-        recut = self.recut.keys() & set(periods.values())
-        if not recut:
+        redated_periods = self.redated_periods.keys() & set(periods.values())
+        if not redated_periods:
             return periods
         every = self.old.keys() | self.new.keys()
-        found = {day: period for day, period in periods.items() if period not in recut}
-        return found | {
-            day: new for new in recut for day in every if self.recut[new].first <= day <= self.recut[new].last
+        unchanged = {day: period for day, period in periods.items() if period not in redated_periods}
+        return unchanged | {
+            day: new
+            for new in redated_periods
+            for day in every
+            if self.redated_periods[new].first <= day <= self.redated_periods[new].last
         }
 
     @cached_property
-    def _is_rewritten(self) -> bool:
+    def _has_new_logic(self) -> bool:
         comparison = self.comparison
         tables = {
             *comparison.new.upstream(self.metric.model),
             *comparison.old.upstream((self.before or self.metric).model),
         }
-        return not tables.isdisjoint(comparison.rewritten)
+        return not tables.isdisjoint(comparison.tables_with_new_logic)
 
     @cached_property
     def _metrics(self) -> tuple[Metric, Metric]:
-        """Both sides' formulas, cut by the same segments: today's, or none if the old table lacks their columns."""
+        """Both sides' formulas, by the same segments: today's, or none if the old table lacks their columns."""
         before = (self.before or self.metric).model_copy(update={"by": self.metric.by})
         if self.before and self.before.by != self.metric.by and not self.comparison.old.can_compute(before):
             return before.model_copy(update={"by": ()}), self.metric.model_copy(update={"by": ()})
         return before, self.metric
 
-    def _together(self, days: Iterable[date], period: Period) -> list[Shift]:
+    def _as_one_period(self, days: Iterable[date], period: Period) -> list[Shift]:
         return self.compare(dict.fromkeys(days, period))
 
     def _compute(self, metric: Metric, versions: Versions, periods: Mapping[date, Period]) -> Figures:
         where = self.comparison.where
         # A preview leaves a table without the column as it is. Elsewhere, a side that lacks it has no such figure.
-        cut = {name for name, _ in where if self.period or name in views.columns(self.old) | views.columns(self.new)}
-        has_columns = cut <= views.columns(versions).keys() if cut else True
+        filtered = {
+            name for name, _ in where if self.period or name in views.columns(self.old) | views.columns(self.new)
+        }
+        has_columns = filtered <= views.columns(versions).keys() if filtered else True
         return self.comparison.ws.calculator.compute(metric, versions if has_columns else {}, periods, where)
 
     def _halfway(self, periods: Mapping[date, Period]) -> Figures | None:
         """The figures from the new deliveries and the old logic, unless that logic fails on them."""
         before = self._metrics[0]
-        if not self._is_rewritten:
+        if not self._has_new_logic:
             return self._compute(before, self.new, periods)  # only the formula differs
         if not self.rebuild:
             return None
@@ -259,15 +268,17 @@ class Movement:
         return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 
 
-def movements(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:
+def movements_of(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:
     """Every metric of the new side: first those that the gate objected to, then the restated, then the rest."""
-    found = [
+    unsorted = [
         Movement(comparison, name, metric, _before(comparison, name, metric), rebuild=rebuild)
         for name, metric in comparison.new.metrics.items()
     ]
     findings = comparison.backfill.findings if comparison.backfill else []
-    objected = {each.metric for each in findings if each.status in {"hold", "fail"}}
-    return sorted(found, key=lambda each: (each.name not in objected, not each.is_restated, not each.moved))
+    objected = {finding.metric for finding in findings if finding.status in {"hold", "fail"}}
+    return sorted(
+        unsorted, key=lambda movement: (movement.name not in objected, not movement.is_restated, not movement.moved)
+    )
 
 
 def _before(comparison: Comparison, name: str, metric: Metric) -> Metric | None:

@@ -10,7 +10,7 @@ from backfill_assets.core.findings import BuiltIn
 from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, Code, Heading, Table, Text
+from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, Text, TextTable
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
@@ -20,40 +20,42 @@ MOST_ROWS = 14
 TERMS_CHECKS = {"contract", "ageing", "formula", "calendar", "upgrade"}
 
 
-def effect(comparison: Comparison, moving: Sequence[Movement]) -> Effect:
+def effect(comparison: Comparison, movements: Sequence[Movement]) -> Effect:
     """Judged by what the release does, whatever its request called it."""
     if comparison.backfill and comparison.backfill.kind == "rollback":
         return "rollback"
-    scopes = {each.scope for each in causes.rewrites(comparison)}
-    if scopes & {"from a date", "migration"} or any(movement.moves_by_definition for movement in moving):
+    scopes = {logic_change.scope for logic_change in causes.logic_changes(comparison)}
+    if scopes & {"from a date", "migration"} or any(movement.moves_by_definition for movement in movements):
         return "definition"
-    if any(each.is_restated for each in moving) or (not moving and _restated_days(comparison)):
+    if any(movement.is_restated for movement in movements) or (not movements and _restated_days(comparison)):
         return "correction"
-    return "coverage" if comparison.new_days or any(each.moved for each in moving) else "no effect"
+    return "coverage" if comparison.new_days or any(movement.moved for movement in movements) else "no effect"
 
 
-def title(comparison: Comparison, moving: Sequence[Movement]) -> str:
-    which = effect(comparison, moving)
-    names = words.listed([_name(each) for each in _concerned(comparison, which, moving)], 4) or "records"
+def title(comparison: Comparison, movements: Sequence[Movement]) -> str:
+    kind = effect(comparison, movements)
+    names = words.listed([_name(movement) for movement in _affected(comparison, kind, movements)], 4) or "records"
     said = {
         "coverage": f"{'Reported again' if comparison.has_returning_days else 'Newly reported'}: {names}",
         "correction": f"Restatement of {names}",
         "definition": f"New definition of {names}",
         "rollback": f"Reversal of changes to {names}",
         "no effect": "No reported figure changes",
-    }[which]
-    if which == "no effect" and comparison.lost_metrics:
+    }[kind]
+    if kind == "no effect" and comparison.lost_metrics:
         said = f"No longer reported: {_lost(comparison)}"
-    elif which == "no effect" and (regrouped := [_name(each) for each in moving if each.gains_or_loses_days]):
+    elif kind == "no effect" and (
+        regrouped := [_name(movement) for movement in movements if movement.changes_partitioning]
+    ):
         said = f"Reported for other periods: {words.listed(regrouped)}"
-    elif which == "no effect" and not comparison.is_whole:
+    elif kind == "no effect" and not comparison.is_complete:
         said = "Its effect on the figures is not known"
     return said if _is_published(comparison) else f"{said} (not published)"
 
 
-def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block]:
+def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:
     """The note, without its title."""
-    backfill, which = comparison.backfill, effect(comparison, moving)
+    backfill, kind = comparison.backfill, effect(comparison, movements)
     assert backfill is not None
     if not backfill.release:
         states = {"held": "is waiting for a decision", "failed": "failed its checks, and was not published"}
@@ -63,21 +65,21 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
         yield Text(
             f"It covers only records where {words.listed(f'{name} is {value}' for name, value in comparison.where)}."
         )
-    yield Text(" ".join(_lead(comparison, which, moving)))
+    yield Text(" ".join(_opening(comparison, kind, movements)))
 
-    if moved := [each for each in moving if each.moved]:
+    if moved := [movement for movement in movements if movement.moved]:
         yield Heading("What changed" if backfill.release else "What would change", 3)
-        for each in moved:
-            yield from _figures(each, is_published=bool(backfill.release))
-        if comparison.is_whole and (still := [_name(each) for each in moving if not each.moved]):
-            yield Text(f"Not affected: {words.listed(still, 12)}.")
+        for movement in moved:
+            yield from _figures(movement, is_published=bool(backfill.release))
+        if comparison.is_complete and (unaffected := [_name(movement) for movement in movements if not movement.moved]):
+            yield Text(f"Not affected: {words.listed(unaffected, 12)}.")
 
-    if new_terms := dict.fromkeys(found.message for found in backfill.findings if found.check in TERMS_CHECKS):
+    if new_terms := dict.fromkeys(finding.message for finding in backfill.findings if finding.check in TERMS_CHECKS):
         yield Heading("What changed in the rules" if backfill.release else "What would change in the rules", 3)
         yield from map(Text, new_terms)
 
     yield Heading("Why", 3)
-    yield Text(" ".join(_why(comparison, backfill, which, moving)))
+    yield Text(" ".join(_why(comparison, backfill, kind, movements)))
     if backfill.request.note:
         yield Text(f"{backfill.request.by} adds: {backfill.request.note}")
 
@@ -93,55 +95,56 @@ def blocks(comparison: Comparison, moving: Sequence[Movement]) -> Iterator[Block
             f"Nothing was erased. The earlier figures are kept as release {earlier}{called}, published {published}. "
             "Anyone who can query the warehouse can list them:"
         )
-        yield Code(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")
+        yield CodeBlock(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")
 
 
 def _is_published(comparison: Comparison) -> bool:
     return bool(comparison.backfill and comparison.backfill.release)
 
 
-def _lead(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> Iterator[str]:
-    concerned, is_done = _concerned(comparison, which, moving), _is_published(comparison)
-    names = words.listed(map(_name, concerned)) or "the records"
-    days = {each.period.first for movement in concerned for each in movement.daily} - comparison.new_days
+def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]) -> Iterator[str]:
+    affected, is_published = _affected(comparison, kind, movements), _is_published(comparison)
+    names = words.listed(map(_name, affected)) or "the records"
+    days = {shift.period.first for movement in affected for shift in movement.day_shifts} - comparison.new_days
     when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {UNPARTITIONED}) else ""
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
     findings = comparison.backfill.findings if comparison.backfill else []
-    returning = [found.message for found in findings if found.check == BuiltIn.RETURNING]
-    if which == "coverage":
+    returning = [finding.message for finding in findings if finding.check == BuiltIn.RETURNING]
+    if kind == "coverage":
         added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
-        yield f"{'We now' if is_done else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
-        if comparison.is_whole and not (returning or comparison.has_returning_days):
-            yield f"No day that was reported before {'has changed' if is_done else 'would change'}."
-    elif which == "correction" and is_done:
+        yield f"{'We now' if is_published else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
+        if comparison.is_complete and not (returning or comparison.has_returning_days):
+            yield f"No day that was reported before {'has changed' if is_published else 'would change'}."
+    elif kind == "correction" and is_published:
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
-    elif which == "correction":
+    elif kind == "correction":
         yield f"It would restate {names}{when}. Keep using the figures that are published."
-    elif which == "rollback":
+    elif kind == "rollback":
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
-        for each in findings:
-            if each.check == BuiltIn.CLOSED:
-                yield f"That includes {dates(each.days)}, which had been closed."
-    elif which == "definition":
-        yield from _definition(comparison, names, is_done)
-    elif not comparison.is_whole:
+        for finding in findings:
+            if finding.check == BuiltIn.CLOSED:
+                yield f"That includes {dates(finding.days)}, which had been closed."
+    elif kind == "definition":
+        yield from _definition(comparison, names, is_published)
+    elif not comparison.is_complete:
         yield "It was not built in full, so its effect on the figures is not known."
-    elif not (returning or comparison.lost_metrics or any(movement.gains_or_loses_days for movement in moving)):
-        yield f"Every reported figure {'stays as it was' if is_done else 'would stay as it is'}."
-    if which != "coverage" and comparison.new_days:
-        yield f"The figures {'' if is_done else 'would '}also include {dates(comparison.new_days)} {novelty}."
+    elif not (returning or comparison.lost_metrics or any(movement.changes_partitioning for movement in movements)):
+        yield f"Every reported figure {'stays as it was' if is_published else 'would stay as it is'}."
+    if kind != "coverage" and comparison.new_days:
+        yield f"The figures {'' if is_published else 'would '}also include {dates(comparison.new_days)} {novelty}."
     yield from returning
     if comparison.lost_days:
-        yield f"There {'are no longer' if is_done else 'would no longer be'} figures for {dates(comparison.lost_days)}."
+        are_gone = "are no longer" if is_published else "would no longer be"
+        yield f"There {are_gone} figures for {dates(comparison.lost_days)}."
     if comparison.lost_metrics:
-        yield f"We {'' if is_done else 'would '}no longer report {_lost(comparison)}."
-    verb = "is now" if is_done else "would be"
+        yield f"We {'' if is_published else 'would '}no longer report {_lost(comparison)}."
+    verb = "is now" if is_published else "would be"
     for former, name in comparison.renamed_metrics.items():
         yield f"{former.replace('_', ' ').capitalize()} {verb} called {name.replace('_', ' ')}."
-    for movement in moving:
-        if movement.gains_or_loses_days:
+    for movement in movements:
+        if movement.changes_partitioning:
             how = (
                 "as one total, and not by period"
                 if is_unpartitioned(movement.new)
@@ -154,29 +157,29 @@ def _lost(comparison: Comparison) -> str:
     return words.listed(name.replace("_", " ") for name in comparison.lost_metrics)
 
 
-def _definition(comparison: Comparison, names: str, is_done: bool) -> Iterator[str]:
-    rewrites = causes.rewrites(comparison)
-    yield f"{'We have changed' if is_done else 'It would change'} how we define {names}."
+def _definition(comparison: Comparison, names: str, is_published: bool) -> Iterator[str]:
+    logic_changes = causes.logic_changes(comparison)
+    yield f"{'We have changed' if is_published else 'It would change'} how we define {names}."
     yield "This is a change of method, and does not mean that the earlier figures were wrong."
-    if since := min((each.since for each in rewrites if each.since), default=None):
-        yield f"It {'applies' if is_done else 'would apply'} from {dates([since])}."
+    if since := min((logic_change.since for logic_change in logic_changes if logic_change.since), default=None):
+        yield f"It {'applies' if is_published else 'would apply'} from {dates([since])}."
         yield "Earlier days keep the old definition, so figures before and after that date are not comparable."
-    elif any(each.scope == "migration" for each in rewrites):
+    elif any(logic_change.scope == "migration" for logic_change in logic_changes):
         yield "The new definition is a separate series, calculated for all periods."
         yield "The old series continues beside it; do not mix the two."
     else:
-        are = "are" if is_done else "would be"
+        are = "are" if is_published else "would be"
         yield f"All periods {are} calculated the new way: they compare with each other, but not with earlier reports."
 
 
 def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     """By month, or by the metric's own periods if they are longer; and by those too, if they are shorter and few."""
-    totals = [each for each in movement.shifts if not each.segment]
-    own = [each for each in totals if each.moved]
+    totals = [shift for shift in movement.shifts if not shift.segment]
+    own = [shift for shift in totals if shift.moved]
     if movement.metric.grain in {"day", "week"}:
-        months = [each for each in movement.at("month") if not each.segment]
+        months = [shift for shift in movement.at("month") if not shift.segment]
         is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
-        shown = months + [each for each in own if is_few and not each.period.is_all_time]
+        shown = months + [shift for shift in own if is_few and not shift.period.is_all_time]
     else:
         shown = own or totals
     is_series = (
@@ -190,11 +193,11 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     yield Text(_headline(movement))
     if movement.metric.description:
         yield Aside(movement.metric.description)
-    yield Table(header, [_row(each, is_split=movement.cause == "both") for each in shown]).trimmed()
-    segments = [each for each in movement.overall if each.segment and each.moved]
+    yield TextTable(header, [_row(shift, is_split=movement.cause == "both") for shift in shown]).trimmed()
+    segments = [shift for shift in movement.overall if shift.segment and shift.moved]
     if segments and movement.is_restated:
-        largest = sorted(segments, key=lambda each: -abs(each.change))
-        said = (f"{words.segment(each.segment)} {signed(each.change)}" for each in largest)
+        largest = sorted(segments, key=lambda shift: -abs(shift.change))
+        said = (f"{words.segment(shift.segment)} {signed(shift.change)}" for shift in largest)
         yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")
 
 
@@ -205,7 +208,7 @@ def _row(shift: Shift, *, is_split: bool) -> list[str]:
     return [
         period_name(shift.period),
         *amounts,
-        *(signed(each if is_split else None) for each in (shift.data, shift.logic)),
+        *(signed(amount if is_split else None) for amount in (shift.data, shift.logic)),
     ]
 
 
@@ -221,32 +224,34 @@ def _headline(movement: Movement) -> str:
     return f"{name}{when}: {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{share}."
 
 
-def _why(comparison: Comparison, backfill: Backfill, which: Effect, moving: Sequence[Movement]) -> Iterator[str]:
+def _why(comparison: Comparison, backfill: Backfill, kind: Effect, movements: Sequence[Movement]) -> Iterator[str]:
     if backfill.request.reason:
         yield f"The reason given: {sentence(backfill.request.reason)}"
     files = causes.deliveries(comparison)
     takes = "We took" if backfill.release else "It would take"
     for is_withdrawn, verb in ((False, f"{takes} in"), (True, f"{takes} out")):
-        if own := [each for each in files if each.is_withdrawn == is_withdrawn]:
-            sources = words.listed(sorted({each.batch.source.replace("_", " ") for each in own}))
-            records = count(sum(each.rows for each in own), "record")
+        if own := [delivery for delivery in files if delivery.is_withdrawn == is_withdrawn]:
+            sources = words.listed(sorted({delivery.batch.source.replace("_", " ") for delivery in own}))
+            records = count(sum(delivery.rows for delivery in own), "record")
             yield f"{verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
             if is_withdrawn:
                 yield "Any earlier records that those had replaced count again."
-    is_rewritten = any(each.scope not in {"new table", "removed"} for each in causes.rewrites(comparison))
-    if is_rewritten or any(movement.is_redefined for movement in moving):
-        if which in {"coverage", "no effect"}:
+    has_new_logic = any(
+        logic_change.scope not in {"new table", "removed"} for logic_change in causes.logic_changes(comparison)
+    )
+    if has_new_logic or any(movement.is_redefined for movement in movements):
+        if kind in {"coverage", "no effect"}:
             yield (
                 "The calculation was edited, in a way that moves no figure reported before."
-                if comparison.is_whole
+                if comparison.is_complete
                 else "The calculation was edited."
             )
-        elif which == "rollback":
+        elif kind == "rollback":
             yield "The calculation is again the earlier one."
         elif not backfill.release:
             yield "The calculation would change."
         else:
-            yield f"The calculation {'was corrected, for all periods' if which == 'correction' else 'changed'}."
+            yield f"The calculation {'was corrected, for all periods' if kind == 'correction' else 'changed'}."
         if not files:
             yield "The underlying records are the same."
     elif comparison.old.release.number:
@@ -258,10 +263,10 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
     origin = "Made by the daily run" if by == "schedule" else f"Requested by {by}"
     yield f"{origin}, {words.moment(ws, backfill.created_at)}."
     signatures = causes.signatures(ws.ledger, backfill)
-    for each in signatures:
-        did = "Approved" if each.action == "approved" else f"The check {each.check} failed, and was waived"
-        said = f": {each.note}" if each.note else ""
-        yield sentence(f"{did} by {words.signer(each)}, {words.moment(ws, each.at)}{said}")
+    for signature in signatures:
+        did = "Approved" if signature.action == "approved" else f"The check {signature.check} failed, and was waived"
+        said = f": {signature.note}" if signature.note else ""
+        yield sentence(f"{did} by {words.signer(signature)}, {words.moment(ws, signature.at)}{said}")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
@@ -274,21 +279,21 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
 
 def dates(days: Iterable[date]) -> str:
     """`14 to 15 January 2025`, or `March 2025`."""
-    found = runs(days)
-    if len(found) > 3:
-        n = sum((last - first).days + 1 for first, last in found)
-        return f"{count(n, 'day')} in {_run(found[0][0], found[-1][1])}"
-    return words.listed(_run(first, last) for first, last in found)
+    day_runs = runs(days)
+    if len(day_runs) > 3:
+        n = sum((last - first).days + 1 for first, last in day_runs)
+        return f"{count(n, 'day')} in {_date_range(day_runs[0][0], day_runs[-1][1])}"
+    return words.listed(_date_range(first, last) for first, last in day_runs)
 
 
 def period_name(period: Period) -> str:
     if period.is_all_time:
         return "All"
     is_plain = period.name in {f"{period.first}", f"{period.first:%Y-%m}", f"{period.first:%G-W%V}"}
-    return _run(period.first, period.last) if is_plain else period.name
+    return _date_range(period.first, period.last) if is_plain else period.name
 
 
-def _run(first: date, last: date) -> str:
+def _date_range(first: date, last: date) -> str:
     if first.day == 1 and last == month_end(last):
         year = f" {first.year}" * (first.year != last.year)
         return f"{first:%B %Y}" if last == month_end(first) else f"{first:%B}{year} to {last:%B %Y}"
@@ -297,14 +302,18 @@ def _run(first: date, last: date) -> str:
     return end if first == last else f"{first.day}{rest} to {end}"
 
 
-def _concerned(comparison: Comparison, which: Effect, moving: Sequence[Movement]) -> list[Movement]:
-    if which == "definition":
+def _affected(comparison: Comparison, kind: Effect, movements: Sequence[Movement]) -> list[Movement]:
+    if kind == "definition":
         tables = (
-            rewrite.table for rewrite in causes.rewrites(comparison) if rewrite.scope in {"from a date", "migration"}
+            logic_change.table
+            for logic_change in causes.logic_changes(comparison)
+            if logic_change.scope in {"from a date", "migration"}
         )
         redefined = comparison.new.graph.downstream(tables)
-        return [movement for movement in moving if movement.moves_by_definition or movement.metric.model in redefined]
-    return [each for each in moving if (each.is_restated if which == "correction" else each.moved)]
+        return [
+            movement for movement in movements if movement.moves_by_definition or movement.metric.model in redefined
+        ]
+    return [movement for movement in movements if (movement.is_restated if kind == "correction" else movement.moved)]
 
 
 def _restated_days(comparison: Comparison) -> frozenset[date]:

@@ -49,11 +49,11 @@ def plan(ws: Workspace, request: Request) -> PlanSummary:
     request = checked(ws, request)
     head, candidate, notes = dry_run(ws, request)
     base, decisions, edit = head.release, head.decisions, candidate.edit
-    notes += [each.message for each in candidate.faults]
+    notes += [fault.message for fault in candidate.faults]
     notes += [
-        each.message
+        finding.message
         for source in candidate.sources.values()
-        for each in undelivered(ws.settings, ws.ledger, source, decisions)
+        for finding in undelivered(ws.settings, ws.ledger, source, decisions)
     ]
     for waiting in backfills.in_state(ws.ledger, *OPEN):
         if shared := remaining(waiting.edit, base.recipe, decisions) & edit:
@@ -63,7 +63,7 @@ def plan(ws: Workspace, request: Request) -> PlanSummary:
         notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
 
     tables = {table: _table(candidate, table, request) for table in candidate.graph.order}
-    touched = {table for table, each in tables.items() if each.reasons or candidate.moved[table]}
+    touched = {table for table, table_plan in tables.items() if table_plan.reasons or candidate.moved[table]}
     touched |= {table for table, timeline in edit.logic.items() if not timeline}
     gaps = {
         name: sorted(
@@ -76,30 +76,34 @@ def plan(ws: Workspace, request: Request) -> PlanSummary:
     }
     return PlanSummary(
         base.number,
-        {table: each for table, each in tables.items() if each.reasons or each.reused},
-        logic_changes(edit, base.recipe),
+        {table: table_plan for table, table_plan in tables.items() if table_plan.reasons or table_plan.reused},
+        describe_logic_edits(edit, base.recipe),
         {name: days for name, days in gaps.items() if days},
-        {name: each.owner for name, each in ws.settings.consumers.items() if touched.intersection(each.reads)},
-        _seconds(ws, sum(len(each.days) for each in tables.values())),
+        {
+            name: consumer.owner
+            for name, consumer in ws.settings.consumers.items()
+            if touched.intersection(consumer.reads)
+        },
+        _seconds(ws, sum(len(table_plan.days) for table_plan in tables.values())),
         notes,
     )
 
 
-def logic_changes(edit: Edit, before: Recipe) -> dict[str, str]:
+def describe_logic_edits(edit: Edit, before: Recipe) -> dict[str, str]:
     """For each table or metric whose logic an edit changes, which kind of change it is."""
-    found = {}
+    changes = {}
     for table, timeline in edit.logic.items() if before.logic else ():
         if not timeline:
-            found[table] = "is removed"
+            changes[table] = "is removed"
         elif table in edit.series.values():
-            found[table] = f"starts as a new series beside {timeline[-1].logic.declared_as} (a migration)"
+            changes[table] = f"starts as a new series beside {timeline[-1].logic.declared_as} (a migration)"
         elif table not in before.logic:
-            found[table] = "is new"
+            changes[table] = "is new"
         elif len(timeline) > 1:
-            found[table] = f"uses its edited logic from {timeline[-1].since} on; earlier days keep the old"
+            changes[table] = f"uses its edited logic from {timeline[-1].since} on; earlier days keep the old"
         else:
-            found[table] = "uses its edited logic for all history (a correction)"
-    return found | dict.fromkeys(edit.formulas, "uses its edited formula for all history (a correction)")
+            changes[table] = "uses its edited logic for all history (a correction)"
+    return changes | dict.fromkeys(edit.formulas, "uses its edited formula for all history (a correction)")
 
 
 def _table(candidate: Candidate, table: str, request: Request) -> TablePlan:
@@ -127,7 +131,9 @@ def _rows(candidate: Candidate, table: str, days: set[date]) -> int | None:
 
 def _seconds(ws: Workspace, days: int) -> float | None:
     """From the time that recent backfills took for each day of each table."""
-    recent = [each for each in backfills.headlines(ws.ledger) if each["built_days"]][-20:]
+    recent = [headline for headline in backfills.headlines(ws.ledger) if headline["built_days"]][-20:]
     return (
-        days * sum(each["seconds"] for each in recent) / sum(each["built_days"] for each in recent) if recent else None
+        days * sum(headline["seconds"] for headline in recent) / sum(headline["built_days"] for headline in recent)
+        if recent
+        else None
     )

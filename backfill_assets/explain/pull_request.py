@@ -19,7 +19,7 @@ def markdown(ws: Workspace, backfill: Backfill) -> str:
         Heading("What this change does to the data"),
         Callout("info", f"It would {outlook}.", f"It was built {against}; nothing was published."),
         *sections.findings(backfill.findings),
-        *(Heading(each.text, 3) if isinstance(each, Heading) else each for each in diff.blocks(comparison)),
+        *(Heading(block.text, 3) if isinstance(block, Heading) else block for block in diff.blocks(comparison)),
     ]
     kept: list[Block] = []
     size = 0

@@ -26,14 +26,14 @@ def choose(
     ws: Workspace, release: str | None = None, as_of: str | None = None, backfill: str | None = None
 ) -> tuple[Snapshot, StoredRelease]:
     """The tables to query, and the release that they are or were built on."""
-    if sum(each is not None for each in (release, as_of, backfill)) > 1:
+    if sum(option is not None for option in (release, as_of, backfill)) > 1:
         raise UsageError("Give only one of --release, --as-of and --backfill.")
     if backfill is not None:
-        found = backfills.get(ws.ledger, backfill)
-        if found.change is None:
-            raise UsageError(f"{found.id} has no candidate yet. Build it: backfill resume {found.id}")
-        return releases.snapshot_of(ws.ledger, found.change), StoredRelease(
-            ws.ledger, found.release or found.change.base
+        candidate = backfills.get(ws.ledger, backfill)
+        if candidate.change is None:
+            raise UsageError(f"{candidate.id} has no candidate yet. Build it: backfill resume {candidate.id}")
+        return releases.snapshot_of(ws.ledger, candidate.change), StoredRelease(
+            ws.ledger, candidate.release or candidate.change.base
         )
     number = ws.ledger.head()[0] if release is None else release_number(ws.ledger, release)
     if as_of is not None and not (number := releases.live_at(ws.ledger, _moment(as_of, ws.settings.timezone))):

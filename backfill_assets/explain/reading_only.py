@@ -18,7 +18,7 @@ _READERS = re.compile(r"(read|parquet|duckdb|pragma)_.*|range|generate_series|un
 
 def require(db: sql.Connection, text: str) -> None:
     """Raise unless `text` is one query that only reads."""
-    words, kinds = _words(text), [each.type.name for each in db.extract_statements(text)]
+    words, kinds = _words(text), [statement.type.name for statement in db.extract_statements(text)]
     # Whatever holds a PIVOT with no list of values is a MULTI: DuckDB makes a type of them first.
     if kinds != ["SELECT"] and not (kinds == ["MULTI"] and words[0] in _QUERY_STARTS):
         raise _refusal("Give it one SELECT")
@@ -27,8 +27,8 @@ def require(db: sql.Connection, text: str) -> None:
     for word, following in pairwise(words):
         if word.strip('"') in unsafe and following == "(":
             raise _refusal(f"Leave out the function {word}")
-    if found := re.search(r"\0(?:as|materialized)(?:\0\()+\0(copy|insert|update|delete|merge)\0", "\0".join(words)):
-        raise _refusal(f"Leave out the {found[1].upper()}")
+    if write := re.search(r"\0(?:as|materialized)(?:\0\()+\0(copy|insert|update|delete|merge)\0", "\0".join(words)):
+        raise _refusal(f"Leave out the {write[1].upper()}")
 
 
 def _words(text: str) -> list[str]:

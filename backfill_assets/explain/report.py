@@ -11,9 +11,20 @@ from backfill_assets.core.days import UNPARTITIONED, count, month_end, span
 from backfill_assets.explain import causes, diff, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Calendar, Callout, Code, Facts, Fold, Heading, Table, Text
+from backfill_assets.explain.document import (
+    Aside,
+    Block,
+    Callout,
+    CodeBlock,
+    Facts,
+    Fold,
+    Heading,
+    Heatmap,
+    Text,
+    TextTable,
+)
 from backfill_assets.explain.manifest import rollback_command
-from backfill_assets.explain.movement import Movement, movements
+from backfill_assets.explain.movement import Movement, movements_of
 from backfill_assets.explain.rows import diff_tables
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.workspace import Workspace
@@ -37,31 +48,31 @@ def write(ws: Workspace, backfill: Backfill, path: Path) -> Path:
 
 
 def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
-    ws, moving = comparison.ws, movements(comparison)
+    ws, movements = comparison.ws, movements_of(comparison)
     verdict = sections.verdict(ws, backfill)
-    reasons = [Text(each.message) for each in backfill.blocking[:3] if backfill.state in OPEN]
-    if warned := dict.fromkeys(each.check for each in backfill.findings if each.status == "warn"):
+    reasons = [Text(finding.message) for finding in backfill.blocking[:3] if backfill.state in OPEN]
+    if warned := dict.fromkeys(finding.check for finding in backfill.findings if finding.status == "warn"):
         reasons.append(Text(f"See also the warnings under Findings: {words.listed(warned)}."))
     yield replace(verdict, blocks=[*reasons, *verdict.blocks])
     yield sections.request(ws, backfill)
 
     yield Heading("What moves")
     yield from sections.scope(comparison)
-    yield from sections.overview(comparison, moving)
-    if not moving:
+    yield from sections.overview(comparison, movements)
+    if not movements:
         yield Text("No metric is computed from these tables.")
-    moved = [each for each in moving if each.moved]
+    moved = [movement for movement in movements if movement.moved]
     yield from sections.hints(moved)
     # The metrics that someone must decide on are shown in full; if there are none, the first is.
-    objected = {each.metric for each in backfill.findings if each.status in {"hold", "fail"}}
-    shown = max(sum(each.name in objected for each in moved), 1)
-    for each in moved[:shown]:
-        yield Heading(each.name)
-        yield from _metric(each)
+    objected = {finding.metric for finding in backfill.findings if finding.status in {"hold", "fail"}}
+    shown = max(sum(movement.name in objected for movement in moved), 1)
+    for movement in moved[:shown]:
+        yield Heading(movement.name)
+        yield from _metric(movement)
     if moved[shown:]:
         yield Heading("Other metrics that move")
-        yield from (Fold(each.name, list(_metric(each))) for each in moved[shown:])
-    yield from _calendar(comparison, backfill, moving)
+        yield from (Fold(movement.name, list(_metric(movement))) for movement in moved[shown:])
+    yield from _calendar(comparison, backfill, movements)
     yield from _findings(backfill)
     yield from _causes(comparison)
     if backfill.change:
@@ -69,10 +80,10 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
         yield from diff.tables(comparison, diff_tables(comparison))
     if backfill.release or (backfill.state == "held" and backfill.change):
         yield Heading("For the record")
-        yield Fold("The note for finance", list(note.blocks(comparison, moving)))
+        yield Fold("The note for finance", list(note.blocks(comparison, movements)))
     if backfill.release and (command := rollback_command(backfill.release)):
         yield Text("To undo this release, and any that followed it:")
-        yield Code(command)
+        yield CodeBlock(command)
 
 
 def _metric(movement: Movement) -> Iterator[Block]:
@@ -85,9 +96,9 @@ def _metric(movement: Movement) -> Iterator[Block]:
     if movement.before and movement.has_new_formula:
         yield Text(f"Before is {movement.before.value} of {movement.before.model}.")
     # The gate also counts earlier corrections and closed days, so it may object to a point inside the band.
-    for each in movement.comparison.backfill.blocking if movement.comparison.backfill else ():
-        if each.metric == movement.name:
-            yield Callout(each.status, "Held." if each.status == "hold" else "Failed.", each.message)
+    for finding in movement.comparison.backfill.blocking if movement.comparison.backfill else ():
+        if finding.metric == movement.name:
+            yield Callout(finding.status, "Held." if finding.status == "hold" else "Failed.", finding.message)
     if total and total.old is not None:
         parts = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
         after = f"after ({percent(total.share)})" if total.share else "after"
@@ -100,29 +111,29 @@ def _metric(movement: Movement) -> Iterator[Block]:
         yield Aside(f"Over {total.period.name}.")
     yield from charts(movement)
     moves = list(sections.figures(movement, 40))
-    n = sum(each.moved for each in movement.shifts)
+    n = sum(shift.moved for shift in movement.shifts)
     yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
 
 
-def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movement]) -> Iterator[Block]:
-    daily = [(movement.name, each) for movement in moving for each in movement.daily]
-    said: dict[date, list[str]] = {}
-    for name, each in daily:
-        if not each.segment:
-            said.setdefault(each.period.first, []).append(f"{name} {signed(each.change)}")
+def _calendar(comparison: Comparison, backfill: Backfill, movements: Sequence[Movement]) -> Iterator[Block]:
+    day_shifts = [(movement.name, shift) for movement in movements for shift in movement.day_shifts]
+    tooltips: dict[date, list[str]] = {}
+    for name, shift in day_shifts:
+        if not shift.segment:
+            tooltips.setdefault(shift.period.first, []).append(f"{name} {signed(shift.change)}")
 
     def moving_by(least: str) -> set[date]:
-        totals = (each for _, each in daily if not each.segment)
-        return {each.period.first for each in totals if each.share is None or abs(each.share) >= Decimal(least)}
+        totals = (shift for _, shift in day_shifts if not shift.segment)
+        return {shift.period.first for shift in totals if shift.share is None or abs(shift.share) >= Decimal(least)}
 
     tables = [table for table in comparison.tables if not table.startswith("raw.")]
-    objected = {day for each in backfill.findings if each.status in {"hold", "fail"} for day in each.days}
+    objected = {day for finding in backfill.findings if finding.status in {"hold", "fail"} for day in finding.days}
     states = {
         "new": comparison.new_days,
         "lost": comparison.lost_days,
         "large": moving_by("0.05"),
         "medium": moving_by("0.01"),
-        "small": {each.period.first for _, each in daily},
+        "small": {shift.period.first for _, shift in day_shifts},
         "rows": set().union(*map(comparison.changed, tables)),
     }
     touched = objected.union(*states.values()) - {UNPARTITIONED}
@@ -132,28 +143,28 @@ def _calendar(comparison: Comparison, backfill: Backfill, moving: Sequence[Movem
     days = {}
     for day in span(min(touched).replace(day=1), month_end(max(touched))):
         state = next((state for state, among in states.items() if day in among), "none")
-        text = "; ".join(said.get(day, [LEGEND.get(state, "not covered")]))
+        text = "; ".join(tooltips.get(day, [LEGEND.get(state, "not covered")]))
         days[day] = state + " objected" * (day in objected), f"{day}: {text}"
     yield Heading("Days")
     used = {state for states, _ in days.values() for state in states.split()}
-    yield Calendar(days, {state: text for state, text in LEGEND.items() if state in used})
+    yield Heatmap(days, {state: text for state, text in LEGEND.items() if state in used})
 
 
 def _findings(backfill: Backfill) -> Iterator[Block]:
     yield Heading("Findings")
     yield from sections.findings(backfill.findings)
-    passed = [each for each in backfill.findings if each.status == "pass"]
+    passed = [finding for finding in backfill.findings if finding.status == "pass"]
     if len(passed) == len(backfill.findings):
         is_rollback = backfill.kind == "rollback"
         yield Text("A rollback restores tables that were checked before." if is_rollback else "No check objects.")
     if passed:
-        rows = [[each.check, each.metric or each.table or "", each.message] for each in passed]
-        yield Fold(f"{count(len(passed), 'check')} passed", [Table(["check", "of", "result"], rows)])
+        rows = [[finding.check, finding.metric or finding.table or "", finding.message] for finding in passed]
+        yield Fold(f"{count(len(passed), 'check')} passed", [TextTable(["check", "of", "result"], rows)])
 
 
 def _causes(comparison: Comparison) -> Iterator[Block]:
-    files, rewrites = causes.deliveries(comparison), causes.rewrites(comparison)
-    if files or rewrites:
+    files, logic_changes = causes.deliveries(comparison), causes.logic_changes(comparison)
+    if files or logic_changes:
         yield Heading("Causes")
-        yield from sections.patches(rewrites)
+        yield from sections.patches(logic_changes)
         yield from sections.deliveries(comparison.ws, files, 10)

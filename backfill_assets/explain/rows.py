@@ -31,7 +31,7 @@ class Profile:
     nulls: dict[str, int]
 
     @property
-    def surplus(self) -> int:
+    def duplicates(self) -> int:
         return 0 if self.keys is None else self.rows - self.keys
 
 
@@ -85,13 +85,13 @@ class TableDiff:
 def diff_tables(comparison: Comparison, samples: int = 2, only: Collection[str] = ()) -> list[TableDiff]:
     """Every table whose rows differ, with `samples` of each kind from each end of its range."""
     failures = comparison.backfill.blocking if comparison.backfill else []
-    found = []
+    diffs = []
     for table in comparison.tables:
         if (days := comparison.changed(table)) and (not only or table in only):
-            if any(each.table == table and each.check == BuiltIn.KEY_UNIQUE for each in failures):
+            if any(failure.table == table and failure.check == BuiltIn.KEY_UNIQUE for failure in failures):
                 days |= frozenset(comparison.new.versions(table))  # a key's twin may lie on a day that did not change
-            found.append(diff_table(comparison, table, days, key_of(comparison, table), samples))
-    return found
+            diffs.append(diff_table(comparison, table, days, key_of(comparison, table), samples))
+    return diffs
 
 
 def key_of(comparison: Comparison, table: str) -> tuple[str, ...]:
@@ -111,7 +111,7 @@ class _Differ:
     def __init__(self, comparison: Comparison, table: str, key: Sequence[str]) -> None:
         self.comparison, self.table, self.db = comparison, table, comparison.ws.engine.db
         self.sides = comparison.old.versions(table), comparison.new.versions(table)
-        self.types = old, new = [views.columns(each) for each in self.sides]
+        self.types = old, new = [views.columns(versions) for versions in self.sides]
         self.shared = {name: {kind, old.get(name, kind)} for name, kind in (new or old).items() if name in (old or new)}
         self.key = tuple(key) if set(key) <= self.shared.keys() else ()
         self.logic = comparison.side_with(table).graph.logic(table)
@@ -131,11 +131,11 @@ class _Differ:
             "SELECT _to - _from, count(*) FROM differing WHERE _kind = 'moved' GROUP BY 1"
         ).fetchall()
         old, new = (self._profile(n, days) for n in (0, 1))
-        found = TableDiff(
+        diff = TableDiff(
             self.table, days, self.key, old, new, counts, dict(steps), self._columns(), self._samples(days, samples)
         )
         self.db.execute("DROP TABLE differing")
-        return found
+        return diff
 
     def _rows(self, side: int, days: Collection[date]) -> str:
         """One side's rows. Every column is renamed by its position, so that no name of the user's can clash."""
@@ -153,14 +153,14 @@ class _Differ:
             if not is_unpartitioned(versions) and "day" in types
             else None
         )
-        key = sql.row_hash(map(self._alike, self.key or self.shared))
-        values = "".join(f", {sql.row_hash([self._alike(name)])} AS _{n}" for n, name in enumerate(self.values))
+        key = sql.row_hash(map(self._comparable, self.key or self.shared))
+        values = "".join(f", {sql.row_hash([self._comparable(name)])} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
         own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
         return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(UNPARTITIONED)} AS _on, {key} AS _key
                    {values} {amounts} {own} FROM ({rows})"""
 
-    def _alike(self, name: str) -> tuple[str, str]:
+    def _comparable(self, name: str) -> tuple[str, str]:
         """A column in a form that is equal on both sides whenever its value is, and the type of that form."""
         kinds, column = self.shared[name], sql.name(name)
         if self._is_number(name) and kinds & floats.TYPES and (len(kinds) > 1 or self.logic.reading is None):
@@ -180,14 +180,14 @@ class _Differ:
         amounts = [f"_amount_{n}" for n in range(len(self.amounts))]
         kept = ", ".join(["_is_new", "_on", "_key", *values, *amounts])
         both = " UNION ALL ".join(f"SELECT {kept} FROM ({self._rows(side, days)})" for side in (0, 1))
-        measures = [f"bit_xor({each}) <> 0 AS {each}_differs" for each in values] + [
-            f"coalesce(sum({each}) FILTER (_is_new), 0) - coalesce(sum({each}) FILTER (NOT _is_new), 0) AS {each}_by"
-            for each in amounts
-        ]
+        measures = [f"bit_xor({value}) <> 0 AS {value}_differs" for value in values]
+        for amount in amounts:
+            old, new = f"sum({amount}) FILTER (NOT _is_new)", f"sum({amount}) FILTER (_is_new)"
+            measures.append(f"coalesce({new}, 0) - coalesce({old}, 0) AS {amount}_by")
         kind = (
             f"""CASE WHEN _old > 1 OR _new > 1 THEN 'duplicated' WHEN _old = 0 THEN 'added' WHEN _new = 0 THEN 'removed'
                      WHEN _from <> _to THEN 'moved'
-                     WHEN {" OR ".join(["false", *(f"{each}_differs" for each in values)])} THEN 'changed' END"""
+                     WHEN {" OR ".join(["false", *(f"{value}_differs" for value in values)])} THEN 'changed' END"""
             if self.key
             else "CASE WHEN _new > _old THEN 'added' WHEN _new < _old THEN 'removed' END"
         )
@@ -203,11 +203,11 @@ class _Differ:
         types = self.types[side]
         filled = "".join(f", count(_own_{n})" for n in range(len(types)))
         [(rows, *counts)] = self.db.execute(f"SELECT count(*) {filled} FROM ({self._rows(side, days)})").fetchall()
-        surplus = sql.value(
+        duplicates = sql.value(
             self.db, f"SELECT coalesce(sum(greatest({('_old', '_new')[side]} - 1, 0)), 0) FROM differing"
         )
         nulls = {name: rows - n for name, n in zip(types, counts, strict=True)}
-        return Profile(rows, rows - surplus if self.key else None, types, nulls)
+        return Profile(rows, rows - duplicates if self.key else None, types, nulls)
 
     def _columns(self) -> list[ColumnChange]:
         measures = []
@@ -215,12 +215,12 @@ class _Differ:
             measures.append(f"count(*) FILTER (_kind IN ('changed', 'moved') AND _{n}_differs)" if self.key else "0")
             by = f"_amount_{self.amounts.index(name)}_by" if name in self.amounts else "NULL::INTEGER"
             measures += [f"sum({by}) FILTER ({by} > 0)", f"sum({by}) FILTER ({by} < 0)"]
-        found = self.db.execute(f"SELECT {', '.join([*measures, 'count(*)'])} FROM differing").fetchall()[0]
+        totals = self.db.execute(f"SELECT {', '.join([*measures, 'count(*)'])} FROM differing").fetchall()[0]
         columns = (
-            ColumnChange(name, found[3 * n], _exact(found[3 * n + 1]), _exact(found[3 * n + 2]))
+            ColumnChange(name, totals[3 * n], _exact(totals[3 * n + 1]), _exact(totals[3 * n + 2]))
             for n, name in enumerate(self.values)
         )
-        return [each for each in columns if each.rows or each.up or each.down]
+        return [column for column in columns if column.rows or column.up or column.down]
 
     def _samples(self, among: Collection[date], most: int) -> list[Sample]:
         """The first and the last few of each kind: a range's edges are where backfills go wrong."""
@@ -233,9 +233,9 @@ class _Differ:
             FROM dated GROUP BY _kind""").fetchall()
         if not chosen:
             return []
-        is_scattered = any(kind == "duplicated" for kind, _ in chosen)
-        days = among if is_scattered else {day for _, each in chosen for day in each["_days"] if day}
-        keys = sql.members((each["_key"] for _, each in chosen), "UBIGINT")
+        has_duplicates = any(kind == "duplicated" for kind, _ in chosen)
+        days = among if has_duplicates else {day for _, pick in chosen for day in pick["_days"] if day}
+        keys = sql.members((pick["_key"] for _, pick in chosen), "UBIGINT")
         rows: dict[tuple[int, int], list[sql.Row]] = {}
         for side, types in enumerate(self.types):
             shown = "".join(f", _own_{n}::VARCHAR" for n in range(len(types)))
@@ -243,16 +243,16 @@ class _Differ:
                         QUALIFY row_number() OVER (PARTITION BY _key) <= {3 if self.key else 1} ORDER BY ALL"""
             for key, *values in self.db.execute(query).fetchall():
                 rows.setdefault((side, key), []).append(dict(zip(types, values, strict=True)))
-        found = [
+        samples = [
             Sample(
                 kind,
-                each["_days"][0],
-                rows.get((0, each["_key"]), []) if kind != "added" else [],
-                rows.get((1, each["_key"]), []) if kind != "removed" else [],
+                pick["_days"][0],
+                rows.get((0, pick["_key"]), []) if kind != "added" else [],
+                rows.get((1, pick["_key"]), []) if kind != "removed" else [],
             )
-            for kind, each in chosen
+            for kind, pick in chosen
         ]
-        return sorted(found, key=lambda each: (KINDS.index(each.kind), each.day, str(each.new or each.old)))
+        return sorted(samples, key=lambda sample: (KINDS.index(sample.kind), sample.day, str(sample.new or sample.old)))
 
 
 def _is_label(name: str) -> bool:

@@ -7,9 +7,9 @@ from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding
 from backfill_assets.explain import causes, words
-from backfill_assets.explain.causes import Delivery, Rewrite
+from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, Code, Facts, Number, Table, Text, Tone
+from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, Text, TextTable, Tone
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.status import next_step, state_of
@@ -41,25 +41,27 @@ def verdict(ws: Workspace, backfill: Backfill) -> Callout:
 
 def outlook(backfill: Backfill) -> str:
     """What the gate makes of a candidate, to follow `it would`."""
-    if any(each.status == "fail" for each in backfill.blocking):
+    if any(finding.status == "fail" for finding in backfill.blocking):
         return "fail its checks"
-    owners = words.listed(sorted({each.owner for each in backfill.blocking if each.owner}))
+    owners = words.listed(sorted({finding.owner for finding in backfill.blocking if finding.owner}))
     return "pass the gate" if not backfill.blocking else f"be held for {owners}" if owners else "be held"
 
 
 def request(ws: Workspace, backfill: Backfill) -> Facts:
-    asked = backfill.request
+    request = backfill.request
     pairs = [
-        ("Request", f"{backfill.kind} by {asked.by}, {words.moment(ws, backfill.created_at)}"),
-        ("Range", describe(asked.days) if asked.days else ""),
-        ("Reason", asked.reason or ""),
-        ("Note", asked.note or ""),
-        ("Expected", "; ".join(asked.expect)),
+        ("Request", f"{backfill.kind} by {request.by}, {words.moment(ws, backfill.created_at)}"),
+        ("Range", describe(request.days) if request.days else ""),
+        ("Reason", request.reason or ""),
+        ("Note", request.note or ""),
+        ("Expected", "; ".join(request.expect)),
     ]
-    for each in causes.signatures(ws.ledger, backfill):
-        what = f"{each.check}, by " if each.action == "waived" else ""
-        said = f": {each.note}" if each.note else ""
-        pairs.append((each.action.capitalize(), f"{what}{words.signer(each)}, {words.moment(ws, each.at)}{said}"))
+    for signature in causes.signatures(ws.ledger, backfill):
+        what = f"{signature.check}, by " if signature.action == "waived" else ""
+        said = f": {signature.note}" if signature.note else ""
+        pairs.append(
+            (signature.action.capitalize(), f"{what}{words.signer(signature)}, {words.moment(ws, signature.at)}{said}")
+        )
     return Facts([pair for pair in pairs if pair[1]])
 
 
@@ -67,14 +69,14 @@ def scope(comparison: Comparison) -> Iterator[Block]:
     """What the figures below do and do not cover, and how far a change of logic reaches."""
     backfill = comparison.backfill
     if backfill and backfill.request.mode == "preview":
-        asked = backfill.request
-        limits = [f"rows where {name} = {value}, in the tables that have that column" for name, value in asked.where]
-        limits += [f"{words.listed(asked.select)} and what feeds it"] * bool(asked.select)
-        limits += [f"the one day {describe(asked.days)}"] * asked.trial
+        request = backfill.request
+        limits = [f"rows where {name} = {value}, in the tables that have that column" for name, value in request.where]
+        limits += [f"{words.listed(request.select)} and what feeds it"] * bool(request.select)
+        limits += [f"the one day {describe(request.days)}"] * request.trial
         yield Callout("info", "Preview.", f"Everything here is limited to {'; and to '.join(limits)}.")
     elif backfill and not backfill.change:
         yield Text("It has not been built, so there is nothing to compare yet.")
-    elif not comparison.is_whole:
+    elif not comparison.is_complete:
         yield Callout("warn", "Incomplete.", "Some days could not be built. They are shown as they are published.")
     if backfill and backfill.state in OPEN and comparison.old.release.number != comparison.ws.ledger.head()[0]:
         yield Text(
@@ -82,7 +84,7 @@ def scope(comparison: Comparison) -> Iterator[Block]:
         )
     if restores := comparison.new.release.summary.restores if not comparison.new.change else None:
         yield Text(f"Release {comparison.new.release.number} restores release {restores}.")
-    said = [str(each) for each in causes.rewrites(comparison)]
+    said = [str(logic_change) for logic_change in causes.logic_changes(comparison)]
     said += [f"It adds {count(len(days), 'day')}: {describe(days)}." for days in [comparison.new_days] if days]
     said += [f"It takes out {count(len(days), 'day')}: {describe(days)}." for days in [comparison.lost_days] if days]
     said += [f"{name} is no longer reported." for name in comparison.lost_metrics]
@@ -93,31 +95,35 @@ def scope(comparison: Comparison) -> Iterator[Block]:
 
 def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:
     """One line for each metric that moves."""
-    moved = [(each, total) for each in movements if each.moved and (total := each.total)]
-    is_split = any(each.cause == "both" and total.data is not None for each, total in moved)
+    moved = [(movement, total) for movement in movements if movement.moved and (total := movement.total)]
+    is_split = any(movement.cause == "both" and total.data is not None for movement, total in moved)
     rows = []
-    for each, total in moved:
-        why = [signed(total.data), signed(total.logic)] if is_split else [each.cause.replace("both", "data and logic")]
-        rows.append([each.name, total.period.name, *_amounts(total), *why])
+    for movement, total in moved:
+        why = (
+            [signed(total.data), signed(total.logic)]
+            if is_split
+            else [movement.cause.replace("both", "data and logic")]
+        )
+        rows.append([movement.name, total.period.name, *_amounts(total), *why])
     if rows:
         due = ["due to data", "due to logic"] if is_split else ["due to"]
-        yield Table(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
-    for each, _ in moved:
-        yield from offsetting(each)
-    if comparison.is_whole and (still := [each.name for each in movements if not each.moved]):
+        yield TextTable(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
+    for movement, _ in moved:
+        yield from offsetting(movement)
+    if comparison.is_complete and (unchanged := [movement.name for movement in movements if not movement.moved]):
         yield (
-            Aside(f"Unchanged: {words.listed(still, 12)}.")
+            Aside(f"Unchanged: {words.listed(unchanged, 12)}.")
             if rows
-            else Text(f"No figure moves: {words.listed(still, 12)}.")
+            else Text(f"No figure moves: {words.listed(unchanged, 12)}.")
         )
 
 
 def offsetting(movement: Movement) -> Iterator[Block]:
     """Moves that cancel, which a look at the total would miss."""
     total = movement.total
-    if total and total.old == total.new and movement.daily:
-        days = {each.period.first for each in movement.daily}
-        between = "days" if any(not each.segment for each in movement.daily) else "segments"
+    if total and total.old == total.new and movement.day_shifts:
+        days = {shift.period.first for shift in movement.day_shifts}
+        between = "days" if any(not shift.segment for shift in movement.day_shifts) else "segments"
         on = "" if is_unpartitioned(days) else f" on {describe(days)}"
         text = (
             f"{movement.name} holds at {figure(total.new)} over {total.period.name}, but moves between {between}{on}."
@@ -127,37 +133,37 @@ def offsetting(movement: Movement) -> Iterator[Block]:
 
 def hints(movements: Sequence[Movement]) -> Iterator[Block]:
     """Metrics of one model would each give the same hints, so the first speaks for all."""
-    firsts = {each.metric.model: each for each in reversed(movements)}
-    for hint in dict.fromkeys(hint for each in firsts.values() for hint in hints_for(each)):
+    firsts = {movement.metric.model: movement for movement in reversed(movements)}
+    for hint in dict.fromkeys(hint for movement in firsts.values() for hint in hints_for(movement)):
         yield Callout("warn", "Hint.", str(hint))
 
 
 def figures(movement: Movement, most: int) -> Iterator[Block]:
     """The figures that move, old beside new. If there are too many: each month, then the largest moves."""
-    moved = [each for each in movement.shifts if each.moved] or movement.daily
+    moved = [shift for shift in movement.shifts if shift.moved] or movement.day_shifts
     if len(moved) > most and movement.metric.grain in {"day", "week"}:
-        yield shifts(movement, [each for each in movement.at("month") if not each.segment])
-    largest = set(sorted(moved, key=lambda each: (each.old is None, -_size(each)))[:most])
-    yield shifts(movement, [each for each in moved if each in largest])
+        yield shifts(movement, [shift for shift in movement.at("month") if not shift.segment])
+    largest = set(sorted(moved, key=lambda shift: (shift.old is None, -_size(shift)))[:most])
+    yield shifts(movement, [shift for shift in moved if shift in largest])
     if len(moved) > most:
         yield Aside(f"The {most} largest of {len(moved):,} moves.")
-    if movement.cause == "both" and movement.rebuild and any(each.data is None for each in movement.shifts):
+    if movement.cause == "both" and movement.rebuild and any(shift.data is None for shift in movement.shifts):
         yield Aside(UNSPLIT)
 
 
-def shifts(movement: Movement, shown: Sequence[Shift]) -> Table:
+def shifts(movement: Movement, shown: Sequence[Shift]) -> TextTable:
     metric, is_split = movement.metric, movement.cause == "both"
-    own = {each.period for each in movement.shifts} if movement.period is None else set()
+    own = {shift.period for shift in movement.shifts} if movement.period is None else set()
     rows = [
         [
-            each.period.name,
-            words.segment(each.segment) or "(total)" * bool(metric.by),
-            *_amounts(each),
-            *(signed(part if is_split else None) for part in (each.data, each.logic)),
+            shift.period.name,
+            words.segment(shift.segment) or "(total)" * bool(metric.by),
+            *_amounts(shift),
+            *(signed(part if is_split else None) for part in (shift.data, shift.logic)),
             f"over {metric.tolerance}"
-            * (each.period in own and each.exceeds(metric.tolerance) and bool(each.segment or not metric.by)),
+            * (shift.period in own and shift.exceeds(metric.tolerance) and bool(shift.segment or not metric.by)),
         ]
-        for each in shown
+        for shift in shown
     ]
     header = [
         "period",
@@ -170,27 +176,27 @@ def shifts(movement: Movement, shown: Sequence[Shift]) -> Table:
         "due to logic",
         "tolerance",
     ]
-    return Table(header, rows).trimmed()
+    return TextTable(header, rows).trimmed()
 
 
-def findings(found: Sequence[Finding]) -> Iterator[Block]:
+def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
     """The findings that did not pass, the gravest first."""
     order = ["fail", "hold", "warn"]
-    notable = [each for each in found if each.status != "pass"]
-    for each in sorted(notable, key=lambda each: (not each.blocks, order.index(each.status))):
-        state = {"fail": "Failed", "hold": f"Held for {each.owner}" if each.owner else "Held", "warn": "Warning"}[
-            each.status
+    notable = [finding for finding in all_findings if finding.status != "pass"]
+    for finding in sorted(notable, key=lambda finding: (not finding.blocks, order.index(finding.status))):
+        state = {"fail": "Failed", "hold": f"Held for {finding.owner}" if finding.owner else "Held", "warn": "Warning"}[
+            finding.status
         ]
-        if each.cleared_by:
-            state = each.clearance
-        about = ", ".join(filter(None, [each.check, each.metric or each.table]))
-        rows = [sample_table(each.samples)] if each.samples else []
-        yield Callout("pass" if each.cleared_by else each.status, f"{state} ({about}).", each.message, rows)
+        if finding.cleared_by:
+            state = finding.clearance
+        about = ", ".join(filter(None, [finding.check, finding.metric or finding.table]))
+        rows = [sample_table(finding.samples)] if finding.samples else []
+        yield Callout("pass" if finding.cleared_by else finding.status, f"{state} ({about}).", finding.message, rows)
 
 
-def sample_table(rows: Sequence[dict[str, object]]) -> Table:
+def sample_table(rows: Sequence[dict[str, object]]) -> TextTable:
     header = list(dict.fromkeys(name for row in rows for name in row))
-    return Table(header, [[cell(row.get(name)) for name in header] for row in rows])
+    return TextTable(header, [[cell(row.get(name)) for name in header] for row in rows])
 
 
 def cell(value: object) -> str:
@@ -199,36 +205,36 @@ def cell(value: object) -> str:
     return Number(text) if is_number else text if len(text) <= 200 else f"{text[:200]}…"
 
 
-def deliveries(ws: Workspace, found: Sequence[Delivery], most: int) -> Iterator[Block]:
+def deliveries(ws: Workspace, files: Sequence[BatchChange], most: int) -> Iterator[Block]:
     """The files, or the largest of them."""
-    largest = {each.batch.id for each in sorted(found, key=lambda each: -each.rows)[:most]}
+    largest = {delivery.batch.id for delivery in sorted(files, key=lambda delivery: -delivery.rows)[:most]}
     rows = [
         [
-            each.batch.path,
-            Number(each.batch.id),
-            "taken out" * each.is_withdrawn,
-            figure(each.rows),
-            describe(each.days, 2),
-            words.moment(ws, each.batch.landed_at),
+            delivery.batch.path,
+            Number(delivery.batch.id),
+            "taken out" * delivery.is_withdrawn,
+            figure(delivery.rows),
+            describe(delivery.days, 2),
+            words.moment(ws, delivery.batch.landed_at),
         ]
-        for each in found
-        if each.batch.id in largest
+        for delivery in files
+        if delivery.batch.id in largest
     ]
     if rows:
-        yield Table(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
-    if len(found) > len(rows):
-        total = count(sum(each.rows for each in found), "row")
-        yield Aside(f"The {len(rows)} largest of {len(found):,} files, which have {total} in all.")
+        yield TextTable(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
+    if len(files) > len(rows):
+        total = count(sum(delivery.rows for delivery in files), "row")
+        yield Aside(f"The {len(rows)} largest of {len(files):,} files, which have {total} in all.")
 
 
-def patches(found: Sequence[Rewrite]) -> Iterator[Block]:
-    for each in found:
-        if each.new and (patch := each.patch):
-            yield Aside(f"{each.table} ({each.new.file})")
-            yield Code(patch, "diff")
+def patches(logic_changes: Sequence[LogicChange]) -> Iterator[Block]:
+    for logic_change in logic_changes:
+        if logic_change.new and (patch := logic_change.patch):
+            yield Aside(f"{logic_change.table} ({logic_change.new.file})")
+            yield CodeBlock(patch, "diff")
 
 
-def changed_tables(comparison: Comparison) -> Table:
+def changed_tables(comparison: Comparison) -> TextTable:
     changed = {table: comparison.changed(table) for table in comparison.tables}
     rows = [
         [table, figure(len(days)), describe(days, 3)]
@@ -237,7 +243,7 @@ def changed_tables(comparison: Comparison) -> Table:
         for table, days in changed.items()
         if days
     ]
-    return Table(["table", "days changed", "which"], rows)
+    return TextTable(["table", "days changed", "which"], rows)
 
 
 def _amounts(shift: Shift) -> list[Number]:

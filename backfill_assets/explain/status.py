@@ -24,7 +24,7 @@ from backfill_assets.workspace import Workspace
 
 
 @dataclass
-class Rows:
+class LandedRows:
     """Some of a source's landed rows."""
 
     source: str
@@ -38,7 +38,7 @@ class Rows:
 
 @dataclass
 class Declined:
-    what: Rows | str
+    what: LandedRows | str
     decision: Event | None
     """None for rows that repeat declined ones."""
 
@@ -46,7 +46,9 @@ class Declined:
     def why(self) -> str:
         if (event := self.decision) is None:
             return "they repeat declined rows"
-        undo = self.what.batches[0] if isinstance(self.what, Rows) and not event.backfill else f"b{event.backfill}"
+        undo = (
+            self.what.batches[0] if isinstance(self.what, LandedRows) and not event.backfill else f"b{event.backfill}"
+        )
         note = f" ({event.note})" if event.note else ""
         return f"{event.action} by {event.by}{note}. To undo: backfill readmit {undo} --by NAME"
 
@@ -64,8 +66,8 @@ class Status:
     frozen: dict[str, Event]
     behind: list[str]
     """The publish targets that do not show the live release."""
-    pending: list[Rows] = field(default_factory=list)
-    outside: list[Rows] = field(default_factory=list)
+    pending: list[LandedRows] = field(default_factory=list)
+    outside: list[LandedRows] = field(default_factory=list)
     """Dated outside the project's days."""
     declined: list[Declined] = field(default_factory=list)
     refused: list[Finding] = field(default_factory=list)
@@ -77,12 +79,12 @@ def status(ws: Workspace) -> Status:
     head = ws.head()
     live, decisions = head.release, head.decisions
     recipe, files = live.recipe, {name: unlanded(ws.landing, name) for name in ws.settings.sources}
-    found = Status(
+    current = Status(
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
-        {name: len(each.ready) for name, each in files.items() if each.ready},
-        [path for each in files.values() for path in each.unmarked],
+        {name: len(listing.ready) for name, listing in files.items() if listing.ready},
+        [path for listing in files.values() for path in listing.unmarked],
         sorted(decisions.closed),
         decisions.frozen,
         followers.behind(ws),
@@ -93,18 +95,18 @@ def status(ws: Workspace) -> Status:
     keys |= {amendment.name: amendment.key for amendment in head.proposal.waiting}
     for name, key in keys.items() if live.number else ():
         if decision := decisions.logic.get(key):
-            found.declined.append(Declined(f"the edit to {name}", decision))
+            current.declined.append(Declined(f"the edit to {name}", decision))
         else:
-            found.edits.append(name)
+            current.edits.append(name)
     sources = planning.sources(ws, {**changes, **recipe.logic})
     for source in sources.values():
-        _add_source(ws, found, source, head)
-    return found
+        _add_source(ws, current, source, head)
+    return current
 
 
 def state_of(backfill: Backfill) -> str:
     """What became of a backfill, to follow its name."""
-    owners = " and ".join(each for each in backfill.waits_for if each != "anyone")
+    owners = " and ".join(owner for owner in backfill.waits_for if owner != "anyone")
     waits = f" for the approval of {owners}" if owners else " for approval" * bool(backfill.waits_for)
     return {
         "published": f"is published as release {backfill.release}",
@@ -130,7 +132,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
     if backfill.state == "failed":
         own = next(
-            (each.check for each in backfill.blocking if each.check in own_checks(ws)),
+            (finding.check for finding in backfill.blocking if finding.check in own_checks(ws)),
             None,
         )
         waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","
@@ -139,27 +141,27 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         f"backfill approve {id} --by {'NAME' if owner == 'anyone' else shlex.quote(owner)}"
         for owner in backfill.waits_for
     ]
-    steps += dict.fromkeys(each.lasts_until for each in backfill.blocking if each.lasts_until)
+    steps += dict.fromkeys(finding.lasts_until for finding in backfill.blocking if finding.lasts_until)
     waits = " and ".join(f"`{step}`" for step in steps)
     return f"It waits for {waits}; or drop it with `backfill reject {id} --by NAME`."
 
 
-def _add_source(ws: Workspace, found: Status, source: Catalog, head: Head) -> None:
-    def rows(ids: set[int]) -> Rows:
+def _add_source(ws: Workspace, current: Status, source: Catalog, head: Head) -> None:
+    def rows(ids: set[int]) -> LandedRows:
         slices = [source.slices[id] for id in ids]
-        return Rows(
+        return LandedRows(
             source.source,
-            sum(each.rows for each in slices),
-            sorted({each.day for each in slices}),
-            sorted({each.batch for each in slices}),
+            sum(slice.rows for slice in slices),
+            sorted({slice.day for slice in slices}),
+            sorted({slice.batch for slice in slices}),
         )
 
     waiting, decisions = backlog(head, source, head.recipe), head.decisions
-    found.pending += [rows(waiting.pending)] if waiting.pending else []
-    found.outside += [outside] if (outside := rows(waiting.outside)).rows else []
+    current.pending += [rows(waiting.pending)] if waiting.pending else []
+    current.outside += [outside] if (outside := rows(waiting.outside)).rows else []
     by_decision = defaultdict(set)
     for id in waiting.declined:
         decision = decisions.declines(id)
         by_decision[decision.id if decision else 0].add(id)
-    found.declined += [Declined(rows(ids), decisions.declines(min(ids))) for _, ids in sorted(by_decision.items())]
-    found.refused += undelivered(ws.settings, ws.ledger, source, decisions)
+    current.declined += [Declined(rows(ids), decisions.declines(min(ids))) for _, ids in sorted(by_decision.items())]
+    current.refused += undelivered(ws.settings, ws.ledger, source, decisions)

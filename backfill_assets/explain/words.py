@@ -36,18 +36,18 @@ def moment(ws: Workspace, iso: str) -> str:
 
 def listed(items: Iterable[str], most: int = 6) -> str:
     """`a, b and c`."""
-    found = list(items)
-    *first, last = [*found[: most - 1], f"{len(found) - most + 1} more"] if len(found) > most else found or [""]
+    names = list(items)
+    *first, last = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names or [""]
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def signer(signature: Signature) -> str:
-    owners = [each for each in signature.owners if each.casefold() != signature.by.casefold()]
+    owners = [owner for owner in signature.owners if owner.casefold() != signature.by.casefold()]
     return signature.by + (f" for {listed(owners)}" if owners else "")
 
 
 def approvers(signatures: Sequence[Signature]) -> list[str]:
-    return list(dict.fromkeys(signer(each) for each in signatures if each.action == "approved"))
+    return list(dict.fromkeys(signer(signature) for signature in signatures if signature.action == "approved"))
 
 
 def sentence(text: str) -> str:

@@ -33,7 +33,7 @@ def test_a_run_with_nothing_to_do_imports_only_what_reads_the_project_and_the_le
 def test_every_command_and_option_has_help(name):
     command = cli.commands[name]
     assert command.help
-    assert all(each.help for each in command.params if each.param_type_name == "option")
+    assert all(param.help for param in command.params if param.param_type_name == "option")
 
 
 def test_global_options_come_from_the_environment_or_after_the_command(stocked, monkeypatch, capsys):

@@ -12,5 +12,5 @@ FIELDS = {
 
 def test_each_command_has_its_fields(stocked):
     stocked.deliver(("late", 2, 50))
-    found = {command: " ".join(stocked.cli("--json", *command.split()).json) for command in FIELDS}
-    assert found == FIELDS
+    fields = {command: " ".join(stocked.cli("--json", *command.split()).json) for command in FIELDS}
+    assert fields == FIELDS

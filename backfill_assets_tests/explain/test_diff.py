@@ -13,12 +13,15 @@ def test_swapped_amounts_leave_the_month_equal_and_both_rows_show(shop):
     shop.deliver(("a", 2, 30, "eu", 2), ("b", 5, 70, "eu", 2))
     assert shop.run()["status"] == "published"
 
-    found = shop.do("diff")
-    [month] = found["metrics"]["revenue"]["figures"]
+    diff = shop.do("diff")
+    [month] = diff["metrics"]["revenue"]["figures"]
     assert (month["before"], month["after"]) == (2100, 2100)
-    assert found["metrics"]["revenue"]["days"] == [january(2), january(5)]
-    orders = found["tables"]["mart.orders"]
-    rows = [(each["after"][0]["id"], each["before"][0]["usd"], each["after"][0]["usd"]) for each in orders["samples"]]
+    assert diff["metrics"]["revenue"]["days"] == [january(2), january(5)]
+    orders = diff["tables"]["mart.orders"]
+    rows = [
+        (sample["after"][0]["id"], sample["before"][0]["usd"], sample["after"][0]["usd"])
+        for sample in orders["samples"]
+    ]
     assert rows == [("a", "70.00", "30.00"), ("b", "30.00", "70.00")]
     assert orders["columns"] == {"usd": {"rows": 2, "up": 40, "down": -40, "offsets": True}}
     text = shop.cli("diff").out
@@ -44,7 +47,7 @@ def test_any_two_releases_either_way_with_samples_from_both_edges(restated):
     assert list(back["tables"]) == ["mart.orders"]
     orders = back["tables"]["mart.orders"]
     assert counts(orders) == {"removed": 1, "changed": 20}
-    edges = [each["after"][0]["day"] for each in orders["samples"] if each["kind"] == "changed"]
+    edges = [sample["after"][0]["day"] for sample in orders["samples"] if sample["kind"] == "changed"]
     assert edges == [january(1), january(10)]
     overall = restated.do("diff", 2, 1)["metrics"]["revenue"]["overall"]
     assert [overall[name] for name in ("before", "data", "logic", "after")] == [4100, -100, -2000, 2000]
@@ -82,14 +85,14 @@ def test_keyless_unpartitioned_and_dimension_tables(shop):
     shop.deliver(("a", 9, 1), ("b", 9, 2))
     shop.write("landing/rates/later.csv", "currency,valid_from,rate\nEUR,2025-01-09,2\n")
     shop.run_and_approve()
-    found = shop.do("diff")
-    lines, regions, rates = (found["tables"][name] for name in ("mart.lines", "mart.regions", "staging.rates"))
+    diff = shop.do("diff")
+    lines, regions, rates = (diff["tables"][name] for name in ("mart.lines", "mart.regions", "staging.rates"))
     assert (lines["key"], counts(lines)) == ([], {"added": 2})
     assert lines["samples"][0]["after"] == [{"day": january(9), "region": "eu", "_key": "1"}]
     assert (regions["days"], counts(regions)) == (["all"], {"changed": 1})
     assert (rates["key"], counts(rates)) == (["currency", "valid_from"], {"added": 1, "changed": 1})
     assert rates["columns"].keys() == {"valid_to"}
-    assert [each["after"] for each in shop.do("why", "top")["revisions"]] == [10, 12]
+    assert [revision["after"] for revision in shop.do("why", "top")["revisions"]] == [10, 12]
     assert [shop.cli(command).code for command in ("diff", "report", "note")] == [0, 0, 0]
 
 
@@ -110,18 +113,18 @@ def test_columns_may_be_added_dropped_and_retyped(stocked):
 def test_a_day_that_failed_to_build_has_not_lost_its_rows(stocked):
     stocked.model("mart.orders", DOUBLED.replace("amount * 2", "if(id = 'eu3', error('no'), amount * 2)"))
     failed = stocked.run("--kind", "correction", code=1)["backfill"]
-    found = stocked.do("diff", failed)
-    assert (found["complete"], counts(found["tables"]["mart.orders"])) == (False, {"changed": 18})
+    diff = stocked.do("diff", failed)
+    assert (diff["complete"], counts(diff["tables"]["mart.orders"])) == (False, {"changed": 18})
     assert [stocked.cli(command, failed).code for command in ("report", "note")] == [0, 0]
 
 
 def test_a_preview_is_narrowed_and_says_so(stocked):
     stocked.model("mart.orders", DOUBLED)
     preview = stocked.run("--kind", "correction", "--where", "region=eu", code=3)["backfill"]
-    found = stocked.do("diff", preview)
-    assert (found["status"], found["where"]) == ("preview", {"region": "eu"})
-    assert counts(found["tables"]["mart.orders"]) == {"changed": 10}
-    assert found["metrics"]["revenue"]["overall"]["after"] == 2000
+    diff = stocked.do("diff", preview)
+    assert (diff["status"], diff["where"]) == ("preview", {"region": "eu"})
+    assert counts(diff["tables"]["mart.orders"]) == {"changed": 10}
+    assert diff["metrics"]["revenue"]["overall"]["after"] == 2000
     page = (stocked.root / stocked.do("report", preview)["path"]).read_text()
     for text in (stocked.cli("diff", preview).out, page):
         assert "Preview." in text

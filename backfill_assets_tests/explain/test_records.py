@@ -63,13 +63,13 @@ def test_a_migration_sets_the_new_series_beside_the_old(stocked):
 
 def test_the_manifest_has_the_files_the_sql_and_the_approvals(restated):
     manifest = json.loads(restated.cli("manifest", 2).out)
-    [late] = [each for each in manifest["batches"] if each["slices_added"]]
+    [late] = [batch for batch in manifest["batches"] if batch["slices_added"]]
     assert late["sha256"] == hashlib.sha256((restated.root / late["path"]).read_bytes()).hexdigest()
     assert len(manifest["batches"]) == 3
     assert manifest["tables"]["mart.orders"]["logic"][0]["text"] == DOUBLED
     assert (manifest["parameters"]["by"], manifest["parameters"]["kind"]) == ("ana", "correction")
-    assert [(each["by"], each["owners"]) for each in manifest["approvals"]] == [("maria", ["finance"])]
-    assert [each["check"] for each in manifest["findings"] if each.get("cleared_by")] == ["tolerance"]
+    assert [(approval["by"], approval["owners"]) for approval in manifest["approvals"]] == [("maria", ["finance"])]
+    assert [finding["check"] for finding in manifest["findings"] if finding.get("cleared_by")] == ["tolerance"]
     stated = manifest.pop("sha256")
     assert stated == hashlib.sha256(json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 

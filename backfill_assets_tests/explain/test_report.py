@@ -27,7 +27,7 @@ def test_the_short_form_leads_with_who_must_approve_and_builds_nothing(stocked):
     assert text.startswith(f"**Backfill {held} is held for the approval of finance.**")
     assert "| 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | data and logic |" in text
     [image] = re.findall(r"data:image/svg\+xml;base64,([\w+/=]+)", text)
-    labels = {each.text for each in ElementTree.fromstring(base64.b64decode(image)).iter()}
+    labels = {element.text for element in ElementTree.fromstring(base64.b64decode(image)).iter()}
     assert {"before", "after", "tolerance 2%"} <= labels
     assert sorted((stocked.root / ".backfill/store").rglob("*")) == stored
     assert "data:image" not in short_form(stocked, "b1")  # a routine release has no chart
@@ -44,9 +44,9 @@ def test_a_backfill_that_is_not_built_yet_has_a_report(stocked):
 @pytest.mark.parametrize("text", [HOSTILE[:-6], "# a", "- a", "1. a", "---", "+ a", "_a_ b_c", "> a", "![a](b)", "a\\"])
 def test_markdown_shows_users_text_as_it_is(text):
     parser = MarkdownIt("commonmark").enable("table")
-    html = parser.render(document.markdown([document.Text(text), document.Table(["h"], [[text]])]))
+    html = parser.render(document.markdown([document.Text(text), document.TextTable(["h"], [[text]])]))
     page = ElementTree.fromstring(f"<body>{html}</body>")
-    assert [(each.text, len(each)) for each in (page.find("p"), page.find(".//td"))] == [(text, 0)] * 2
+    assert [(element.text, len(element)) for element in (page.find("p"), page.find(".//td"))] == [(text, 0)] * 2
 
 
 @pytest.mark.slow
@@ -75,4 +75,4 @@ def test_an_approver_can_decide_from_the_page_in_a_browser(shop):
         assert page.locator(".calendar div .objected").all_inner_texts() == list("1234567")
         assert HOSTILE.replace("\x1b", r"\x1b") in page.locator(".facts").inner_text()
         assert page.locator("script").count() == 0
-        assert [each for each in requests if not each.startswith("data:")] == [address]
+        assert [url for url in requests if not url.startswith("data:")] == [address]

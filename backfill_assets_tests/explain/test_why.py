@@ -41,14 +41,14 @@ def test_a_refund_conversion_fix_and_late_orders_are_split_to_the_cent(shop):
     assert amounts(second) == [before, halfway - before, after - halfway, after]
     assert (first["after"], second["after"]) == (before, shop.revenue())
     assert (second["first_diverging_day"], second["approved_by"]) == ("2025-01-02", ["finance"])
-    assert [each["path"] for each in second["batches"]] == [path]
+    assert [batch["path"] for batch in second["batches"]] == [path]
     patch = second["logic_changes"][0]["patch"]
     assert "-SELECT o.day, o.id, o.region, round(o.amount * if(" in patch
 
 
 def test_it_names_the_segments_the_approver_and_the_file(restated):
     [_, revision] = restated.do("why", "revenue")["revisions"]
-    assert {each["segment"]["region"]: amounts(each) for each in revision["segments"]} == {
+    assert {segment["segment"]["region"]: amounts(segment) for segment in revision["segments"]} == {
         "eu": [1000, 50, 1050, 2100],
         "us": [1000, 0, 1000, 2000],
     }
@@ -77,14 +77,17 @@ def test_a_held_change_a_rollback_and_a_replay(stocked):
     late = stocked.deliver(("late", 2, 50))
     held = stocked.run(code=3)["backfill"]
     story = stocked.do("why", "revenue")
-    assert (story["value"], [(each["backfill"], each["after"]) for each in story["waiting"]]) == (2000, [(held, 2050)])
-    assert [each["path"] for each in story["waiting"][0]["batches"]] == [late]
+    assert (story["value"], [(revision["backfill"], revision["after"]) for revision in story["waiting"]]) == (
+        2000,
+        [(held, 2050)],
+    )
+    assert [batch["path"] for batch in story["waiting"][0]["batches"]] == [late]
 
     stocked.do("approve", held, "--by", "finance")
     stocked.do("rollback", "--by", "ana", "--reason", "wrong shop")
     *_, undone = stocked.do("why", "revenue")["revisions"]
     assert (undone["kind"], amounts(undone)) == ("rollback", [2050, -50, 0, 2000])
-    assert [(each["path"], each["withdrawn"]) for each in undone["batches"]] == [(late, True)]
+    assert [(batch["path"], batch["withdrawn"]) for batch in undone["batches"]] == [(late, True)]
 
 
 def test_the_file_that_moves_or_deletes_a_key_explains_the_day_it_left(stocked):
@@ -92,7 +95,7 @@ def test_the_file_that_moves_or_deletes_a_key_explains_the_day_it_left(stocked):
     stocked.deliver(("other", 8, 1))
     stocked.run_and_approve()
     *_, revision = stocked.do("why", "revenue", january(9))["revisions"]
-    assert [each["path"] for each in revision["batches"]] == [moved, deleted]
+    assert [batch["path"] for batch in revision["batches"]] == [moved, deleted]
 
 
 def test_a_change_is_left_unsplit_if_the_old_logic_fails_on_the_new_data(shop):
@@ -111,12 +114,12 @@ def test_old_daily_runs_share_a_line_and_the_changes_still_add_up(stocked, monke
         stocked.deliver((f"n{n}", 10, n))
         stocked.run()
     folded = stocked.do("why", "revenue")["revisions"]
-    assert [(each["releases"], each["change"]) for each in folded] == [([1], 2000), ([2, 3], 3), ([4], 3)]
-    assert [each["change"] for each in stocked.do("why", "revenue", "--all")["revisions"]] == [2000, 1, 2, 3]
+    assert [(revision["releases"], revision["change"]) for revision in folded] == [([1], 2000), ([2, 3], 3), ([4], 3)]
+    assert [revision["change"] for revision in stocked.do("why", "revenue", "--all")["revisions"]] == [2000, 1, 2, 3]
 
 
 def hints(shop):
-    return [each["kind"] for each in shop.do("why", "revenue")["revisions"][-1]["hints"]]
+    return [hint["kind"] for hint in shop.do("why", "revenue")["revisions"][-1]["hints"]]
 
 
 def test_a_join_that_fans_out_looks_like_duplicate_keys(shop):
@@ -149,14 +152,14 @@ def test_every_version_of_a_key_and_why_the_winner_won(stocked):
     stocked.deliver(("eu9", 2, 999, "eu", 3))
     stocked.run(code=3)
     versions = stocked.do("why", "orders", "--key", "eu9")
-    assert [(each["values"]["amount"], each["fate"], each["why"]) for each in versions[:5]] == [
+    assert [(version["values"]["amount"], version["fate"], version["why"]) for version in versions[:5]] == [
         ("100.00", "loses", "a lower version"),
         ("120.00", "loses", "the same version, but first seen before the winner"),
         ("100.00", "repeat", "the same row again, which makes it no fresher"),
         ("130.00", "wins", "it was first seen last among those with the highest version"),
         ("120.00", "repeat", "the same row again, which makes it no fresher"),
     ]
-    assert [(each["fate"], each["release"]) for each in (versions[0], versions[-1])] == [
+    assert [(version["fate"], version["release"]) for version in (versions[0], versions[-1])] == [
         ("loses", 1),
         ("pending", None),
     ]
@@ -164,7 +167,7 @@ def test_every_version_of_a_key_and_why_the_winner_won(stocked):
     assert "004.csv wins" in stocked.cli("why", "orders", "--key", "eu9").out
     assert stocked.do("why", "orders", "--key", "eu9", "--release", 1)[0]["fate"] == "wins"
     assert stocked.do("why", "orders", "--key", "o'; --") == []
-    assert [each["fate"] for each in stocked.do("why", "rates", "--key", "EUR")] == ["wins"]
+    assert [version["fate"] for version in stocked.do("why", "rates", "--key", "EUR")] == ["wins"]
 
 
 def test_a_personal_key_is_found_by_its_plain_value(shop):
@@ -192,7 +195,9 @@ def test_a_release_without_the_column_has_no_figure_for_its_segment(stocked):
     stocked.model("mart.daily", f"{rows} GROUP BY ALL")
     stocked.run_and_approve("--kind", "correction")
     story = stocked.do("why", "revenue", "--where", "near=true")
-    assert [(each["release"], each["before"], each["after"]) for each in story["revisions"]] == [(2, None, 1000)]
+    assert [(revision["release"], revision["before"], revision["after"]) for revision in story["revisions"]] == [
+        (2, None, 1000)
+    ]
 
 
 def test_a_metric_that_is_no_longer_reported_says_so(stocked):
