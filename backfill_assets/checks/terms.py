@@ -12,7 +12,7 @@ from backfill_assets.core import figures
 from backfill_assets.core.amendments import Amendment, amendments
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.days import count, describe, is_unpartitioned
-from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.findings import BuiltIn, Finding, Status, finding
 from backfill_assets.core.periods import GRAINS, Period, period_of, periods_of
 from backfill_assets.core.proposal import Proposal, rewind_key, rewinds_to
 from backfill_assets.core.terms import Terms
@@ -109,7 +109,7 @@ def _recut(contract: Contract, published: Terms, made: list[Amendment]) -> Itera
     causes = {("calendars", old.grain), ("calendars", contract.metric.grain), ("metrics", contract.name, "grain")}
     term = next((amendment.key for amendment in made if amendment.path in causes), None)
     undo = f"backfill unfreeze {contract.name} --by NAME" if is_frozen else None
-    held = contract.finding("frozen" if is_frozen else "calendar", "hold", was, message, moves, lasts_until=undo)
+    held = contract.finding("frozen" if is_frozen else BuiltIn.CALENDAR, "hold", was, message, moves, lasts_until=undo)
     yield held.but(term=term, owner=old.owner)
 
 
@@ -144,13 +144,13 @@ def _new_formula(contract: Contract, loosened: Status, owner: str | None) -> Ite
     """A formula that gives the same figures today may be blind tomorrow, so only a rename needs no one."""
     if loosened == "hold" and contract.has_new_formula and not _only_follows_a_rename(contract):
         message = _formula_edit(contract, contract.as_published)
-        yield contract.finding("formula", "hold", contract.changed, message).but(owner=owner)
+        yield contract.finding(BuiltIn.FORMULA, "hold", contract.changed, message).but(owner=owner)
 
 
 def _new_formula_on_return(contract: Contract, agreed: Metric, loosened: Status) -> Iterator[Finding]:
     """After a rollback has taken a metric's table away, only the terms still have its formula."""
     if agreed.formula != contract.metric.formula and releases.has_reported(contract.review.ledger, contract.name):
-        yield contract.finding("formula", loosened, (), _formula_edit(contract, agreed))
+        yield contract.finding(BuiltIn.FORMULA, loosened, (), _formula_edit(contract, agreed))
 
 
 def _formula_edit(contract: Contract, old: Metric) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,7 +94,7 @@ def releases(session: Session) -> None:
         lines = [
             [
                 release["release"],
-                ", ".join(["live"] * release["is_live"] + release["names"]),
+                ", ".join(["live", *release["names"]] if release["is_live"] else release["names"]),
                 moment(ws, release["published_at"].isoformat()),
                 release["backfill"],
                 release["kind"] + (f" to {release['restores']}" if release["restores"] else ""),
@@ -149,32 +150,40 @@ def _show_status(ws: Workspace, current: Status) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain.words import moment
 
-    live, unmarked = current.live, filter(None, [current.unmarked])
+    live = current.live
     if live.number:
         since = moment(ws, live.published_at)
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
-    kind = "" if {*live.outline.logic, *live.metrics}.isdisjoint(current.edits) else " --kind correction"
-    lines = [
-        *(["Behind", f"{name} lacks this release. `backfill team sync` says why."] for name in current.behind),
-        *(["Frozen", f"{name}, by {event.by}: {event.note}"] for name, event in current.frozen.items()),
-        *[["Closed", describe(current.closed)]] * bool(current.closed),
-        *[["Not covered", describe(current.uncovered)]] * bool(current.uncovered),
-        *(["Not landed", f"{count(n, 'new or changed file')} of {name}"] for name, n in current.unlanded.items()),
-        *(
-            ["Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"]
-            for paths in unmarked
-        ),
-        *(["Pending", str(rows)] for rows in current.pending),
-        *(["Outside", f"{rows}, waiting because the project does not have those days"] for rows in current.outside),
-        *(["Refused", finding.message] for finding in current.refused),
-        *(["Declined", f"{declined.what}: {declined.why}"] for declined in current.declined),
-        *[["Edited", f"{', '.join(current.edits)}. Release with `backfill run{kind}`."]] * bool(current.edits),
-    ]
+    lines = list(_status_lines(current))
     render.show_table([], lines, 2)
     for backfill in current.waiting:
         render.say()
         render.show_backfill(ws, backfill)
     if live.number and not lines and not current.waiting:
         render.say("Nothing is pending, and nothing waits.")
+
+
+def _status_lines(current: Status) -> Iterator[tuple[str, str]]:
+    for name in current.behind:
+        yield "Behind", f"{name} lacks this release. `backfill team sync` says why."
+    for name, event in current.frozen.items():
+        yield "Frozen", f"{name}, by {event.by}: {event.note}"
+    if current.closed:
+        yield "Closed", describe(current.closed)
+    if current.uncovered:
+        yield "Not covered", describe(current.uncovered)
+    for name, files in current.unlanded.items():
+        yield "Not landed", f"{count(files, 'new or changed file')} of {name}"
+    if paths := current.unmarked:
+        yield "Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"
+    yield from (("Pending", str(rows)) for rows in current.pending)
+    for rows in current.outside:
+        yield "Outside", f"{rows}, waiting because the project does not have those days"
+    yield from (("Refused", finding.message) for finding in current.refused)
+    yield from (("Declined", f"{declined.what}: {declined.why}") for declined in current.declined)
+    if current.edits:
+        is_published = not {*current.live.outline.logic, *current.live.metrics}.isdisjoint(current.edits)
+        kind = " --kind correction" if is_published else ""
+        yield "Edited", f"{', '.join(current.edits)}. Release with `backfill run{kind}`."

@@ -51,7 +51,7 @@ def show_table(
         line = "  ".join(
             pad + cell if flush else cell + pad for cell, pad, flush in zip(row, pads, numeric, strict=True)
         )
-        click.secho(" " * indent + line.rstrip(), dim=bool(header and not n) or None)
+        click.secho(" " * indent + line.rstrip(), dim=True if header and n == 0 else None)
 
 
 def show_outcome(ws: Workspace, outcome: Outcome) -> None:
@@ -68,15 +68,13 @@ def show_outcome(ws: Workspace, outcome: Outcome) -> None:
 
 
 def show_backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
-    never = ", and will never be published" * (backfill.state == "preview")
+    never = ", and will never be published" if backfill.state == "preview" else ""
     say(f"{backfill.id} ({backfill.kind}) {state_of(backfill)}{never}.", backfill.state, bold=True)
     if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
         show_changes(backfill.change, is_published=backfill.state == "published")
     for finding in sorted(backfill.findings, key=lambda finding: finding.blocks):
-        if passes or (
-            backfill.state != "rejected"
-            and (finding.status != "pass" or finding.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or finding.samples)
-        ):
+        notable = finding.status != "pass" or finding.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or finding.samples
+        if passes or (notable and backfill.state != "rejected"):
             show_finding(finding)
     if backfill.state in OPEN:
         review = f"Review it with `backfill report {backfill.id}`. " if backfill.waits_for and backfill.change else ""

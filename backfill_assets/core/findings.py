@@ -15,6 +15,7 @@ class BuiltIn(StrEnum):
 
     AGEING = "ageing"
     BUILD = "build"
+    CALENDAR = "calendar"
     CLOSED = "closed"
     COMPILE = "compile"
     CONTRACT = "contract"
@@ -22,6 +23,7 @@ class BuiltIn(StrEnum):
     DELIVERY = "delivery"
     EMPTY_DAYS = "empty_days"
     EXPECTED = "expected"
+    FORMULA = "formula"
     KEY_UNIQUE = "key_unique"
     REBASE = "rebase"
     REQUESTED = "requested"

@@ -80,9 +80,11 @@ def deliveries_behind(movement: Movement) -> list[BatchChange]:
     """Those of them that changed rows from which the moved days are built. A replay that lost everywhere is not one."""
     comparison, model = movement.comparison, movement.metric.model
     moved = {shift.period.first for shift in movement.day_shifts} or set(movement.changed)
+    if not moved:
+        return []
     needs, start = comparison.new.graph.needs({model: moved}), comparison.new.graph.first
     behind = []
-    for source, ids in _differing(comparison) if moved else ():
+    for source, ids in _differing(comparison):
         staging = f"staging.{source.source}"
         days = comparison.changed(staging) & needs.get(staging, set())
         if source.reading.kind == "dimension" and max(moved) >= start:
@@ -101,8 +103,10 @@ def deliveries_behind(movement: Movement) -> list[BatchChange]:
 def logic_changes(comparison: Comparison, among: Collection[str] | None = None) -> list[LogicChange]:
     """How each table's logic changes. A source's two tables share their settings, so staging speaks for both."""
     old, new = comparison.old.graph.recipe, comparison.new.graph.recipe
+    if not old.logic:
+        return []  # the first release changes nothing that was published
     changes = []
-    for table in comparison.tables_with_new_logic if old.logic else ():
+    for table in comparison.tables_with_new_logic:
         if table.startswith("raw.") or (among is not None and table not in among):
             continue
         before = old.logic[table][-1].logic if table in old.logic else None
@@ -119,12 +123,10 @@ def logic_changes(comparison: Comparison, among: Collection[str] | None = None) 
             # Taking a dated entry away again also changes the days from its date on, and no others.
             kept = {(day, logic.version) for day, logic in old.logic[table]}
             since = min(day for day, _ in kept ^ {(day, logic.version) for day, logic in new.logic[table]})
-            is_dated = since > date.min
-            changes.append(
-                LogicChange(
-                    table, "from a date" if is_dated else "all history", since if is_dated else None, before, after
-                )
-            )
+            if since > date.min:
+                changes.append(LogicChange(table, "from a date", since, before, after))
+            else:
+                changes.append(LogicChange(table, "all history", None, before, after))
     return changes
 
 
@@ -173,10 +175,10 @@ def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[in
     ws, table, start = comparison.ws, f"staging.{source.source}", comparison.new.graph.first
     old, new = comparison.old.versions(table), comparison.new.versions(table)
     effective = set()
-    for versions, own in zip((new, old), (ids & one_sided for one_sided in comparison.slices), strict=True):
-        if scan := views.files_of(
-            ws.store, (versions[day] for day in {source.day(id, start) for id in own} & versions.keys())
-        ):
+    admitted, dropped = comparison.slices
+    for versions, own in ((new, ids & admitted), (old, ids & dropped)):
+        days = {source.day(id, start) for id in own} & versions.keys()
+        if scan := views.files_of(ws.store, (versions[day] for day in days)):
             winning = {row["_batch"] for row in sql.rows(ws.engine.db, f"SELECT DISTINCT _batch FROM {scan}")}
             effective |= {id for id in own if batch_of(id) in winning}
     deleting = {

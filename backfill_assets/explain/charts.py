@@ -11,6 +11,7 @@ from pygal.style import Style
 from backfill_assets.core.days import is_unpartitioned
 from backfill_assets.core.periods import Period
 from backfill_assets.core.values import allowed
+from backfill_assets.explain import words
 from backfill_assets.explain.document import Chart, printable
 from backfill_assets.explain.movement import Movement, Shift
 
@@ -87,18 +88,17 @@ def _changes(movement: Movement, shifts: Sequence[Shift]) -> Iterator[Chart]:
     for shift in shifts:
         value = (shift.share and shift.share * 100) if is_share else shift.change
         if shift.old is not None and value is not None and bool(shift.segment) == is_segmented:
-            values.setdefault(", ".join(part or "(null)" for part in shift.segment) or "change", {})[shift.period] = (
-                value
-            )
+            values.setdefault(words.segment(shift.segment) or "change", {})[shift.period] = value
     if not any(any(line.values()) for line in values.values()):
         return
     largest = sorted(values, key=lambda name: -max(map(abs, values[name].values())))[:MOST_SEGMENTS]
     lines = {name: [values[name].get(period) for period in periods] for name in sorted(largest)}
     limit, direction = float(tolerance.removesuffix("%")), movement.metric.direction
-    band = [(n, -limit * (direction != "up"), limit * (direction != "down")) for n in range(1, len(periods) + 1)]
+    low, high = 0.0 if direction == "up" else -limit, 0.0 if direction == "down" else limit
+    band = [(n, low, high) for n in range(1, len(periods) + 1)]
     which = f", the {MOST_SEGMENTS} segments that move most" if len(values) > MOST_SEGMENTS else ""
     title = f"Change in {movement.name} by {movement.metric.grain}{which}"
-    yield from _draw(title, periods, lines, SEGMENTS, band, tolerance, "%" * is_share)
+    yield from _draw(title, periods, lines, SEGMENTS, band, tolerance, "%" if is_share else "")
 
 
 def _draw(
@@ -129,7 +129,7 @@ def _draw(
         explicit_size=True,
         style=_style([*(colour for *_, colour in drawn), BAND], 2 if len(periods) <= MOST_DOTS else 1.2),
         legend_at_bottom=True,
-        legend_at_bottom_columns=len(drawn) + bool(band),
+        legend_at_bottom_columns=len(drawn) + 1 if band else len(drawn),
         truncate_legend=18,
         truncate_label=-1,
         show_dots=len(periods) <= MOST_DOTS,

@@ -151,13 +151,16 @@ def _warnings(diff: TableDiff) -> Iterator[Block]:
         if column.offsets and column.up and column.down:
             moves = f"rises by {figure(column.up)} in some rows and falls by {figure(-column.down)} in others"
             yield Callout("warn", "Offsetting changes.", f"In {diff.table}, {column.name} {moves}.")
-    edits = [
-        f"{name} {'is added' if old is None else 'is dropped' if new is None else f'goes from {old} to {new}'}"
-        for name, (old, new) in diff.schema_changes.items()
-    ]
+    edits = [f"{name} {_schema_change(old, new)}" for name, (old, new) in diff.schema_changes.items()]
     if edits:
         text = f"In {diff.table}, {words.listed(edits, 12)}. Rows are compared on the columns that both sides have."
         yield Callout("info", "Columns.", text)
+
+
+def _schema_change(old: str | None, new: str | None) -> str:
+    if old and new:
+        return f"goes from {old} to {new}"
+    return "is added" if new else "is dropped"
 
 
 def _detail(diff: TableDiff) -> Iterator[Block]:
@@ -167,11 +170,9 @@ def _detail(diff: TableDiff) -> Iterator[Block]:
         change, nulls = changes.get(name), [_null_rate(side, name) for side in (diff.old, diff.new)]
         has_nulls = diff.old.nulls.get(name) or diff.new.nulls.get(name)
         if change or has_nulls or name in diff.schema_changes:
-            counts = (
-                [figure(change.rows) if change.rows else "", signed(change.up), signed(change.down)]
-                if change
-                else [""] * 3
-            )
+            counts = ["", "", ""]
+            if change:
+                counts = [figure(change.rows) if change.rows else "", signed(change.up), signed(change.down)]
             rows.append([name, *counts, Number(" → ".join(dict.fromkeys(nulls)))])
     if rows:
         yield TextTable(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()

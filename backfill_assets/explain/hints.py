@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, is_unpartitioned
+from backfill_assets.core.days import DAY, count, dated, describe, is_unpartitioned, with_unpartitioned
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
 from backfill_assets.explain.rows import TableDiff, diff_table, key_of
@@ -21,25 +21,28 @@ class Hint:
     evidence: str
 
     def __str__(self) -> str:
-        return f"This looks like {'a ' * (self.kind == 'time-zone shift')}{self.kind}: {self.evidence}"
+        article = "a " if self.kind == "time-zone shift" else ""
+        return f"This looks like {article}{self.kind}: {self.evidence}"
 
 
 def hints_for(movement: Movement) -> list[Hint]:
     """At most one of each kind, from the table nearest to the source that shows it."""
     restated = sorted({shift.period.first for shift in movement.day_shifts} & movement.old.keys())
+    if not restated:
+        return []
     by_kind: dict[str, Hint] = {}
-    for hint in [*_in_tables(movement, restated[:SAMPLE_DAYS]), *_multiples(movement)] if restated else ():
+    for hint in [*_in_tables(movement, restated[:SAMPLE_DAYS]), *_multiples(movement)]:
         by_kind.setdefault(hint.kind, hint)
     return list(by_kind.values())
 
 
 def _in_tables(movement: Movement, moved: Sequence[date]) -> Iterator[Hint]:
     comparison = movement.comparison
-    dated = [day for day in moved if day != UNPARTITIONED]
-    near = {UNPARTITIONED, *(day + n * DAY for day in dated for n in (-1, 0, 1))}
-    near |= {day + n * DAY for day in dated[:1] for n in range(SAMPLE_DAYS)}  # a shift may move only its end days
+    moved_days = sorted(dated(moved))
+    near = {day + n * DAY for day in moved_days for n in (-1, 0, 1)}
+    near |= {day + n * DAY for day in moved_days[:1] for n in range(SAMPLE_DAYS)}  # a shift may move only its end days
     for table in comparison.new.upstream(movement.metric.model):
-        logic, days = comparison.new.graph.logic(table), comparison.changed(table) & near
+        logic, days = comparison.new.graph.logic(table), comparison.changed(table) & with_unpartitioned(near)
         if logic.kind == "raw" or logic.is_dimension or not days or not comparison.old.versions(table):
             continue
         key, columns = _likely_key(comparison, table), views.columns(comparison.new.versions(table))

@@ -185,17 +185,15 @@ def _fate(
     ]
     authority = words.listed(reading.authority)
     if wins:
-        is_tied = any(_same(reading.authority, rival, row) for rival in rivals)
-        why = (
-            "it is the only version"
-            if not rivals
-            else _tie(reading, source.batches[row["_batch"]])
-            if is_tied
-            else f"it has the highest {authority}"
-        )
-        return "wins", why + ", and it deletes the key" * is_deleted
+        if not rivals:
+            why = "it is the only version"
+        elif any(_same(reading.authority, rival, row) for rival in rivals):
+            why = _tie(reading, source.batches[row["_batch"]])
+        else:
+            why = f"it has the highest {authority}"
+        return "wins", f"{why}, and it deletes the key" if is_deleted else why
     is_tied = any(judged[_row_id(rival)][0] and _same(reading.authority, rival, row) for rival in rivals)
-    same = f"the same {authority}, but " * bool(authority)
+    same = f"the same {authority}, but " if authority else ""
     return "loses", f"{same}first seen before the winner" if is_tied else f"a lower {authority}"
 
 

@@ -30,9 +30,9 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
     assert backfill.change is not None
     log = events.log(ledger, backfill=backfill.number)
     published = next(event.id for event in log if event.release == number)
-    slices = [
+    live, added, removed = (
         Counter(map(batch_of, ids)) for ids in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
-    ]
+    )
     body: dict[str, Any] = {
         "format": FORMAT,
         "release": number,
@@ -49,12 +49,12 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
             {
                 "batch": id,
                 **{name: getattr(batch, name) for name in ("source", "path", "sha256", "size", "landed_at")},
-                **dict(
-                    zip(("slices", "slices_added", "slices_removed"), (counts[id] for counts in slices), strict=True)
-                ),
+                "slices": live[id],
+                "slices_added": added[id],
+                "slices_removed": removed[id],
             }
             for id, batch in batches.all_batches(ledger).items()
-            if any(id in counts for counts in slices)
+            if id in live or id in added or id in removed
         ],
         "tables": {
             table: {
@@ -80,13 +80,11 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         "rollback": rollback_command(number),
     }
     if summary.terms:  # Those of format 1 keep the stand-in date, since their digests may have been filed.
-        for entry, days in [
-            *((table, "changed_days") for table in body["tables"].values()),
-            *((finding, "days") for finding in body["findings"] if "days" in finding),
-        ]:
-            entry[days] = [
-                ["all", "all"] if str(first) == str(UNPARTITIONED) else [first, last] for first, last in entry[days]
-            ]
+        for table in body["tables"].values():
+            table["changed_days"] = _naming_all(table["changed_days"])
+        for finding in body["findings"]:
+            if "days" in finding:
+                finding["days"] = _naming_all(finding["days"])
     text = json.dumps(body, default=str, sort_keys=True, separators=(",", ":"))
     return {**json.loads(json.dumps(body, default=str)), "sha256": hashlib.sha256(text.encode()).hexdigest()}
 
@@ -94,6 +92,10 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
 def rollback_command(release: int) -> str | None:
     """The first release has nothing to go back to."""
     return f'backfill rollback --to {release - 1} --by NAME --reason "undo release {release}"' if release > 1 else None
+
+
+def _naming_all(day_runs: list[tuple[object, object]]) -> list[tuple[object, object]]:
+    return [("all", "all") if str(first) == str(UNPARTITIONED) else (first, last) for first, last in day_runs]
 
 
 def _contents(versions: Versions) -> dict[str, Any]:

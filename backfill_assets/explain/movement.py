@@ -91,9 +91,10 @@ class Movement:
             return {}
         before, after = periods_of(self.old, self.before.grain, old), self.periods_of(self.old, self.metric.grain)
         was = {period.name: period for period in before.values()}
-        moved = {
-            period.name for day in before if before[day].name != after[day].name for period in (before[day], after[day])
-        }
+        moved = set()
+        for day in before:
+            if before[day].name != after[day].name:
+                moved |= {before[day].name, after[day].name}
         return {period: was[period.name] for period in after.values() if period.name in moved and period.name in was}
 
     @cached_property
@@ -186,12 +187,16 @@ class Movement:
         old_periods = self._as_defined_before(periods)
         old, new = self._compute(before, self.old, old_periods), self._compute(after, self.new, periods)
         halfway = None
-        if split:
-            halfway = self._halfway(old_periods) if self.cause == "both" else new if self.cause == "data" else old
+        if split and self.cause == "both":
+            halfway = self._halfway(old_periods)
+        elif split:
+            halfway = new if self.cause == "data" else old
         shifts = []
         for period in sorted(new):
-            reported, between = old.get(period, {}), {} if halfway is None else halfway.get(period, {})
-            for segment in sorted(reported | new[period] | between, key=lambda segment: [v or "" for v in segment]):
+            reported, between = old.get(period, {}), (halfway or {}).get(period, {})
+            for segment in sorted(
+                reported | new[period] | between, key=lambda segment: [value or "" for value in segment]
+            ):
                 was = reported.get(segment)
                 data = None if halfway is None else (between.get(segment) or ZERO) - (was or ZERO)
                 shifts.append(Shift(period, segment, was, new[period].get(segment), data))
@@ -200,7 +205,7 @@ class Movement:
     @property
     def changes_partitioning(self) -> bool:
         """Whether only one side is unpartitioned, so that the two share no period but all time."""
-        return bool(self.old and self.new) and (is_unpartitioned(self.old)) != (is_unpartitioned(self.new))
+        return bool(self.old and self.new) and is_unpartitioned(self.old) != is_unpartitioned(self.new)
 
     @property
     def _days_in_period(self) -> list[date]:
@@ -253,7 +258,7 @@ class Movement:
         filtered = {
             name for name, _ in where if self.period or name in views.columns(self.old) | views.columns(self.new)
         }
-        has_columns = filtered <= views.columns(versions).keys() if filtered else True
+        has_columns = not filtered or filtered <= views.columns(versions).keys()
         return self.comparison.ws.calculator.compute(metric, versions if has_columns else {}, periods, where)
 
     def _halfway(self, periods: Mapping[date, Period]) -> Figures | None:

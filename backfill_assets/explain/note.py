@@ -5,10 +5,10 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets.core.backfills import Backfill
-from backfill_assets.core.days import UNPARTITIONED, count, is_unpartitioned, month_end, runs
+from backfill_assets.core.days import count, dated, is_unpartitioned, month_end, runs
 from backfill_assets.core.findings import BuiltIn
 from backfill_assets.core.periods import Period
-from backfill_assets.explain import causes, words
+from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, Text, TextTable
 from backfill_assets.explain.movement import Movement, Shift
@@ -17,7 +17,7 @@ from backfill_assets.ledger import events
 
 Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
 MOST_ROWS = 14
-TERMS_CHECKS = {"contract", "ageing", "formula", "calendar", "upgrade"}
+TERMS_CHECKS = {BuiltIn.CONTRACT, BuiltIn.AGEING, BuiltIn.FORMULA, BuiltIn.CALENDAR, BuiltIn.UPGRADE}
 
 
 def effect(comparison: Comparison, movements: Sequence[Movement]) -> Effect:
@@ -106,12 +106,12 @@ def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]
     affected, is_published = _affected(comparison, kind, movements), _is_published(comparison)
     names = words.listed(map(_name, affected)) or "the records"
     days = {shift.period.first for movement in affected for shift in movement.day_shifts} - comparison.new_days
-    when = f" for {dates(restated)}" if (restated := (days or _restated_days(comparison)) - {UNPARTITIONED}) else ""
+    when = _for_dates(days or _restated_days(comparison))
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
     findings = comparison.backfill.findings if comparison.backfill else []
     returning = [finding.message for finding in findings if finding.check == BuiltIn.RETURNING]
     if kind == "coverage":
-        added = f" for {dates(comparison.new_days)}" if comparison.new_days else ""
+        added = _for_dates(comparison.new_days)
         yield f"{'We now' if is_published else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
         if comparison.is_complete and not (returning or comparison.has_returning_days):
             yield f"No day that was reported before {'has changed' if is_published else 'would change'}."
@@ -179,7 +179,7 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     if movement.metric.grain in {"day", "week"}:
         months = [shift for shift in movement.at("month") if not shift.segment]
         is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
-        shown = months + [shift for shift in own if is_few and not shift.period.is_all_time]
+        shown = months + [shift for shift in own if not shift.period.is_all_time] if is_few else months
     else:
         shown = own or totals
     is_series = (
@@ -204,20 +204,15 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
 def _row(shift: Shift, *, is_split: bool) -> list[str]:
     if shift.old is None:
         return [period_name(shift.period), "", figure(shift.new), "", "", "", ""]
-    amounts = [figure(shift.old), figure(shift.new), signed(shift.change), percent(shift.share)]
-    return [
-        period_name(shift.period),
-        *amounts,
-        *(signed(amount if is_split else None) for amount in (shift.data, shift.logic)),
-    ]
+    split = [signed(shift.data), signed(shift.logic)] if is_split else ["", ""]
+    return [period_name(shift.period), *sections.amounts(shift), *split]
 
 
 def _headline(movement: Movement) -> str:
     name, total = _name(movement).capitalize(), movement.total
     if total is None or total.old is None:
         return f"{name}:"
-    days = [day for day in movement.restated_days if day != UNPARTITIONED]
-    when = f" for {dates(days)}" if days else ""
+    when = _for_dates(movement.restated_days)
     if not total.change:
         return f"{name}{when}: the same in total, but spread differently over days or segments."
     share = f" ({percent(total.share)})" if total.share else ""
@@ -229,7 +224,8 @@ def _why(comparison: Comparison, backfill: Backfill, kind: Effect, movements: Se
         yield f"The reason given: {sentence(backfill.request.reason)}"
     files = causes.deliveries(comparison)
     takes = "We took" if backfill.release else "It would take"
-    for is_withdrawn, verb in ((False, f"{takes} in"), (True, f"{takes} out")):
+    for is_withdrawn in (False, True):
+        verb = f"{takes} out" if is_withdrawn else f"{takes} in"
         if own := [delivery for delivery in files if delivery.is_withdrawn == is_withdrawn]:
             sources = words.listed(sorted({delivery.batch.source.replace("_", " ") for delivery in own}))
             records = count(sum(delivery.rows for delivery in own), "record")
@@ -286,6 +282,11 @@ def dates(days: Iterable[date]) -> str:
     return words.listed(_date_range(first, last) for first, last in day_runs)
 
 
+def _for_dates(partitions: Iterable[date]) -> str:
+    days = dated(partitions)
+    return f" for {dates(days)}" if days else ""
+
+
 def period_name(period: Period) -> str:
     if period.is_all_time:
         return "All"
@@ -295,7 +296,7 @@ def period_name(period: Period) -> str:
 
 def _date_range(first: date, last: date) -> str:
     if first.day == 1 and last == month_end(last):
-        year = f" {first.year}" * (first.year != last.year)
+        year = f" {first.year}" if first.year != last.year else ""
         return f"{first:%B %Y}" if last == month_end(first) else f"{first:%B}{year} to {last:%B %Y}"
     end = f"{last.day} {last:%B %Y}"
     rest = f" {first:%B %Y}" if first.year != last.year else f" {first:%B}" if first.month != last.month else ""

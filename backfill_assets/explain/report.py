@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.core.days import UNPARTITIONED, count, month_end, span
+from backfill_assets.core.days import count, dated, month_end, span
 from backfill_assets.explain import causes, diff, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
@@ -72,7 +72,7 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     if moved[shown:]:
         yield Heading("Other metrics that move")
         yield from (Fold(movement.name, list(_metric(movement))) for movement in moved[shown:])
-    yield from _calendar(comparison, backfill, movements)
+    yield from _heatmap(comparison, backfill, movements)
     yield from _findings(backfill)
     yield from _causes(comparison)
     if backfill.change:
@@ -100,13 +100,9 @@ def _metric(movement: Movement) -> Iterator[Block]:
         if finding.metric == movement.name:
             yield Callout(finding.status, "Held." if finding.status == "hold" else "Failed.", finding.message)
     if total and total.old is not None:
-        parts = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
+        split = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
         after = f"after ({percent(total.share)})" if total.share else "after"
-        tiles = [
-            ("before", figure(total.old)),
-            *parts * (total.data is not None),
-            (after, figure(total.new)),
-        ]
+        tiles = [("before", figure(total.old)), *(split if total.data is not None else []), (after, figure(total.new))]
         yield Facts(tiles, as_tiles=True)
         yield Aside(f"Over {total.period.name}.")
     yield from charts(movement)
@@ -115,7 +111,7 @@ def _metric(movement: Movement) -> Iterator[Block]:
     yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
 
 
-def _calendar(comparison: Comparison, backfill: Backfill, movements: Sequence[Movement]) -> Iterator[Block]:
+def _heatmap(comparison: Comparison, backfill: Backfill, movements: Sequence[Movement]) -> Iterator[Block]:
     day_shifts = [(movement.name, shift) for movement in movements for shift in movement.day_shifts]
     tooltips: dict[date, list[str]] = {}
     for name, shift in day_shifts:
@@ -136,7 +132,7 @@ def _calendar(comparison: Comparison, backfill: Backfill, movements: Sequence[Mo
         "small": {shift.period.first for _, shift in day_shifts},
         "rows": set().union(*map(comparison.changed, tables)),
     }
-    touched = objected.union(*states.values()) - {UNPARTITIONED}
+    touched = dated(objected.union(*states.values()))
     if not touched:
         return
     states["same"] = comparison.new.outline.days
@@ -144,7 +140,7 @@ def _calendar(comparison: Comparison, backfill: Backfill, movements: Sequence[Mo
     for day in span(min(touched).replace(day=1), month_end(max(touched))):
         state = next((state for state, among in states.items() if day in among), "none")
         text = "; ".join(tooltips.get(day, [LEGEND.get(state, "not covered")]))
-        days[day] = state + " objected" * (day in objected), f"{day}: {text}"
+        days[day] = f"{state} objected" if day in objected else state, f"{day}: {text}"
     yield Heading("Days")
     used = {state for states, _ in days.values() for state in states.split()}
     yield Heatmap(days, {state: text for state, text in LEGEND.items() if state in used})

@@ -17,6 +17,7 @@ from backfill_assets.store.calculator import narrowed
 
 Kind = Literal["added", "removed", "changed", "moved", "duplicated"]
 KINDS: tuple[Kind, ...] = ("duplicated", "changed", "moved", "added", "removed")
+OLD, NEW = 0, 1
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+, ?\d+\)|DOUBLE|FLOAT")
 
 
@@ -122,17 +123,14 @@ class _Differ:
 
     def run(self, days: frozenset[date], samples: int) -> TableDiff:
         self._pair(days)
-        counts = dict.fromkeys(KINDS, 0) | dict(
-            self.db.execute(
-                f"SELECT _kind, {'count(*)' if self.key else 'sum(abs(_new - _old))'} FROM differing GROUP BY 1"
-            ).fetchall()
-        )
-        steps = self.db.execute(
-            "SELECT _to - _from, count(*) FROM differing WHERE _kind = 'moved' GROUP BY 1"
-        ).fetchall()
-        old, new = (self._profile(n, days) for n in (0, 1))
+        size = "count(*)" if self.key else "sum(abs(_new - _old))"
+        counts = dict.fromkeys(KINDS, 0)
+        counts.update(self.db.execute(f"SELECT _kind, {size} FROM differing GROUP BY 1").fetchall())
+        moves = self.db.execute("SELECT _to - _from, count(*) FROM differing WHERE _kind = 'moved' GROUP BY 1")
+        steps = dict(moves.fetchall())
+        old, new = self._profile(OLD, days), self._profile(NEW, days)
         diff = TableDiff(
-            self.table, days, self.key, old, new, counts, dict(steps), self._columns(), self._samples(days, samples)
+            self.table, days, self.key, old, new, counts, steps, self._columns(), self._samples(days, samples)
         )
         self.db.execute("DROP TABLE differing")
         return diff
@@ -141,23 +139,19 @@ class _Differ:
         """One side's rows. Every column is renamed by its position, so that no name of the user's can clash."""
         versions, types = self.sides[side], self.types[side]
         if not versions:
-            rows = views.nothing(self.types[1 - side].items())
+            rows = views.nothing(self.types[OLD if side == NEW else NEW].items())
         else:
             # A dimension's `valid_to` is right only if all of it is read.
             every = views.select(self.comparison.ws.store, versions, None if self.is_dimension else days)
             rows = f"FROM ({every}) WHERE {narrowed(versions, self.comparison.where)}"
-        on = (
-            "valid_from::DATE"
-            if self.is_dimension
-            else "day"
-            if not is_unpartitioned(versions) and "day" in types
-            else None
-        )
+        on = "day" if "day" in types and not is_unpartitioned(versions) else sql.literal(UNPARTITIONED)
+        if self.is_dimension:
+            on = "valid_from::DATE"
         key = sql.row_hash(map(self._comparable, self.key or self.shared))
         values = "".join(f", {sql.row_hash([self._comparable(name)])} AS _{n}" for n, name in enumerate(self.values))
         amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
         own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
-        return f"""SELECT {bool(side)} AS _is_new, {on or sql.literal(UNPARTITIONED)} AS _on, {key} AS _key
+        return f"""SELECT {side == NEW} AS _is_new, {on} AS _on, {key} AS _key
                    {values} {amounts} {own} FROM ({rows})"""
 
     def _comparable(self, name: str) -> tuple[str, str]:
@@ -176,10 +170,10 @@ class _Differ:
         return all(map(_NUMBER.fullmatch, self.shared[name]))
 
     def _pair(self, days: Collection[date]) -> None:
-        values = [f"_{n}" for n in range(len(self.values) * bool(self.key))]
+        values = [f"_{n}" for n in range(len(self.values))] if self.key else []
         amounts = [f"_amount_{n}" for n in range(len(self.amounts))]
         kept = ", ".join(["_is_new", "_on", "_key", *values, *amounts])
-        both = " UNION ALL ".join(f"SELECT {kept} FROM ({self._rows(side, days)})" for side in (0, 1))
+        both = " UNION ALL ".join(f"SELECT {kept} FROM ({self._rows(side, days)})" for side in (OLD, NEW))
         measures = [f"bit_xor({value}) <> 0 AS {value}_differs" for value in values]
         for amount in amounts:
             old, new = f"sum({amount}) FILTER (NOT _is_new)", f"sum({amount}) FILTER (_is_new)"
@@ -203,9 +197,8 @@ class _Differ:
         types = self.types[side]
         filled = "".join(f", count(_own_{n})" for n in range(len(types)))
         [(rows, *counts)] = self.db.execute(f"SELECT count(*) {filled} FROM ({self._rows(side, days)})").fetchall()
-        duplicates = sql.value(
-            self.db, f"SELECT coalesce(sum(greatest({('_old', '_new')[side]} - 1, 0)), 0) FROM differing"
-        )
+        per_key = "_new" if side == NEW else "_old"
+        duplicates = sql.value(self.db, f"SELECT coalesce(sum(greatest({per_key} - 1, 0)), 0) FROM differing")
         nulls = {name: rows - n for name, n in zip(types, counts, strict=True)}
         return Profile(rows, rows - duplicates if self.key else None, types, nulls)
 
@@ -247,8 +240,8 @@ class _Differ:
             Sample(
                 kind,
                 pick["_days"][0],
-                rows.get((0, pick["_key"]), []) if kind != "added" else [],
-                rows.get((1, pick["_key"]), []) if kind != "removed" else [],
+                rows.get((OLD, pick["_key"]), []) if kind != "added" else [],
+                rows.get((NEW, pick["_key"]), []) if kind != "removed" else [],
             )
             for kind, pick in chosen
         ]

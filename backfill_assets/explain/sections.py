@@ -44,7 +44,9 @@ def outlook(backfill: Backfill) -> str:
     if any(finding.status == "fail" for finding in backfill.blocking):
         return "fail its checks"
     owners = words.listed(sorted({finding.owner for finding in backfill.blocking if finding.owner}))
-    return "pass the gate" if not backfill.blocking else f"be held for {owners}" if owners else "be held"
+    if owners:
+        return f"be held for {owners}"
+    return "be held" if backfill.blocking else "pass the gate"
 
 
 def request(ws: Workspace, backfill: Backfill) -> Facts:
@@ -58,9 +60,9 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
     ]
     for signature in causes.signatures(ws.ledger, backfill):
         what = f"{signature.check}, by " if signature.action == "waived" else ""
-        said = f": {signature.note}" if signature.note else ""
+        note = f": {signature.note}" if signature.note else ""
         pairs.append(
-            (signature.action.capitalize(), f"{what}{words.signer(signature)}, {words.moment(ws, signature.at)}{said}")
+            (signature.action.capitalize(), f"{what}{words.signer(signature)}, {words.moment(ws, signature.at)}{note}")
         )
     return Facts([pair for pair in pairs if pair[1]])
 
@@ -71,8 +73,10 @@ def scope(comparison: Comparison) -> Iterator[Block]:
     if backfill and backfill.request.mode == "preview":
         request = backfill.request
         limits = [f"rows where {name} = {value}, in the tables that have that column" for name, value in request.where]
-        limits += [f"{words.listed(request.select)} and what feeds it"] * bool(request.select)
-        limits += [f"the one day {describe(request.days)}"] * request.trial
+        if request.select:
+            limits.append(f"{words.listed(request.select)} and what feeds it")
+        if request.trial:
+            limits.append(f"the one day {describe(request.days)}")
         yield Callout("info", "Preview.", f"Everything here is limited to {'; and to '.join(limits)}.")
     elif backfill and not backfill.change:
         yield Text("It has not been built, so there is nothing to compare yet.")
@@ -82,15 +86,16 @@ def scope(comparison: Comparison) -> Iterator[Block]:
         yield Text(
             f"It was last built on release {comparison.old.release.number}. It is rebased before it is published."
         )
-    if restores := comparison.new.release.summary.restores if not comparison.new.change else None:
+    if not comparison.new.change and (restores := comparison.new.release.summary.restores):
         yield Text(f"Release {comparison.new.release.number} restores release {restores}.")
-    said = [str(logic_change) for logic_change in causes.logic_changes(comparison)]
-    said += [f"It adds {count(len(days), 'day')}: {describe(days)}." for days in [comparison.new_days] if days]
-    said += [f"It takes out {count(len(days), 'day')}: {describe(days)}." for days in [comparison.lost_days] if days]
-    said += [f"{name} is no longer reported." for name in comparison.lost_metrics]
-    said += [f"{former} is renamed to {name}." for former, name in comparison.renamed_metrics.items()]
-    if said:
-        yield Text(" ".join(said))
+    sentences = [str(logic_change) for logic_change in causes.logic_changes(comparison)]
+    for verb, days in (("adds", comparison.new_days), ("takes out", comparison.lost_days)):
+        if days:
+            sentences.append(f"It {verb} {count(len(days), 'day')}: {describe(days)}.")
+    sentences += [f"{name} is no longer reported." for name in comparison.lost_metrics]
+    sentences += [f"{former} is renamed to {name}." for former, name in comparison.renamed_metrics.items()]
+    if sentences:
+        yield Text(" ".join(sentences))
 
 
 def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:
@@ -104,18 +109,15 @@ def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[
             if is_split
             else [movement.cause.replace("both", "data and logic")]
         )
-        rows.append([movement.name, total.period.name, *_amounts(total), *why])
+        rows.append([movement.name, total.period.name, *amounts(total), *why])
     if rows:
         due = ["due to data", "due to logic"] if is_split else ["due to"]
         yield TextTable(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
     for movement, _ in moved:
         yield from offsetting(movement)
     if comparison.is_complete and (unchanged := [movement.name for movement in movements if not movement.moved]):
-        yield (
-            Aside(f"Unchanged: {words.listed(unchanged, 12)}.")
-            if rows
-            else Text(f"No figure moves: {words.listed(unchanged, 12)}.")
-        )
+        names = words.listed(unchanged, 12)
+        yield Aside(f"Unchanged: {names}.") if rows else Text(f"No figure moves: {names}.")
 
 
 def offsetting(movement: Movement) -> Iterator[Block]:
@@ -152,43 +154,28 @@ def figures(movement: Movement, most: int) -> Iterator[Block]:
 
 
 def shifts(movement: Movement, shown: Sequence[Shift]) -> TextTable:
-    metric, is_split = movement.metric, movement.cause == "both"
-    own = {shift.period for shift in movement.shifts} if movement.period is None else set()
-    rows = [
-        [
-            shift.period.name,
-            words.segment(shift.segment) or "(total)" * bool(metric.by),
-            *_amounts(shift),
-            *(signed(part if is_split else None) for part in (shift.data, shift.logic)),
-            f"over {metric.tolerance}"
-            * (shift.period in own and shift.exceeds(metric.tolerance) and bool(shift.segment or not metric.by)),
-        ]
-        for shift in shown
-    ]
-    header = [
-        "period",
-        ", ".join(metric.by),
-        "before",
-        "after",
-        "change",
-        "%",
-        "due to data",
-        "due to logic",
-        "tolerance",
-    ]
-    return TextTable(header, rows).trimmed()
+    metric = movement.metric
+    judged_periods = {shift.period for shift in movement.shifts} if movement.period is None else set()
+    rows = []
+    for shift in shown:
+        is_total_of_segments = bool(metric.by) and not shift.segment
+        is_over = shift.period in judged_periods and shift.exceeds(metric.tolerance) and not is_total_of_segments
+        segment = "(total)" if is_total_of_segments else words.segment(shift.segment)
+        split = [signed(shift.data), signed(shift.logic)] if movement.cause == "both" else ["", ""]
+        tolerance = f"over {metric.tolerance}" if is_over else ""
+        rows.append([shift.period.name, segment, *amounts(shift), *split, tolerance])
+    header = ["period", ", ".join(metric.by), "before", "after", "change", "%", "due to data", "due to logic"]
+    return TextTable([*header, "tolerance"], rows).trimmed()
 
 
 def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
     """The findings that did not pass, the gravest first."""
-    order = ["fail", "hold", "warn"]
+    labels = {"fail": "Failed", "hold": "Held", "warn": "Warning"}
     notable = [finding for finding in all_findings if finding.status != "pass"]
-    for finding in sorted(notable, key=lambda finding: (not finding.blocks, order.index(finding.status))):
-        state = {"fail": "Failed", "hold": f"Held for {finding.owner}" if finding.owner else "Held", "warn": "Warning"}[
-            finding.status
-        ]
-        if finding.cleared_by:
-            state = finding.clearance
+    for finding in sorted(notable, key=lambda finding: (not finding.blocks, list(labels).index(finding.status))):
+        state = finding.clearance if finding.cleared_by else labels[finding.status]
+        if finding.status == "hold" and finding.owner and not finding.cleared_by:
+            state += f" for {finding.owner}"
         about = ", ".join(filter(None, [finding.check, finding.metric or finding.table]))
         rows = [sample_table(finding.samples)] if finding.samples else []
         yield Callout("pass" if finding.cleared_by else finding.status, f"{state} ({about}).", finding.message, rows)
@@ -202,7 +189,9 @@ def sample_table(rows: Sequence[dict[str, object]]) -> TextTable:
 def cell(value: object) -> str:
     text = "NULL" if value is None else str(value)
     is_number = text.removeprefix("-").replace(",", "").replace(".", "", 1).isdigit()
-    return Number(text) if is_number else text if len(text) <= 200 else f"{text[:200]}…"
+    if is_number:
+        return Number(text)
+    return text if len(text) <= 200 else f"{text[:200]}…"
 
 
 def deliveries(ws: Workspace, files: Sequence[BatchChange], most: int) -> Iterator[Block]:
@@ -212,7 +201,7 @@ def deliveries(ws: Workspace, files: Sequence[BatchChange], most: int) -> Iterat
         [
             delivery.batch.path,
             Number(delivery.batch.id),
-            "taken out" * delivery.is_withdrawn,
+            "taken out" if delivery.is_withdrawn else "",
             figure(delivery.rows),
             describe(delivery.days, 2),
             words.moment(ws, delivery.batch.landed_at),
@@ -246,7 +235,7 @@ def changed_tables(comparison: Comparison) -> TextTable:
     return TextTable(["table", "days changed", "which"], rows)
 
 
-def _amounts(shift: Shift) -> list[Number]:
+def amounts(shift: Shift) -> list[Number]:
     return [figure(shift.old), figure(shift.new), signed(shift.change), percent(shift.share)]
 
 

@@ -107,11 +107,11 @@ def status(ws: Workspace) -> Status:
 def state_of(backfill: Backfill) -> str:
     """What became of a backfill, to follow its name."""
     owners = " and ".join(owner for owner in backfill.waits_for if owner != "anyone")
-    waits = f" for the approval of {owners}" if owners else " for approval" * bool(backfill.waits_for)
+    approval = f"the approval of {owners}" if owners else "approval"
     return {
         "published": f"is published as release {backfill.release}",
         "unchanged": "changes nothing",
-        "held": f"is held{waits}",
+        "held": f"is held for {approval}" if backfill.waits_for else "is held",
         "failed": "failed",
         "building": "is not finished",
         "preview": "is a preview",
@@ -131,10 +131,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         )
         return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
     if backfill.state == "failed":
-        own = next(
-            (finding.check for finding in backfill.blocking if finding.check in own_checks(ws)),
-            None,
-        )
+        own = next((finding.check for finding in backfill.blocking if finding.check in own_checks(ws)), None)
         waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","
         return f"Correct the cause and run again{waive} or drop it with `backfill reject {id} --by NAME`."
     steps = [
@@ -157,8 +154,10 @@ def _add_source(ws: Workspace, current: Status, source: Catalog, head: Head) -> 
         )
 
     waiting, decisions = backlog(head, source, head.recipe), head.decisions
-    current.pending += [rows(waiting.pending)] if waiting.pending else []
-    current.outside += [outside] if (outside := rows(waiting.outside)).rows else []
+    if waiting.pending:
+        current.pending.append(rows(waiting.pending))
+    if (outside := rows(waiting.outside)).rows:
+        current.outside.append(outside)
     by_decision = defaultdict(set)
     for id in waiting.declined:
         decision = decisions.declines(id)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any
 
-from backfill_assets.core.days import UNPARTITIONED, count, describe, is_unpartitioned
+from backfill_assets.core.days import count, dated, describe, is_unpartitioned
 from backfill_assets.core.figures import formula_text
 from backfill_assets.core.periods import ALL_TIME, Period
 from backfill_assets.core.releases import Summary
@@ -45,9 +45,10 @@ class Revision:
 
     @property
     def label(self) -> str:
-        if backfill := None if self.releases else self.movement.comparison.backfill:
+        if not self.releases and (backfill := self.movement.comparison.backfill):
             return backfill.id
-        return "..".join(dict.fromkeys(str(summary.number) for summary in (self.releases[0], self.releases[-1])))
+        first, last = self.releases[0].number, self.releases[-1].number
+        return str(first) if first == last else f"{first}..{last}"
 
     @property
     def first_day(self) -> date | None:
@@ -101,8 +102,7 @@ def history(
     touching = [new for old, new in pairwise([Summary(), *summaries]) if _touches(old, new, name, chosen)]
     foldable = set() if every else routine.intersection(summary.number for summary in touching[1:-RECENT]) - {release}
     revisions = []
-    for _, group in groupby(touching, lambda summary: summary.number in foldable or -summary.number):
-        run = list(group)
+    for run in _fold(touching, foldable):
         movement = _movement(Comparison.between(ws, run[0].number - 1, run[-1].number), name, chosen, where)
         if movement and movement.moved:
             revisions.append(Revision(movement, run, run[0].number in routine))
@@ -188,6 +188,17 @@ def _period(
     return Period(min(days), max(days), f"{min(days)}..{max(days)}")
 
 
+def _fold(summaries: Sequence[Summary], foldable: set[int]) -> list[list[Summary]]:
+    """Each release on its own, except that foldable ones which follow each other go together."""
+    runs: list[list[Summary]] = []
+    for summary in summaries:
+        if runs and summary.number in foldable and runs[-1][-1].number in foldable:
+            runs[-1].append(summary)
+        else:
+            runs.append([summary])
+    return runs
+
+
 def _touches(old: Summary, new: Summary, name: str, period: Period) -> bool:
     if name not in new.metrics:
         return False
@@ -233,7 +244,7 @@ def _sum(totals: Sequence[Shift]) -> str:
     change = signed(sum(total.change for total in totals))
     if any(total.data is None for total in totals):
         return change
-    data, logic = (sum(getattr(total, part) for total in totals) for part in ("data", "logic"))
+    data, logic = sum(total.data or 0 for total in totals), sum(total.logic or 0 for total in totals)
     return f"{change}, of which {signed(data)} is due to data and {signed(logic)} to logic"
 
 
@@ -256,7 +267,7 @@ def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
     subject = f"Release {revision.label}" if revision.releases else f"If {revision.label} is approved"
     share = f", {percent(total.share)}" if total.share else ""
     yield Heading(f"{subject}: {figure(total.old)} → {figure(total.new)} ({signed(total.change)}{share})")
-    days = {shift.period.first for shift in movement.day_shifts} - {UNPARTITIONED}
+    days = dated(shift.period.first for shift in movement.day_shifts)
     added = days & movement.comparison.new_days
     pairs = [
         ("Reason", (backfill and backfill.request.reason) or ""),

@@ -16,7 +16,9 @@ def figure(value: Decimal | int | None) -> Number:
 
 
 def signed(value: Decimal | int | None) -> Number:
-    return Number("" if value is None else f"+{figure(value)}" if value > 0 else figure(value) if value else "0")
+    if not value:
+        return Number("" if value is None else "0")
+    return Number(f"+{figure(value)}") if value > 0 else figure(value)
 
 
 def percent(share: Decimal | None) -> Number:
@@ -37,8 +39,9 @@ def moment(ws: Workspace, iso: str) -> str:
 def listed(items: Iterable[str], most: int = 6) -> str:
     """`a, b and c`."""
     names = list(items)
-    *first, last = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names or [""]
-    return f"{', '.join(first)} and {last}" if first else last
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def signer(signature: Signature) -> str:
