@@ -2,10 +2,12 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
 
+from backfill_assets.cli.output import require_writable
 from backfill_assets.cli.session import Condition, Session, pass_session
 from backfill_assets.errors import UsageError, suggest
 
@@ -37,12 +39,14 @@ def diff(
     from backfill_assets.explain.comparison import Comparison, find
     from backfill_assets.explain.document import Heading
     from backfill_assets.ledger.names import release_number
+    from backfill_assets.workflow.replay import with_old_logic
 
     with session.open() as ws:
         if subject and other:
-            comparison = Comparison.between(ws, release_number(ws.ledger, subject), release_number(ws.ledger, other))
+            old, new = release_number(ws.ledger, subject), release_number(ws.ledger, other)
+            comparison = Comparison.between(ws, old, new, partial(with_old_logic, ws))
         else:
-            comparison = Comparison.of(ws, find(ws, subject))
+            comparison = Comparison.of(ws, find(ws.ledger, subject), partial(with_old_logic, ws))
         for table in set(tables).difference(comparison.tables):
             raise UsageError(f"Neither side has a table {table}. {suggest(table, comparison.tables)}")
         if session.json:
@@ -84,20 +88,22 @@ def why(
     from backfill_assets.cli import render
     from backfill_assets.explain import keys, why
     from backfill_assets.ledger.names import release_number
+    from backfill_assets.workflow import planning
+    from backfill_assets.workflow.replay import with_old_logic
 
     if key and (period or where or every):
         raise UsageError("--key shows every version of one key. Leave out the period, --where and --all.")
     with session.open() as ws:
         number = None if release is None else release_number(ws.ledger, release)
         if key:
-            versions = keys.history(ws, metric, key, number)
+            versions = keys.history(ws, metric, key, number, partial(planning.catalog, ws))
             return (
                 session.emit(keys.to_json(versions))
                 if session.json
                 else render.show_blocks(keys.blocks(metric, key, versions))
             )
-        history = why.history(ws, metric, period, where=where, release=number, every=every)
-        return session.emit(why.to_json(history)) if session.json else render.show_blocks(why.blocks(ws, history))
+        history = why.history(ws, metric, period, partial(with_old_logic, ws), where=where, release=number, every=every)
+        return session.emit(why.to_json(history)) if session.json else render.show_blocks(why.blocks(history))
 
 
 @click.command()
@@ -112,12 +118,16 @@ def report(session: Session, subject: str | None, output: Path | None) -> None:
     """
     from backfill_assets.cli import render
     from backfill_assets.explain import report
-    from backfill_assets.explain.comparison import find
+    from backfill_assets.explain.comparison import Comparison, find
+    from backfill_assets.workflow.replay import with_old_logic
 
     _require_suffix(output, ".html", ".htm")
     with session.open() as ws:
-        backfill = find(ws, subject)
-        path = report.write(ws, backfill, output or ws.project.root / f"report-{backfill.id}.html")
+        backfill = find(ws.ledger, subject)
+        path = output or ws.project.root / f"report-{backfill.id}.html"
+        text = report.html(Comparison.of(ws, backfill, partial(with_old_logic, ws)), backfill)
+        require_writable(path, ws.project.state_folder)
+        path.write_text(text, encoding="utf-8")
     if session.json:
         return session.emit({"backfill": backfill.id, "path": path})
     return render.say(f"Wrote the report on {backfill.id}. Open {path.resolve().as_uri()}")
@@ -137,22 +147,23 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
     from backfill_assets.explain import document, note, page
     from backfill_assets.explain.comparison import Comparison, find
     from backfill_assets.explain.movement import movements_of
+    from backfill_assets.workflow.replay import with_old_logic
 
     _require_suffix(output, ".md", ".html", ".htm")
     with session.open() as ws:
-        backfill = find(ws, subject)
+        backfill = find(ws.ledger, subject)
         if not backfill.change:
             raise UsageError(
                 f"{backfill.id} has no candidate, so there is nothing to tell. See `backfill show {backfill.id}`."
             )
-        comparison = Comparison.of(ws, backfill)
+        comparison = Comparison.of(ws, backfill, partial(with_old_logic, ws))
         movements = movements_of(comparison)
         title, blocks = note.title(comparison, movements), list(note.blocks(comparison, movements))
         text = document.markdown([document.Heading(title), *blocks]) + "\n"
         if output:
-            page.save(
-                ws, output, text if output.suffix.lower() == ".md" else page.html(title, ws.settings.name, blocks)
-            )
+            require_writable(output, ws.project.state_folder)
+            is_markdown = output.suffix.lower() == ".md"
+            output.write_text(text if is_markdown else page.html(title, ws.settings.name, blocks), encoding="utf-8")
         if session.json:
             about = {"backfill": backfill.id, "release": backfill.release, "effect": note.effect(comparison, movements)}
             return session.emit(about | {"title": title, "markdown": text, "path": output})
@@ -174,7 +185,7 @@ def manifest(session: Session, subject: str | None) -> None:
     with session.open() as ws:
         if not (live := ws.ledger.head()[0]):
             raise UsageError("Nothing is published yet. Start with `backfill run`.")
-        backfill = find(ws, subject or str(live))
+        backfill = find(ws.ledger, subject or str(live))
         if not backfill.release:
             raise UsageError(
                 f"Only a release has a manifest, and {backfill.id} is not published. See `backfill show {backfill.id}`."

@@ -1,4 +1,4 @@
-"""What any command may write: one JSON value, and a progress bar. It loads at start, so it imports little."""
+"""What any command may write: one JSON value, a progress bar, a file. It loads at start, so it imports little."""
 
 import json
 import math
@@ -6,6 +6,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from pathlib import Path
+
+from backfill_assets.errors import UsageError
 
 
 def to_json(value: object) -> str:
@@ -42,3 +45,8 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
         yield update
     finally:
         bar.stop()
+
+
+def require_writable(path: Path, state_folder: Path) -> None:
+    if path.resolve().is_relative_to(state_folder.resolve()) or not path.resolve().parent.is_dir():
+        raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")

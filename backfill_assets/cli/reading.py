@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from backfill_assets.cli.output import require_writable
 from backfill_assets.cli.session import Session, pass_session
 from backfill_assets.core.days import count, describe
+from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
     from backfill_assets.explain.status import Status
@@ -22,9 +25,10 @@ def status(session: Session) -> None:
     """Show what is live, what waits and for whom, and what is pending or declined."""
     from backfill_assets.cli import records
     from backfill_assets.explain.status import status
+    from backfill_assets.workflow import planning
 
     with session.open() as ws:
-        current = status(ws)
+        current = status(ws, partial(planning.sources, ws))
         if session.json:
             session.emit(records.of_status(ws, current))
         else:
@@ -54,7 +58,7 @@ def show(session: Session, id: str) -> None:
             return session.emit(records.of_backfill(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
-        when = moment(ws, backfill.created_at)
+        when = moment(ws.settings.timezone, backfill.created_at)
         render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
         for table, change in logic.items() if backfill.kind != "rollback" else ():
             render.say(f"{table} {change}.")
@@ -62,7 +66,7 @@ def show(session: Session, id: str) -> None:
         render.say()
         rows = [
             [
-                moment(ws, event.at),
+                moment(ws.settings.timezone, event.at),
                 event.action,
                 event.by,
                 event.subject,
@@ -95,7 +99,7 @@ def releases(session: Session) -> None:
             [
                 release["release"],
                 ", ".join(["live", *release["names"]] if release["is_live"] else release["names"]),
-                moment(ws, release["published_at"].isoformat()),
+                moment(ws.settings.timezone, release["published_at"].isoformat()),
                 release["backfill"],
                 release["kind"] + (f" to {release['restores']}" if release["restores"] else ""),
                 release["changed_days"],
@@ -132,7 +136,11 @@ def query(
     with session.open() as ws:
         chosen = query.choose(ws, release, as_of, backfill)
         if output:
-            n = query.export(ws, sql, *chosen, output)
+            path = output.resolve()
+            if path.suffix not in {".csv", ".parquet"}:
+                raise UsageError(f"{path.name} must end in .csv or .parquet. Rename it.")
+            require_writable(path, ws.project.state_folder)
+            n = query.export(ws, sql, *chosen, path)
             return (
                 session.emit({"path": output, "rows": n})
                 if session.json
@@ -152,7 +160,7 @@ def _show_status(ws: Workspace, current: Status) -> None:
 
     live = current.live
     if live.number:
-        since = moment(ws, live.published_at)
+        since = moment(ws.settings.timezone, live.published_at)
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)

@@ -94,7 +94,8 @@ def _run(ws: Workspace, **options: Any) -> Outcome:
 
 def _try_out(session: Session, /, **options: Any) -> None:
     from backfill_assets.explain import pull_request
-    from backfill_assets.workflow import runs
+    from backfill_assets.explain.comparison import Comparison
+    from backfill_assets.workflow import replay, runs
     from backfill_assets.workspace import has_ledger
 
     no_baseline = UsageError(
@@ -109,7 +110,10 @@ def _try_out(session: Session, /, **options: Any) -> None:
         request = _request(ws, **options)
         with ws.scratch() as copy:
             outcome = runs.run(copy, request.but(kind=request.kind or "correction"))
-            text = pull_request.markdown(copy, outcome.backfill) if outcome.backfill else "No table would change."
+            text = "No table would change."
+            if backfill := outcome.backfill:
+                comparison = Comparison.of(copy, backfill, partial(replay.with_old_logic, copy))
+                text = pull_request.markdown(comparison, backfill)
         if session.json:
             status = "preview" if outcome.status == "published" else outcome.status
             session.emit(
@@ -139,9 +143,11 @@ def plan(session: Session, /, **options: Any) -> None:
     """
     from backfill_assets.cli import records
     from backfill_assets.explain import preview
+    from backfill_assets.workflow import runs
 
     with session.open() as ws:
-        summary = preview.plan(ws, _request(ws, **options))
+        request = runs.checked(ws, _request(ws, **options))
+        summary = preview.summarize(ws, request, *runs.dry_run(ws, request))
     if session.json:
         session.emit(records.of_plan(summary))
     else:

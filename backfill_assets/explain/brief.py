@@ -27,7 +27,7 @@ class Brief:
 def brief(ws: Workspace, backfill: Backfill) -> Brief:
     """The verdict, who must approve, and the figures that move. Unless it is routine, a chart of the first of them."""
     comparison = Comparison.of(ws, backfill)
-    movements, is_routine = movements_of(comparison, rebuild=False), _is_routine(backfill)
+    movements, is_routine = movements_of(comparison), _is_routine(backfill)
     blocks = [
         *sections.scope(comparison),
         *sections.overview(comparison, movements),

@@ -1,25 +1,30 @@
 """Two sides to compare: a release, and a later release or a candidate. Each loads only what is asked of it."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from backfill_assets.core import figures
 from backfill_assets.core.backfills import Backfill
-from backfill_assets.core.candidate import changed_days
+from backfill_assets.core.candidate import Candidate, changed_days
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.recipes import Recipe, stamp
-from backfill_assets.core.releases import Change, Outline
+from backfill_assets.core.releases import Change, Outline, Release
 from backfill_assets.core.terms import Terms, claim_former_name
 from backfill_assets.core.versions import Version, Versions
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import backfills, releases, versions
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.names import release_number
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.ledger.terms import proposal_for
 from backfill_assets.workspace import Workspace
+
+Replay = Callable[[Release, Recipe, Mapping[str, Iterable[date]]], Candidate]
+"""Builds some days of a recipe with a release's logic. That stores versions, so it is the workflow's to do."""
 
 
 @dataclass
@@ -113,24 +118,30 @@ class Comparison:
     backfill: Backfill | None = None
     """The one backfill that leads from the old side to the new, if one does."""
     where: tuple[tuple[str, str], ...] = ()
+    replay: Replay | None = None
+    """Without it, a change that is due to both data and logic is left unsplit."""
 
     @classmethod
-    def of(cls, ws: Workspace, backfill: Backfill) -> "Comparison":
+    def of(cls, ws: Workspace, backfill: Backfill, replay: Replay | None = None) -> "Comparison":
         """A backfill that has no candidate yet is compared as changing nothing."""
         old = Side.of(ws, backfill.change.base if backfill.change else ws.ledger.head()[0])
         candidate = Side(ws, old.release, backfill.change, backfill.edit.terms)
         new = Side.of(ws, backfill.release) if backfill.release else candidate
-        return cls(old, new, backfill, backfill.request.where)
+        return cls(old, new, backfill, backfill.request.where, replay)
 
     @classmethod
-    def between(cls, ws: Workspace, old: int, new: int) -> "Comparison":
+    def between(cls, ws: Workspace, old: int, new: int, replay: Replay) -> "Comparison":
         if new == old + 1:
-            return cls.of(ws, backfill_of(ws, new))
-        return cls(Side.of(ws, old), Side.of(ws, new))
+            return cls.of(ws, backfill_of(ws.ledger, new), replay)
+        return cls(Side.of(ws, old), Side.of(ws, new), replay=replay)
 
     @property
     def ws(self) -> Workspace:
         return self.old.ws
+
+    @property
+    def timezone(self) -> str:
+        return self.ws.settings.timezone
 
     @property
     def tables(self) -> list[str]:
@@ -197,17 +208,17 @@ class Comparison:
         return bool(backfill.change) and not (backfill.request.mode == "preview" or is_broken)
 
 
-def backfill_of(ws: Workspace, release: int) -> Backfill:
-    return backfills.get(ws.ledger, StoredRelease(ws.ledger, release).summary.backfill)
+def backfill_of(ledger: Ledger, release: int) -> Backfill:
+    return backfills.get(ledger, StoredRelease(ledger, release).summary.backfill)
 
 
-def find(ws: Workspace, subject: str | None) -> Backfill:
+def find(ledger: Ledger, subject: str | None) -> Backfill:
     """A backfill by its id (`b7`), or by its release's number or name. By default, the newest that has a candidate."""
     if subject is None:
-        waiting = [backfill for backfill in backfills.in_state(ws.ledger, "held", "failed") if backfill.change]
-        if not (waiting or ws.ledger.head()[0]):
+        waiting = [backfill for backfill in backfills.in_state(ledger, "held", "failed") if backfill.change]
+        if not (waiting or ledger.head()[0]):
             raise UsageError("Nothing is published yet, and nothing waits. Start with `backfill run`.")
-        return waiting[-1] if waiting else backfill_of(ws, ws.ledger.head()[0])
+        return waiting[-1] if waiting else backfill_of(ledger, ledger.head()[0])
     if re.fullmatch(r"[bB]\d+", subject):
-        return backfills.get(ws.ledger, subject)
-    return backfill_of(ws, release_number(ws.ledger, subject))
+        return backfills.get(ledger, subject)
+    return backfill_of(ledger, release_number(ledger, subject))

@@ -1,7 +1,7 @@
 """One key of a source: every version of it that was delivered, and why the winner won."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from backfill_assets import sql
 from backfill_assets.build import staging
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch
+from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
@@ -20,8 +21,9 @@ from backfill_assets.explain.document import Block, Callout, Number, TextTable
 from backfill_assets.explain.sections import cell
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import views
-from backfill_assets.workflow.planning import catalog
+from backfill_assets.store.engine import QueryEngine
 from backfill_assets.workspace import Workspace
 
 Fate = Literal["wins", "loses", "repeat", "pending", "declined"]
@@ -39,17 +41,19 @@ class KeyVersion:
     """The first release that admitted it."""
 
 
-def history(ws: Workspace, name: str, key: Sequence[str], release: int | None = None) -> list[KeyVersion]:
+def history(
+    ws: Workspace, name: str, key: Sequence[str], release: int | None, load_catalog: Callable[[Logic], Catalog]
+) -> list[KeyVersion]:
     """In the order of delivery, as a release (by default the live one) judged them."""
     side, name = Side.of(ws, release or ws.ledger.head()[0]), name.removeprefix("staging.").removeprefix("raw.")
     if f"raw.{name}" not in side.outline.logic:
         sources = [table.removeprefix("raw.") for table in side.outline.logic if table.startswith("raw.")]
         raise UsageError(f"No source {name} is published. {suggest(name, sources) if sources else 'Run first.'}")
-    source = catalog(ws, side.graph.logic(f"raw.{name}"))
+    source = load_catalog(side.graph.logic(f"raw.{name}"))
     condition = _condition(ws, source, key)
-    rows = _landed(ws, source, condition)
+    rows = _landed(ws.engine, source, condition)
     judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
-    decisions, since = events.decisions(ws.ledger), _first_admitted(ws, {row["_batch"] for row in rows})
+    decisions, since = events.decisions(ws.ledger), _first_admitted(ws.ledger, {row["_batch"] for row in rows})
     validity = _validity(side, source, condition)
     versions = []
     for row in rows:
@@ -143,11 +147,11 @@ def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
     return " AND ".join(terms)
 
 
-def _landed(ws: Workspace, source: Catalog, condition: str) -> list[sql.Row]:
+def _landed(engine: QueryEngine, source: Catalog, condition: str) -> list[sql.Row]:
     files = source.files(source.slices)
     columns = ", ".join(f"{sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in source.reading.types)
-    query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(ws.store.paths(files))} WHERE {condition}"
-    return sql.rows(ws.engine.db, f"{query} ORDER BY _batch, _row") if files else []
+    query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(engine.store.paths(files))} WHERE {condition}"
+    return sql.rows(engine.db, f"{query} ORDER BY _batch, _row") if files else []
 
 
 def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[tuple[int, int], tuple[bool, bool]]:
@@ -210,7 +214,7 @@ def _same(columns: Sequence[str], one: sql.Row, other: sql.Row) -> bool:
     return all(one[name] == other[name] for name in columns)
 
 
-def _first_admitted(ws: Workspace, batches: set[int]) -> dict[int, int]:
+def _first_admitted(ledger: Ledger, batches: set[int]) -> dict[int, int]:
     admitted = schema.admissions.c
     query = sa.select(admitted.since, admitted.value).where(admitted.key.in_(map(str, batches)))
-    return {id: since for since, ids in ws.ledger.read(query.order_by(admitted.since.desc())) for id in json.loads(ids)}
+    return {id: since for since, ids in ledger.read(query.order_by(admitted.since.desc())) for id in json.loads(ids)}

@@ -19,7 +19,6 @@ from backfill_assets.core.values import allowed
 from backfill_assets.core.versions import Versions
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.store import views
-from backfill_assets.workflow.replay import with_old_logic
 
 Cause = Literal["data", "logic", "both"]
 ZERO = Decimal(0)
@@ -57,8 +56,6 @@ class Movement:
     """What the old side is read with: the metric as it was, or the series that this one follows."""
     period: Period | None = None
     """Look at this period alone. By default, at each of the metric's own periods in which rows change."""
-    rebuild: bool = True
-    """Whether to build the halfway point when data and logic both change. If not, such a change is left unsplit."""
 
     @property
     def old(self) -> Versions:
@@ -266,17 +263,17 @@ class Movement:
         before = self._metrics[0]
         if not self._has_new_logic:
             return self._compute(before, self.new, periods)  # only the formula differs
-        if not self.rebuild:
+        comparison = self.comparison
+        if not comparison.replay:
             return None
-        old, new = self.comparison.old, self.comparison.new
-        built = with_old_logic(self.comparison.ws, old.release, new.recipe, {before.model: periods})
+        built = comparison.replay(comparison.old.release, comparison.new.recipe, {before.model: periods})
         return None if built.missing[before.model] else self._compute(before, built.tables[before.model], periods)
 
 
-def movements_of(comparison: Comparison, *, rebuild: bool = True) -> list[Movement]:
+def movements_of(comparison: Comparison) -> list[Movement]:
     """Every metric of the new side: first those that the gate objected to, then the restated, then the rest."""
     unsorted = [
-        Movement(comparison, name, metric, _before(comparison, name, metric), rebuild=rebuild)
+        Movement(comparison, name, metric, _before(comparison, name, metric))
         for name, metric in comparison.new.metrics.items()
     ]
     findings = comparison.backfill.findings if comparison.backfill else []

@@ -89,7 +89,7 @@ def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Bl
     if backfill.release and (earlier := comparison.old.release.number):
         names = [name for name, number in events.release_names(comparison.ws.ledger).items() if number == earlier]
         called = f" ({words.listed(names)})" if names else ""
-        published = words.moment(comparison.ws, comparison.old.release.summary.published_at)
+        published = words.moment(comparison.timezone, comparison.old.release.summary.published_at)
         yield Heading("Where the earlier figures are", 3)
         yield Text(
             f"Nothing was erased. The earlier figures are kept as release {earlier}{called}, published {published}. "
@@ -255,21 +255,21 @@ def _why(comparison: Comparison, backfill: Backfill, kind: Effect, movements: Se
 
 
 def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
-    ws, by = comparison.ws, backfill.request.by
+    by = backfill.request.by
     origin = "Made by the daily run" if by == "schedule" else f"Requested by {by}"
-    yield f"{origin}, {words.moment(ws, backfill.created_at)}."
-    signatures = causes.signatures(ws.ledger, backfill)
+    yield f"{origin}, {words.moment(comparison.timezone, backfill.created_at)}."
+    signatures = causes.signatures(comparison.ws.ledger, backfill)
     for signature in signatures:
         did = "Approved" if signature.action == "approved" else f"The check {signature.check} failed, and was waived"
         said = f": {signature.note}" if signature.note else ""
-        yield sentence(f"{did} by {words.signer(signature)}, {words.moment(ws, signature.at)}{said}")
+        yield sentence(f"{did} by {words.signer(signature)}, {words.moment(comparison.timezone, signature.at)}{said}")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
         if not words.approvers(signatures):
             is_reversal = backfill.kind == "rollback"
             yield "A reversal needs no approval." if is_reversal else "The agreed limits required no approval."
-        published = words.moment(ws, comparison.new.release.summary.published_at)
+        published = words.moment(comparison.timezone, comparison.new.release.summary.published_at)
         yield f"Published as release {backfill.release}, {published}."
 
 

@@ -8,11 +8,12 @@ from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import describe
+from backfill_assets.core.head import Head
 from backfill_assets.core.plans import remaining
 from backfill_assets.core.recipes import Edit, Recipe
 from backfill_assets.core.requests import Request
 from backfill_assets.ledger import backfills
-from backfill_assets.workflow.runs import checked, dry_run
+from backfill_assets.ledger.database import Ledger
 from backfill_assets.workspace import Workspace
 
 
@@ -44,10 +45,8 @@ class PlanSummary:
     notes: list[str]
 
 
-def plan(ws: Workspace, request: Request) -> PlanSummary:
-    """Nothing is published or requested."""
-    request = checked(ws, request)
-    head, candidate, notes = dry_run(ws, request)
+def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate, notes: list[str]) -> PlanSummary:
+    """What a dry run of the request found."""
     base, decisions, edit = head.release, head.decisions, candidate.edit
     notes += [fault.message for fault in candidate.faults]
     notes += [
@@ -84,7 +83,7 @@ def plan(ws: Workspace, request: Request) -> PlanSummary:
             for name, consumer in ws.settings.consumers.items()
             if touched.intersection(consumer.reads)
         },
-        _seconds(ws, sum(len(table_plan.days) for table_plan in tables.values())),
+        _seconds(ws.ledger, sum(len(table_plan.days) for table_plan in tables.values())),
         notes,
     )
 
@@ -129,9 +128,9 @@ def _rows(candidate: Candidate, table: str, days: set[date]) -> int | None:
     return sum(known[day].rows if day in known else usual for day in days)
 
 
-def _seconds(ws: Workspace, days: int) -> float | None:
+def _seconds(ledger: Ledger, days: int) -> float | None:
     """From the time that recent backfills took for each day of each table."""
-    recent = [headline for headline in backfills.headlines(ws.ledger) if headline["built_days"]][-20:]
+    recent = [headline for headline in backfills.headlines(ledger) if headline["built_days"]][-20:]
     return (
         days * sum(headline["seconds"] for headline in recent) / sum(headline["built_days"] for headline in recent)
         if recent

@@ -4,15 +4,13 @@ from backfill_assets.core.backfills import Backfill
 from backfill_assets.explain import diff, document, sections
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Heading
-from backfill_assets.workspace import Workspace
 
 LIMIT = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 
 
-def markdown(ws: Workspace, backfill: Backfill) -> str:
+def markdown(comparison: Comparison, backfill: Backfill) -> str:
     """A scratch backfill's id and release number mean nothing afterwards, so neither is named."""
-    comparison = Comparison.of(ws, backfill)
     against = f"against release {comparison.old.release.number}"
     outlook = "change nothing" if backfill.state == "unchanged" else sections.outlook(backfill)
     blocks: list[Block] = [

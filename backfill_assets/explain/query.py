@@ -58,12 +58,7 @@ def run(
 
 
 def export(ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease, path: Path) -> int:
-    """Write a query's rows as CSV or Parquet. Returns how many."""
-    path = path.resolve()
-    if path.suffix not in {".csv", ".parquet"}:
-        raise UsageError(f"{path.name} must end in .csv or .parquet. Rename it.")
-    if path.is_relative_to(ws.project.state_folder.resolve()) or not path.parent.is_dir():
-        raise UsageError(f"Nothing can be written to {path.parent}. Choose a folder that exists, outside .backfill.")
+    """Write a query's rows as CSV or Parquet. Returns how many. `path` is absolute."""
     with _reader(ws, text, snapshot, release, path) as db:
         db.register("result", db.sql(text))
         columns = [_cell(name, str(kind), path.suffix) for name, kind, *_ in db.execute("DESCRIBE result").fetchall()]

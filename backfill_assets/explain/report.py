@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, dated, month_end, span
@@ -27,7 +26,6 @@ from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements_of
 from backfill_assets.explain.rows import diff_tables
 from backfill_assets.explain.words import figure, percent, signed
-from backfill_assets.workspace import Workspace
 
 LEGEND = {
     "large": "a figure moves by 5% or more",
@@ -41,10 +39,9 @@ LEGEND = {
 }
 
 
-def write(ws: Workspace, backfill: Backfill, path: Path) -> Path:
-    comparison = Comparison.of(ws, backfill)
-    title = f"{ws.settings.name}: backfill {backfill.id}"
-    return page.save(ws, path, page.html(title, diff.title(comparison), list(_blocks(comparison, backfill))))
+def html(comparison: Comparison, backfill: Backfill) -> str:
+    title = f"{comparison.ws.settings.name}: backfill {backfill.id}"
+    return page.html(title, diff.title(comparison), list(_blocks(comparison, backfill)))
 
 
 def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
@@ -163,4 +160,4 @@ def _causes(comparison: Comparison) -> Iterator[Block]:
     if files or logic_changes:
         yield Heading("Causes")
         yield from sections.patches(logic_changes)
-        yield from sections.deliveries(comparison.ws, files, 10)
+        yield from sections.deliveries(comparison.timezone, files, 10)

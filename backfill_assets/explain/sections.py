@@ -52,7 +52,7 @@ def outlook(backfill: Backfill) -> str:
 def request(ws: Workspace, backfill: Backfill) -> Facts:
     request = backfill.request
     pairs = [
-        ("Request", f"{backfill.kind} by {request.by}, {words.moment(ws, backfill.created_at)}"),
+        ("Request", f"{backfill.kind} by {request.by}, {words.moment(ws.settings.timezone, backfill.created_at)}"),
         ("Range", describe(request.days) if request.days else ""),
         ("Reason", request.reason or ""),
         ("Note", request.note or ""),
@@ -62,7 +62,10 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
         what = f"{signature.check}, by " if signature.action == "waived" else ""
         note = f": {signature.note}" if signature.note else ""
         pairs.append(
-            (signature.action.capitalize(), f"{what}{words.signer(signature)}, {words.moment(ws, signature.at)}{note}")
+            (
+                signature.action.capitalize(),
+                f"{what}{words.signer(signature)}, {words.moment(ws.settings.timezone, signature.at)}{note}",
+            )
         )
     return Facts([pair for pair in pairs if pair[1]])
 
@@ -149,7 +152,7 @@ def figures(movement: Movement, most: int) -> Iterator[Block]:
     yield shifts(movement, [shift for shift in moved if shift in largest])
     if len(moved) > most:
         yield Aside(f"The {most} largest of {len(moved):,} moves.")
-    if movement.cause == "both" and movement.rebuild and any(shift.data is None for shift in movement.shifts):
+    if movement.cause == "both" and movement.comparison.replay and any(shift.data is None for shift in movement.shifts):
         yield Aside(UNSPLIT)
 
 
@@ -194,7 +197,7 @@ def cell(value: object) -> str:
     return text if len(text) <= 200 else f"{text[:200]}…"
 
 
-def deliveries(ws: Workspace, files: Sequence[BatchChange], most: int) -> Iterator[Block]:
+def deliveries(timezone: str, files: Sequence[BatchChange], most: int) -> Iterator[Block]:
     """The files, or the largest of them."""
     largest = {delivery.batch.id for delivery in sorted(files, key=lambda delivery: -delivery.rows)[:most]}
     rows = [
@@ -204,7 +207,7 @@ def deliveries(ws: Workspace, files: Sequence[BatchChange], most: int) -> Iterat
             "taken out" if delivery.is_withdrawn else "",
             figure(delivery.rows),
             describe(delivery.days, 2),
-            words.moment(ws, delivery.batch.landed_at),
+            words.moment(timezone, delivery.batch.landed_at),
         ]
         for delivery in files
         if delivery.batch.id in largest

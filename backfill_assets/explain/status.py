@@ -2,23 +2,24 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.backlog import backlog
-from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import count, describe, span
 from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.head import Head
 from backfill_assets.core.logic_edits import edited, edited_formulas
-from backfill_assets.core.recipes import formula_key, logic_key
+from backfill_assets.core.recipes import Timeline, formula_key, logic_key
 from backfill_assets.core.releases import Summary
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
-from backfill_assets.workflow import followers, planning
+from backfill_assets.workflow import followers
 from backfill_assets.workflow.decisions import own_checks
 from backfill_assets.workspace import Workspace
 
@@ -75,7 +76,8 @@ class Status:
     """Tables and metrics whose files differ from their published logic."""
 
 
-def status(ws: Workspace) -> Status:
+def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sources]) -> Status:
+    """`load_sources` comes from the workflow, as it records what it reads in batches that were not read before."""
     head = ws.head()
     live, decisions = head.release, head.decisions
     recipe, files = live.recipe, {name: unlanded(ws.landing, name) for name in ws.settings.sources}
@@ -98,8 +100,7 @@ def status(ws: Workspace) -> Status:
             current.declined.append(Declined(f"the edit to {name}", decision))
         else:
             current.edits.append(name)
-    sources = planning.sources(ws, {**changes, **recipe.logic})
-    for source in sources.values():
+    for source in load_sources({**changes, **recipe.logic}).values():
         _add_source(ws, current, source, head)
     return current
 

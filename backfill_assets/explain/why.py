@@ -15,7 +15,7 @@ from backfill_assets.core.terms import Terms
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
 from backfill_assets.explain.causes import LogicChange
-from backfill_assets.explain.comparison import Comparison, Side
+from backfill_assets.explain.comparison import Comparison, Replay, Side
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, Text, TextTable
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
@@ -85,7 +85,8 @@ class FigureHistory:
 def history(
     ws: Workspace,
     name: str,
-    period: str | None = None,
+    period: str | None,
+    replay: Replay,
     *,
     where: tuple[tuple[str, str], ...] = (),
     release: int | None = None,
@@ -103,11 +104,11 @@ def history(
     foldable = set() if every else routine.intersection(summary.number for summary in touching[1:-RECENT]) - {release}
     revisions = []
     for run in _fold(touching, foldable):
-        movement = _movement(Comparison.between(ws, run[0].number - 1, run[-1].number), name, chosen, where)
+        movement = _movement(Comparison.between(ws, run[0].number - 1, run[-1].number, replay), name, chosen, where)
         if movement and movement.moved:
             revisions.append(Revision(movement, run, run[0].number in routine))
     held = (
-        _movement(Comparison.of(ws, backfill), name, chosen, where)
+        _movement(Comparison.of(ws, backfill, replay), name, chosen, where)
         for backfill in backfills.in_state(ws.ledger, "held")
     )
     waiting = [Revision(movement, (), is_detailed=release is None) for movement in held if movement and movement.moved]
@@ -117,7 +118,7 @@ def history(
     return FigureHistory(name, chosen, where, revisions, waiting, None if last == summaries[-1].number else last + 1)
 
 
-def blocks(ws: Workspace, history: FigureHistory) -> Iterator[Block]:
+def blocks(history: FigureHistory) -> Iterator[Block]:
     where = f" where {words.listed(f'{name} = {value}' for name, value in history.where)}" if history.where else ""
     subject = history.name + ("" if history.period.is_all_time else f" for {history.period.name}") + where
     if not history.revisions:
@@ -141,10 +142,10 @@ def blocks(ws: Workspace, history: FigureHistory) -> Iterator[Block]:
             "by",
             "approved by",
         ]
-        yield TextTable(header, [_line(ws, revision) for revision in shown]).trimmed()
+        yield TextTable(header, [_line(revision) for revision in shown]).trimmed()
     for revision in shown:
         if revision.is_detailed:
-            yield from _detail(ws, revision)
+            yield from _detail(revision)
     if any(len(revision.releases) > 1 or not revision.is_detailed for revision in history.revisions[1:]):
         yield Aside("For the detail of another release, add --release N; for all of them, --all.")
 
@@ -248,12 +249,15 @@ def _sum(totals: Sequence[Shift]) -> str:
     return f"{change}, of which {signed(data)} is due to data and {signed(logic)} to logic"
 
 
-def _line(ws: Workspace, revision: Revision) -> list[str]:
-    total, backfill = revision.total, revision.movement.comparison.backfill
+def _line(revision: Revision) -> list[str]:
+    comparison, total = revision.movement.comparison, revision.total
+    backfill = comparison.backfill
     amounts = (total.change, total.data, total.logic) if total.old is not None else (None, None, None)
     return [
         Number(revision.label),
-        words.moment(ws, revision.releases[-1].published_at) if revision.releases else "not yet: it is held",
+        words.moment(comparison.timezone, revision.releases[-1].published_at)
+        if revision.releases
+        else "not yet: it is held",
         figure(total.new),
         *map(signed, amounts),
         backfill.kind if backfill else count(len(revision.releases), "daily run"),
@@ -262,7 +266,7 @@ def _line(ws: Workspace, revision: Revision) -> list[str]:
     ]
 
 
-def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
+def _detail(revision: Revision) -> Iterator[Block]:
     movement, total, backfill = revision.movement, revision.total, revision.movement.comparison.backfill
     subject = f"Release {revision.label}" if revision.releases else f"If {revision.label} is approved"
     share = f", {percent(total.share)}" if total.share else ""
@@ -287,7 +291,7 @@ def _detail(ws: Workspace, revision: Revision) -> Iterator[Block]:
     yield sections.shifts(movement, segments[:10])
     if len(segments) > 10:
         yield Aside(f"The 10 largest of {len(segments):,} segments that move.")
-    yield from sections.deliveries(ws, causes.deliveries_behind(movement), 8)
+    yield from sections.deliveries(movement.comparison.timezone, causes.deliveries_behind(movement), 8)
     if movement.before and movement.has_new_formula:
         yield Text(f"The formula was {formula_text(movement.before)}, and is now {formula_text(movement.metric)}.")
     if was := movement.redated_periods.get(total.period):

@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 from backfill_assets.core.figures import Segment, number
 from backfill_assets.explain.causes import Signature
 from backfill_assets.explain.document import Number
-from backfill_assets.workspace import Workspace
 
 
 def figure(value: Decimal | int | None) -> Number:
@@ -32,8 +31,8 @@ def segment(values: Segment) -> str:
     return ", ".join(value or "(null)" for value in values)
 
 
-def moment(ws: Workspace, iso: str) -> str:
-    return datetime.fromisoformat(iso).astimezone(ZoneInfo(ws.settings.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
+def moment(timezone: str, iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:
