@@ -97,11 +97,9 @@ def why(
         number = None if release is None else release_number(ws.ledger, release)
         if key:
             versions = keys.history(ws, metric, key, number, partial(planning.catalog, ws))
-            return (
-                session.emit(keys.to_json(versions))
-                if session.json
-                else render.show_blocks(keys.blocks(metric, key, versions))
-            )
+            if session.json:
+                return session.emit(keys.to_json(versions))
+            return render.show_blocks(keys.blocks(metric, key, versions))
         history = why.history(ws, metric, period, partial(with_old_logic, ws), where=where, release=number, every=every)
         return session.emit(why.to_json(history)) if session.json else render.show_blocks(why.blocks(history))
 
@@ -196,6 +194,5 @@ def manifest(session: Session, subject: str | None) -> None:
 def _require_suffix(path: Path | None, *suffixes: str) -> None:
     """Also keeps a slip of the hand from writing over a model or the warehouse."""
     if path and path.suffix.lower() not in suffixes:
-        raise UsageError(
-            f"{path.name} must end in {' or '.join(suffix for suffix in suffixes if suffix != '.htm')}. Rename it."
-        )
+        usual = " or ".join(suffix for suffix in suffixes if suffix != ".htm")
+        raise UsageError(f"{path.name} must end in {usual}. Rename it.")

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +78,9 @@ cli = _Sections(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 click.version_option(package_name="backfill-assets")(cli)
-for _command in (command for commands in SECTIONS.values() for command in commands):
-    _command.params += _global_options(on_group=False)
+for _command in chain(*SECTIONS.values()):
     cli.add_command(_command)
-for _command in team.team.commands.values():
+for _command in [*cli.commands.values(), *team.team.commands.values()]:
     _command.params += _global_options(on_group=False)
 
 

@@ -41,39 +41,32 @@ def status(session: Session) -> None:
 def show(session: Session, id: str) -> None:
     """Show a backfill: its request, what it changes, its findings and who decided what."""
     from backfill_assets.cli import records, render
+    from backfill_assets.explain.manifest import event_to_json
     from backfill_assets.explain.preview import describe_logic_edits
     from backfill_assets.explain.words import moment
     from backfill_assets.ledger import backfills, events
-    from backfill_assets.ledger.releases import StoredRelease
 
     with session.open() as ws:
         backfill = backfills.get(ws.ledger, id)
         log = [event for event in events.log(ws.ledger, backfill=backfill.number) if event.action != "notified"]
-        logic = describe_logic_edits(
-            backfill.edit,
-            StoredRelease(ws.ledger, backfill.change.base if backfill.change else ws.ledger.head()[0]).recipe,
-        )
+        base = ws.release(backfill.change.base if backfill.change else None)
+        logic = describe_logic_edits(backfill.edit, base.recipe)
         if session.json:
-            history = [{"at": event.at, "action": event.action, "by": event.by, "note": event.note} for event in log]
+            history = [event_to_json(event) for event in log]
             return session.emit(records.of_backfill(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
         when = moment(ws.settings.timezone, backfill.created_at)
         render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
-        for table, change in logic.items() if backfill.kind != "rollback" else ():
-            render.say(f"{table} {change}.")
+        if backfill.kind != "rollback":
+            for table, change in logic.items():
+                render.say(f"{table} {change}.")
         render.show_backfill(ws, backfill, passes=True)
         render.say()
-        rows = [
-            [
-                moment(ws.settings.timezone, event.at),
-                event.action,
-                event.by,
-                event.subject,
-                None if event.action in {"held", "failed"} else event.note,
-            ]
-            for event in log
-        ]
+        rows = []
+        for event in log:
+            note = None if event.action in {"held", "failed"} else event.note
+            rows.append([moment(ws.settings.timezone, event.at), event.action, event.by, event.subject, note])
         return render.show_table([], rows)
 
 
@@ -109,9 +102,8 @@ def releases(session: Session) -> None:
             ]
             for release in releases
         ]
-        return render.show_table(
-            ["release", "", "published", "backfill", "kind", "days", "by", "approved by", "reason"], lines
-        )
+        header = ["release", "", "published", "backfill", "kind", "days", "by", "approved by", "reason"]
+        return render.show_table(header, lines)
 
 
 @click.command()
@@ -140,12 +132,10 @@ def query(
             if path.suffix not in {".csv", ".parquet"}:
                 raise UsageError(f"{path.name} must end in .csv or .parquet. Rename it.")
             require_writable(path, ws.project.state_folder)
-            n = query.export(ws, sql, *chosen, path)
-            return (
-                session.emit({"path": output, "rows": n})
-                if session.json
-                else render.say(f"Wrote {count(n, 'row')} to {output}.")
-            )
+            written = query.export(ws, sql, *chosen, path)
+            if session.json:
+                return session.emit({"path": output, "rows": written})
+            return render.say(f"Wrote {count(written, 'row')} to {output}.")
         columns, rows = query.run(ws, sql, *chosen)
     if session.json:
         # Two columns of one name would otherwise share a key, and lose one.

@@ -10,6 +10,7 @@ from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.releases import Change
 from backfill_assets.explain import document as d
+from backfill_assets.explain.comparison import layer_of
 from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.workflow.outcome import Outcome
@@ -89,8 +90,7 @@ def show_changes(change: Change, *, is_published: bool) -> None:
         if days and name not in change.removed
     ]
     rows += [[name, removed, ""] for name in change.removed]
-    layers = {"raw": 0, "staging": 1}
-    show_table([], sorted(rows, key=lambda row: (layers.get(row[0].partition(".")[0], 2), row[0])), 2)
+    show_table([], sorted(rows, key=lambda row: (layer_of(row[0]), row[0])), 2)
 
 
 def show_finding(finding: Finding) -> None:

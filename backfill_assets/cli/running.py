@@ -80,16 +80,12 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
     backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
     backfill run 2025-Q1 --kind correction
     """
+    from backfill_assets.workflow import runs
+
     if scratch:
         _try_out(session, **options)
     else:
-        session.act(partial(_run, **options))
-
-
-def _run(ws: Workspace, **options: Any) -> Outcome:
-    from backfill_assets.workflow import runs
-
-    return runs.run(ws, _request(ws, **options))
+        session.act(lambda ws: runs.run(ws, _request(ws, **options)))
 
 
 def _try_out(session: Session, /, **options: Any) -> None:
@@ -116,17 +112,9 @@ def _try_out(session: Session, /, **options: Any) -> None:
                 text = pull_request.markdown(comparison, backfill)
         if session.json:
             status = "preview" if outcome.status == "published" else outcome.status
-            session.emit(
-                outcome.to_json()
-                | {
-                    "status": status,
-                    "backfill": None,
-                    "release": ws.ledger.head()[0] or None,
-                    "changed": {},
-                    "removed": [],
-                    "markdown": text,
-                }
-            )
+            release = ws.ledger.head()[0] or None
+            unpublished: dict[str, Any] = {"backfill": None, "release": release, "changed": {}, "removed": []}
+            session.emit(outcome.to_json() | {"status": status, **unpublished, "markdown": text})
         else:
             click.echo(text)
         click.get_current_context().exit(outcome.exit_code)
@@ -185,15 +173,8 @@ def _show_plan(plan: PlanSummary) -> None:
     rows = []
     for name, table_plan in plan.tables.items():
         reasons = [f"{why}: {describe(days, 3)}" for why, days in table_plan.reasons.items()] or [""]
-        rows.append(
-            [
-                name,
-                len(table_plan.days),
-                len(table_plan.reused),
-                "?" if table_plan.rows is None else f"{table_plan.rows:,}",
-                reasons[0],
-            ]
-        )
+        about_rows = "?" if table_plan.rows is None else f"{table_plan.rows:,}"
+        rows.append([name, len(table_plan.days), len(table_plan.reused), about_rows, reasons[0]])
         rows += [["", None, None, None, why] for why in reasons[1:]]
     if any(table_plan.days for table_plan in plan.tables.values()):
         say(f"Plan, on release {plan.release}:" if plan.release else "Plan for the first release:", bold=True)
@@ -211,10 +192,7 @@ def _show_plan(plan: PlanSummary) -> None:
     for name, days in plan.gaps.items():
         say(f"{name} has no data for {count(len(days), 'day')}, which will be empty: {describe(days)}.")
     if plan.consumers:
-        say(
-            "Downstream: "
-            + ", ".join(f"{name} ({owner})" if owner else name for name, owner in plan.consumers.items())
-            + "."
-        )
+        consumers = (f"{name} ({owner})" if owner else name for name, owner in plan.consumers.items())
+        say(f"Downstream: {', '.join(consumers)}.")
     for note in plan.notes:
         say(note)

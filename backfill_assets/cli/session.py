@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -88,13 +89,20 @@ class Session:
         if self.json:
             seconds = {"engine": round(decided - self.started, 2), "dagster": round(time.time() - decided, 2)}
             self.emit(outcome.to_json() | {"seconds": seconds})
-            for finding in [
-                *outcome.problems,
-                *(blocker for result in outcome.results for blocker in result.backfill.blocking),
-            ]:
+            blocking = [finding for result in outcome.results for finding in result.backfill.blocking]
+            for finding in [*outcome.problems, *blocking]:
                 if finding.status == "fail" and outcome.status == "failed":
                     click.echo(finding.message, err=True)
         context.exit(0 if signs and outcome.status == "held" else outcome.exit_code)
+
+    def answer(self, value: object, *lines: str) -> None:
+        """The value if JSON was asked for, or else the lines."""
+        click.echo(to_json(value) if self.json else "\n".join(lines))
+
+    def share_today(self) -> None:
+        """Have the Dagster runs that this process starts use `--today` too."""
+        if self.today:
+            os.environ["BACKFILL_TODAY"] = self.today.isoformat()
 
     def emit(self, value: object) -> None:
         click.echo(to_json(value))

@@ -1,6 +1,5 @@
 """`demo`, `init`, `validate` and `ui`."""
 
-import os
 import shlex
 from pathlib import Path
 
@@ -60,12 +59,8 @@ def init(
     else:
         templates.copy(template or "orders", directory)
         guesses = [f"Copied the {template or 'orders'} example, with sample data."]
-    if session.json:
-        return session.emit({"project": directory, "notes": guesses})
-    where = shlex.quote(str(directory))
-    return click.echo(
-        "\n".join([*guesses, "", f"Read {directory / 'backfill.yaml'}, then: cd {where} && backfill run"])
-    )
+    next_step = f"Read {directory / 'backfill.yaml'}, then: cd {shlex.quote(str(directory))} && backfill run"
+    session.answer({"project": directory, "notes": guesses}, *guesses, "", next_step)
 
 
 @click.command()
@@ -80,11 +75,9 @@ def validate(session: Session) -> None:
     project.check_days(session.today or todays_date(project.settings))
     tables, settings = validate(project), project.settings
     notes = [] if settings.history.guard_terms else [UNGUARDED]
-    if session.json:
-        return session.emit({"status": "ok", "tables": tables, "notes": notes})
     parts = [count(len(settings.sources), "source"), count(len(tables) - 2 * len(settings.sources), "model")]
     valid = f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}."
-    return click.echo("\n".join([valid, *notes]))
+    session.answer({"status": "ok", "tables": tables, "notes": notes}, valid, *notes)
 
 
 @click.command()
@@ -99,6 +92,5 @@ def ui(session: Session, port: int) -> None:
         history.follow(ws, always=True)  # It may be another instance than the last follower's.
     from backfill_assets.defs.server import serve
 
-    if session.today:
-        os.environ["BACKFILL_TODAY"] = session.today.isoformat()  # for the runs that it starts
+    session.share_today()
     serve(root, port, lambda url: click.echo(f"Dagster is at {url}. Press Ctrl-C to stop."))

@@ -36,13 +36,12 @@ def move(session: Session) -> None:
         runs = move_history(project)
     with Workspace.open(project.root, session.today) as ws:
         notes, release = catch_up(ws), ws.ledger.head()[0]
-    if session.json:
-        copied = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
-        return session.emit({"status": "ok", "release": release, **copied, "notes": notes})
+    copied = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
     parts = [count(moved.files, "file"), count(runs, "Dagster run")]
     if moved.has_ledger:
         parts.insert(0, "the ledger")
-    return click.echo("\n".join([f"Copied {', '.join(parts)}. Release {release} is live.", *notes]))
+    text = f"Copied {', '.join(parts)}. Release {release} is live."
+    session.answer({"status": "ok", "release": release, **copied, "notes": notes}, text, *notes)
 
 
 @team.command()
@@ -59,9 +58,8 @@ def sync(session: Session, warehouse: bool) -> None:
         if notes := followers.catch_up(ws):
             raise BackfillError("\n".join(notes))
         release = ws.ledger.head()[0]
-    if session.json:
-        return session.emit({"status": "ok", "release": release})
-    return click.echo(f"Readers see release {release}." if release else "Nothing is published yet.")
+    text = f"Readers see release {release}." if release else "Nothing is published yet."
+    session.answer({"status": "ok", "release": release}, text)
 
 
 @team.command()
@@ -82,6 +80,5 @@ def worker(session: Session, queue: str, slots: int, name: str | None) -> None:
         project = ws.project
     from backfill_assets.defs.team import work
 
-    if session.today:
-        os.environ["BACKFILL_TODAY"] = session.today.isoformat()  # for its runs
+    session.share_today()
     work(project, queue, slots, name or f"{queue}-{os.getpid()}")

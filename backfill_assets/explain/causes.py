@@ -79,7 +79,7 @@ def deliveries(comparison: Comparison) -> list[BatchChange]:
 def deliveries_behind(movement: Movement) -> list[BatchChange]:
     """Those of them that changed rows from which the moved days are built. A replay that lost everywhere is not one."""
     comparison, model = movement.comparison, movement.metric.model
-    moved = {shift.period.first for shift in movement.day_shifts} or set(movement.changed)
+    moved = movement.moved_days or set(movement.changed)
     if not moved:
         return []
     needs, start = comparison.new.graph.needs({model: moved}), comparison.new.graph.first
@@ -160,12 +160,11 @@ def _by_batch(comparison: Comparison, source: Catalog, ids: Iterable[int]) -> li
     grouped = defaultdict(list)
     for id in ids:
         grouped[batch_of(id), id in comparison.slices[1]].append(source.slices[id])
-    return [
-        BatchChange(
-            source.batches[batch], is_withdrawn, sum(slice.rows for slice in own), frozenset(slice.day for slice in own)
-        )
-        for (batch, is_withdrawn), own in sorted(grouped.items())
-    ]
+    changes = []
+    for (batch, is_withdrawn), slices in sorted(grouped.items()):
+        rows, days = sum(slice.rows for slice in slices), frozenset(slice.day for slice in slices)
+        changes.append(BatchChange(source.batches[batch], is_withdrawn, rows, days))
+    return changes
 
 
 def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[int]:

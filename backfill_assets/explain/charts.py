@@ -53,7 +53,7 @@ def charts(movement: Movement) -> Iterator[Chart]:
 
 def _series(movement: Movement, grain: str) -> list[Shift]:
     """The figures to plot: those of the changed periods, those between them, and a few around."""
-    periods = movement.periods_of(movement.old.keys() | movement.new.keys(), grain)
+    periods = movement.periods_of(movement.days, grain)
     ordered = sorted(set(periods.values()))
     touched = [periods[day] for day in movement.changed if day in periods]
     if not touched or is_unpartitioned(periods):

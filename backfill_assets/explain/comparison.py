@@ -10,6 +10,7 @@ from backfill_assets.core import figures
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.candidate import Candidate, changed_days
 from backfill_assets.core.contracts import Metric
+from backfill_assets.core.findings import Finding
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.recipes import Recipe, stamp
 from backfill_assets.core.releases import Change, Outline, Release
@@ -60,9 +61,8 @@ class Side:
     @cached_property
     def terms(self) -> Terms:
         if self.change:
-            return proposal_for(self.ws.ledger, self.release, self.ws.project.terms(self.ws.today)).in_force(
-                self.adopted
-            )
+            proposal = proposal_for(self.ws.ledger, self.release, self.ws.project.terms(self.ws.today))
+            return proposal.in_force(self.adopted)
         return self.ws.terms_of(self.release)
 
     @cached_property
@@ -146,9 +146,16 @@ class Comparison:
     @property
     def tables(self) -> list[str]:
         """The tables of either side, each after those it reads."""
-        layers = {"raw": 0, "staging": 1}
-        names = dict.fromkeys([*self.new.graph.order, *self.old.graph.order])
-        return sorted(names, key=lambda table: layers.get(table.partition(".")[0], 2))
+        return sorted(dict.fromkeys([*self.new.graph.order, *self.old.graph.order]), key=layer_of)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.backfill.findings if self.backfill else []
+
+    @property
+    def objections(self) -> list[Finding]:
+        """The holds and failures, cleared or not."""
+        return [finding for finding in self.findings if finding.status in {"hold", "fail"}]
 
     def side_with(self, table: str) -> Side:
         return self.new if table in self.new.outline.logic else self.old
@@ -157,9 +164,8 @@ class Comparison:
         """The days on which a table's rows differ."""
         if self.backfill:
             return self.backfill.change.changed.get(table, frozenset()) if self.backfill.change else frozenset()
-        return changed_days({table: self.old.versions(table)}, {table: self.new.versions(table)}).get(
-            table, frozenset()
-        )
+        changed = changed_days({table: self.old.versions(table)}, {table: self.new.versions(table)})
+        return changed.get(table, frozenset())
 
     @cached_property
     def slices(self) -> tuple[frozenset[int], frozenset[int]]:
@@ -206,6 +212,11 @@ class Comparison:
             return True
         is_broken = any(finding.stops_the_build for finding in backfill.blocking)
         return bool(backfill.change) and not (backfill.request.mode == "preview" or is_broken)
+
+
+def layer_of(table: str) -> int:
+    """Sorts raw tables first, then staging, then models."""
+    return {"raw": 0, "staging": 1}.get(table.partition(".")[0], 2)
 
 
 def backfill_of(ledger: Ledger, release: int) -> Backfill:

@@ -10,7 +10,7 @@ from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, Text, TextTable
 from backfill_assets.explain.movement import Movement, Shift, movements_of
-from backfill_assets.explain.rows import KINDS, Profile, Sample, TableDiff, diff_tables
+from backfill_assets.explain.rows import KINDS, Kind, Profile, Sample, TableDiff, diff_tables
 from backfill_assets.explain.sections import cell
 from backfill_assets.explain.words import figure, signed
 from backfill_assets.workflow.outcome import days_to_json
@@ -43,16 +43,14 @@ def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = Fa
     if not diffs:
         yield Text("No row differs." if comparison.is_complete else "No row differs in what was built.")
         return
+    kinds: list[Kind] = ["added", "removed", "changed", "moved", "duplicated"]
     rows = [
         [
             diff.table,
             "whole" if is_unpartitioned(diff.days) else figure(len(diff.days)),
             _pair(diff.old.rows, diff.new.rows),
             _pair(diff.old.keys, diff.new.keys) if diff.key else Number("no key"),
-            *(
-                Number(figure(diff.counts[kind]) if diff.counts[kind] else "")
-                for kind in ("added", "removed", "changed", "moved", "duplicated")
-            ),
+            *(Number(figure(diff.counts[kind]) if diff.counts[kind] else "") for kind in kinds),
         ]
         for diff in diffs
     ]
@@ -76,14 +74,14 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
         "status": backfill and backfill.state,
         "where": dict(comparison.where),
         "complete": comparison.is_complete,
-        "logic_changes": [logic_change_to_json(logic_change) for logic_change in causes.logic_changes(comparison)],
+        "logic_changes": [logic_change_to_json(change) for change in causes.logic_changes(comparison)],
         "batches": [batch_change_to_json(delivery) for delivery in causes.deliveries(comparison)],
         "metrics": {
             movement.name: {
                 "grain": movement.metric.grain,
                 "overall": movement.total and shift_to_json(movement, movement.total),
                 "figures": [shift_to_json(movement, shift) for shift in movement.shifts],
-                "days": days_to_json({shift.period.first for shift in movement.day_shifts}),
+                "days": days_to_json(movement.moved_days),
             }
             for movement in movements_of(comparison)
             if movement.changed and (not only or movement.metric.model in only)
@@ -118,13 +116,8 @@ def batch_change_to_json(delivery: BatchChange) -> dict[str, Any]:
     }
 
 
-def logic_change_to_json(logic_change: LogicChange) -> dict[str, Any]:
-    return {
-        "table": logic_change.table,
-        "scope": logic_change.scope,
-        "from_date": logic_change.since,
-        "patch": logic_change.patch,
-    }
+def logic_change_to_json(change: LogicChange) -> dict[str, Any]:
+    return {"table": change.table, "scope": change.scope, "from_date": change.since, "patch": change.patch}
 
 
 def _table_to_json(diff: TableDiff) -> dict[str, Any]:
@@ -165,8 +158,8 @@ def _schema_change(old: str | None, new: str | None) -> str:
 
 def _detail(diff: TableDiff) -> Iterator[Block]:
     changes = {column.name: column for column in diff.columns}
-    rows = []
-    for name in diff.new.types | diff.old.types:
+    names, rows = list(diff.new.types | diff.old.types), []
+    for name in names:
         change, nulls = changes.get(name), [_null_rate(side, name) for side in (diff.old, diff.new)]
         has_nulls = diff.old.nulls.get(name) or diff.new.nulls.get(name)
         if change or has_nulls or name in diff.schema_changes:
@@ -176,7 +169,6 @@ def _detail(diff: TableDiff) -> Iterator[Block]:
             rows.append([name, *counts, Number(" → ".join(dict.fromkeys(nulls)))])
     if rows:
         yield TextTable(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
-    names = list(diff.new.types | diff.old.types)
     if diff.samples:
         yield TextTable(["sample", *names], [row for sample in diff.samples for row in _sample(sample, names)])
 

@@ -27,7 +27,7 @@ class Hint:
 
 def hints_for(movement: Movement) -> list[Hint]:
     """At most one of each kind, from the table nearest to the source that shows it."""
-    restated = sorted({shift.period.first for shift in movement.day_shifts} & movement.old.keys())
+    restated = sorted(movement.moved_days & movement.old.keys())
     if not restated:
         return []
     by_kind: dict[str, Hint] = {}
@@ -79,17 +79,13 @@ def _shifted(diff: TableDiff) -> Iterator[Hint]:
     for step, rows in Counter(diff.steps).most_common(1):
         if abs(step) == 1 and rows >= 3 and rows * 10 >= diff.counts["moved"] * 9:
             way = "later" if step > 0 else "earlier"
-            yield Hint(
-                "time-zone shift",
-                f"{count(rows, 'row')} of {diff.table} moved one day {way}, on {describe(diff.days)}.",
-            )
+            evidence = f"{count(rows, 'row')} of {diff.table} moved one day {way}, on {describe(diff.days)}."
+            yield Hint("time-zone shift", evidence)
 
 
 def _multiples(movement: Movement) -> Iterator[Hint]:
     """Every restated day exactly doubles or triples."""
     ratios = [shift.new / shift.old for shift in movement.day_shifts if shift.old and shift.new and not shift.segment]
     if len(ratios) > 1 and len(set(ratios)) == 1 and ratios[0] in {2, 3, 4}:
-        yield Hint(
-            "duplicate keys",
-            f"{movement.name} is exactly {ratios[0]:.0f} times what it was on each of {len(ratios)} days.",
-        )
+        evidence = f"{movement.name} is exactly {ratios[0]:.0f} times what it was on each of {len(ratios)} days."
+        yield Hint("duplicate keys", evidence)

@@ -89,27 +89,18 @@ def blocks(name: str, key: Sequence[str], versions: Sequence[KeyVersion]) -> Ite
         return
     winners = [version for version in versions if version.fate == "wins"]
     said = f"The row from {winners[0].batch.path} wins: {winners[0].why}." if len(winners) == 1 else ""
-    yield Callout(
-        "info",
-        f"{subject} was delivered {'once' if len(versions) == 1 else f'{len(versions)} times'}.",
-        said if winners else "None of them is published.",
-    )
+    times = "once" if len(versions) == 1 else f"{len(versions)} times"
+    yield Callout("info", f"{subject} was delivered {times}.", said if winners else "None of them is published.")
     # Values that every version shares would only make the table wider.
     names = [
         column
         for column in versions[0].values
         if len(versions) == 1 or len({version.values[column] for version in versions}) > 1
     ]
-    rows = [
-        [
-            version.fate,
-            *(cell(version.values[column]) for column in names),
-            version.batch.path,
-            Number(version.release or ""),
-            version.why,
-        ]
-        for version in versions
-    ]
+    rows = []
+    for version in versions:
+        values = [cell(version.values[column]) for column in names]
+        rows.append([version.fate, *values, version.batch.path, Number(version.release or ""), version.why])
     yield TextTable(["", *names, "delivered in", "release", "why"], rows)
     if same := [f"{column} = {cell(value)}" for column, value in versions[0].values.items() if column not in names]:
         yield Callout("info", "In all of them:", ", ".join(same))

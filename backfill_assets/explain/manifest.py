@@ -12,6 +12,7 @@ from typing import Any
 
 from backfill_assets.core.days import UNPARTITIONED, runs
 from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.events import Event
 from backfill_assets.core.recipes import Entry
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Versions
@@ -72,11 +73,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         "approvals": [
             vars(signature) for signature in signatures(ledger, backfill) if signature.at <= summary.published_at
         ],
-        "log": [
-            {"at": event.at, "action": event.action, "by": event.by, "note": event.note}
-            for event in log
-            if event.id <= published and event.action != "notified"
-        ],
+        "log": [event_to_json(event) for event in log if event.id <= published and event.action != "notified"],
         "rollback": rollback_command(number),
     }
     if summary.terms:  # Those of format 1 keep the stand-in date, since their digests may have been filed.
@@ -87,6 +84,10 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
                 finding["days"] = _naming_all(finding["days"])
     text = json.dumps(body, default=str, sort_keys=True, separators=(",", ":"))
     return {**json.loads(json.dumps(body, default=str)), "sha256": hashlib.sha256(text.encode()).hexdigest()}
+
+
+def event_to_json(event: Event) -> dict[str, Any]:
+    return {"at": event.at, "action": event.action, "by": event.by, "note": event.note}
 
 
 def rollback_command(release: int) -> str | None:

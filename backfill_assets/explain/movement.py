@@ -66,6 +66,11 @@ class Movement:
         return self.comparison.new.versions(self.metric.model)
 
     @property
+    def days(self) -> set[date]:
+        """Those of either side."""
+        return self.old.keys() | self.new.keys()
+
+    @property
     def is_redefined(self) -> bool:
         """Whether the formula was edited or now reads another table, or a period has other days."""
         return self.has_new_formula or bool(self.redated_periods)
@@ -97,8 +102,7 @@ class Movement:
     @cached_property
     def changed(self) -> list[date]:
         """The days on which the figure may differ."""
-        every = self.is_redefined or not self.before
-        days = self.old.keys() | self.new.keys() if every else self.comparison.changed(self.metric.model)
+        days = self.days if self.is_redefined or not self.before else self.comparison.changed(self.metric.model)
         return sorted(day for day in days if not self.period or self.period.first <= day <= self.period.last)
 
     @cached_property
@@ -113,11 +117,9 @@ class Movement:
     @cached_property
     def shifts(self) -> list[Shift]:
         """The total and every segment of each period looked at, moved or not."""
-        return (
-            self.at(self.metric.grain)
-            if self.period is None
-            else self._as_one_period(self._days_in_period, self.period)
-        )
+        if self.period is None:
+            return self.at(self.metric.grain)
+        return self.compare(dict.fromkeys(self._days_in(self.period), self.period))
 
     @cached_property
     def day_shifts(self) -> list[Shift]:
@@ -127,6 +129,10 @@ class Movement:
         periods = self.periods_of(self.changed, "day")
         is_same = self.period is None and self.metric.grain == "day"
         return [shift for shift in (self.shifts if is_same else self.compare(periods, split=False)) if shift.moved]
+
+    @property
+    def moved_days(self) -> set[date]:
+        return {shift.period.first for shift in self.day_shifts}
 
     @cached_property
     def restated_days(self) -> list[date]:
@@ -147,7 +153,7 @@ class Movement:
         name = f"{min(chosen).name}..{max(chosen).name}"
         if grain == "day" and len(runs(days)) > 1:
             name = f"{len(days)} days in {name}"
-        return self._as_one_period(days, Period(days[0], days[-1], name))
+        return self.compare(dict.fromkeys(days, Period(days[0], days[-1], name)))
 
     @property
     def total(self) -> Shift | None:
@@ -160,7 +166,7 @@ class Movement:
     @property
     def is_restated(self) -> bool:
         """Whether a figure moves on a day that was reported before."""
-        days = {shift.period.first for shift in self.day_shifts} or self.changed
+        days = self.moved_days or self.changed
         if is_unpartitioned(self.old) and not (self._has_new_logic or self.is_redefined or self._has_restated_sources):
             return False  # an unpartitioned table moves with each new day
         return self.moved and any(day in self.old for day in days)
@@ -170,10 +176,9 @@ class Movement:
         return self.compare(self.periods(grain))
 
     def periods(self, grain: str) -> dict[date, Period]:
-        every = self.old.keys() | self.new.keys()
         if self.changes_partitioning:
-            return dict.fromkeys(every, ALL_TIME)
-        return around(every.intersection(self.changed), every, grain, self.comparison.new.terms.calendars)
+            return dict.fromkeys(self.days, ALL_TIME)
+        return around(self.days.intersection(self.changed), self.days, grain, self.comparison.new.terms.calendars)
 
     def periods_of(self, days: Iterable[date], grain: str) -> dict[date, Period]:
         return periods_of(days, grain, self.comparison.new.terms.calendars)
@@ -204,10 +209,8 @@ class Movement:
         """Whether only one side is unpartitioned, so that the two share no period but all time."""
         return bool(self.old and self.new) and is_unpartitioned(self.old) != is_unpartitioned(self.new)
 
-    @property
-    def _days_in_period(self) -> list[date]:
-        assert self.period is not None
-        return [day for day in self.old.keys() | self.new.keys() if self.period.first <= day <= self.period.last]
+    def _days_in(self, period: Period) -> list[date]:
+        return [day for day in self.days if period.first <= day <= period.last]
 
     @property
     def _has_restated_sources(self) -> bool:
@@ -217,25 +220,19 @@ class Movement:
 
     def _as_defined_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
         """The same periods, with the days that they had on the old side."""
-        redated_periods = self.redated_periods.keys() & set(periods.values())
-        if not redated_periods:
+        redated = self.redated_periods.keys() & set(periods.values())
+        if not redated:
             return periods
-        every = self.old.keys() | self.new.keys()
-        unchanged = {day: period for day, period in periods.items() if period not in redated_periods}
-        return unchanged | {
-            day: new
-            for new in redated_periods
-            for day in every
-            if self.redated_periods[new].first <= day <= self.redated_periods[new].last
-        }
+        old_periods = {day: period for day, period in periods.items() if period not in redated}
+        for period in redated:
+            old_periods |= dict.fromkeys(self._days_in(self.redated_periods[period]), period)
+        return old_periods
 
     @cached_property
     def _has_new_logic(self) -> bool:
         comparison = self.comparison
-        tables = {
-            *comparison.new.upstream(self.metric.model),
-            *comparison.old.upstream((self.before or self.metric).model),
-        }
+        old_model = (self.before or self.metric).model
+        tables = {*comparison.new.upstream(self.metric.model), *comparison.old.upstream(old_model)}
         return not tables.isdisjoint(comparison.tables_with_new_logic)
 
     @cached_property
@@ -245,9 +242,6 @@ class Movement:
         if self.before and self.before.by != self.metric.by and not self.comparison.old.can_compute(before):
             return before.model_copy(update={"by": ()}), self.metric.model_copy(update={"by": ()})
         return before, self.metric
-
-    def _as_one_period(self, days: Iterable[date], period: Period) -> list[Shift]:
-        return self.compare(dict.fromkeys(days, period))
 
     def _compute(self, metric: Metric, versions: Versions, periods: Mapping[date, Period]) -> Figures:
         where = self.comparison.where
@@ -276,11 +270,15 @@ def movements_of(comparison: Comparison) -> list[Movement]:
         Movement(comparison, name, metric, _before(comparison, name, metric))
         for name, metric in comparison.new.metrics.items()
     ]
-    findings = comparison.backfill.findings if comparison.backfill else []
-    objected = {finding.metric for finding in findings if finding.status in {"hold", "fail"}}
+    objected = {finding.metric for finding in comparison.objections}
     return sorted(
         unsorted, key=lambda movement: (movement.name not in objected, not movement.is_restated, not movement.moved)
     )
+
+
+def largest_segments(shifts: Iterable[Shift]) -> list[Shift]:
+    """The segments that move, by how far."""
+    return sorted((shift for shift in shifts if shift.segment and shift.moved), key=lambda shift: -abs(shift.change))
 
 
 def _before(comparison: Comparison, name: str, metric: Metric) -> Metric | None:

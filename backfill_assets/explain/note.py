@@ -11,7 +11,7 @@ from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, Text, TextTable
-from backfill_assets.explain.movement import Movement, Shift
+from backfill_assets.explain.movement import Movement, Shift, largest_segments
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
 
@@ -24,7 +24,7 @@ def effect(comparison: Comparison, movements: Sequence[Movement]) -> Effect:
     """Judged by what the release does, whatever its request called it."""
     if comparison.backfill and comparison.backfill.kind == "rollback":
         return "rollback"
-    scopes = {logic_change.scope for logic_change in causes.logic_changes(comparison)}
+    scopes = {change.scope for change in causes.logic_changes(comparison)}
     if scopes & {"from a date", "migration"} or any(movement.moves_by_definition for movement in movements):
         return "definition"
     if any(movement.is_restated for movement in movements) or (not movements and _restated_days(comparison)):
@@ -105,11 +105,10 @@ def _is_published(comparison: Comparison) -> bool:
 def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]) -> Iterator[str]:
     affected, is_published = _affected(comparison, kind, movements), _is_published(comparison)
     names = words.listed(map(_name, affected)) or "the records"
-    days = {shift.period.first for movement in affected for shift in movement.day_shifts} - comparison.new_days
+    days = {day for movement in affected for day in movement.moved_days} - comparison.new_days
     when = _for_dates(days or _restated_days(comparison))
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
-    findings = comparison.backfill.findings if comparison.backfill else []
-    returning = [finding.message for finding in findings if finding.check == BuiltIn.RETURNING]
+    returning = [finding.message for finding in comparison.findings if finding.check == BuiltIn.RETURNING]
     if kind == "coverage":
         added = _for_dates(comparison.new_days)
         yield f"{'We now' if is_published else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
@@ -123,7 +122,7 @@ def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]
         restores = comparison.new.release.summary.restores
         yield f"We have withdrawn the changes made since release {restores}."
         yield f"The figures of {names}{when} are again as that release reported them."
-        for finding in findings:
+        for finding in comparison.findings:
             if finding.check == BuiltIn.CLOSED:
                 yield f"That includes {dates(finding.days)}, which had been closed."
     elif kind == "definition":
@@ -145,12 +144,9 @@ def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]
         yield f"{former.replace('_', ' ').capitalize()} {verb} called {name.replace('_', ' ')}."
     for movement in movements:
         if movement.changes_partitioning:
-            how = (
-                "as one total, and not by period"
-                if is_unpartitioned(movement.new)
-                else "by period, and not as one total"
-            )
-            yield f"{_name(movement).capitalize()} {verb} reported {how}."
+            by_period, as_one = "by period", "as one total"
+            now, before = (as_one, by_period) if is_unpartitioned(movement.new) else (by_period, as_one)
+            yield f"{_name(movement).capitalize()} {verb} reported {now}, and not {before}."
 
 
 def _lost(comparison: Comparison) -> str:
@@ -161,10 +157,10 @@ def _definition(comparison: Comparison, names: str, is_published: bool) -> Itera
     logic_changes = causes.logic_changes(comparison)
     yield f"{'We have changed' if is_published else 'It would change'} how we define {names}."
     yield "This is a change of method, and does not mean that the earlier figures were wrong."
-    if since := min((logic_change.since for logic_change in logic_changes if logic_change.since), default=None):
+    if since := min((change.since for change in logic_changes if change.since), default=None):
         yield f"It {'applies' if is_published else 'would apply'} from {dates([since])}."
         yield "Earlier days keep the old definition, so figures before and after that date are not comparable."
-    elif any(logic_change.scope == "migration" for logic_change in logic_changes):
+    elif any(change.scope == "migration" for change in logic_changes):
         yield "The new definition is a separate series, calculated for all periods."
         yield "The old series continues beside it; do not mix the two."
     else:
@@ -182,11 +178,7 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
         shown = months + [shift for shift in own if not shift.period.is_all_time] if is_few else months
     else:
         shown = own or totals
-    is_series = (
-        movement.before is not None
-        and movement.name not in movement.comparison.old.metrics
-        and movement.has_new_formula
-    )
+    is_series = movement.has_new_formula and movement.name not in movement.comparison.old.metrics
     sides = ["Reported before", "Reported now"] if is_published else ["Reported now", "If published"]
     sides = ["Old series", "New series"] if is_series else sides
     header = ["Period", *sides, "Change", "%", "From changed records", "From the calculation"]
@@ -194,10 +186,8 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     if movement.metric.description:
         yield Aside(movement.metric.description)
     yield TextTable(header, [_row(shift, is_split=movement.cause == "both") for shift in shown]).trimmed()
-    segments = [shift for shift in movement.overall if shift.segment and shift.moved]
-    if segments and movement.is_restated:
-        largest = sorted(segments, key=lambda shift: -abs(shift.change))
-        said = (f"{words.segment(shift.segment)} {signed(shift.change)}" for shift in largest)
+    if (segments := largest_segments(movement.overall)) and movement.is_restated:
+        said = (f"{words.segment(shift.segment)} {signed(shift.change)}" for shift in segments)
         yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")
 
 
@@ -232,16 +222,11 @@ def _why(comparison: Comparison, backfill: Backfill, kind: Effect, movements: Se
             yield f"{verb} {records} of {sources}, from {count(len(own), 'delivered file')}."
             if is_withdrawn:
                 yield "Any earlier records that those had replaced count again."
-    has_new_logic = any(
-        logic_change.scope not in {"new table", "removed"} for logic_change in causes.logic_changes(comparison)
-    )
+    has_new_logic = any(change.scope not in {"new table", "removed"} for change in causes.logic_changes(comparison))
     if has_new_logic or any(movement.is_redefined for movement in movements):
         if kind in {"coverage", "no effect"}:
-            yield (
-                "The calculation was edited, in a way that moves no figure reported before."
-                if comparison.is_complete
-                else "The calculation was edited."
-            )
+            harmless = ", in a way that moves no figure reported before" if comparison.is_complete else ""
+            yield f"The calculation was edited{harmless}."
         elif kind == "rollback":
             yield "The calculation is again the earlier one."
         elif not backfill.release:
@@ -306,9 +291,7 @@ def _date_range(first: date, last: date) -> str:
 def _affected(comparison: Comparison, kind: Effect, movements: Sequence[Movement]) -> list[Movement]:
     if kind == "definition":
         tables = (
-            logic_change.table
-            for logic_change in causes.logic_changes(comparison)
-            if logic_change.scope in {"from a date", "migration"}
+            change.table for change in causes.logic_changes(comparison) if change.scope in {"from a date", "migration"}
         )
         redefined = comparison.new.graph.downstream(tables)
         return [

@@ -73,16 +73,13 @@ def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate,
         for name, source in candidate.sources.items()
         if source.reading.day
     }
+    consumers = ws.settings.consumers
     return PlanSummary(
         base.number,
         {table: table_plan for table, table_plan in tables.items() if table_plan.reasons or table_plan.reused},
         describe_logic_edits(edit, base.recipe),
         {name: days for name, days in gaps.items() if days},
-        {
-            name: consumer.owner
-            for name, consumer in ws.settings.consumers.items()
-            if touched.intersection(consumer.reads)
-        },
+        {name: consumer.owner for name, consumer in consumers.items() if touched.intersection(consumer.reads)},
         _seconds(ws.ledger, sum(len(table_plan.days) for table_plan in tables.values())),
         notes,
     )
@@ -91,7 +88,8 @@ def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate,
 def describe_logic_edits(edit: Edit, before: Recipe) -> dict[str, str]:
     """For each table or metric whose logic an edit changes, which kind of change it is."""
     changes = {}
-    for table, timeline in edit.logic.items() if before.logic else ():
+    edited = edit.logic if before.logic else {}  # a first release has nothing to change
+    for table, timeline in edited.items():
         if not timeline:
             changes[table] = "is removed"
         elif table in edit.series.values():
@@ -131,8 +129,5 @@ def _rows(candidate: Candidate, table: str, days: set[date]) -> int | None:
 def _seconds(ledger: Ledger, days: int) -> float | None:
     """From the time that recent backfills took for each day of each table."""
     recent = [headline for headline in backfills.headlines(ledger) if headline["built_days"]][-20:]
-    return (
-        days * sum(headline["seconds"] for headline in recent) / sum(headline["built_days"] for headline in recent)
-        if recent
-        else None
-    )
+    built_days = sum(headline["built_days"] for headline in recent)
+    return days * sum(headline["seconds"] for headline in recent) / built_days if recent else None

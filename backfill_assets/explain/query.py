@@ -32,9 +32,8 @@ def choose(
         candidate = backfills.get(ws.ledger, backfill)
         if candidate.change is None:
             raise UsageError(f"{candidate.id} has no candidate yet. Build it: backfill resume {candidate.id}")
-        return releases.snapshot_of(ws.ledger, candidate.change), StoredRelease(
-            ws.ledger, candidate.release or candidate.change.base
-        )
+        built_on = StoredRelease(ws.ledger, candidate.release or candidate.change.base)
+        return releases.snapshot_of(ws.ledger, candidate.change), built_on
     number = ws.ledger.head()[0] if release is None else release_number(ws.ledger, release)
     if as_of is not None and not (number := releases.live_at(ws.ledger, _moment(as_of, ws.settings.timezone))):
         raise UsageError(f"Nothing had been published by {as_of}. `backfill releases` shows when each release was.")
@@ -99,9 +98,8 @@ def _cell(name: str, kind: str, suffix: str) -> str:
 def _moment(text: str, timezone: str) -> str:
     """A time as the ledger writes it. A bare date means the end of that day; no offset means the project's zone."""
     try:
-        moment = (
-            datetime.combine(date.fromisoformat(text), time.max) if len(text) <= 10 else datetime.fromisoformat(text)
-        )
+        is_date = len(text) <= 10
+        moment = datetime.combine(date.fromisoformat(text), time.max) if is_date else datetime.fromisoformat(text)
         moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise UsageError(f"{text!r} is not a time. Write it as 2025-03-31 or 2025-03-31T18:00.") from None

@@ -1,5 +1,6 @@
 """The report: one page from which an approver can decide. It loads nothing, and runs no script."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -61,7 +62,7 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     moved = [movement for movement in movements if movement.moved]
     yield from sections.hints(moved)
     # The metrics that someone must decide on are shown in full; if there are none, the first is.
-    objected = {finding.metric for finding in backfill.findings if finding.status in {"hold", "fail"}}
+    objected = {finding.metric for finding in comparison.objections}
     shown = max(sum(movement.name in objected for movement in moved), 1)
     for movement in moved[:shown]:
         yield Heading(movement.name)
@@ -69,7 +70,7 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     if moved[shown:]:
         yield Heading("Other metrics that move")
         yield from (Fold(movement.name, list(_metric(movement))) for movement in moved[shown:])
-    yield from _heatmap(comparison, backfill, movements)
+    yield from _heatmap(comparison, movements)
     yield from _findings(backfill)
     yield from _causes(comparison)
     if backfill.change:
@@ -93,8 +94,8 @@ def _metric(movement: Movement) -> Iterator[Block]:
     if movement.before and movement.has_new_formula:
         yield Text(f"Before is {movement.before.value} of {movement.before.model}.")
     # The gate also counts earlier corrections and closed days, so it may object to a point inside the band.
-    for finding in movement.comparison.backfill.blocking if movement.comparison.backfill else ():
-        if finding.metric == movement.name:
+    for finding in movement.comparison.findings:
+        if finding.blocks and finding.metric == movement.name:
             yield Callout(finding.status, "Held." if finding.status == "hold" else "Failed.", finding.message)
     if total and total.old is not None:
         split = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
@@ -108,25 +109,25 @@ def _metric(movement: Movement) -> Iterator[Block]:
     yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
 
 
-def _heatmap(comparison: Comparison, backfill: Backfill, movements: Sequence[Movement]) -> Iterator[Block]:
-    day_shifts = [(movement.name, shift) for movement in movements for shift in movement.day_shifts]
-    tooltips: dict[date, list[str]] = {}
-    for name, shift in day_shifts:
-        if not shift.segment:
-            tooltips.setdefault(shift.period.first, []).append(f"{name} {signed(shift.change)}")
+def _heatmap(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:
+    tooltips, totals = defaultdict(list), []
+    for movement in movements:
+        for shift in movement.day_shifts:
+            if not shift.segment:
+                totals.append(shift)
+                tooltips[shift.period.first].append(f"{movement.name} {signed(shift.change)}")
 
     def moving_by(least: str) -> set[date]:
-        totals = (shift for _, shift in day_shifts if not shift.segment)
         return {shift.period.first for shift in totals if shift.share is None or abs(shift.share) >= Decimal(least)}
 
     tables = [table for table in comparison.tables if not table.startswith("raw.")]
-    objected = {day for finding in backfill.findings if finding.status in {"hold", "fail"} for day in finding.days}
+    objected = {day for finding in comparison.objections for day in finding.days}
     states = {
         "new": comparison.new_days,
         "lost": comparison.lost_days,
         "large": moving_by("0.05"),
         "medium": moving_by("0.01"),
-        "small": {shift.period.first for _, shift in day_shifts},
+        "small": {day for movement in movements for day in movement.moved_days},
         "rows": set().union(*map(comparison.changed, tables)),
     }
     touched = dated(objected.union(*states.values()))

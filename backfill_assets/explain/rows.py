@@ -85,7 +85,7 @@ class TableDiff:
 
 def diff_tables(comparison: Comparison, samples: int = 2, only: Collection[str] = ()) -> list[TableDiff]:
     """Every table whose rows differ, with `samples` of each kind from each end of its range."""
-    failures = comparison.backfill.blocking if comparison.backfill else []
+    failures = [finding for finding in comparison.findings if finding.blocks]
     diffs = []
     for table in comparison.tables:
         if (days := comparison.changed(table)) and (not only or table in only):

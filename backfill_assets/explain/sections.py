@@ -91,7 +91,7 @@ def scope(comparison: Comparison) -> Iterator[Block]:
         )
     if not comparison.new.change and (restores := comparison.new.release.summary.restores):
         yield Text(f"Release {comparison.new.release.number} restores release {restores}.")
-    sentences = [str(logic_change) for logic_change in causes.logic_changes(comparison)]
+    sentences = [str(change) for change in causes.logic_changes(comparison)]
     for verb, days in (("adds", comparison.new_days), ("takes out", comparison.lost_days)):
         if days:
             sentences.append(f"It {verb} {count(len(days), 'day')}: {describe(days)}.")
@@ -127,7 +127,7 @@ def offsetting(movement: Movement) -> Iterator[Block]:
     """Moves that cancel, which a look at the total would miss."""
     total = movement.total
     if total and total.old == total.new and movement.day_shifts:
-        days = {shift.period.first for shift in movement.day_shifts}
+        days = movement.moved_days
         between = "days" if any(not shift.segment for shift in movement.day_shifts) else "segments"
         on = "" if is_unpartitioned(days) else f" on {describe(days)}"
         text = (
@@ -220,21 +220,18 @@ def deliveries(timezone: str, files: Sequence[BatchChange], most: int) -> Iterat
 
 
 def patches(logic_changes: Sequence[LogicChange]) -> Iterator[Block]:
-    for logic_change in logic_changes:
-        if logic_change.new and (patch := logic_change.patch):
-            yield Aside(f"{logic_change.table} ({logic_change.new.file})")
+    for change in logic_changes:
+        if change.new and (patch := change.patch):
+            yield Aside(f"{change.table} ({change.new.file})")
             yield CodeBlock(patch, "diff")
 
 
 def changed_tables(comparison: Comparison) -> TextTable:
-    changed = {table: comparison.changed(table) for table in comparison.tables}
-    rows = [
-        [table, figure(len(days)), describe(days, 3)]
-        if table in comparison.new.outline.logic
-        else [table, "", "removed"]
-        for table, days in changed.items()
-        if days
-    ]
+    rows = []
+    for table in comparison.tables:
+        if days := comparison.changed(table):
+            is_kept = table in comparison.new.outline.logic
+            rows.append([table, figure(len(days)), describe(days, 3)] if is_kept else [table, "", "removed"])
     return TextTable(["table", "days changed", "which"], rows)
 
 

@@ -125,11 +125,8 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
     if backfill.state == "building":
         if ws.ledger.is_locked(f"backfill-{backfill.number}"):
             return "It is being built now."
-        why = backfill.note or (
-            f"Its runs are in Dagster ({backfill.launch}), or have stopped."
-            if backfill.launch
-            else "It was interrupted."
-        )
+        in_dagster = f"Its runs are in Dagster ({backfill.launch}), or have stopped."
+        why = backfill.note or (in_dagster if backfill.launch else "It was interrupted.")
         return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
     if backfill.state == "failed":
         own = next((finding.check for finding in backfill.blocking if finding.check in own_checks(ws)), None)
@@ -147,12 +144,8 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
 def _add_source(ws: Workspace, current: Status, source: Catalog, head: Head) -> None:
     def rows(ids: set[int]) -> LandedRows:
         slices = [source.slices[id] for id in ids]
-        return LandedRows(
-            source.source,
-            sum(slice.rows for slice in slices),
-            sorted({slice.day for slice in slices}),
-            sorted({slice.batch for slice in slices}),
-        )
+        days, batches = sorted({slice.day for slice in slices}), sorted({slice.batch for slice in slices})
+        return LandedRows(source.source, sum(slice.rows for slice in slices), days, batches)
 
     waiting, decisions = backlog(head, source, head.recipe), head.decisions
     if waiting.pending:

@@ -18,7 +18,7 @@ from backfill_assets.explain.causes import LogicChange
 from backfill_assets.explain.comparison import Comparison, Replay, Side
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, Text, TextTable
 from backfill_assets.explain.hints import hints_for
-from backfill_assets.explain.movement import Movement, Shift
+from backfill_assets.explain.movement import Movement, Shift, largest_segments
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
 from backfill_assets.project.ranges import parse_period
@@ -28,6 +28,7 @@ from backfill_assets.workspace import Workspace
 RECENT = 10
 """The newest revisions always have a line each. Before them, an unbroken run of routine ones shares a line."""
 DETAILED = 3
+HEADER = ["release", "published", "figure", "change", "due to data", "due to logic", "kind", "by", "approved by"]
 
 
 @dataclass
@@ -39,13 +40,17 @@ class Revision:
     is_detailed: bool = False
 
     @property
+    def comparison(self) -> Comparison:
+        return self.movement.comparison
+
+    @property
     def total(self) -> Shift:
         assert self.movement.period is not None
         return self.movement.total or Shift(self.movement.period, (), None, None)
 
     @property
     def label(self) -> str:
-        if not self.releases and (backfill := self.movement.comparison.backfill):
+        if not self.releases and (backfill := self.comparison.backfill):
             return backfill.id
         first, last = self.releases[0].number, self.releases[-1].number
         return str(first) if first == last else f"{first}..{last}"
@@ -53,21 +58,16 @@ class Revision:
     @property
     def first_day(self) -> date | None:
         """The first day on which the two sides diverge."""
-        return min(
-            (shift.period.first for shift in self.movement.day_shifts if not shift.period.is_all_time), default=None
-        )
+        return min(dated(self.movement.moved_days), default=None)
 
     @cached_property
     def approved_by(self) -> list[str]:
-        comparison = self.movement.comparison
-        return (
-            words.approvers(causes.signatures(comparison.ws.ledger, comparison.backfill)) if comparison.backfill else []
-        )
+        backfill = self.comparison.backfill
+        return words.approvers(causes.signatures(self.comparison.ws.ledger, backfill)) if backfill else []
 
     @property
     def logic_changes(self) -> list[LogicChange]:
-        comparison = self.movement.comparison
-        return causes.logic_changes(comparison, comparison.new.upstream(self.movement.metric.model))
+        return causes.logic_changes(self.comparison, self.comparison.new.upstream(self.movement.metric.model))
 
 
 @dataclass(frozen=True)
@@ -131,18 +131,7 @@ def blocks(history: FigureHistory) -> Iterator[Block]:
         ended = f", until release {history.ended} stopped reporting it" if history.ended else ""
         yield Callout("info", f"{subject} {'was' if ended else 'is'} {figure(last.total.new)}{ended}.", since)
     if shown := [*history.revisions, *history.waiting]:
-        header = [
-            "release",
-            "published",
-            "figure",
-            "change",
-            "due to data",
-            "due to logic",
-            "kind",
-            "by",
-            "approved by",
-        ]
-        yield TextTable(header, [_line(revision) for revision in shown]).trimmed()
+        yield TextTable(HEADER, [_line(revision) for revision in shown]).trimmed()
     for revision in shown:
         if revision.is_detailed:
             yield from _detail(revision)
@@ -233,9 +222,8 @@ def _to_detail(revisions: Sequence[Revision], release: int | None, every: bool) 
     if release is not None:
         if chosen := [revision for revision in revisions if revision.label == str(release)]:
             return chosen
-        others = (
-            f" Those that did: {words.listed([revision.label for revision in revisions], 12)}." if revisions else ""
-        )
+        labels = words.listed((revision.label for revision in revisions), 12)
+        others = f" Those that did: {labels}." if revisions else ""
         raise UsageError(f"Release {release} did not change this figure.{others}")
     notable = [revision for revision in revisions[1:] if not revision.is_routine and revision.movement.is_restated]
     return revisions[1:] if every else notable[-DETAILED:] or revisions[1:][-1:]
@@ -250,14 +238,11 @@ def _sum(totals: Sequence[Shift]) -> str:
 
 
 def _line(revision: Revision) -> list[str]:
-    comparison, total = revision.movement.comparison, revision.total
-    backfill = comparison.backfill
+    total, backfill, timezone = revision.total, revision.comparison.backfill, revision.comparison.timezone
     amounts = (total.change, total.data, total.logic) if total.old is not None else (None, None, None)
     return [
         Number(revision.label),
-        words.moment(comparison.timezone, revision.releases[-1].published_at)
-        if revision.releases
-        else "not yet: it is held",
+        words.moment(timezone, revision.releases[-1].published_at) if revision.releases else "not yet: it is held",
         figure(total.new),
         *map(signed, amounts),
         backfill.kind if backfill else count(len(revision.releases), "daily run"),
@@ -267,11 +252,11 @@ def _line(revision: Revision) -> list[str]:
 
 
 def _detail(revision: Revision) -> Iterator[Block]:
-    movement, total, backfill = revision.movement, revision.total, revision.movement.comparison.backfill
+    movement, total, backfill = revision.movement, revision.total, revision.comparison.backfill
     subject = f"Release {revision.label}" if revision.releases else f"If {revision.label} is approved"
     share = f", {percent(total.share)}" if total.share else ""
     yield Heading(f"{subject}: {figure(total.old)} → {figure(total.new)} ({signed(total.change)}{share})")
-    days = dated(shift.period.first for shift in movement.day_shifts)
+    days = dated(movement.moved_days)
     added = days & movement.comparison.new_days
     pairs = [
         ("Reason", (backfill and backfill.request.reason) or ""),
@@ -285,9 +270,7 @@ def _detail(revision: Revision) -> Iterator[Block]:
         yield Aside(sections.UNSPLIT)
     yield from sections.offsetting(movement)
     yield from sections.hints([movement])
-    segments = sorted(
-        (shift for shift in movement.shifts if shift.segment and shift.moved), key=lambda shift: -abs(shift.change)
-    )
+    segments = largest_segments(movement.shifts)
     yield sections.shifts(movement, segments[:10])
     if len(segments) > 10:
         yield Aside(f"The 10 largest of {len(segments):,} segments that move.")
@@ -303,7 +286,7 @@ def _detail(revision: Revision) -> Iterator[Block]:
 
 
 def _to_json(revision: Revision) -> dict[str, Any]:
-    movement, backfill = revision.movement, revision.movement.comparison.backfill
+    movement, backfill = revision.movement, revision.comparison.backfill
     last = revision.releases[-1] if revision.releases else None
     amounts = diff.shift_to_json(movement, revision.total)
     return {
@@ -319,6 +302,6 @@ def _to_json(revision: Revision) -> dict[str, Any]:
         "first_diverging_day": revision.first_day,
         "segments": [diff.shift_to_json(movement, shift) for shift in movement.shifts if shift.segment and shift.moved],
         "batches": [diff.batch_change_to_json(delivery) for delivery in causes.deliveries_behind(movement)],
-        "logic_changes": [diff.logic_change_to_json(logic_change) for logic_change in revision.logic_changes],
+        "logic_changes": [diff.logic_change_to_json(change) for change in revision.logic_changes],
         "hints": [vars(hint) for hint in hints_for(movement)] if revision.is_detailed else None,
     }
