@@ -44,8 +44,8 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
     else:
         for finding in findings:
             render.show_finding(finding)
-        is_doubted = any(finding.check == BuiltIn.STALE for finding in findings)
-        verdict = "No file is damaged." if is_doubted else "All is sound."
+        is_stale = any(finding.check == BuiltIn.STALE for finding in findings)
+        verdict = "No file is damaged." if is_stale else "All is sound."
         render.say(f"{count(problems, 'problem')} found." if problems else verdict, bold=True)
     click.get_current_context().exit(1 if problems else 0)
 

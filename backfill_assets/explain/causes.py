@@ -148,7 +148,9 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
 def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
     """Each source that has slices on one side only, with those slices. Nothing is read anew to find them."""
     ids = frozenset().union(*comparison.slices)
-    for table in comparison.tables if ids else ():
+    if not ids:
+        return
+    for table in comparison.tables:
         logic = comparison.side_with(table).graph.logic(table)
         if logic.kind == "raw" and logic.reading:
             source = comparison.ws.catalogs.as_read(logic)

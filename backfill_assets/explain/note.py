@@ -246,8 +246,7 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
     signatures = causes.signatures(comparison.ws.ledger, backfill)
     for signature in signatures:
         did = "Approved" if signature.action == "approved" else f"The check {signature.check} failed, and was waived"
-        said = f": {signature.note}" if signature.note else ""
-        yield sentence(f"{did} by {words.signer(signature)}, {words.moment(comparison.timezone, signature.at)}{said}")
+        yield sentence(f"{did} by {words.signing(comparison.timezone, signature)}")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:

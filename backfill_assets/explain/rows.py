@@ -203,17 +203,17 @@ class _Differ:
         return Profile(rows, rows - duplicates if self.key else None, types, nulls)
 
     def _columns(self) -> list[ColumnChange]:
-        measures = []
+        measures = ["count(*)"]  # so that there is a row even if the table has no value column
         for n, name in enumerate(self.values):
-            measures.append(f"count(*) FILTER (_kind IN ('changed', 'moved') AND _{n}_differs)" if self.key else "0")
+            changed = f"count(*) FILTER (_kind IN ('changed', 'moved') AND _{n}_differs)" if self.key else "0"
             by = f"_amount_{self.amounts.index(name)}_by" if name in self.amounts else "NULL::INTEGER"
-            measures += [f"sum({by}) FILTER ({by} > 0)", f"sum({by}) FILTER ({by} < 0)"]
-        totals = self.db.execute(f"SELECT {', '.join([*measures, 'count(*)'])} FROM differing").fetchall()[0]
-        columns = (
-            ColumnChange(name, totals[3 * n], _exact(totals[3 * n + 1]), _exact(totals[3 * n + 2]))
-            for n, name in enumerate(self.values)
-        )
-        return [column for column in columns if column.rows or column.up or column.down]
+            measures.append(f"row({changed}, sum({by}) FILTER ({by} > 0), sum({by}) FILTER ({by} < 0))")
+        [(_, *totals)] = self.db.execute(f"SELECT {', '.join(measures)} FROM differing").fetchall()
+        return [
+            ColumnChange(name, rows, _exact(up), _exact(down))
+            for name, (rows, up, down) in zip(self.values, totals, strict=True)
+            if rows or up or down
+        ]
 
     def _samples(self, among: Collection[date], most: int) -> list[Sample]:
         """The first and the last few of each kind: a range's edges are where backfills go wrong."""

@@ -60,13 +60,7 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
     ]
     for signature in causes.signatures(ws.ledger, backfill):
         what = f"{signature.check}, by " if signature.action == "waived" else ""
-        note = f": {signature.note}" if signature.note else ""
-        pairs.append(
-            (
-                signature.action.capitalize(),
-                f"{what}{words.signer(signature)}, {words.moment(ws.settings.timezone, signature.at)}{note}",
-            )
-        )
+        pairs.append((signature.action.capitalize(), what + words.signing(ws.settings.timezone, signature)))
     return Facts([pair for pair in pairs if pair[1]])
 
 
@@ -107,11 +101,8 @@ def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[
     is_split = any(movement.cause == "both" and total.data is not None for movement, total in moved)
     rows = []
     for movement, total in moved:
-        why = (
-            [signed(total.data), signed(total.logic)]
-            if is_split
-            else [movement.cause.replace("both", "data and logic")]
-        )
+        cause = "data and logic" if movement.cause == "both" else movement.cause
+        why = [signed(total.data), signed(total.logic)] if is_split else [cause]
         rows.append([movement.name, total.period.name, *amounts(total), *why])
     if rows:
         due = ["due to data", "due to logic"] if is_split else ["due to"]
@@ -127,13 +118,10 @@ def offsetting(movement: Movement) -> Iterator[Block]:
     """Moves that cancel, which a look at the total would miss."""
     total = movement.total
     if total and total.old == total.new and movement.day_shifts:
-        days = movement.moved_days
         between = "days" if any(not shift.segment for shift in movement.day_shifts) else "segments"
-        on = "" if is_unpartitioned(days) else f" on {describe(days)}"
-        text = (
-            f"{movement.name} holds at {figure(total.new)} over {total.period.name}, but moves between {between}{on}."
-        )
-        yield Callout("warn", "Offsetting changes.", text)
+        on = "" if is_unpartitioned(movement.moved_days) else f" on {describe(movement.moved_days)}"
+        holds = f"{movement.name} holds at {figure(total.new)} over {total.period.name}"
+        yield Callout("warn", "Offsetting changes.", f"{holds}, but moves between {between}{on}.")
 
 
 def hints(movements: Sequence[Movement]) -> Iterator[Block]:

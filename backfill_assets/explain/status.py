@@ -95,7 +95,9 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
     keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
     keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(head).items()}
     keys |= {amendment.name: amendment.key for amendment in head.proposal.waiting}
-    for name, key in keys.items() if live.number else ():
+    if not live.number:
+        keys = {}  # with nothing published, nothing counts as an edit
+    for name, key in keys.items():
         if decision := decisions.logic.get(key):
             current.declined.append(Declined(f"the edit to {name}", decision))
         else:

@@ -48,6 +48,12 @@ def signer(signature: Signature) -> str:
     return signature.by + (f" for {listed(owners)}" if owners else "")
 
 
+def signing(timezone: str, signature: Signature) -> str:
+    """Who signed and when, with their remark."""
+    note = f": {signature.note}" if signature.note else ""
+    return f"{signer(signature)}, {moment(timezone, signature.at)}{note}"
+
+
 def approvers(signatures: Sequence[Signature]) -> list[str]:
     return list(dict.fromkeys(signer(signature) for signature in signatures if signature.action == "approved"))
 
