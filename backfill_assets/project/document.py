@@ -122,10 +122,9 @@ def _explain(error: ErrorDetails) -> str:
         return text if text.endswith((".", "?")) else f"{text}."
     if error["type"] == "union_tag_invalid":
         kinds = re.findall(r"'(\w+)'", error["ctx"]["expected_tags"])
+        kind = error["ctx"]["tag"]
         hint = " Keys and required columns are `key` and `not_null` under `models`."
-        return f"{error['ctx']['tag']} is not a kind. {suggest(error['ctx']['tag'], kinds)}" + hint * (
-            error["ctx"]["tag"] in {"not_null", "unique"}
-        )
+        return f"{kind} is not a kind. {suggest(kind, kinds)}{hint if kind in {'not_null', 'unique'} else ''}"
     if error["type"] == "union_tag_not_found":
         return "`kind` is missing. Add it."
     if error["type"] in {"model_type", "dict_type"}:

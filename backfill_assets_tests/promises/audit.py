@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from hypothesis import note
 
-from backfill_assets.core.deliveries import batch_of, day_of
+from backfill_assets.core.deliveries import batch_of, day_of, is_moved
 from backfill_assets.ledger import batches, schema
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
@@ -108,7 +108,7 @@ class Audit:
 
     def _slices(self, ids):
         known = batches.all_batches(self.ws.ledger)
-        return frozenset(Slice(known[batch_of(id)].path, _number(day_of(id)), batches.is_moved(id)) for id in ids)
+        return frozenset(Slice(known[batch_of(id)].path, _number(day_of(id)), is_moved(id)) for id in ids)
 
     def _queries(self, release):
         names = {_in_series(table, suffix) for suffix in _suffixes(release) for table in COLUMNS}
