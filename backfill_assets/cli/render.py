@@ -109,7 +109,7 @@ def show_blocks(shown: Iterable[d.Block]) -> None:
     """Blocks on a terminal, with a blank line before each that does not follow its own heading."""
     is_begun = is_joined = False
     for block in shown:
-        if isinstance(block, d.TextTable) and not block.rows:
+        if isinstance(block, d.TableBlock) and not block.rows:
             continue
         if is_begun and (isinstance(block, d.Heading) or not (is_joined or isinstance(block, d.Aside | d.CodeBlock))):
             say()
@@ -121,7 +121,7 @@ def show_blocks(shown: Iterable[d.Block]) -> None:
                 say(text)
             case d.Facts(pairs):
                 show_table([], pairs, 2)
-            case d.TextTable(header, rows):
+            case d.TableBlock(header, rows):
                 show_table(header, rows, 2, right=block.numeric)
             case d.CodeBlock(text, language):
                 for line in text.splitlines():

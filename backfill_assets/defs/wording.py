@@ -6,7 +6,7 @@ from typing import Any
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.findings import Finding
 from backfill_assets.defs.translator import Translator
-from backfill_assets.explain.document import TextTable, markdown
+from backfill_assets.explain.document import TableBlock, markdown
 from backfill_assets.explain.status import state_of
 from backfill_assets.workflow.outcome import Outcome
 
@@ -41,7 +41,7 @@ def reason(finding: Finding) -> str:
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
     cells = [["null" if value is None else str(value) for value in row.values()] for row in rows]
-    return markdown([TextTable(list(rows[0]), cells)])
+    return markdown([TableBlock(list(rows[0]), cells)])
 
 
 def next_step(translator: Translator, backfill: Backfill) -> str:

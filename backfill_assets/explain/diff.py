@@ -8,7 +8,7 @@ from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, Text, TextTable
+from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, TableBlock, Text
 from backfill_assets.explain.movement import Movement, Shift, movements_of
 from backfill_assets.explain.rows import KINDS, Kind, Profile, Sample, TableDiff, diff_tables
 from backfill_assets.explain.sections import cell
@@ -55,7 +55,7 @@ def tables(comparison: Comparison, diffs: Sequence[TableDiff], *, raw: bool = Fa
         for diff in diffs
     ]
     header = ["table", "days", "rows", "distinct keys", "added", "removed", "changed", "moved", "duplicated keys"]
-    yield TextTable(header, rows).trimmed()
+    yield TableBlock(header, rows).trimmed()
     yield Aside("Counts are over the days that differ, or all of a dimension. A moved row is on another day.")
     for diff in diffs:
         yield from _warnings(diff)
@@ -168,9 +168,9 @@ def _detail(diff: TableDiff) -> Iterator[Block]:
                 counts = [figure(change.rows) if change.rows else "", signed(change.up), signed(change.down)]
             rows.append([name, *counts, Number(" → ".join(dict.fromkeys(nulls)))])
     if rows:
-        yield TextTable(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
+        yield TableBlock(["column", "rows changed", "sum of rises", "sum of falls", "null rate"], rows).trimmed()
     if diff.samples:
-        yield TextTable(["sample", *names], [row for sample in diff.samples for row in _sample(sample, names)])
+        yield TableBlock(["sample", *names], [row for sample in diff.samples for row in _sample(sample, names)])
 
 
 def _sample(sample: Sample, names: Sequence[str]) -> Iterator[list[str]]:

@@ -44,7 +44,7 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class TextTable:
+class TableBlock:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -52,10 +52,10 @@ class TextTable:
     def numeric(self) -> list[int]:
         return [n for n in range(len(self.header)) if any(isinstance(row[n], Number) for row in self.rows)]
 
-    def trimmed(self) -> "TextTable":
+    def trimmed(self) -> "TableBlock":
         """Without the columns that are empty in every row."""
         kept = [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]
-        return TextTable([self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
+        return TableBlock([self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Heatmap:
     legend: dict[str, str]
 
 
-Block = Heading | Text | Aside | Facts | TextTable | CodeBlock | Chart | Callout | Fold | Heatmap
+Block = Heading | Text | Aside | Facts | TableBlock | CodeBlock | Chart | Callout | Fold | Heatmap
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -124,7 +124,7 @@ def _markdown(blocks: Iterable[Block]) -> Iterator[str]:
                 yield escaped(text)
             case Facts(pairs):
                 yield "\n".join(f"- **{escaped(label)}:** {escaped(value)}" for label, value in pairs)
-            case TextTable(header, rows) if rows:
+            case TableBlock(header, rows) if rows:
                 rule = ["---:" if n in block.numeric else "---" for n in range(len(header))]
                 lines = [[*map(escaped, header)], rule, *([*map(escaped, row)] for row in rows)]
                 yield "\n".join(f"| {' | '.join(line)} |" for line in lines)

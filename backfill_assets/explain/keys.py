@@ -17,7 +17,7 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
 from backfill_assets.explain.comparison import Side
-from backfill_assets.explain.document import Block, Callout, Number, TextTable
+from backfill_assets.explain.document import Block, Callout, Number, TableBlock
 from backfill_assets.explain.sections import cell
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
@@ -101,7 +101,7 @@ def blocks(name: str, key: Sequence[str], versions: Sequence[KeyVersion]) -> Ite
     for version in versions:
         values = [cell(version.values[column]) for column in names]
         rows.append([version.fate, *values, version.batch.path, Number(version.release or ""), version.why])
-    yield TextTable(["", *names, "delivered in", "release", "why"], rows)
+    yield TableBlock(["", *names, "delivered in", "release", "why"], rows)
     if same := [f"{column} = {cell(value)}" for column, value in versions[0].values.items() if column not in names]:
         yield Callout("info", "In all of them:", ", ".join(same))
 

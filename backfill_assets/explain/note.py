@@ -10,7 +10,7 @@ from backfill_assets.core.findings import BuiltIn
 from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, Text, TextTable
+from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, TableBlock, Text
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
@@ -185,7 +185,7 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     yield Text(_headline(movement))
     if movement.metric.description:
         yield Aside(movement.metric.description)
-    yield TextTable(header, [_row(shift, is_split=movement.cause == "both") for shift in shown]).trimmed()
+    yield TableBlock(header, [_row(shift, is_split=movement.cause == "both") for shift in shown]).trimmed()
     if (segments := largest_segments(movement.overall)) and movement.is_restated:
         said = (f"{words.segment(shift.segment)} {signed(shift.change)}" for shift in segments)
         yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")

@@ -20,8 +20,8 @@ from backfill_assets.explain.document import (
     Fold,
     Heading,
     Heatmap,
+    TableBlock,
     Text,
-    TextTable,
 )
 from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements_of
@@ -153,7 +153,7 @@ def _findings(backfill: Backfill) -> Iterator[Block]:
         yield Text("A rollback restores tables that were checked before." if is_rollback else "No check objects.")
     if passed:
         rows = [[finding.check, finding.metric or finding.table or "", finding.message] for finding in passed]
-        yield Fold(f"{count(len(passed), 'check')} passed", [TextTable(["check", "of", "result"], rows)])
+        yield Fold(f"{count(len(passed), 'check')} passed", [TableBlock(["check", "of", "result"], rows)])
 
 
 def _causes(comparison: Comparison) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from backfill_assets.core.findings import Finding
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
-from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, Text, TextTable, Tone
+from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, TableBlock, Text, Tone
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.status import next_step, state_of
@@ -106,7 +106,7 @@ def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[
         rows.append([movement.name, total.period.name, *amounts(total), *why])
     if rows:
         due = ["due to data", "due to logic"] if is_split else ["due to"]
-        yield TextTable(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
+        yield TableBlock(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
     for movement, _ in moved:
         yield from offsetting(movement)
     if comparison.is_complete and (unchanged := [movement.name for movement in movements if not movement.moved]):
@@ -144,7 +144,7 @@ def figures(movement: Movement, most: int) -> Iterator[Block]:
         yield Aside(UNSPLIT)
 
 
-def shifts(movement: Movement, shown: Sequence[Shift]) -> TextTable:
+def shifts(movement: Movement, shown: Sequence[Shift]) -> TableBlock:
     metric = movement.metric
     judged_periods = {shift.period for shift in movement.shifts} if movement.period is None else set()
     rows = []
@@ -156,7 +156,7 @@ def shifts(movement: Movement, shown: Sequence[Shift]) -> TextTable:
         tolerance = f"over {metric.tolerance}" if is_over else ""
         rows.append([shift.period.name, segment, *amounts(shift), *split, tolerance])
     header = ["period", ", ".join(metric.by), "before", "after", "change", "%", "due to data", "due to logic"]
-    return TextTable([*header, "tolerance"], rows).trimmed()
+    return TableBlock([*header, "tolerance"], rows).trimmed()
 
 
 def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
@@ -172,9 +172,9 @@ def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
         yield Callout("pass" if finding.cleared_by else finding.status, f"{state} ({about}).", finding.message, rows)
 
 
-def sample_table(rows: Sequence[dict[str, object]]) -> TextTable:
+def sample_table(rows: Sequence[dict[str, object]]) -> TableBlock:
     header = list(dict.fromkeys(name for row in rows for name in row))
-    return TextTable(header, [[cell(row.get(name)) for name in header] for row in rows])
+    return TableBlock(header, [[cell(row.get(name)) for name in header] for row in rows])
 
 
 def cell(value: object) -> str:
@@ -201,7 +201,7 @@ def deliveries(timezone: str, files: Sequence[BatchChange], most: int) -> Iterat
         if delivery.batch.id in largest
     ]
     if rows:
-        yield TextTable(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
+        yield TableBlock(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
     if len(files) > len(rows):
         total = count(sum(delivery.rows for delivery in files), "row")
         yield Aside(f"The {len(rows)} largest of {len(files):,} files, which have {total} in all.")
@@ -214,13 +214,13 @@ def patches(logic_changes: Sequence[LogicChange]) -> Iterator[Block]:
             yield CodeBlock(patch, "diff")
 
 
-def changed_tables(comparison: Comparison) -> TextTable:
+def changed_tables(comparison: Comparison) -> TableBlock:
     rows = []
     for table in comparison.tables:
         if days := comparison.changed(table):
             is_kept = table in comparison.new.outline.logic
             rows.append([table, figure(len(days)), describe(days, 3)] if is_kept else [table, "", "removed"])
-    return TextTable(["table", "days changed", "which"], rows)
+    return TableBlock(["table", "days changed", "which"], rows)
 
 
 def amounts(shift: Shift) -> list[Number]:

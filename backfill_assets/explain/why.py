@@ -16,7 +16,7 @@ from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
 from backfill_assets.explain.causes import LogicChange
 from backfill_assets.explain.comparison import Comparison, Replay, Side
-from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, Text, TextTable
+from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, TableBlock, Text
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
 from backfill_assets.explain.words import figure, percent, signed
@@ -131,7 +131,7 @@ def blocks(history: FigureHistory) -> Iterator[Block]:
         ended = f", until release {history.ended} stopped reporting it" if history.ended else ""
         yield Callout("info", f"{subject} {'was' if ended else 'is'} {figure(last.total.new)}{ended}.", since)
     if shown := [*history.revisions, *history.waiting]:
-        yield TextTable(HEADER, [_line(revision) for revision in shown]).trimmed()
+        yield TableBlock(HEADER, [_line(revision) for revision in shown]).trimmed()
     for revision in shown:
         if revision.is_detailed:
             yield from _detail(revision)

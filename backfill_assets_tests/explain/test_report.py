@@ -44,7 +44,7 @@ def test_a_backfill_that_is_not_built_yet_has_a_report(stocked):
 @pytest.mark.parametrize("text", [HOSTILE[:-6], "# a", "- a", "1. a", "---", "+ a", "_a_ b_c", "> a", "![a](b)", "a\\"])
 def test_markdown_shows_users_text_as_it_is(text):
     parser = MarkdownIt("commonmark").enable("table")
-    html = parser.render(document.markdown([document.Text(text), document.TextTable(["h"], [[text]])]))
+    html = parser.render(document.markdown([document.Text(text), document.TableBlock(["h"], [[text]])]))
     page = ElementTree.fromstring(f"<body>{html}</body>")
     assert [(element.text, len(element)) for element in (page.find("p"), page.find(".//td"))] == [(text, 0)] * 2
 
