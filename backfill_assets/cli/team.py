@@ -36,6 +36,7 @@ def move(session: Session) -> None:
         runs = move_history(project)
     with Workspace.open(project.root, session.today) as ws:
         notes, release = catch_up(ws), ws.ledger.head()[0]
+        history.follow(ws, always=True)  # for commands that had not reached Dagster when the settings changed
     copied = {"ledger": moved.has_ledger, "files": moved.files, "runs": runs}
     parts = [count(moved.files, "file"), count(runs, "Dagster run")]
     if moved.has_ledger:

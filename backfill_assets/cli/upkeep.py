@@ -61,11 +61,12 @@ def gc(session: Session, apply: bool) -> None:
     """
     from rich.filesize import decimal
 
-    from backfill_assets.cli import render
+    from backfill_assets.cli import history, render
     from backfill_assets.upkeep.gc import collect
     from backfill_assets.workflow.followers import catch_up
 
     with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
+        history.wait_for_follower(ws.project.state_folder)  # It may be reading a candidate that is about to go.
         garbage = collect(ws, apply=apply)
         notes = catch_up(ws) if apply else []
     if session.json:

@@ -19,7 +19,7 @@ from backfill_assets.defs.backfills import BACKFILL_TAG, DagsterBackfill
 from backfill_assets.defs.events import EventBuilder, run_tags
 from backfill_assets.defs.recorder import get_recorder
 from backfill_assets.defs.retries import retried_in_outages
-from backfill_assets.defs.steps import report, workspace_for
+from backfill_assets.defs.steps import record_earlier_commands, report, workspace_for
 from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import launches, runs
@@ -110,6 +110,7 @@ def _materialize(
 def _report_built(
     context: dg.AssetExecutionContext, ws: Workspace, translator: Translator, outcome: Outcome
 ) -> Iterator[Any]:
+    record_earlier_commands(context, ws, translator)
     builder, [result] = EventBuilder(ws, translator, context.instance, outcome), outcome.results
     yield from get_recorder().record(context, builder.built_days(result))
     if outcome.status in {"held", "failed"}:  # Say on `release` why the backfill will not reach it.

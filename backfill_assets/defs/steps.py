@@ -20,10 +20,6 @@ def workspace_for(context: StepContext, translator: Translator) -> Iterator[Work
     """The project, with the engine's errors turned into failures that Dagster shows as they are worded."""
     try:
         with translator.open_workspace() as ws:
-            try:  # First, or an earlier command would later cover up what this step shows.
-                history.catch_up(ws, context.instance, translator.prefix)
-            except Exception as error:
-                context.log.warning(f"Commands of the command line are missing from the history: {error}")
             yield ws
     except BackfillError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
@@ -31,8 +27,17 @@ def workspace_for(context: StepContext, translator: Translator) -> Iterator[Work
         get_recorder().end_step(context)
 
 
+def record_earlier_commands(context: StepContext, ws: Workspace, translator: Translator) -> None:
+    """Just before a step's own events, or those commands would later cover them up."""
+    try:
+        history.catch_up(ws, context.instance, translator.prefix)
+    except Exception as error:
+        context.log.warning(f"Commands of the command line are missing from the history: {error}")
+
+
 def report(context: StepContext, ws: Workspace, translator: Translator, outcome: Outcome, action: str) -> Iterator[Any]:
     """Record an outcome under this run, and fail the step unless it went well."""
+    record_earlier_commands(context, ws, translator)
     translator = Translator.of(ws, translator.prefix)  # A migration has new tables by now.
     builder = EventBuilder(ws, translator, context.instance, outcome, ends_launch=action == "launch")
     yield from get_recorder().record(context, builder.all_events())

@@ -16,6 +16,9 @@ from backfill_assets.cli.history import wait_for_follower
 from backfill_assets.core.requests import Request
 from backfill_assets.defs import history
 from backfill_assets.defs.instance import open_instance
+from backfill_assets.defs.jobs import single_op_job
+from backfill_assets.defs.steps import report, workspace_for
+from backfill_assets.defs.translator import Translator
 from backfill_assets.ledger import events, journal
 from backfill_assets.workflow import runs
 from backfill_assets.workflow.journaling import journaled, outcome_of
@@ -167,6 +170,22 @@ def test_what_was_done_with_history_off_or_by_dagster_itself_is_not_recorded(lat
     assert sorted(name for name, *_ in shown_runs(late)) == ["cli_run", "daily_run"]
     # The run caught up first, so the older release does not cover its own.
     assert [version for _, version in materializations(late, RELEASE)] == ["release-2", "release-3"]
+
+
+def test_a_command_that_ends_during_a_step_is_recorded_before_that_steps_release(late):
+    late.run("2025-01-01", "2025-01-01")
+    with open_instance(late.root) as instance, Workspace.open(late.root) as ws:
+        translator = Translator.of(ws)
+
+        @dg.op(out={})
+        def step(context):
+            with workspace_for(context, translator) as opened:
+                late.run("2025-01-02", "2025-01-02")
+                yield from report(context, opened, translator, runs.run(opened, Request()), "daily_run")
+
+        single_op_job("daily", step).execute_in_process(instance=instance)
+    catch_up(late)
+    assert [version for _, version in materializations(late, RELEASE)] == ["release-1", "release-2", "release-3"]
 
 
 def test_a_run_that_someone_deletes_does_not_come_back(late):

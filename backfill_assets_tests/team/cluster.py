@@ -12,6 +12,7 @@ from unittest.mock import patch
 import requests
 
 from backfill_assets import sql
+from backfill_assets.cli.history import wait_for_follower
 from backfill_assets.core.days import span
 from backfill_assets.defs.instance import open_instance
 from backfill_assets.examples import templates
@@ -72,6 +73,7 @@ class Cluster:
     def begin_embedded_and_move(self):
         """Publish the first days on one machine, and move that to the team. Returns what the move reported."""
         self.backfill(self.project, "run", FIRST, EARLY)
+        wait_for_follower(self.project.root / ".backfill")  # so that there is a Dagster run to move
         self.project.configure(
             team={f"{part}_url_env": f"ORDERS_{part.upper()}_URL" for part in self.urls},
             dagster={"postgres_url_env": "ORDERS_DAGSTER_URL"},
