@@ -1,6 +1,7 @@
 """Errors that are shown to people: each names its cause and the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -17,7 +18,28 @@ class UsageError(BackfillError):
 
 
 class ProjectError(UsageError):
-    """A project file is wrong."""
+    """A project file is wrong. It has a message for each mistake."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class Mistakes(list[str]):
+    """Gathers what is wrong with a project, so that one call can report all of it."""
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        try:
+            yield
+        except ProjectError as error:
+            self.extend(error.args)
+
+    def add(self, error: ProjectError) -> None:
+        self.extend(error.args)
+
+    def raise_if_any(self) -> None:
+        if self:
+            raise ProjectError(*dict.fromkeys(self))
 
 
 class ConflictError(BackfillError):

@@ -12,6 +12,7 @@ import pandas as pd
 from backfill_assets import sql
 from backfill_assets.build import cells
 from backfill_assets.build.faults import DataError, ModelError
+from backfill_assets.build.modules import importable
 from backfill_assets.core.logic import Logic
 
 _NARROW = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"}
@@ -19,6 +20,11 @@ _NARROW = {"TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"
 
 def run_pandas(db: sql.Connection, logic: Logic) -> None:
     """Call the model with its inputs as frames, and put what it returns in `output`."""
+    with importable(logic.modules):
+        _run(db, logic)
+
+
+def _run(db: sql.Connection, logic: Logic) -> None:
     tables = {name.replace(".", "_"): sql.table(name) for name in (*logic.inputs, *logic.views)} | {"days": "days"}
     namespace: dict[str, Any] = {"__name__": logic.table}
     try:
@@ -87,5 +93,7 @@ def _frame(db: sql.Connection, table: str) -> pd.DataFrame:
 
 
 def _explain(error: Exception, logic: Logic) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == logic.file]
-    return f"{logic.file}:{lines[-1] if lines else 1}: {type(error).__name__}: {error}. Correct the model or its data."
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{frame.filename}:{frame.lineno}" for frame in frames if frame.filename in {logic.file, *logic.modules}]
+    place = places[-1] if places else f"{logic.file}:1"
+    return f"{place}: {type(error).__name__}: {error}. Correct the model or its data."

@@ -1,7 +1,7 @@
 """Running a model on some days of its inputs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 
 from backfill_assets import sql
@@ -12,8 +12,10 @@ from backfill_assets.core.days import UNPARTITIONED, is_unpartitioned
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.logic import Input, Logic
 from backfill_assets.core.versions import Detail, Shape, Tables
+from backfill_assets.errors import suggest
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
+from backfill_assets.store.helpers import defined
 
 
 def run(
@@ -28,8 +30,12 @@ def run(
     if not logic.is_partitioned:
         return Output(f"SELECT {sql.literal(UNPARTITIONED)} AS _day, * FROM ({query})", shape)
     inside = f"day IN ({sql.members(days, 'DATE')})"
-    stray = sql.samples(engine.db, f"FROM output WHERE {_astray(logic, graph, inside)}")
+    # A model's own `day` is judged before it is cast, as a time of day in it is a mistake.
+    returned = f"({query})" if logic.day else "output"
+    stray = sql.samples(engine.db, f"FROM {returned} WHERE {_astray(logic, graph, inside)}")
     details = {day: Detail(stray=stray) for day in days}
+    if logic.day and not logic.is_incremental and days:
+        details[max(days)]["waiting"] = sql.value(engine.db, f"SELECT count(*) FROM ({query}) WHERE NOT {inside}")
     return Output(f"SELECT day AS _day, * FROM ({query}) WHERE {inside}", shape, details)
 
 
@@ -38,6 +44,8 @@ def define_inputs(
 ) -> None:
     for name, read in logic.inputs.items():
         rows = _input(engine, read, graph, tables, days)
+        if logic.hides_day:
+            rows = views.as_written(tables[read.table], rows)
         if order:
             engine.db.execute(f"CREATE OR REPLACE TABLE {sorted_table(name)} AS FROM ({rows}) ORDER BY ALL {order}")
             rows = f"FROM {sorted_table(name)}"
@@ -64,28 +72,52 @@ def alike(logic: Logic, graph: Graph, tables: Tables, days: Iterable[date]) -> l
 
 def execute(db: sql.Connection, logic: Logic) -> tuple[Shape, str]:
     """Fill `output` from the inputs now defined. Returns its shape, and a query for it in types that Parquet keeps."""
-    for name, text in logic.views.items():
-        views.define(db, name, text)
-    if logic.is_python:
-        from backfill_assets.build.frames import run_pandas
+    with defined(db, logic.macros, logic.views):
+        if logic.is_python:
+            from backfill_assets.build.frames import run_pandas
 
-        run_pandas(db, logic)
-    else:
-        db.execute(f"CREATE OR REPLACE TEMP TABLE output AS {logic.text}")
-    columns = {name: _storable(kind) for name, kind, *_ in db.execute("DESCRIBE output").fetchall()}
-    if logic.is_partitioned:
-        day = next((name for name in columns if name.lower() == "day"), None)
-        if day is None or not columns[day].startswith(("DATE", "TIMESTAMP")):
-            raise ModelError(
-                f"{logic.file}:1: the model must return a date column named day. "
-                f"Add one, or set `build: unpartitioned` for {logic.declared_as} in backfill.yaml."
-            )
-        columns = {("day" if name == day else name): "DATE" if name == day else kind for name, kind in columns.items()}
+            run_pandas(db, logic)
+        else:
+            db.execute(f"CREATE OR REPLACE TEMP TABLE output AS {logic.text}")
+    return shaped(logic, {name: kind for name, kind, *_ in db.execute("DESCRIBE output").fetchall()})
+
+
+def shaped(logic: Logic, returned: Mapping[str, str]) -> tuple[Shape, str]:
+    """How the columns that a model returns are stored."""
+    columns = {name: (sql.name(name), _storable(kind)) for name, kind in returned.items()}
+    hidden: tuple[str, ...] = ()
     for name in columns:
-        if name.lower() in {"_day", "_piece"}:
+        if name.lower() in {"_day", "_piece"} or name.startswith(views.OWN_DAY):
             raise ModelError(f"{logic.file}:1: the column name {name} is reserved. Rename it.")
-    casts = ", ".join(f"{sql.name(name)}::{kind} AS {sql.name(name)}" for name, kind in columns.items())
-    return Shape(tuple(columns.items())), f"SELECT {casts} FROM output"
+    if logic.is_partitioned:
+        dated_by = _day_column(logic, returned)
+        day, own = (sql.name(dated_by), "DATE"), next((name for name in returned if name.lower() == "day"), None)
+        if logic.hides_day and (dated_by, returned[dated_by]) != ("day", "DATE"):
+            columns = {"day": day} | {views.OWN_DAY + name if name == own else name: columns[name] for name in columns}
+            hidden = ("day",)
+        elif own:
+            columns = {"day" if name == own else name: day if name == own else columns[name] for name in columns}
+        else:
+            columns = {"day": day} | columns
+    casts = ", ".join(f"{value}::{kind} AS {sql.name(name)}" for name, (value, kind) in columns.items())
+    shape = Shape(tuple((name, kind) for name, (_, kind) in columns.items()), hidden=hidden)
+    return shape, f"SELECT {casts} FROM output"
+
+
+def _day_column(logic: Logic, returned: Mapping[str, str]) -> str:
+    dates = [name for name, kind in returned.items() if kind.startswith(("DATE", "TIMESTAMP"))]
+    for name in dates:
+        if name.lower() == (logic.day or "day").lower():
+            return name
+    if logic.day:
+        raise ModelError(
+            f"{logic.file}:1: its `day` is {logic.day}, and it returns no such date or timestamp column. "
+            f"{suggest(logic.day, dates) if dates else 'Add one.'}"
+        )
+    raise ModelError(
+        f"{logic.file}:1: the model must return a date column named day. "
+        f"Add one, or set `build: unpartitioned` for {logic.declared_as} in backfill.yaml."
+    )
 
 
 def varying_inputs(logic: Logic, graph: Graph, tables: Tables) -> list[Input]:
@@ -109,8 +141,8 @@ def _astray(logic: Logic, graph: Graph, inside: str) -> str:
     lost = "day IS NULL OR day <> day::DATE"
     if logic.is_incremental and not any(window.is_wide for window in windows):
         return f"{lost} OR NOT {inside}"
-    if any(window.ahead in {"week", "month"} for window in windows):
-        return f"{lost} OR day < {sql.literal(graph.first)}"  # the first period's row, if `start` cuts that period
+    if logic.day or any(window.ahead in {"week", "month"} for window in windows):
+        return f"{lost} OR day < {sql.literal(graph.first)}"  # such as the first period's row, if `start` cuts it
     return lost
 
 

@@ -88,7 +88,7 @@ def _samples(ledger: Ledger, engine: QueryEngine, candidate: Candidate, logic: L
     reads = (read.table for read in logic.inputs.values())
     joins = {table: f"{logic.version} {table}" for table in reads if candidate.graph.logic(table).is_dimension}
     unproved = [table for table, proof in joins.items() if not versions.proved_days(ledger, proof)]
-    is_suspect = any("valid_to" in text.lower() for text in (logic.text, *logic.views.values()))
+    is_suspect = "valid_to" in logic.all_sql.lower()
     if (proved >= ENOUGH_DAYS and not (unproved or is_suspect)) or len(days := comparable(candidate, logic)) < 2:
         return {}
     recent = days[-ENOUGH_DAYS:]

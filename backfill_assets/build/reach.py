@@ -27,7 +27,7 @@ def distances(logic: Logic, seen_anyway: int) -> set[int]:
     """The bounded sides of the model's windows, and the distances in its code that a plain sample is too short for."""
     declared = {_days(side) for read in logic.inputs.values() for _, side in read.window if side and side != "all"}
     named = set()
-    for match in _DISTANCES.finditer("\n".join([logic.text, *logic.views.values()])):
+    for match in _DISTANCES.finditer(logic.all_sql):
         number = next(filter(None, match.group("number", "argument", "offset", "rows", "steps")))
         unit = match["unit"] or match["function"] or match["keyword"] or "day"
         named.add(int(number) * _DAYS_IN[unit.lower()])

@@ -47,7 +47,7 @@ def was_tried(ledger: Ledger, logic: Logic) -> bool:
 
 def order_problem(ledger: Ledger, engine: QueryEngine, candidate: Candidate, logic: Logic) -> str | None:
     """What is wrong with the logic and how to fix it, if anything is. It is tried until it has seen enough days."""
-    code = re.sub(r"'[^']*'|--.*", "", "\n".join([logic.text, *logic.views.values()]))
+    code = re.sub(r"'[^']*'|--.*", "", logic.all_sql)
     cures = [cure for pattern, cure in _CURES.items() if re.search(pattern, code, re.IGNORECASE)]
     if not cures or logic.is_python or (proved := versions.proved_days(ledger, _proof(logic))) > probe.ENOUGH_DAYS:
         return None

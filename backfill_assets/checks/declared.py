@@ -13,9 +13,11 @@ from backfill_assets.core import figures
 from backfill_assets.core.contracts import (
     CategoryShift,
     Check,
+    DbtTest,
     KnownRecord,
     Metric,
     NullRate,
+    Query,
     Reconcile,
     SqlCheck,
     Unmatched,
@@ -28,6 +30,7 @@ from backfill_assets.core.versions import Versions
 from backfill_assets.errors import ProjectError, suggest
 from backfill_assets.project.code import read_sql
 from backfill_assets.store import views
+from backfill_assets.store.helpers import defined
 
 
 @dataclass
@@ -37,6 +40,7 @@ class _Result:
     message: str = ""
     samples: list[sql.Row] = field(default_factory=list)
     numbers: dict[str, float] = field(default_factory=dict)
+    only_warns: bool = False
 
 
 def check_declared(review: Review) -> Iterator[Finding]:
@@ -65,13 +69,15 @@ def check_declared(review: Review) -> Iterator[Finding]:
                 yield finding("compile", "fail", None, (), message)
             continue
         if wrong := frozenset(result.wrong):
-            status: Status = "warn" if check.severity == "warn" else "fail"
+            status: Status = "warn" if check.severity == "warn" or result.only_warns else "fail"
             yield finding(name, status, table, wrong, result.message, samples=result.samples, numbers=result.numbers)
         if clean := frozenset(result.judged) - wrong:
             yield finding(name, "pass", table, clean, check.description or "Passed.", numbers=result.numbers)
 
 
 def _named_in(review: Review, check: Check) -> list[str]:
+    if isinstance(check, Query) and check.reads:
+        return [review.candidate.recipe.series.get(table, table) for table in check.reads]
     words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
     return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
 
@@ -83,7 +89,7 @@ def _is_behind_the_files(review: Review, table: str) -> bool:
 def check_canary(review: Review) -> Iterator[Finding]:
     for name, query in review.terms.canary.items():
         try:
-            _show(review, query, ())
+            _show(review, read_sql(query, "the query").reads, ())
             answer = sql.rows(review.engine.db, query)
         except sql.mistakes(ProjectError) as error:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
@@ -104,6 +110,12 @@ def _run(review: Review, check: Check) -> _Result:
         # A partner that goes leaves rows alone on other days too. A dimension's goes only from its day on.
         since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
         days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
+    if isinstance(check, Query) and check.reads:
+        others = [table for table in _named_in(review, check) if table != check.table]
+        if review.only is not None and not all(review.candidate.tables.get(table) for table in others):
+            return _Result(())  # A preview has not built them.
+        if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
+            days = review.judged(check.table)
     if not days:
         return _Result(())
     match check:
@@ -117,6 +129,8 @@ def _run(review: Review, check: Check) -> _Result:
             return _known_record(review, check, days)
         case SqlCheck():
             return _custom(review, check, days)
+        case DbtTest():
+            return _dbt_test(review, check, days)
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
@@ -256,11 +270,11 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
     db = review.engine.db
-    _show(review, check.sql, days)
-    db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
-    placed = "day" in [column[0] for column in db.execute("FROM wrong LIMIT 0").description] and not is_unpartitioned(
-        days
-    )
+    _show(review, check.reads or read_sql(check.sql, "the query").reads, days)
+    with defined(db, check.macros, check.views):
+        db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
+    columns = [column[0] for column in db.execute("FROM wrong LIMIT 0").description]
+    placed = "day" in columns and not is_unpartitioned(days)
     # Rows on other days were judged when those days were built.
     rows = f"FROM wrong WHERE day IS NULL OR day::DATE IN ({sql.members(days, 'DATE')})" if placed else "FROM wrong"
     n, on = db.execute(f"SELECT count(*), list(DISTINCT {'day' if placed else 'NULL'}::DATE) {rows}").fetchall()[0]
@@ -270,11 +284,26 @@ def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
     )
 
 
-def _show(review: Review, query: str, days: Iterable[date]) -> None:
+def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
+    """As in dbt, it judges whole tables. So it counts against every day that the candidate changes."""
+    db, rows, failures = review.engine.db, f"FROM ({test.sql}\n)", test.fail_calc
+    _show(review, test.reads, days, as_written=True)
+    with defined(db, test.macros, test.views):
+        verdict = f"SELECT {failures}, {failures} {test.warn_if}, {failures} {test.error_if} {rows}"
+        [(n, should_warn, should_fail)] = db.execute(verdict).fetchall()
+        fails = should_fail and test.severity == "fail"
+        if not (fails or should_warn):
+            return _Result(days, numbers={"failures": float(n or 0)})
+        message = f"The dbt test has {count(n, 'failure')}."
+        return _Result(days, days, message, sql.samples(db, rows), {"failures": float(n)}, only_warns=not fails)
+
+
+def _show(review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False) -> None:
     """Give the tables that a query reads their names."""
-    for table in read_sql(query, "the query").reads:
+    for table in tables:
         actual = review.candidate.recipe.series.get(table, table)
-        if not review.candidate.tables.get(actual):
+        if not (versions := review.candidate.tables.get(actual)):
             raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")
-        views.define(review.engine.db, table, review.rows(actual))
+        rows = review.rows(actual)
+        views.define(review.engine.db, table, views.as_written(versions, rows) if as_written else rows)
     review.engine.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")

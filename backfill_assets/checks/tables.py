@@ -156,8 +156,16 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
         advice = "Give each row a whole `day` from `start` on; if it is not its input's day, declare a window."
         if any(read.window.ahead in {"week", "month"} for read in logic.inputs.values()):
             advice = "If `start` cuts the first period, date each row by `min(day)`, or start where a period does."
+        if logic.day:
+            advice = (
+                f"Each row needs a {logic.day} from `start` on. Move `start` back, fill in the date, "
+                f"or set `build: unpartitioned` for {logic.declared_as}."
+            )
         message = f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. {advice}"
         yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())))
+    elif waiting := versions[max(versions)].detail.get("waiting"):
+        message = f"{count(waiting, 'row')} dated on days that are not covered yet. They are published with those days."
+        yield finding("day_boundary", "warn", table, [max(days)], message)
 
 
 def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.terms import TableTerms
 from backfill_assets.errors import suggest
-from backfill_assets.store import views
+from backfill_assets.store.helpers import defined
 
 
 def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
@@ -28,10 +28,9 @@ def check_views(review: Review, table: str, days: frozenset[date]) -> Iterator[F
         with explained(logic):
             seen = own if review.only is None else own & days
             models.define_inputs(review.engine, logic, candidate.graph, candidate.tables, seen)
-            for name, text in logic.views.items():
-                views.define(review.engine.db, name, text)
-            for name, model in wanted.items():
-                yield from _check(review, logic, name, model, days & own)
+            with defined(review.engine.db, logic.macros, logic.views):
+                for name, model in wanted.items():
+                    yield from _check(review, logic, name, model, days & own)
     except (DataError, ModelError) as error:
         yield finding("compile", "fail", table, (), f"Its views could not be checked. {error}")
 

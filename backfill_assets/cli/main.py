@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from backfill_assets.cli import deciding, explaining, reading, recovering, running, starting, team, upkeep
+from backfill_assets.cli import checking, deciding, explaining, reading, recovering, running, starting, team, upkeep
 from backfill_assets.cli.session import Day, Session
-from backfill_assets.errors import BackfillError
+from backfill_assets.errors import BackfillError, ProjectError
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Start": [starting.demo, starting.init, starting.validate, starting.ui],
+    "Start": [starting.demo, starting.init, checking.validate, checking.test, starting.ui],
     "Run": [running.plan, running.run, running.resume],
     "Look": [reading.status, reading.show, reading.releases, reading.query],
     "Explain": [explaining.diff, explaining.why, explaining.report, explaining.note, explaining.manifest],
@@ -86,7 +86,7 @@ for _command in [*cli.commands.values(), *team.team.commands.values()]:
 
 def invoke(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit code. An error that has a cause a person can act on has no traceback."""
-    session = Session()
+    session, mistakes = Session(), list[str]()
     try:
         return int(cli.main(arguments, "backfill", standalone_mode=False, obj=session) or 0)
     except click.ClickException as error:
@@ -99,9 +99,10 @@ def invoke(arguments: Sequence[str]) -> int:
         if not (explained := _explain(error)):
             raise
         message, code = explained, getattr(error, "exit_code", 1)
-        click.echo(f"Error: {message}", err=True)
+        mistakes = list(error.args) if isinstance(error, ProjectError) else []
+        click.echo("\n".join(f"Error: {mistake}" for mistake in mistakes or [message]), err=True)
     if session.json or "--json" in arguments:
-        session.emit({"status": "failed", "error": message})
+        session.emit({"status": "failed", "error": message} | ({"errors": mistakes} if mistakes[1:] else {}))
     return code
 
 

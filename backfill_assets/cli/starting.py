@@ -1,4 +1,4 @@
-"""`demo`, `init`, `validate` and `ui`."""
+"""`demo`, `init` and `ui`."""
 
 import shlex
 from pathlib import Path
@@ -6,13 +6,7 @@ from pathlib import Path
 import click
 
 from backfill_assets.cli.session import Session, pass_session
-from backfill_assets.core.days import count
 from backfill_assets.errors import UsageError
-
-UNGUARDED = (
-    "Whoever edits backfill.yaml can widen a tolerance or remove a check, with only a warning. "
-    "To make that wait for the owner, set `guard_terms: true` under `history`."
-)
 
 
 @click.command()
@@ -36,22 +30,40 @@ def demo(session: Session) -> None:
     help="Profile these files or folders, and write a project for them.",
 )
 @click.option(
+    "--from-dbt",
+    "manifest",
+    metavar="MANIFEST",
+    type=click.Path(path_type=Path),
+    help="Take the models and tests from this compiled dbt manifest. --from gives its sources' files.",
+)
+@click.option(
     "--template", type=click.Choice(["orders", "subscriptions"]), help="The example to copy. Default: orders."
 )
 @pass_session
 def init(
-    session: Session, directory: Path, more: tuple[Path, ...], files: tuple[Path, ...], template: str | None
+    session: Session,
+    directory: Path,
+    more: tuple[Path, ...],
+    files: tuple[Path, ...],
+    manifest: Path | None,
+    template: str | None,
 ) -> None:
-    """Start a project from your files, or from an example.
+    """Start a project from your files, from a dbt project, or from an example.
 
     \b
     backfill init sales --from exports/*.csv
+    backfill init ../shop --from-dbt target/manifest.json
     """
     from backfill_assets.examples import templates
 
-    if (files and template) or (more and not files):
+    if ((files or manifest) and template) or (more and not files):
         raise UsageError("Give one folder, and either --from FILES or --template NAME.")
-    if files:
+    if manifest:
+        from backfill_assets.onboarding.from_dbt import from_dbt
+
+        guesses = from_dbt(directory, manifest, [*files, *more], session.today)
+        templates.furnish(directory)
+    elif files:
         from backfill_assets.onboarding.project import from_files
 
         guesses = from_files(directory, [*files, *more], session.today)  # a shell pattern expands into `more`
@@ -61,23 +73,6 @@ def init(
         guesses = [f"Copied the {template or 'orders'} example, with sample data."]
     next_step = f"Read {directory / 'backfill.yaml'}, then: cd {shlex.quote(str(directory))} && backfill run"
     session.answer({"project": directory, "notes": guesses}, *guesses, "", next_step)
-
-
-@click.command()
-@pass_session
-def validate(session: Session) -> None:
-    """Check the project's settings and SQL, without reading any data."""
-    from backfill_assets.build.validation import validate
-    from backfill_assets.project.loader import load
-    from backfill_assets.workspace import todays_date
-
-    project = load(session.project)
-    project.check_days(session.today or todays_date(project.settings))
-    tables, settings = validate(project), project.settings
-    notes = [] if settings.history.guard_terms else [UNGUARDED]
-    parts = [count(len(settings.sources), "source"), count(len(tables) - 2 * len(settings.sources), "model")]
-    valid = f"{settings.name} is valid: {', '.join(parts)}, {count(len(settings.metrics), 'metric')}."
-    session.answer({"status": "ok", "tables": tables, "notes": notes}, valid, *notes)
 
 
 @click.command()

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from backfill_assets.core.values import Amount, Names, Section
 
@@ -130,13 +131,30 @@ class KnownRecord(_Check):
     """A SQL condition that must be true of it."""
 
 
-class SqlCheck(_Check):
+class Query(_Check):
+    # The loader fills these in. They are terms, or an edit to a view or a macro could loosen the check unseen.
+    views: SkipJsonSchema[dict[str, str]] = {}
+    macros: SkipJsonSchema[dict[str, str]] = {}
+    reads: SkipJsonSchema[tuple[str, ...]] = ()
+
+
+class SqlCheck(Query):
     kind: Literal["sql"]
     """Run your own query."""
     sql: str
     """Returns the rows that are wrong. It sees the whole candidate, and `days`; a `day` column places the fault."""
 
 
-Check = Annotated[
-    Reconcile | NullRate | Unmatched | CategoryShift | KnownRecord | SqlCheck, Field(discriminator="kind")
-]
+class DbtTest(Query):
+    """A data test from a dbt manifest, with dbt's settings."""
+
+    kind: Literal["dbt"]
+    sql: str
+    fail_calc: str = "count(*)"
+    warn_if: str = "!= 0"
+    error_if: str = "!= 0"
+
+
+_Declared = Reconcile | NullRate | Unmatched | CategoryShift | KnownRecord | SqlCheck
+DeclaredCheck = Annotated[_Declared, Field(discriminator="kind")]
+Check = Annotated[_Declared | DbtTest, Field(discriminator="kind")]

@@ -26,6 +26,14 @@ class Logic(Section):
     text: str = ""
     views: dict[str, str] = {}
     """The SQL of the helper views that the model reads, each after those it needs."""
+    macros: dict[str, str] = {}
+    """The statement that creates each macro that it calls, after those which that one calls."""
+    modules: dict[str, str] = {}
+    """The text of the project's Python files that it imports, by path."""
+    day: str | None = None
+    """The column that gives a row its day, for a model that does not return `day` itself."""
+    hides_day: bool = False
+    """For a dbt model: it sees, and readers see, its tables as dbt would make them, with no `day` added."""
     inputs: dict[str, Input] = {}
     """By the name that the code uses. After a migration, that name leads to the new series."""
     columns: dict[str, str] = {}
@@ -74,6 +82,10 @@ class Logic(Section):
     @property
     def is_built_in_one_piece(self) -> bool:
         return self.kind == "whole" or not self.has_separate_days
+
+    @property
+    def all_sql(self) -> str:
+        return "\n".join([self.text, *self.views.values(), *self.macros.values()])
 
     @property
     def upstream(self) -> list[str]:

@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     key: tuple[str, ...] = ()
     """A dimension's key, by which `valid_to` is derived when it is read."""
     hidden: tuple[str, ...] = ()
-    """UTC twins of timestamp columns, stored but not shown."""
+    """What is stored and not shown: the UTC twins of timestamp columns, or the `day` added to a dbt model."""
 
 
 class Detail(TypedDict, total=False):
@@ -34,6 +34,8 @@ class Detail(TypedDict, total=False):
     """For staging: what became of the day's landed rows."""
     stray: list[dict[str, Any]]
     """Sample rows that the model put outside the days being built."""
+    waiting: int
+    """On the last day of a model that is split by a column: its rows for days that are not covered."""
     replayed: list[int]
     """Batches that repeated a value after another had replaced it."""
 

@@ -154,7 +154,8 @@ class EventBuilder:
                 tags[f"dagster/input_event_pointer/{name}"] = "NULL"
             metadata = _row_count(version.day, version.rows) | about
             if version is versions[-1]:  # The UI takes a table's columns from its latest materialization.
-                columns = [dg.TableColumn(name, kind) for name, kind in version.shape.columns]
+                described = self.translator.project.table(self.translator.tables[table]).column_descriptions
+                columns = [dg.TableColumn(name, kind, described.get(name)) for name, kind in version.shape.columns]
                 metadata["dagster/column_schema"] = dg.TableSchema(columns)
             yield dg.AssetMaterialization(self.translator.key(table), text, metadata, partition(version.day), tags)
 

@@ -9,11 +9,12 @@ from datetime import date
 import dagster as dg
 
 from backfill_assets.checks.tables import DESCRIPTIONS
-from backfill_assets.core.contracts import Check, Metric
+from backfill_assets.core.contracts import Check, DbtTest, Metric
 from backfill_assets.core.days import DAY, count
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.windows import Extent
 from backfill_assets.defs.translator import GATE, Translator
+from backfill_assets.project.settings import Model
 from backfill_assets.workspace import todays_date
 
 _RELEASE = """What readers see. It completes a backfill, runs the gate, and publishes all tables in one step.
@@ -27,6 +28,7 @@ _GATE = "Nothing fails, and every hold has its approval. Until then, readers kee
 def table_specs(translator: Translator, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> Iterator[dg.AssetSpec]:
     days = daily_partitions(translator)
     for table, logic in translator.tables.items():
+        model = translator.project.table(logic)
         deliverers = upstream.get(logic.source, ()) if logic.kind == "raw" else ()
         yield dg.AssetSpec(
             translator.key(table),
@@ -36,10 +38,15 @@ def table_specs(translator: Translator, upstream: Mapping[str, Sequence[dg.Asset
             partitions_def=days if logic.is_partitioned else None,
             code_version=logic.version,
             description=_describe_table(translator, logic),
-            metadata={"dagster/table_name": table},
+            metadata={"dagster/table_name": table, **_described_columns(model)},
+            owners=[_owner(model.owner)] if model.owner else None,
+            tags={re.sub(r"[^A-Za-z0-9_.-]", "_", tag)[:63]: "" for tag in model.tags if tag},
             group_name=_group(translator),
             # The graph labels an asset with the last part of its key, so the schema tells three `orders` apart.
-            kinds={table.partition(".")[0][:63], "pandas" if logic.is_python else "duckdb"},
+            kinds={
+                table.partition(".")[0][:63],
+                "dbt" if logic.hides_day else "pandas" if logic.is_python else "duckdb",
+            },
             skippable=True,
         )
 
@@ -104,6 +111,17 @@ def _key(given: dg.AssetKey | str) -> dg.AssetKey:
     return dg.AssetKey.from_user_string(given) if isinstance(given, str) else given
 
 
+def _owner(name: str) -> str:
+    """Dagster knows email addresses and teams."""
+    is_email = re.fullmatch(r"[\w.%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", name, re.ASCII)
+    return name if is_email else f"team:{re.sub(r'[^A-Za-z0-9_]+', '_', name.removeprefix('team:')).strip('_') or '_'}"
+
+
+def _described_columns(model: Model) -> dict[str, dg.TableSchema]:
+    columns = [dg.TableColumn(name, description=text) for name, text in model.column_descriptions.items()]
+    return {"dagster/column_schema": dg.TableSchema(columns)} if columns else {}
+
+
 def _group(translator: Translator) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "_", translator.settings.name) or "backfill"
 
@@ -147,7 +165,9 @@ def _describe_metric(metric: Metric) -> str:
 
 
 def _describe_check(check: Check) -> str:
-    terms = check.model_dump(exclude={"kind", "description"}, exclude_defaults=True)
+    if isinstance(check, DbtTest):
+        return f"{check.description or 'A dbt test.'}\n\n{_code(check.sql)}"
+    terms = check.model_dump(exclude={"kind", "description", "views", "macros", "reads"}, exclude_defaults=True)
     listed = ", ".join(
         f"{name} `{', '.join(term) if isinstance(term, tuple) else term}`" for name, term in terms.items()
     )

@@ -77,8 +77,9 @@ class Translator:
 
     @property
     def release_checks(self) -> list[str]:
-        settings = self.settings
-        return list(dict.fromkeys([GATE, *settings.metrics, *settings.checks, *settings.canary.queries]))
+        settings, of_dbt = self.settings, self.project.dbt.tests if self.project.dbt else {}
+        declared = [name for name in settings.checks if name not in of_dbt]  # There may be thousands of dbt's.
+        return list(dict.fromkeys([GATE, *settings.metrics, *declared, *settings.canary.queries]))
 
 
 def partition(day: date) -> str | None:

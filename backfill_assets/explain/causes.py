@@ -201,10 +201,12 @@ def _text(logic: Logic | None) -> str:
 
         settings = logic.reading.model_dump(mode="json", exclude_defaults=True)
         return yaml.safe_dump({"project timezone": logic.timezone, **settings}, sort_keys=False, allow_unicode=True)
-    views = [f"-- view {name}\n{text.strip()}" for name, text in logic.views.items()]
+    parts = {"view": logic.views, "macro": logic.macros, "file": logic.modules}
+    shared = [f"-- {kind} {name}\n{text.strip()}" for kind, texts in parts.items() for name, text in texts.items()]
     windows = [
         f"-- reads {name} back {read.window.back}, ahead {read.window.ahead}"
         for name, read in logic.inputs.items()
         if read.window.is_wide
     ]
-    return "\n".join([logic.text.rstrip(), *views, *windows, f"-- built {logic.kind}, in {logic.timezone}"])
+    dated = f" by {logic.day}" if logic.day else ""
+    return "\n".join([logic.text.rstrip(), *shared, *windows, f"-- built {logic.kind}{dated}, in {logic.timezone}"])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -21,21 +22,13 @@ _LONG_AGO = timedelta(days=90)
 
 def from_files(directory: Path, files: Sequence[Path], today: date | None = None) -> list[str]:
     """Writes a project that reads these files and folders, and returns sentences that say what was guessed."""
-    directory = Path(os.path.normpath(directory.absolute()))
-    for taken in (directory / FILE, directory / "models", directory / ".backfill"):
-        if taken.exists():
-            raise UsageError(f"{taken} already exists. Choose another folder for the new project.")
-    if directory.is_file():
-        raise UsageError(f"{directory} is a file. Name a folder for the new project.")
-
-    today = today or date.today()
+    directory, today = new_folder(directory), today or date.today()
     notes: list[str] = []
     drafts: list[Draft] = []
-    with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
+    with profiling() as db:
         for feed in feeds.find(db, files, directory, today, notes):
             drafts.append(profile(db, _free_name(feed.name, drafts), feed))
-        if any(draft.day and not _is_lookup(draft) for draft in drafts):
-            drafts = [_undated(draft) if _is_lookup(draft) else draft for draft in drafts]
+        drafts = undate_lookups(drafts)
         dated = [draft for draft in drafts if draft.day]
         starters = {draft.name: render.starter(db, draft) for draft in dated or drafts[:1]}
     if not any(draft.rows for draft in drafts):
@@ -43,18 +36,45 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
         raise BackfillError(f"The files gave no rows to take types from. {cause}")
 
     days = [day for draft in dated for day in draft.days]
-    start = min(days or [day for draft in drafts for day in draft.days] or [today - DAY])
-    end = max(days) if days and max(days) < today - _LONG_AGO else None
+    start, end = day_range(days, today)
+    if not days:
+        start = min((day for draft in drafts for day in draft.days), default=start)
     content = {f"models/mart/{model.name}.sql": model.query for model in starters.values()}
-    _write(directory, content | {FILE: render.project_file(directory, start, end, drafts, starters.values())})
+    write(directory, content | {FILE: render.project_file(directory, start, end, drafts, starters.values())})
     load(directory)
 
     return [
-        *(sentence for draft in drafts for sentence in _guessed(draft)),
+        *(sentence for draft in drafts for sentence in guessed(draft)),
         f"Days run from {start} to {end or 'yesterday'}, in UTC. Set `timezone` if your days begin elsewhere.",
         *(_started(source, model) for source, model in starters.items()),
         *notes,
     ]
+
+
+def new_folder(directory: Path, *, is_dbts: bool = False) -> Path:
+    directory = Path(os.path.normpath(directory.absolute()))
+    for taken in (FILE, ".backfill") if is_dbts else (FILE, "models", ".backfill"):
+        if (directory / taken).exists():
+            raise UsageError(f"{directory / taken} already exists. Choose another folder for the new project.")
+    if directory.is_file():
+        raise UsageError(f"{directory} is a file. Name a folder for the new project.")
+    return directory
+
+
+@contextmanager
+def profiling() -> Iterator[sql.Connection]:
+    with TemporaryDirectory(prefix="backfill-") as spill, sql.connect(temp_directory=spill, memory_limit="2GB") as db:
+        yield db
+
+
+def day_range(days: Sequence[date], today: date) -> tuple[date, date | None]:
+    """`start` and `end`, for data on these days."""
+    return min(days, default=today - DAY), max(days) if days and max(days) < today - _LONG_AGO else None
+
+
+def undate_lookups(drafts: list[Draft]) -> list[Draft]:
+    has_facts = any(draft.day and not _is_lookup(draft) for draft in drafts)
+    return [_undated(draft) if has_facts and _is_lookup(draft) else draft for draft in drafts]
 
 
 def _is_lookup(draft: Draft) -> bool:
@@ -73,7 +93,7 @@ def _free_name(name: str, drafts: Sequence[Draft]) -> str:
     return next(choice for choice in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if choice not in taken)
 
 
-def _write(directory: Path, content: dict[str, str]) -> None:
+def write(directory: Path, content: dict[str, str]) -> None:
     try:
         for name, text in content.items():
             (directory / name).parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +102,7 @@ def _write(directory: Path, content: dict[str, str]) -> None:
         raise BackfillError(f"Could not write {error.filename}: {error.strerror}. Choose another folder.") from None
 
 
-def _guessed(draft: Draft) -> Iterator[str]:
+def guessed(draft: Draft) -> Iterator[str]:
     name, settings = draft.name, draft.kind.settings
     yield f"Source {name}: {count(draft.rows, 'row')} in {count(len(draft.feed.files), 'file')}, {draft.feed.pattern}."
     yield f"Its kind is {draft.kind.name}: {draft.kind.why}."

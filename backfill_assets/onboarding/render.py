@@ -15,6 +15,7 @@ from backfill_assets.onboarding.columns import MONEY, Guess
 from backfill_assets.onboarding.profile import Draft
 
 CHOICES = {"decimal": '"." or ","', "date_order": "dmy or mdy"}
+GUARD = ["", "history:", "  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner"]
 _REMARKS = {
     "leading_zeros": "  # 007 in a column of numbers may be a code; `drop` reads it as 7",
     "years_from": "  # a year of two digits is one of the hundred from this one",
@@ -65,29 +66,19 @@ def starter(db: sql.Connection, draft: Draft) -> Starter:
 def project_file(
     directory: Path, start: date, end: date | None, drafts: Sequence[Draft], starters: Collection[Starter]
 ) -> str:
-    lines = [
-        "# yaml-language-server: $schema=backfill.schema.json",
-        f"name: {_scalar(directory.name or 'project')}",
-        f"start: {start}",
-        *([f"end: {end}  # the data stops here; without `end`, days run to yesterday"] if end else []),
-        "timezone: UTC  # where a day begins and ends, and the zone of timestamps that have no offset",
-        "",
-        "sources:",
-        *(line for draft in drafts for line in _source(draft, directory)),
-        "",
-        "models:  # the SQL is in models/SCHEMA/NAME.sql",
-    ]
+    lines = [*opening(directory, start, end), *sources(drafts, directory)[1:]]
+    lines += ["", "models:  # the SQL is in models/SCHEMA/NAME.sql"]
     for model in starters:
         setting = f"key: {_value(model.key)}" if "day" in model.key else "build: unpartitioned"
         lines += [f"  mart.{model.name}:", f"    {setting}"]
-    lines += ["", "history:", "  guard_terms: true  # a wider tolerance, or a removed check, waits for its owner"]
+    lines += GUARD
     if partitioned := [model for model in starters if model.metric]:
         lines += ["", "metrics:  # a backfill that moves a settled figure beyond its tolerance waits for approval"]
     for model in partitioned:
         lines += [
             f"  {model.metric}:",
             f"    model: mart.{model.name}",
-            f"    value: {_scalar(f'sum({model.figure})')}",
+            f"    value: {scalar(f'sum({model.figure})')}",
             "    grain: month",
             *([f"    by: {_value(model.key[1:])}"] if model.key[1:] else []),
             "    tolerance: 1%",
@@ -95,11 +86,27 @@ def project_file(
     return "\n".join(lines) + "\n"
 
 
+def opening(directory: Path, start: date, end: date | None) -> list[str]:
+    return [
+        "# yaml-language-server: $schema=backfill.schema.json",
+        f"name: {scalar(directory.name or 'project')}",
+        f"start: {start}",
+        *([f"end: {end}  # the data stops here; without `end`, days run to yesterday"] if end else []),
+        "timezone: UTC  # where a day begins and ends, and the zone of timestamps that have no offset",
+        "",
+    ]
+
+
+def sources(drafts: Sequence[Draft], directory: Path) -> list[str]:
+    """The block, after an empty line."""
+    return ["", "sources:", *(line for draft in drafts for line in _source(draft, directory))] if drafts else []
+
+
 def _source(draft: Draft, directory: Path) -> Iterator[str]:
-    yield f"  {_scalar(draft.name)}:"
+    yield f"  {scalar(draft.name)}:"
     yield from wrap(f"Guessed: {draft.kind.why}.", 110, initial_indent="    # ", subsequent_indent="    # ")
     yield f"    kind: {draft.kind.name}"
-    yield f"    path: {_scalar(_relative(draft.feed.pattern, directory))}"
+    yield f"    path: {scalar(_relative(draft.feed.pattern, directory))}"
     for setting, value in draft.kind.settings.items():
         yield f"    {setting}: {_value(value)}"
     if draft.log and draft.log.is_debezium:
@@ -112,7 +119,7 @@ def _source(draft: Draft, directory: Path) -> Iterator[str]:
         yield f"    #   {setting}:  # set to {CHOICES[setting]}: {example!r} can be read either way"
     yield "    columns:  # headers match whatever their case, spaces or underscores"
     for guess in draft.guesses:
-        yield f"      {_scalar(guess.name)}: {_column(guess)}" + (f"  # {guess.remark}" if guess.remark else "")
+        yield f"      {scalar(guess.name)}: {_column(guess)}" + (f"  # {guess.remark}" if guess.remark else "")
 
 
 def _relative(pattern: str, directory: Path) -> str:
@@ -133,10 +140,10 @@ def _column(guess: Guess) -> str:
 def _value(value: str | int | Sequence[str]) -> str:
     if isinstance(value, int):
         return str(value).lower()
-    return _scalar(value) if isinstance(value, str) else f"[{', '.join(map(_scalar, value))}]"
+    return scalar(value) if isinstance(value, str) else f"[{', '.join(map(scalar, value))}]"
 
 
-def _scalar(text: str) -> str:
+def scalar(text: str) -> str:
     """Text that YAML reads back as the same text, in a block or inside brackets."""
     if re.fullmatch(r"[\w/][\w/.*=()-]*", text) and yaml.safe_load(text) == text:
         return text

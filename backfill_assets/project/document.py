@@ -1,22 +1,24 @@
-"""`backfill.yaml` as a document with line numbers, so that every complaint can point at its line."""
+"""`backfill.yaml`, or another of a project's YAML files, with line numbers, so that every complaint has its line."""
 
 import re
 import typing
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from backfill_assets.errors import ProjectError, suggest
+from backfill_assets.errors import Mistakes, ProjectError, suggest
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.settings import Settings
 
 FILE = "backfill.yaml"
 Location = Sequence[str | int]
+_Section = TypeVar("_Section", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -27,39 +29,79 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node
 
 
 class Document:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, file: str = FILE) -> None:
+        self.file = file
+        self.elsewhere: dict[tuple[str | int, ...], Document | str] = {}
+        """The entries and settings that another file gives: one beside a model, or one of a dbt project."""
         try:
-            content = (root / FILE).read_bytes()
-            _check_size(len(content), content)
+            content = (root / file).read_bytes()
+            _check_size(file, len(content), content)
             loader = _Loader(content)
             self._tree = loader.get_single_node()
-            _check_size(_written_out(self._tree, {}), content)
-            _refuse_repeats(self._tree)
-            self._data = loader.construct_document(self._tree) if self._tree else {}
+            _check_size(file, _written_out(self._tree, {}), content)
+            _refuse_repeats(file, self._tree)
+            self.data = loader.construct_document(self._tree) if self._tree else {}
         except (FileNotFoundError, NotADirectoryError):
             raise ProjectError(
-                f"There is no {FILE} in {root}. "
+                f"There is no {file} in {root}. "
                 "Name the project with --project DIR, or start one with `backfill init DIR`."
             ) from None
         except RecursionError:
-            raise ProjectError(f"{FILE}: it nests too deeply, or an alias is inside itself. Flatten it.") from None
+            raise ProjectError(f"{file}: it nests too deeply, or an alias is inside itself. Flatten it.") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ProjectError(f"{FILE}:{line}: {error.problem}. Check the indentation and quotes there.") from None
+            raise ProjectError(f"{file}:{line}: {error.problem}. Check the indentation and quotes there.") from None
         except (yaml.YAMLError, ValueError) as error:
             raise ProjectError(
-                f"{FILE}: {str(error).splitlines()[0]}. Correct that value, and save as UTF-8."
+                f"{file}: {str(error).splitlines()[0]}. Correct that value, and save as UTF-8."
             ) from None
 
     def settings(self) -> Settings:
+        return self.read_as(Settings)
+
+    def read_as(self, section: type[_Section]) -> _Section:
         try:
-            return Settings.model_validate(self._data)
+            return section.model_validate(self.data)
         except ValidationError as invalid:
-            # A misspelt key also shows as a missing one; the misspelling is the cause.
-            first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise self.error(first["loc"], _explain(first)) from None
+            raise ProjectError(*self._messages(section, invalid)) from None
+
+    def usable_settings(self, mistakes: Mistakes) -> tuple[Settings, set[str]]:
+        """The settings without the entries that are wrong, so that the rest can be checked; and their names."""
+        try:
+            return Settings.model_validate(self.data), set()
+        except ValidationError as invalid:
+            mistakes += self._messages(Settings, invalid)
+            places = [error["loc"] for error in invalid.errors() if error["loc"]]
+        rest, dropped = deepcopy(self.data), set()
+        for block, *inside in places:
+            if inside and block in {"sources", "models", "metrics", "checks"}:
+                rest[block].pop(inside[0], None)
+                dropped.add(f"{block}.{inside[0]}")
+            elif block not in {"sources", "models", "dbt", "calendars"}:
+                rest.pop(block, None)
+        try:
+            return Settings.model_validate(rest), dropped
+        except ValidationError:
+            raise ProjectError(*mistakes) from None
+
+    def _messages(self, section: type[BaseModel], invalid: ValidationError) -> list[str]:
+        """One for each wrong value, since a value that fits no type of a union has an error for each."""
+        errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
+        messages: dict[str, str] = {}
+        for error in errors:
+            if error["type"] != "missing":
+                messages.setdefault(str(self.error(error["loc"], "")), _explain(section, error))
+            elif error["loc"][:-1] not in misspelt:  # A misspelt key also shows as a missing one.
+                messages[str(self.error(error["loc"], _explain(section, error)))] = ""
+        return [place + problem for place, problem in messages.items()]
 
     def error(self, location: Location, message: str) -> ProjectError:
+        origin = self.elsewhere.get(tuple(location[:3])) or self.elsewhere.get(tuple(location[:2]))
+        if isinstance(origin, Document):
+            return origin.error(location[2:], message)
+        if origin:
+            return ProjectError(f"{origin}:1: {location[1]}: {message}")
         node, line, path = self._tree, 1, []
         for step in location:
             if isinstance(node, yaml.MappingNode):
@@ -71,16 +113,16 @@ class Document:
             elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
                 node = node.value[step]
                 line = node.start_mark.line + 1
-        return ProjectError(f"{FILE}:{line}: {'.'.join(path)}{': ' if path else ''}{message}")
+        return ProjectError(f"{self.file}:{line}: {'.'.join(path)}{': ' if path else ''}{message}")
 
 
-def _check_size(size: int, content: bytes) -> None:
+def _check_size(file: str, size: int, content: bytes) -> None:
     """The limit is looked for in the bytes, as it must be known before they are parsed."""
     given = re.search(rb"(?m)^[^#\n]*\bproject_file_bytes: *([1-9][\d_]{0,20})", content)
     limits = Limits(project_file_bytes=int(given[1].replace(b"_", b""))) if given else Limits()
     if size > limits.project_file_bytes:
         raise ProjectError(
-            f"{FILE}: with any aliases written out, it has more bytes than the limit of "
+            f"{file}: with any aliases written out, it has more bytes than the limit of "
             f"{limits.describe('project_file_bytes')}. Shorten it, or raise the limit."
         )
 
@@ -95,24 +137,24 @@ def _written_out(node: yaml.Node | None, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
-def _refuse_repeats(node: yaml.Node | None) -> None:
+def _refuse_repeats(file: str, node: yaml.Node | None) -> None:
     """YAML lets a repeated key silently replace the first."""
     if not isinstance(node, yaml.MappingNode):
         return
     seen = set()
     for key, value in node.value:
         if str(key.value) in seen:
-            raise ProjectError(f"{FILE}:{key.start_mark.line + 1}: {key.value} is given twice. Keep one.")
+            raise ProjectError(f"{file}:{key.start_mark.line + 1}: {key.value} is given twice. Keep one.")
         seen.add(str(key.value))
-        _refuse_repeats(value)
+        _refuse_repeats(file, value)
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(section: type[BaseModel], error: ErrorDetails) -> str:
     last = str(error["loc"][-1]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
         if last.endswith(")"):
             return 'a comma splits a value inside { }. Put the type in quotes, as "decimal(18,2)".'
-        keys = _keys_at(Settings, error["loc"][:-1])
+        keys = _keys_at(section, error["loc"][:-1])
         meant = keys & {"model", "table"} if last in {"model", "table"} else set()
         return f"there is no such setting. {suggest(min(meant, default=last), keys)}"
     if error["type"] == "missing":

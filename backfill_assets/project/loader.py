@@ -1,7 +1,7 @@
 """A project folder, read and cross-checked."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -9,9 +9,16 @@ from backfill_assets.core.days import last_ended_day
 from backfill_assets.core.logic import Logic, source_logic
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.terms import TableTerms, Terms
-from backfill_assets.errors import UsageError, suggest
+from backfill_assets.errors import Mistakes, ProjectError, UsageError, suggest
+from backfill_assets.project import model_files
+from backfill_assets.project.dbt.importer import DbtProject
+from backfill_assets.project.dbt.manifest import read_manifest
 from backfill_assets.project.document import Document, Location
-from backfill_assets.project.models import model_logic
+from backfill_assets.project.macros import read_macros
+from backfill_assets.project.model_files import ModelFile
+from backfill_assets.project.models import Models
+from backfill_assets.project.parsed import Parsed
+from backfill_assets.project.queries import with_what_they_read
 from backfill_assets.project.settings import Model, Settings
 
 BUILT_IN_CHECKS = ("key_unique", "not_null", "row_count", "day_boundary")
@@ -24,6 +31,9 @@ class Project:
     logic: dict[str, Logic]
     """Each table's logic as the files have it now, each after its inputs."""
     document: Document
+    not_incremental: Mapping[str, str] = field(default_factory=dict)
+    """For each model whose `build` follows from its SQL, and is not `daily`: why not."""
+    dbt: DbtProject | None = None
 
     @property
     def state_folder(self) -> Path:
@@ -60,7 +70,7 @@ class Project:
             history=settings.history,
             metrics=settings.metrics,
             calendars=settings.calendars,
-            checks=settings.checks,
+            checks=dict(settings.checks),
             canary=settings.canary.queries,
             owners=settings.owners,
             models=models,
@@ -83,32 +93,104 @@ class Project:
         key = (*reading.key, "valid_from") if logic.is_dimension else reading.key
         if source is None:
             return Model(key=key)
-        return Model(
-            key=key, not_null=source.not_null, row_tolerance=source.row_tolerance, description=source.description
-        )
+        shared = {"not_null", "row_tolerance", "description", "column_descriptions"}
+        return Model(key=key, **source.model_dump(include=shared))
 
 
 def load(root: Path) -> Project:
+    mistakes = Mistakes()
+    project = load_despite(root, mistakes)
+    mistakes.raise_if_any()
+    return project
+
+
+def load_despite(root: Path, mistakes: Mistakes) -> Project:
+    """The part of a project that has no mistake, and depends on none. The mistakes are added to those given."""
     root = root.resolve()
-    document = Document(root)
-    settings = document.settings()
-    logic = {
+    document, parsed = Document(root), Parsed(root)
+    settings, wrong_entries = document.usable_settings(mistakes)
+    macros = read_macros(root, settings.limits, parsed, mistakes)
+    paths = model_files.find(root, _source_logic(settings), settings.limits, mistakes)
+    dbt = None
+    if settings.dbt:
+        dbt = DbtProject(read_manifest(root, settings.dbt.manifest, settings.limits), settings, parsed, paths)
+        dbt.read(root)
+        mistakes += dbt.mistakes()
+        model_files.check_count(len(paths) + len(dbt.files), settings.limits)
+        macros |= dbt.macros
+        settings = settings.model_copy(update={"sources": settings.sources | dbt.sources})
+    files = _model_files(root, paths, dbt.files if dbt else {}, settings, document, parsed, mistakes)
+
+    broken = paths.keys() - files.keys()
+    for block, _, name in (entry.partition(".") for entry in wrong_entries):
+        broken |= {"sources": {f"raw.{name}", f"staging.{name}"}, "models": {name}}.get(block, set())
+    files = {name: file for name, file in files.items() if name not in broken}
+    models = Models(files, _source_logic(settings), broken, macros, settings, document, parsed)
+    models.compile(mistakes)
+    checks = with_what_they_read(models, dbt, mistakes)
+    given = {name: file.settings for name, file in files.items() if name in settings.models or file.has_settings}
+    settings = settings.model_copy(update={"models": given, "checks": checks})
+    mistakes += map(str, _wrong_names(settings, models))
+    parsed.save()
+    return Project(root, settings, models.logic, document, models.not_incremental, dbt)
+
+
+def _source_logic(settings: Settings) -> dict[str, Logic]:
+    return {
         layer.table: layer
         for name, source in settings.sources.items()
         for layer in source_logic(name, source.reading, settings.timezone)
     }
-    logic |= model_logic(root, settings, set(logic), document)
+
+
+def _model_files(
+    root: Path,
+    paths: Mapping[str, str],
+    from_dbt: Mapping[str, ModelFile],
+    settings: Settings,
+    document: Document,
+    parsed: Parsed,
+    mistakes: Mistakes,
+) -> dict[str, ModelFile]:
+    """Each model that can be read, with its settings. Those of backfill.yaml come last, and so count most."""
+    files, others = dict(from_dbt), model_files.SettingsFiles(root, paths.values(), mistakes)
+    for name, path in paths.items():
+        with mistakes.gathered():
+            file = model_files.read(root, path, settings.limits, parsed)
+            if not others.are_wrong_for(path):
+                files[name] = file.with_settings(
+                    others.inherited(name, path, document, settings.models.get(name, Model()))
+                )
+    for name, file in from_dbt.items():
+        for setting in file.settings.model_fields_set - settings.models.get(name, Model()).model_fields_set:
+            document.elsewhere["models", name, setting] = file.path
+    for name, model in settings.models.items():
+        if name in files:
+            files[name] = files[name].with_settings(
+                {setting: getattr(model, setting) for setting in model.model_fields_set}
+            )
+        elif name not in paths:
+            missing = f"dbt model {name}" if settings.dbt else f"models/{name.replace('.', '/')}.sql"
+            advice = f"Add it, or correct the name. {suggest(name, [*files, *paths])}"
+            mistakes.add(document.error(["models", name], f"there is no {missing}. {advice}"))
+    return files
+
+
+def _wrong_names(settings: Settings, models: Models) -> Iterator[ProjectError]:
+    document, grains = models.document, [*GRAINS, *settings.calendars]
     for location, table in _tables_named(settings):
-        if table not in logic:
-            raise document.error(location, f"there is no stored table {table}. {suggest(table, logic)}")
-    grains = [*GRAINS, *settings.calendars]
+        if table not in models.logic and table not in models.broken:
+            is_view = table in models.files
+            advice = (
+                "It is a view: store it, or use a check of `kind: sql`." if is_view else suggest(table, models.logic)
+            )
+            yield document.error(location, f"there is no stored table {table}. {advice}")
     for block, entries in (("metrics", settings.metrics), ("checks", settings.checks)):
         for name, entry in entries.items():
             if (grain := getattr(entry, "grain", "day")) not in grains:
-                raise document.error([block, name, "grain"], f"{grain} is not a grain. {suggest(grain, grains)}")
+                yield document.error([block, name, "grain"], f"{grain} is not a grain. {suggest(grain, grains)}")
             if name in BUILT_IN_CHECKS or (block == "checks" and name in settings.metrics):
-                raise document.error([block, name], "another check or metric has this name. Rename it.")
-    return Project(root, settings, logic, document)
+                yield document.error([block, name], "another check or metric has this name. Rename it.")
 
 
 def _tables_named(settings: Settings) -> Iterator[tuple[Location, str]]:

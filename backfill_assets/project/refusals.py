@@ -7,7 +7,7 @@ refused by `validate` and in any table that is new or edited, and every run name
 from collections.abc import Collection, Iterator
 
 from backfill_assets.core.reading import Column
-from backfill_assets.errors import ProjectError
+from backfill_assets.errors import Mistakes, ProjectError
 from backfill_assets.project.document import Location
 from backfill_assets.project.loader import Project
 from backfill_assets.project.patterns import format_fault
@@ -19,11 +19,11 @@ _Idle = Iterator[tuple[Location, str]]
 
 
 def refuse(project: Project, new: Collection[str] | None = None) -> list[str]:
-    """Raise for the first fault in one of the `new` tables, or in any. Returns the faults of the others."""
+    """Raise for the faults in the `new` tables, or in any. Returns the faults of the others."""
+    if project.dbt and project.dbt.manifest.fault:
+        raise ProjectError(project.dbt.manifest.fault)
     faults = list(_faults(project))
-    for tables, message in faults:
-        if new is None or not set(tables).isdisjoint(new):
-            raise ProjectError(message)
+    Mistakes(message for tables, message in faults if new is None or not set(tables).isdisjoint(new)).raise_if_any()
     return list(dict.fromkeys(message for _, message in faults))
 
 
@@ -41,8 +41,9 @@ def _faults(project: Project) -> Iterator[tuple[list[str], str]]:
     for name, model in project.settings.models.items():
         if model.build == "view":
             readers = [table for table, logic in project.logic.items() if name in logic.views]
-            yield from told("models", name, readers or list(project.logic), _of_view(model, bool(readers)))
-        else:
+            idle = _of_view(model, is_read=bool(readers), is_dbts=bool(project.dbt and name in project.dbt.files))
+            yield from told("models", name, readers or list(project.logic), idle)
+        elif name in project.logic:
             yield from told("models", name, [name], _of_model(project, name, model))
 
 
@@ -50,9 +51,11 @@ def _given(section: Model | Source | Column, *settings: str) -> list[str]:
     return [name for name in settings if getattr(section, name) != type(section).model_fields[name].default]
 
 
-def _of_view(model: Model, is_read: bool) -> _Idle:
+def _of_view(model: Model, *, is_read: bool, is_dbts: bool) -> _Idle:
     for setting in _given(model, "lookback", "inputs"):
         yield [setting], "a view sees what the model that reads it sees. Give that model the window"
+    if model.day and not is_dbts:
+        yield ["day"], "a view is not stored, so it has no days. Give it to a model that reads it"
     if model.columns:
         yield ["columns"], "only pandas models declare their columns. Remove it, and cast in the SQL"
     if model.row_tolerance:
@@ -62,6 +65,8 @@ def _of_view(model: Model, is_read: bool) -> _Idle:
 
 
 def _of_model(project: Project, name: str, model: Model) -> _Idle:
+    if model.day and model.build == "unpartitioned" and not project.logic[name].hides_day:
+        yield ["day"], "a model with `build: unpartitioned` has no days. Remove one of the two settings"
     if model.build != "daily":
         for setting in _given(model, "lookback", "inputs"):
             yield [setting], f"a model with `build: {model.build}` sees all days. Remove one of the two settings"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from backfill_assets.core.contracts import Calendar, Check, Metric
+from backfill_assets.core.contracts import Calendar, DeclaredCheck, Metric
 from backfill_assets.core.reading import ColumnType
 from backfill_assets.core.terms import History
 from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
@@ -24,6 +24,8 @@ def _window(value: Any) -> Any:
 class Model(Section):
     build: Literal["daily", "whole", "unpartitioned", "view"] = "daily"
     """Day by day; from all rows and then split by `day`; from all rows with no `day`; or not stored at all."""
+    day: str | None = None
+    """The date or timestamp column that gives a row its day. Unless `build` is set, it then follows from the SQL."""
     lookback: Extent = 0
     """The days before each day that the model reads, of every input."""
     inputs: dict[str, Annotated[Window, BeforeValidator(_window, json_schema_input_type=Extent | Window | None)]] = {}
@@ -38,6 +40,21 @@ class Model(Section):
     """How far a settled day's row count may move without approval. Unless set, it may not halve."""
     description: str | None = None
     """Shown in Dagster."""
+    column_descriptions: dict[str, str] = {}
+    """What each column means. Shown in Dagster."""
+    owner: str | None = None
+    """An email address or a team, shown in Dagster. Who approves is the `owner` of a metric."""
+    tags: Names = ()
+    """For selecting assets in Dagster."""
+
+
+class Dbt(Section):
+    manifest: str
+    """The `manifest.json` that `dbt compile --full-refresh` wrote, relative to the project."""
+    sources: dict[str, str] = {}
+    """The table that stands for a dbt source or snapshot, as `shop.orders: raw.orders`. `staging.TABLE`, unless set."""
+    skip: Names = ()
+    """dbt's models, seeds, snapshots, sources or tests that are left out, with all that reads them."""
 
 
 class Backfills(Section):
@@ -109,10 +126,12 @@ class Settings(Section):
     """The zone in which a day begins and ends."""
     schedule: Cron = "0 2 * * *"
     """When the daily run starts, as cron in the project's zone."""
-    sources: dict[Identifier, Source] = Field(min_length=1)
-    """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`."""
+    sources: dict[Identifier, Source] = Field(default={}, min_length=1)
+    """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`. Only a dbt project of seeds needs none."""
+    dbt: Dbt | None = None
+    """A dbt project, whose models, seeds and tests become this project's."""
     models: dict[str, Annotated[Model, BeforeValidator(lambda value: value or {})]] = {}
-    """Settings for the files in `models/`, by `schema.name`."""
+    """Settings for the files in `models/`, or for dbt's models, by `schema.name`."""
     retired: Names = ()
     """Tables of an older series, left by a migration, that are no longer kept. Those built from them go too."""
     history: History = Field(default_factory=History)
@@ -121,7 +140,7 @@ class Settings(Section):
     """The figures that may move only within their contract."""
     calendars: dict[Identifier, Calendar] = {}
     """Fiscal calendars, for use as a grain."""
-    checks: dict[Identifier, Check] = {}
+    checks: dict[Identifier, DeclaredCheck] = {}
     """Checks beyond the built-in ones."""
     owners: dict[str, Names] = {}
     """The people who may sign for an owner, besides the owner's own name."""
@@ -148,6 +167,12 @@ class Settings(Section):
     def _ends_after_start(self) -> Self:
         if self.end and self.end < self.start:
             raise ValueError(f"`end` ({self.end}) is before `start` ({self.start}). Swap them")
+        return self
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if not (self.sources or self.dbt):
+            raise ValueError("`sources` is missing. Add it")
         return self
 
     @model_validator(mode="after")

@@ -20,6 +20,8 @@ class Source(Reading):
     """Fetch the rows from a database or a function, instead of `path`."""
     description: str | None = None
     """Shown in Dagster."""
+    column_descriptions: dict[str, str] = {}
+    """What each column means. Shown in Dagster."""
     not_null: Names = ()
     """Columns that must have a value in staging."""
     row_tolerance: Amount | None = None

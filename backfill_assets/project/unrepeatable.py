@@ -43,13 +43,17 @@ _PRESENT = re.compile(r"\s*(now|today)\s*", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*", re.IGNORECASE)
 
 
-def in_sql(tree: Any, tokens: list[Any]) -> Iterator[str]:
-    from sqlglot import exp
-
+def in_tokens(tokens: list[Any]) -> Iterator[str]:
     for token, following in pairwise(tokens):
         why = _SQL_CALLS.get(token.text.lower())
         if why and following.text == "(" and not token.token_type.name.endswith("STRING"):
             yield f"{token.line}: {token.text} {WHY[why]}."
+
+
+def in_sql(tree: Any, tokens: list[Any]) -> Iterator[str]:
+    from sqlglot import exp
+
+    yield from in_tokens(tokens)
     for call in tree.find_all(exp.Anonymous):
         is_method = isinstance(call.parent, exp.Dot) and call.parent.this.sql().lower() not in {"main", "system.main"}
         if call.name.lower() == "age" and len(call.expressions) + is_method == 1:

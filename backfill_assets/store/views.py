@@ -12,6 +12,8 @@ from backfill_assets.store.files import Store
 
 TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
 """Where a raw or staging row came from. Readers see these; models and fingerprints do not."""
+OWN_DAY = "_written_"
+"""Goes before the name of a dbt model's own column `day`, if that is not its rows' day as a date."""
 SHARED = ".days.parquet"
 """Ends the name of a file that holds several small days, since opening a file costs as much as reading 5,000 rows."""
 
@@ -27,6 +29,22 @@ def select(store: Store, table: Versions, days: Iterable[date] | None = None, *,
         by_shape[version.shape_json].append(version)
     parts = [_select(store, version.shape, by_shape[text], trace) for text, version in _shapes(table).items()]
     return " UNION ALL BY NAME ".join(f"({part})" for part in parts) if len(parts) > 1 else parts[0]
+
+
+def as_written(table: Versions, query: str) -> str:
+    """A query for a dbt model's rows, without the `day` that was added to them."""
+    if not table or "day" not in table[max(table)].shape.hidden:
+        return query
+    return without_added_day(columns(table), query)
+
+
+def without_added_day(names: Iterable[str], query: str) -> str:
+    shown = (f"{sql.name(name)} AS {sql.name(name.removeprefix(OWN_DAY))}" for name in names if name != "day")
+    return f"SELECT {', '.join(shown)} FROM ({query})"
+
+
+def for_readers(store: Store, table: Versions) -> str:
+    return as_written(table, select(store, table, trace=True))
 
 
 def files_of(store: Store, versions: Iterable[Version]) -> str | None:
@@ -60,11 +78,13 @@ def create(db: sql.Connection, store: Store, tables: Tables, native: Iterable[st
     """Give each table its name in a database, as readers see it."""
     for table, days in tables.items():
         if days:
-            define(db, table, select(store, days, trace=True), "TABLE" if table in native else "VIEW")
+            define(db, table, for_readers(store, days), "TABLE" if table in native else "VIEW")
 
 
 def define(db: sql.Connection, table: str, query: str, kind: str = "VIEW") -> None:
     schema = sql.name(table.partition(".")[0])
+    if table.startswith("main."):  # A working table of the same name would be found first.
+        db.execute(f"DROP TABLE IF EXISTS temp.{sql.table(table)}")
     db.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE OR REPLACE {kind} {sql.table(table)} AS {query}")
 
 

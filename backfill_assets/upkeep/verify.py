@@ -89,7 +89,7 @@ def warehouse_problem(ws: Workspace) -> str | None:
                 return f"shows release {number}, which the ledger does not have"
             for table, versions in StoredRelease(ws.ledger, number).tables.items():
                 shown = f"FROM shown.{sql.table(table)}"
-                if versions and _digest(db, shown) != _digest(db, views.select(ws.store, versions, trace=True)):
+                if versions and _digest(db, shown) != _digest(db, views.for_readers(ws.store, versions)):
                     return f"has other rows in {table} than release {number} has"
         except duckdb.Error as error:
             return f"cannot be read ({sql.cause(error)})"

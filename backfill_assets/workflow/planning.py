@@ -49,6 +49,8 @@ def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]
     edit, notes = drafts.draft(head, request, logic, both, suspects.live(ws.ledger, "stale"))
     if unknown := [table for table in ws.settings.retired if not releases.has_had(ws.ledger, table)]:
         notes.append(f"`retired` lists {', '.join(unknown)}, which no release has had. Correct the name.")
+    if ws.project.dbt and edit.logic and ws.project.dbt.notes():
+        notes.append("Parts of the dbt project are not carried over. `backfill validate` lists them.")
     return edit, notes + faults
 
 

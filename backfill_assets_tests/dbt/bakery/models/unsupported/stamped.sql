@@ -1,0 +1,1 @@
+select order_id, now() as loaded_at from {{ ref('orders') }}

@@ -1,0 +1,1 @@
+{% macro word(column) %}lower(trim({{ column }})){% endmacro %}

@@ -1,0 +1,4 @@
+bakery:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: bakery.duckdb}

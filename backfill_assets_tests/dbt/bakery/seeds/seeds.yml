@@ -1,0 +1,4 @@
+seeds:
+  - name: countries
+    config:
+      column_types: {dial: varchar(3)}

@@ -1,0 +1,4 @@
+snapshots:
+  - name: customer_history
+    relation: ref('stg_customers')
+    config: {unique_key: customer_id, strategy: check, check_cols: all}
