@@ -90,6 +90,8 @@ class Document:
         misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
         messages: dict[str, str] = {}
         for error in errors:
+            if messages and error["loc"] and str(error["loc"][-1]).endswith(")"):
+                continue  # The second half of a value that a comma has split.
             if error["type"] != "missing":
                 messages.setdefault(str(self.error(error["loc"], "")), _explain(section, error))
             elif error["loc"][:-1] not in misspelt:  # A misspelt key also shows as a missing one.

@@ -110,7 +110,7 @@ def test_an_edited_macro_is_a_logic_change_with_its_diff(live):
     live.compile()
     assert "An edit to main.stg_orders is waiting" in live.run()["notes"][0]
     held = live.run("--kind", "correction", code=3)
-    live.do("report", held["backfill"], "--output", report := live.root / "report.md")
+    live.do("report", held["backfill"], "--output", report := live.root / "report.html")
     assert "+select * exclude (cents, status), (cents / 50)" in report.read_text()
     assert live.do("test", code=1)["tests"][2]["unexpected"] == [{"amount": "5.00", "status": "paid"}]
 

@@ -34,7 +34,7 @@ def test_validate_reports_every_mistake_with_its_file_and_line(shop):
     in_models = "syntax.sql:2", "tables.sql:1", "tables.sql:2", "column.sql:3", "clock.sql:1", "clock.sql:2"
     expected = [*(f"backfill.yaml:{n}" for n in in_yaml), *(f"models/mart/{place}" for place in in_models)]
     assert sorted(error.split(": ")[0] for error in shop.do("validate", code=2)["errors"]) == sorted(expected)
-    assert shop.cli("validate").err.count("Error: ") == len(expected)
+    assert len(shop.cli("validate").err.splitlines()) == len(expected)
 
 
 def test_a_model_keeps_its_name_and_version_in_any_folder_of_its_schema(shop):
@@ -93,7 +93,7 @@ def test_a_macro_is_part_of_just_the_models_that_call_it(shop):
     shop.run()
     assert shop.revenue(10) == 99  # The scheduled run keeps the published macro.
     held = shop.run("--kind", "correction", code=3)
-    shop.do("report", held["backfill"], "--output", report := shop.root / "report.md")
+    shop.do("report", held["backfill"], "--output", report := shop.root / "report.html")
     assert "+CREATE OR REPLACE TEMP MACRO fee() AS 10" in report.read_text()
     shop.do("approve", held["backfill"], "--by", "finance")
     assert shop.revenue(10) == 90
@@ -127,7 +127,12 @@ def test_a_wrong_macro_is_refused(shop, macro, error):
 def test_shared_python_is_part_of_just_the_models_that_import_it(shop):
     shop.write("lib/money.py", "from .fees import FEE\n\ndef net(amount):\n    return amount - FEE\n")
     shop.write("lib/fees.py", "FEE = 1")
-    model = "from lib import money\ndef model(mart_orders):\n    return mart_orders.assign(usd=money.net(mart_orders.usd))[['day', 'usd']]"
+    model = """
+        from lib import money
+
+        def model(mart_orders):
+            return mart_orders[["day"]].assign(usd=money.net(mart_orders.usd))
+    """
     shop.write("models/mart/net.py", model)
     shop.configure(models={"mart.net": {"columns": {"day": "date", "usd": "decimal(12,2)"}}})
     shop.stock(days=9)

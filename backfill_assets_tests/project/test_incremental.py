@@ -56,10 +56,12 @@ def rows(query, days):
             CREATE SCHEMA a;
             CREATE TABLE a.shops AS SELECT n AS shop, 'shop ' || n AS name FROM range(1, 4) t(n);
             CREATE TABLE a.orders AS
-                SELECT n AS id, TIMESTAMP '2025-01-01' + INTERVAL (n * 7) HOUR AS sold_at, n % 4 AS shop, n % 5 AS amount
+                SELECT n AS id, TIMESTAMP '2025-01-01' + INTERVAL (n * 7) HOUR AS sold_at, n % 4 AS shop,
+                    n % 5 AS amount
                 FROM range(10) t(n) WHERE day(sold_at) IN {days};
             CREATE TABLE a.refunds AS
-                SELECT n AS id, DATE '2025-01-01' + n::INT % 3 AS paid_on FROM range(6) t(n) WHERE day(paid_on) IN {days};
+                SELECT n AS id, DATE '2025-01-01' + n::INT % 3 AS paid_on
+                FROM range(6) t(n) WHERE day(paid_on) IN {days};
             CREATE VIEW a.view AS {VIEWS["a.view"]}""")
         return db.execute(query).fetchall()
 
