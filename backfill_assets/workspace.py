@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Self
@@ -43,6 +43,8 @@ class Workspace:
     today: date
     is_scratch: bool = False
     progress: Progress = no_progress
+    production_sources: frozenset[str] = frozenset()
+    """With `--against`: the sources that production has published. Their deliveries are its to take."""
 
     def __post_init__(self) -> None:
         self.engine = QueryEngine(self.store, self.settings.timezone, self.settings.engine.memory_limit)
@@ -77,7 +79,8 @@ class Workspace:
 
     @property
     def landing(self) -> Landing:
-        return Landing(self.project, self.ledger, self.store, self.engine, self.catalogs, self.today, self.progress)
+        parts = self.project, self.ledger, self.store, self.engine, self.catalogs
+        return Landing(*parts, self.today, self.progress, self.production_sources)
 
     @property
     def builder(self) -> Builder:
@@ -105,11 +108,11 @@ class Workspace:
             yield
 
     @contextmanager
-    def scratch(self) -> Iterator["Workspace"]:
-        """A throw-away copy that reads this workspace's files and writes nothing to it."""
+    def scratch(self, files: Path | None = None) -> Iterator["Workspace"]:
+        """A throw-away copy that reads this workspace's files and writes nothing to it. Its own go in `files`."""
         with tempfile.TemporaryDirectory(prefix="backfill-scratch-") as folder, self.writing():
-            ledger, store = Ledger(Path(folder)), Store(Path(folder, "store"), beneath=self.store)
-            with Workspace(self.project, ledger, store, self.today, is_scratch=True, progress=self.progress) as copy:
+            ledger, store = Ledger(Path(folder)), Store(files or Path(folder, "store"), beneath=self.store)
+            with replace(self, ledger=ledger, store=store, is_scratch=True) as copy:
                 copy_ledger(self.ledger, ledger)
                 yield copy
 

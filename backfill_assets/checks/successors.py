@@ -29,11 +29,14 @@ def check_successors(
 
 
 def _successors(review: Review, contracts: Sequence[Contract], dropped: Logic) -> list[str]:
-    """The table that its metric now reads, or else those with the same columns."""
+    """The table that its metric now reads, or that keeps its name, or else those with the same columns."""
     candidate = review.candidate
     if dropped.kind == "raw" or not (rows := candidate.published(dropped.table)):
         return []
     read_instead = [contract.metric.model for contract in contracts if contract.as_published.model == dropped.table]
+    heir, _ = review.project.settings.former_names.get(dropped.table, ("", None))
+    if not read_instead and heir in candidate.tables:
+        return [heir]
     alike = (
         table
         for table, versions in candidate.tables.items()

@@ -8,6 +8,7 @@ from backfill_assets.checks.contracts import Contract, contracts_of
 from backfill_assets.checks.declared import check_canary, check_declared
 from backfill_assets.checks.deliveries import check_deliveries
 from backfill_assets.checks.expectations import check_expectations
+from backfill_assets.checks.former_names import check_former_names
 from backfill_assets.checks.history import check_history
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.tables import check_tables
@@ -22,6 +23,7 @@ def judge(review: Review, held_on: date) -> tuple[list[Finding], list[Contract]]
     findings, contracts = _run_checks(review)
     if review.candidate.edit and not any(review.candidate.missing.values()):
         findings += check_terms(review, proposal, contracts)
+        findings += check_former_names(review, contracts)
     today = max(review.terms.today, held_on)
     tried = [review.terms]
     for terms in (proposal.own, proposal.in_force() if proposal.is_guarded else review.terms):

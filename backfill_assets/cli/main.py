@@ -12,7 +12,7 @@ import click
 
 from backfill_assets.cli import checking, deciding, explaining, reading, recovering, running, starting, team, upkeep
 from backfill_assets.cli.session import Day, Session
-from backfill_assets.errors import BackfillError, ProjectError
+from backfill_assets.errors import BackfillError, ProjectError, UsageError
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Start": [starting.demo, starting.init, checking.validate, checking.test, starting.ui],
@@ -31,6 +31,27 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Maintain": [upkeep.verify, upkeep.gc, team.team],
 }
+_WITH_AGAINST = {
+    "validate",
+    "test",
+    "plan",
+    "run",
+    *(command.name for command in SECTIONS["Look"] + SECTIONS["Explain"]),
+}
+"""The commands that change no state. `run` sees to `--scratch` itself."""
+
+
+def _remember_against(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    session = context.ensure_object(Session)
+    if value is not None:
+        if not value.strip():  # as when CI lacks the secret
+            raise UsageError("--against is empty. Give production's project folder, or the URL of its ledger.")
+        session.against = value
+    if session.against and context.parent and context.command.name not in _WITH_AGAINST:
+        raise UsageError(
+            f"`{context.command.name}` can write, and --against only reads production. "
+            "Leave out --against, and run it where the project is published."
+        )
 
 
 def _global_options(*, on_group: bool) -> list[click.Option]:
@@ -49,6 +70,13 @@ def _global_options(*, on_group: bool) -> list[click.Option]:
             envvar="BACKFILL_PROJECT" if on_group else None,
             help="The project's folder. Default: here.",
             **shared,
+        ),
+        click.Option(
+            ["--against"],
+            metavar="PATH_OR_URL",
+            is_eager=True,
+            help="Read production's state, and write nothing there: its folder, or its ledger's PostgreSQL URL.",
+            **shared | {"callback": _remember_against},
         ),
         click.Option(
             ["--today"],

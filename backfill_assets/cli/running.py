@@ -67,10 +67,13 @@ def _range_options(command: Command) -> Command:
 @click.option(
     "--scratch",
     is_flag=True,
-    help="Try edited logic against the live release, and print the diff as Markdown. Stores nothing.",
+    help="Try edited logic against the live release, and print the diff as Markdown. Publishes nothing.",
+)
+@click.option(
+    "--no-dev", is_flag=True, help="With --scratch: make no dev.duckdb, which needs all of a bucket's tables."
 )
 @pass_session
-def run(session: Session, /, scratch: bool, **options: Any) -> None:
+def run(session: Session, /, scratch: bool, no_dev: bool, **options: Any) -> None:
     """Backfill START to END (both included), or all that is pending.
 
     A range goes live whole or waits, and uses edited logic. With no range and no kind this is the daily run: it uses
@@ -83,33 +86,41 @@ def run(session: Session, /, scratch: bool, **options: Any) -> None:
     from backfill_assets.workflow import runs
 
     if scratch:
-        _try_out(session, **options)
+        _try_out(session, no_dev, **options)
+    elif session.against:
+        raise UsageError("`run` publishes, and --against only reads production. Add --scratch, or leave out --against.")
+    elif no_dev:
+        raise UsageError("Only a scratch run makes dev.duckdb. Add --scratch, or leave out --no-dev.")
     else:
         session.act(lambda ws: runs.run(ws, _request(ws, **options)))
 
 
-def _try_out(session: Session, /, **options: Any) -> None:
+def _try_out(session: Session, no_dev: bool, /, **options: Any) -> None:
     from backfill_assets.explain import pull_request
     from backfill_assets.explain.comparison import Comparison
-    from backfill_assets.workflow import replay, runs
+    from backfill_assets.workflow import dev_file, replay, runs
     from backfill_assets.workspace import has_ledger
 
     no_baseline = UsageError(
         "There is no release here to try this against, so nothing can be said of what it would change. Run it where "
-        "the project is published, or give it the team's ledger. To check the SQL alone: backfill validate"
+        "the project is published, or name production with --against. To check the SQL alone: backfill validate"
     )
-    if not has_ledger(session.project):
+    if not (session.against or has_ledger(session.project)):
         raise no_baseline
     with session.open() as ws:
         if not ws.ledger.head()[0]:
             raise no_baseline
         request = _request(ws, **options)
-        with ws.scratch() as copy:
+        with dev_file.scratch(ws) as copy:
             outcome = runs.run(copy, request.but(kind=request.kind or "correction"))
             text = "No table would change."
             if backfill := outcome.backfill:
                 comparison = Comparison.of(copy, backfill, partial(replay.with_old_logic, copy))
                 text = pull_request.markdown(comparison, backfill)
+            if session.against:  # CI shows only this text
+                text = "\n\n".join([text, *outcome.notes])
+            if not no_dev and (session.against or not ws.settings.team.store_url_env):
+                click.echo(dev_file.write(copy, backfill), err=True)
         if session.json:
             status = "preview" if outcome.status == "published" else outcome.status
             release = ws.ledger.head()[0] or None

@@ -47,6 +47,7 @@ class Condition(click.ParamType[tuple[str, str]]):
 @dataclass
 class Session:
     project: Path = Path()
+    against: str | None = field(default=None, repr=False)
     today: date | None = None
     json: bool = False
     started: float = field(default_factory=time.time)
@@ -58,6 +59,12 @@ class Session:
         from backfill_assets.workflow import followers
         from backfill_assets.workspace import Workspace
 
+        if self.against is not None:
+            from backfill_assets.workflow import production
+
+            with production.open_copy(self.project, self.against, self.today) as ws, progress_bar() as ws.progress:
+                yield ws
+            return
         with Workspace.open(self.project, self.today) as ws, progress_bar() as show:
             ws.progress = show
             if catch_up:

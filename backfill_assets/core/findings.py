@@ -23,6 +23,7 @@ class BuiltIn(StrEnum):
     DELIVERY = "delivery"
     EMPTY_DAYS = "empty_days"
     EXPECTED = "expected"
+    FORMER_NAME = "former_name"
     FORMULA = "formula"
     KEY_UNIQUE = "key_unique"
     REBASE = "rebase"
@@ -93,6 +94,10 @@ class Finding(Value):
     @property
     def blocks(self) -> bool:
         return self.status in {"hold", "fail"} and self.cleared_by is None
+
+
+def former_name_term(old: str, new: str) -> str:
+    return f"former_names.{old}@{new}"
 
 
 def finding(check: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: Any) -> Finding:

@@ -80,6 +80,13 @@ class Snapshot:
 
     recipe: Recipe
     tables: Tables
+    former_names: dict[str, str] = field(default_factory=dict)
+    """The old names that readers may still use, each with its table."""
+
+    @property
+    def named(self) -> Tables:
+        """The tables, under every name that readers have for them."""
+        return {**self.tables, **{old: self.tables[new] for old, new in self.former_names.items()}}
 
 
 @dataclass(frozen=True, eq=False)

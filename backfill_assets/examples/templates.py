@@ -26,4 +26,4 @@ def furnish(directory: Path) -> None:
     """Add what every project folder wants: the schema for editors, and a list of what git should ignore."""
     (directory / "backfill.schema.json").write_text(json_schema())
     if not (directory / ".gitignore").exists():
-        (directory / ".gitignore").write_text(".backfill/\nwarehouse.duckdb*\ncanary.duckdb*\n")
+        (directory / ".gitignore").write_text(".backfill/\nwarehouse.duckdb*\ncanary.duckdb*\ndev.duckdb*\n")

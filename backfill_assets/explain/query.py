@@ -15,6 +15,7 @@ from backfill_assets.ledger import backfills, releases
 from backfill_assets.ledger.names import release_number
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.publish import ops
+from backfill_assets.publish.former_names import with_former_names
 from backfill_assets.store import views
 from backfill_assets.workspace import Workspace
 
@@ -70,11 +71,12 @@ def _reader(
     ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease, output: Path | None = None
 ) -> Iterator[sql.Connection]:
     with ws.engine.connect() as db:
-        views.create(db, ws.store, snapshot.tables)
+        views.create(db, ws.store, with_former_names(ws.project, ws.ledger, ws.today, snapshot, release.number).named)
         ops.create(ws.ledger, db, release)
         ops.create_quarantine(ws.ledger, ws.store, db, snapshot.recipe)
+        folders = (sql.literal(folder) for root in map(str, ws.store.roots) for folder in (root, glob.escape(root)))
         db.execute(f"""
-            SET allowed_directories = [{sql.literal(ws.store.root)}, {sql.literal(glob.escape(str(ws.store.root)))}];
+            SET allowed_directories = [{", ".join(folders)}];
             SET allowed_paths = [{sql.literal(output) if output else ""}];
             SET enable_external_access = false; SET lock_configuration = true""")
         try:

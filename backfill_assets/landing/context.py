@@ -22,6 +22,8 @@ class Landing:
     catalogs: CatalogCache
     today: date
     progress: Progress
+    skipped: frozenset[str] = frozenset()
+    """The sources whose folders are not looked at, and that are not pulled."""
 
     @property
     def settings(self) -> Settings:

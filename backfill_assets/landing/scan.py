@@ -26,6 +26,7 @@ def land(landing: Landing, request: Request | None = None) -> list[str]:
         for name in landing.settings.sources:
             _retry_over_limit(landing, name)
         patterns = {name: source.path for name, source in landing.settings.sources.items() if source.path}
+        patterns = {name: pattern for name, pattern in patterns.items() if name not in landing.skipped}
         # Missing folders go last, as whether they matter depends on what the others bring.
         for name in sorted(patterns, key=lambda name: _is_missing(landing.project, patterns[name])):
             inbox = Inbox.of(landing.settings.team, patterns[name])
@@ -44,7 +45,7 @@ class Unlanded(NamedTuple):
 
 
 def unlanded(landing: Landing, name: str) -> Unlanded:
-    if not (pattern := landing.settings.sources[name].path):
+    if name in landing.skipped or not (pattern := landing.settings.sources[name].path):
         return Unlanded({}, [])
     seen, (listed, present, *_) = batches.seen_files(landing.ledger, name), look(landing.project, pattern)
     waiting = (path for path in listed if path not in present and path not in seen)

@@ -19,13 +19,17 @@ _SESSION = """
 
 
 def url_from(variable: str) -> str:
-    """The PostgreSQL URL in an environment variable, checked so that no later error quotes a part of its password."""
-    text = url_in(variable, "postgresql", "postgres")
+    """The PostgreSQL URL in an environment variable."""
+    return checked(url_in(variable, "postgresql", "postgres"), variable)
+
+
+def checked(text: str, named: str) -> str:
+    """A URL, checked so that no later error quotes a part of its password."""
     with suppress(ValueError, sa.exc.ArgumentError):
         if "@" not in (sa.make_url(text).host or ""):
             return text
     raise UsageError(
-        f"{variable} cannot be read as postgresql://USER:PASSWORD@HOST:PORT/DATABASE. In a password, write @ as %40."
+        f"{named} cannot be read as postgresql://USER:PASSWORD@HOST:PORT/DATABASE. In a password, write @ as %40."
     )
 
 

@@ -125,6 +125,13 @@ def has_had(ledger: Ledger, table: str) -> bool:
     return bool(ledger.read(sa.select(schema.placements.c.name).where(schema.placements.c.name == table).limit(1)))
 
 
+def last_edit(ledger: Ledger, table: str, until: int) -> int:
+    """The last release, up to that one, that replaced or removed a day of a table. 0 if none did."""
+    placed = schema.placements.c
+    query = sa.select(sa.func.max(placed.until)).where(placed.name == table, placed.until <= until)
+    return int(ledger.read(query)[0][0] or 0)
+
+
 def has_covered(ledger: Ledger, days: Set[date], until: int) -> bool:
     """Whether a release up to that one had any of these days. Only a rollback takes a day out."""
     placed = schema.placements.c

@@ -36,6 +36,13 @@ def by_inputs(ledger: Ledger, keys: Iterable[str]) -> dict[str, Version]:
     return {version.inputs: version for version in _where_in(ledger, schema.versions.c.inputs, keys)}
 
 
+def reuse_only_published(ledger: Ledger) -> None:
+    """For a copy of a ledger: the original's `gc` may free the files of any other version."""
+    unpublished = schema.versions.c.id.not_in(sa.select(schema.placements.c.value))
+    with ledger.write() as transaction:
+        transaction.execute(schema.versions.update().where(unpublished).values(inputs=""))
+
+
 def _where_in(ledger: Ledger, column: sa.Column[str], values: Iterable[str]) -> list[Version]:
     wanted = list(values)
     queries = (sa.select(schema.versions).where(column.in_(wanted[n : n + 5000])) for n in range(0, len(wanted), 5000))

@@ -10,6 +10,7 @@ from backfill_assets.core.reading import ColumnType
 from backfill_assets.core.terms import History
 from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
 from backfill_assets.core.windows import Extent, Window
+from backfill_assets.project.former_names import FormerNames
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.sources import Source
 from backfill_assets.project.team import Team
@@ -38,6 +39,8 @@ class Model(Section):
     """Columns that must have a value."""
     row_tolerance: Amount | None = None
     """How far a settled day's row count may move without approval. Unless set, it may not halve."""
+    former_names: FormerNames = {}
+    """Names that the table had, which readers may still use: `[mart.old]`, or with a last day `{mart.old: DATE}`."""
     description: str | None = None
     """Shown in Dagster."""
     column_descriptions: dict[str, str] = {}
@@ -162,6 +165,21 @@ class Settings(Section):
     """Where Dagster keeps its history, and what it calls the tables."""
     team: Team = Field(default_factory=Team)
     """PostgreSQL, a bucket and workers, in place of files on one machine."""
+
+    @property
+    def former_names(self) -> dict[str, tuple[str, date | None]]:
+        """Each model's former names, each with that model and its last day."""
+        return {old: (name, until) for name, model in self.models.items() for old, until in model.former_names.items()}
+
+    @model_validator(mode="after")
+    def _former_names_lead_to_one_table(self) -> Self:
+        for name, model in self.models.items():
+            for old in model.former_names:
+                if model.build == "view":
+                    raise ValueError(f"readers do not see the view {name}. Store it, or remove its `former_names`")
+                if (other := self.former_names[old][0]) != name:
+                    raise ValueError(f"{old} is in the `former_names` of both {name} and {other}. Keep one")
+        return self
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:

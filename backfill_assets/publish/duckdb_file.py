@@ -47,7 +47,7 @@ class DuckDBFile:
             with self._engine.connect(Path(folder, self.name)) as db:
                 earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")
-                views.create(db, self._engine.store, snapshot.tables, self._native)
+                views.create(db, self._engine.store, snapshot.named, self._native)
                 ops.create(self._ledger, db, release, as_live=True, earlier=earlier)
                 ops.create_quarantine(self._ledger, self._engine.store, db, snapshot.recipe)
                 db.execute("COMMIT; CHECKPOINT")

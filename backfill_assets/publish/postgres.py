@@ -172,9 +172,12 @@ class _Export:
     before: Mapping[str, Mapping[str, str]]
 
     def tables(self, snapshot: Snapshot) -> Iterator[_Load]:
-        for table, days in snapshot.tables.items():
-            if days and self.project.settings.team.publishes(table):
-                yield self._table(snapshot.recipe.newest(table), days)
+        """A former name stays a table, and so keeps its grants and the views on it."""
+        publishes = self.project.settings.team.publishes
+        for name, days in snapshot.named.items():
+            table = snapshot.former_names.get(name, name)
+            if days and (publishes(name) or publishes(table)):
+                yield self._table(name, snapshot.recipe.newest(table), days)
 
     def ops(self, ledger: Ledger, release: StoredRelease) -> Iterator[_Load]:
         ops.create(ledger, self.db, release, as_live=True)
@@ -186,8 +189,8 @@ class _Export:
             is_current = stamps == self._has(name, columns)
             yield _Load(name, _types(columns), (), stamps, None if is_current else file)
 
-    def _table(self, logic: Logic, days: Versions) -> _Load:
-        name, store = self.prefix + logic.table, self.store
+    def _table(self, table: str, logic: Logic, days: Versions) -> _Load:
+        name, store = self.prefix + table, self.store
         columns = self._columns(name, views.select(store, days, (), trace=True))
         key = self.project.table(logic).key
         key = key if set(key) <= columns.keys() else ()

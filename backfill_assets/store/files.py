@@ -32,6 +32,11 @@ class Store:
         self.root = root
         self._beneath = beneath  # a scratch store reads through to the production one
 
+    @property
+    def roots(self) -> list[Path]:
+        """The folders that its files are read from."""
+        return [self.root, *(self._beneath.roots if self._beneath else ())]
+
     def new(self, folder: str, suffix: str = "") -> Path:
         """Somewhere unused to write a file, or a folder of files."""
         (self.root / folder).mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from backfill_assets.publish import former_names
 from backfill_assets.publish.notices import send_notices
 from backfill_assets.workflow import followers
 from backfill_assets.workflow.outcome import Outcome
@@ -19,5 +20,6 @@ def command(ws: Workspace) -> Iterator[Outcome]:
         outcome.release = ws.ledger.head()[0]
     finally:
         outcome.notes += followers.catch_up(ws)
+    outcome.notes += former_names.refusals(ws.project, ws.ledger, ws.today)
     if not ws.is_scratch:
         outcome.notes += send_notices(ws.settings, ws.ledger)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from backfill_assets.core.releases import Release, Snapshot
+from backfill_assets.core.values import digest
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, events, releases
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.publish.duckdb_file import DuckDBFile
+from backfill_assets.publish.former_names import asked_for, with_former_names
 from backfill_assets.publish.target import Target
 from backfill_assets.workspace import Workspace
 
@@ -19,13 +21,16 @@ _Shown = Callable[[Ledger, Release], Snapshot]
 def catch_up(ws: Workspace) -> list[str]:
     """Bring every target up to the ledger. Returns a note for each that could not be reached."""
     notes = []
-    for target, shown in () if ws.is_scratch else _targets(ws):
+    for target, shown in _targets(ws):
         try:
-            if target.shows() != _mark(ws.ledger):
+            if target.shows() != _mark(ws):
                 with target.locked():
-                    mark, live = _mark(ws.ledger), ws.release()
+                    mark, live = _mark(ws), ws.release()
                     if target.shows() != mark:
-                        target.show(shown(ws.ledger, live), live, mark)
+                        snapshot = with_former_names(
+                            ws.project, ws.ledger, ws.today, shown(ws.ledger, live), live.number
+                        )
+                        target.show(snapshot, live, mark)
         except BackfillError as error:
             notes.append(f"{target.name} is behind: {error} Any command tries again.")
     return notes
@@ -33,7 +38,7 @@ def catch_up(ws: Workspace) -> list[str]:
 
 def behind(ws: Workspace) -> list[str]:
     """The names of the targets that do not show the ledger's present state, or cannot say."""
-    mark, names = _mark(ws.ledger), []
+    mark, names = _mark(ws), []
     for target, _ in _targets(ws):
         with suppress(BackfillError):
             if target.shows() == mark:
@@ -65,7 +70,7 @@ def _configured(ws: Workspace, *, is_canary: bool) -> Iterator[Target]:
 
 
 def _targets(ws: Workspace) -> Iterator[tuple[Target, _Shown]]:
-    if ws.ledger.head()[0]:
+    if ws.ledger.head()[0] and not ws.is_scratch:
         yield from ((target, lambda _, live: live.snapshot) for target in _configured(ws, is_canary=False))
         if any(consumer.canary for consumer in ws.settings.consumers.values()) or events.log(ws.ledger, ["canary"]):
             yield from ((target, _canary) for target in _configured(ws, is_canary=True))
@@ -80,6 +85,8 @@ def _canary(ledger: Ledger, live: Release) -> Snapshot:
     return live.snapshot
 
 
-def _mark(ledger: Ledger) -> str:
+def _mark(ws: Workspace) -> str:
     """Changes whenever readers should see something else."""
-    return f"{ledger.head()[0]}.{events.last_id(ledger)}.{backfills.checksum(ledger)}"
+    mark = f"{ws.ledger.head()[0]}.{events.last_id(ws.ledger)}.{backfills.checksum(ws.ledger)}"
+    names = asked_for(ws.project, ws.today)
+    return f"{mark}.{digest(names, sorted(ws.settings.former_names))}" if names else mark

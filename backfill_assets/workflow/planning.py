@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from backfill_assets.core import drafts, plans
+from backfill_assets.core import branches, drafts, plans
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.blame import declined_days
 from backfill_assets.core.catalog import Catalog, Catalogs, Sources, raw_logic, sources_of
@@ -47,6 +47,9 @@ def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]
     releases.keep_logic(ws.ledger, (entry.logic for timeline in logic.timelines.values() for entry in timeline))
     both = {**published, **catalogs(ws, logic.timelines)}
     edit, notes = drafts.draft(head, request, logic, both, suspects.live(ws.ledger, "stale"))
+    if ws.production_sources and not request.days:
+        edit, left_out = branches.own_part(head, edit, both)
+        notes += left_out
     if unknown := [table for table in ws.settings.retired if not releases.has_had(ws.ledger, table)]:
         notes.append(f"`retired` lists {', '.join(unknown)}, which no release has had. Correct the name.")
     if ws.project.dbt and edit.logic and ws.project.dbt.notes():

@@ -43,7 +43,10 @@ def pull_missing(landing: Landing, days: Collection[date]) -> bool:
 
 
 def _pullers(landing: Landing) -> list["_Puller"]:
-    return [_Puller(landing, name, source.pull) for name, source in landing.settings.sources.items() if source.pull]
+    sources = landing.settings.sources.items()
+    return [
+        _Puller(landing, name, source.pull) for name, source in sources if source.pull and name not in landing.skipped
+    ]
 
 
 class _Puller:
