@@ -16,8 +16,9 @@ Written from the code by `make docs`.
 
 ## Commands
 
-    backfill [--project DIR] [--today DATE] [--json] COMMAND
+    backfill [--project DIR] [--against PATH_OR_URL] [--today DATE] [--json] COMMAND
 
+`--against` reads production from [a branch](models.md#on-a-branch), and writes nothing there.
 `--today` acts as if it were that date: days end the day before it, and settle by their age on it.
 
 | Exit code | Meaning |

@@ -76,7 +76,9 @@ def _global_options(*, on_group: bool) -> list[click.Option]:
             metavar="PATH_OR_URL",
             is_eager=True,
             help="Read production's state, and write nothing there: its folder, or its ledger's PostgreSQL URL.",
-            **shared | {"callback": _remember_against},
+            callback=_remember_against,
+            expose_value=False,
+            hidden=not on_group,
         ),
         click.Option(
             ["--today"],

@@ -126,7 +126,7 @@ def test_an_older_format_is_migrated_only_in_the_copy(sandbox, stored):
     branch.do("--against", sandbox.root, *TRY)
 
     assert listing(sandbox.root) == before
-    [live] = sandbox.do("query", "SELECT sum(revenue) AS total FROM mart.daily")
+    [live] = sandbox.do("query", "SELECT sum(revenue) AS total FROM mart.daily_v2")  # the series that new models read
     assert branch.value("SELECT sum(revenue) FROM mart.extra", "dev.duckdb") == live["total"]
 
 
