@@ -38,6 +38,8 @@ def write(copy: Workspace, backfill: Backfill | None) -> str:
         return f"{NAME} was not written: another program's file has that name. Move it away to query the result."
     if backfill and not backfill.change:
         return f"{NAME} was not written, as nothing was built."
+    if backfill and backfill.request.mode == "preview":  # its tables would mix the old logic with the new
+        return f"{NAME} was not written, as a preview builds only a part. Leave out --trial, --select and --where."
     snapshot = releases.snapshot_of(copy.ledger, backfill.change) if backfill and backfill.change else live.snapshot
     graph = Graph(snapshot.recipe)
     # A table that lacks days would give wrong sums, with no sign of it.

@@ -140,8 +140,10 @@ def test_the_next_scratch_run_replaces_the_result_and_shows_no_partial_table(sto
     assert ("daily",) not in stocked.rows("SELECT table_name FROM information_schema.tables", "dev.duckdb")
     assert not list((stocked.root / ".backfill/dev").rglob("*.parquet"))
 
-    stocked.cli(*TRY, "--no-dev")
-    assert not (stocked.root / "dev.duckdb").exists()
+    stocked.model("mart.daily", DOUBLED)
+    for option in ("--no-dev", "--trial"):
+        stocked.cli(*TRY, option)
+        assert not (stocked.root / "dev.duckdb").exists()
 
 
 def test_another_program_s_dev_file_is_kept(stocked):
