@@ -19,7 +19,7 @@ Written from the code by `make docs`.
     backfill [--project DIR] [--against PATH_OR_URL] [--today DATE] [--json] COMMAND
 
 `--against` reads production from [a branch](models.md#on-a-branch), and writes nothing there.
-`--today` acts as if it were that date: days end the day before it, and settle by their age on it.
+`--today` acts as if it were that date: days up to the one before it have ended, and settle by their age on it.
 
 | Exit code | Meaning |
 | --- | --- |
@@ -37,6 +37,7 @@ For `run` and the decisions it has:
 | `backfill` | The id, such as `b7`. The waiting one, if any waits. |
 | `release` | The number now live, or null. |
 | `changed` | For each table, the days whose published rows changed. An unpartitioned table has the day `all`. |
+| `incomplete` | The days that the live release marks as [incomplete](gate.md#the-open-day). |
 | `waits_for` | The owners who have yet to sign, or `anyone`. |
 | `findings`, `notes` | What did not pass, and what else a person should know. |
 | `seconds` | The time in the `engine`, and then spent waiting for `dagster`. |

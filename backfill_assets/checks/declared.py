@@ -8,6 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets import sql
+from backfill_assets.checks import open_day
 from backfill_assets.checks.review import Review
 from backfill_assets.core import figures
 from backfill_assets.core.contracts import (
@@ -69,8 +70,10 @@ def check_declared(review: Review) -> Iterator[Finding]:
                 yield finding("compile", "fail", None, (), message)
             continue
         if wrong := frozenset(result.wrong):
-            status: Status = "warn" if check.severity == "warn" or result.only_warns else "fail"
-            yield finding(name, status, table, wrong, result.message, samples=result.samples, numbers=result.numbers)
+            final = wrong - open_day.only_warned(review, check)
+            status: Status = "fail" if final and check.severity == "fail" and not result.only_warns else "warn"
+            on = final or wrong
+            yield finding(name, status, table, on, result.message, samples=result.samples, numbers=result.numbers)
         if clean := frozenset(result.judged) - wrong:
             yield finding(name, "pass", table, clean, check.description or "Passed.", numbers=result.numbers)
 
@@ -105,13 +108,13 @@ def check_canary(review: Review) -> Iterator[Finding]:
 def _run(review: Review, check: Check) -> _Result:
     if isinstance(check, Reconcile):
         return _reconcile(review, check)
-    days = review.scope[check.table]
+    days = review.scope[check.table] - open_day.too_early(review, check)
     if isinstance(check, Unmatched) and (changed := review.changed(check.against)):
         # A partner that goes leaves rows alone on other days too. A dimension's goes only from its day on.
         since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
         days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
     if isinstance(check, Query) and check.reads:
-        others = [table for table in _named_in(review, check) if table != check.table]
+        others = [table for table in _named_in(review, check) if table not in {check.table, "ops.incomplete_days"}]
         if review.only is not None and not all(review.candidate.tables.get(table) for table in others):
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
@@ -148,7 +151,8 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
             if period.is_all_time
             else span(max(period.first, review.candidate.graph.first), period.last)
         )
-        if all(day in ours for day in days) and any(day in truth and truth[day].rows for day in days):
+        is_whole = all(day in ours for day in days) and review.candidate.recipe.incomplete.isdisjoint(days)
+        if is_whole and any(day in truth and truth[day].rows for day in days):
             periods |= dict.fromkeys(days, period)
     if not periods:
         return _Result(())
@@ -218,6 +222,7 @@ def _limit(review: Review, versions: Versions, counts: dict[date, int], at_most:
 def _category_shift(review: Review, check: CategoryShift, days: frozenset[date]) -> _Result:
     new, old = review.candidate.tables[check.table], review.candidate.published(check.table)
     restated = {day for day in days if day in old and old[day].rows and check.column in dict(old[day].shape.columns)}
+    restated -= review.candidate.ending  # a new day, which may have drifted hour by hour
     weeks = {day: span(day - 7 * DAY, day - DAY) for day in days - restated - {UNPARTITIONED}}
 
     def counted(versions: Versions, on: Iterable[date]) -> dict[date, Counter[str]]:
@@ -301,6 +306,9 @@ def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
 def _show(review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False) -> None:
     """Give the tables that a query reads their names."""
     for table in tables:
+        if table == "ops.incomplete_days":
+            open_day.show_incomplete(review)
+            continue
         actual = review.candidate.recipe.series.get(table, table)
         if not (versions := review.candidate.tables.get(actual)):
             raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")

@@ -26,17 +26,18 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
         return
     arriving = source.by_day(candidate.edit.admit, first)
     days = {}
-    for day, slices in source.by_day(source.slices, first, arriving.keys()).items():
+    for day, slices in source.by_day(source.slices, first, arriving.keys() | candidate.ending).items():
         judged = ((slice, decisions.declines(slice.id)) for slice in slices if slice.rows)
         declined = [slice for slice, event in judged if event and event.action != "replaced"]
         live = [slice for slice in reversed(slices) if slice.id in candidate.base.recipe.admitted]
-        days[day] = _Day(arriving[day], declined, live)
+        days[day] = _Day(arriving.get(day, []), declined, live)
 
     table, owner = f"staging.{source.source}", review.terms.history.owner
     if back := {day: path for day, on_day in days.items() for path in _bringing_back(review, source, on_day)}:
         message = f"{min(back.values())} has, among others, all the rows that were declined for {describe(back)}."
         yield finding("declined", "hold", table, back, message, owner=owner)
-    if source.reading.day and (partial := [day for day in candidate.edit.days & days.keys() if _is_rest(days[day])]):
+    ended = (candidate.edit.days - candidate.recipe.incomplete) & days.keys()
+    if source.reading.day and (partial := [day for day in ended if _is_rest(days[day])]):
         message = f"Most rows for {describe(partial)} are declined, so those that are left are not the whole day."
         yield finding("declined", "hold", table, partial, message, owner=owner)
     if renamed := _declined_elsewhere(review, source, arriving):
@@ -85,7 +86,7 @@ def _bringing_back(review: Review, source: Catalog, day: _Day) -> Iterator[str]:
 
 def _is_rest(day: _Day) -> bool:
     """A corrected delivery is about as large as the declined one. A few late rows are not the day."""
-    rows = sum(slice.rows for slice in day.arriving)
+    rows = sum(slice.rows for slice in (*day.arriving, *day.live))
     return any(0 < rows * 2 <= slice.rows for slice in day.declined)
 
 

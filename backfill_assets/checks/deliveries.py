@@ -131,7 +131,8 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
         if batch.id not in review.decisions.batches
     }
     files = Counter(day for day, _ in dated)
-    if short := [day for day in sorted(review.candidate.edit.days) if files[str(day)] < declared.files_per_day]:
+    ended = review.candidate.edit.days - review.candidate.recipe.incomplete
+    if short := [day for day in sorted(ended) if files[str(day)] < declared.files_per_day]:
         message = f"Fewer than {count(declared.files_per_day, 'file')} have arrived for {describe(short)}."
         samples = [{"day": str(day), "files": files[str(day)]} for day in short[:5]]
         yield finding("files_per_day", "hold", f"raw.{source.source}", short, message, samples=samples)
@@ -176,7 +177,7 @@ def _empty(review: Review, source: Catalog, undelivered: set[date]) -> Iterator[
     candidate, raw = review.candidate, f"raw.{source.source}"
     if source.reading.day:
         days = (candidate.edit.days | review.request.days).intersection(candidate.tables[raw]) - undelivered
-        if empty := [day for day in days if not candidate.tables[raw][day].rows]:
+        if empty := [day for day in days - candidate.recipe.incomplete if not candidate.tables[raw][day].rows]:
             message = f"{count(len(empty), 'day')} empty, with no rows delivered: {describe(empty)}."
             yield finding("empty_days", "warn", raw, empty, message)
 

@@ -13,10 +13,15 @@ def check_history(review: Review, contracts: Sequence[Contract]) -> Iterator[Fin
     candidate = review.candidate
     yield from _guard(review, contracts, "closed", "which is closed", lambda table, day: review.is_closed(day))
     if review.request.kind == "coverage":
+        incomplete = candidate.base.recipe.incomplete
+
+        def is_restated(table: str) -> bool:
+            causes = review.restated_causes(table).values()
+            return review.is_rewritten(table) or not all(map(incomplete.issuperset, causes))
 
         def is_reported(table: str, day: date) -> bool:
             old = candidate.published(table).get(day)
-            if day == UNPARTITIONED and not (review.is_rewritten(table) or review.restated_causes(table)):
+            if day in incomplete or (day == UNPARTITIONED and not is_restated(table)):
                 return False  # only the added days move it
             return bool(old and old.rows) and not (
                 table in candidate.tables and candidate.graph.logic(table).is_dimension

@@ -6,12 +6,12 @@ from datetime import date
 
 from backfill_assets.checks.review import Review
 from backfill_assets.core.catalog import Catalog
-from backfill_assets.core.days import describe, is_unpartitioned
+from backfill_assets.core.days import dated, describe, is_unpartitioned
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import pulls
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.pulls import Pulled
+from backfill_assets.ledger.pulls import ITS_END, Pulled
 from backfill_assets.project.settings import Settings
 
 
@@ -33,6 +33,11 @@ def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
     faults = _errors(name, state)
     if untried := {day for day in needed if not (day in state and (state[day].path or state[day].error))}:
         faults[f"{name} has not been pulled for {describe(untried)}. The next run pulls it."] = untried
+    ended = (day for day in dated(needed & state.keys()) - candidate.recipe.incomplete if day < review.terms.today)
+    if partial := {day for day in ended if state[day].owed_to == ITS_END and not state[day].error}:
+        faults[f"{name} was last pulled for {describe(partial)} before that had ended. The next run pulls it."] = (
+            partial
+        )
     for message, on in faults.items():
         if lacking := on & needed:
             # No day is complete without the whole table, or without a dimension's earlier rows.
@@ -57,16 +62,19 @@ def _errors(name: str, state: Mapping[date, Pulled]) -> dict[str, set[date]]:
 
 
 def _left_behind(review: Review, source: Catalog) -> list[date]:
-    """New days that would be empty only because a resumed backfill was pinned before their rows came."""
+    """Days that would be empty or partial only because a resumed backfill was pinned before their rows came."""
     candidate = review.candidate
     if not source.reading.day:
         return []
-    return [
-        day
-        for day, slices in source.by_day(source.slices, candidate.graph.first, candidate.edit.days).items()
-        if candidate.recipe.admitted.isdisjoint(slice.id for slice in slices)
-        and any(slice.rows and not is_moved(slice.id) and not review.decisions.declines(slice.id) for slice in slices)
-    ]
+    late = []
+    ended = candidate.edit.days - candidate.recipe.incomplete
+    for day, slices in source.by_day(source.slices, candidate.graph.first, ended).items():
+        admitted = [slice.batch for slice in slices if slice.id in candidate.recipe.admitted]
+        if not admitted or day in candidate.ending:
+            newer = (slice for slice in slices if slice.batch > max(admitted, default=0) and slice.rows)
+            if any(not is_moved(slice.id) and not review.decisions.declines(slice.id) for slice in newer):
+                late.append(day)
+    return late
 
 
 def _failure(name: str, days: Iterable[date], message: str) -> Finding:

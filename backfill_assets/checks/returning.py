@@ -26,7 +26,7 @@ def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendme
     ledger = contract.review.ledger
     periods = contract.periods(contract.new.keys() & contract.review.judged(contract.metric.model))
     ended_by = releases.last_ended(ledger, contract.name, _names(periods) - _reported_periods(contract))
-    added = set(dated(periods.keys() - contract.old.keys()))
+    added = set(dated(periods.keys() - (contract.old.keys() - contract.review.candidate.ending)))
     rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
     for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
         last, ending = StoredRelease(ledger, number - 1), StoredRelease(ledger, number)
@@ -63,8 +63,12 @@ class _Absence:
     def removed_days(self) -> set[date]:
         if not self.added_days:
             return set()
-        had, kept = (release.table(self.metric.model, self.added_days) for release in (self.last, self.ending))
-        return (had.keys() & self.added_days) - kept.keys()
+        # A rollback that makes a day incomplete again has taken its figure away, too.
+        had, kept = (
+            release.table(self.metric.model, self.added_days).keys() - release.summary.outline.incomplete
+            for release in (self.last, self.ending)
+        )
+        return (had & self.added_days) - kept
 
     def findings(self, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
         contract, review = self.contract, self.contract.review
@@ -121,7 +125,10 @@ class _Absence:
             return {UNPARTITIONED} if metric.formula != self.metric.formula else set()
         today = review.terms_of(self.ending).today
         then = replace(review, terms=review.terms.model_copy(update={"today": today}))
-        return {day for day in days if then.is_settled(metric.model, day, metric.settle_days) or review.is_closed(day)}
+        whole = days - self.last.summary.outline.incomplete
+        return {
+            day for day in whole if then.is_old_enough(metric.model, day, metric.settle_days) or review.is_closed(day)
+        }
 
     def _anchored_rows(self) -> Versions:
         """With the anchors, which went too. The tolerance would otherwise start afresh."""

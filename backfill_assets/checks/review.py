@@ -53,11 +53,12 @@ class Review:
 
     @cached_property
     def scope(self) -> dict[str, frozenset[date]]:
-        """For each table, the days that were replaced or asked for."""
+        """For each table, the days that were replaced, were asked for, or end."""
         tables = self.candidate.tables
         if self.only is not None:
             return {table: frozenset(self.only.get(table, ())).intersection(days) for table, days in tables.items()}
         asked = with_unpartitioned(self.request.days) if self.request.days else frozenset()
+        asked |= self.candidate.ending
         return {table: asked.union(self.candidate.replaced[table]).intersection(days) for table, days in tables.items()}
 
     @property
@@ -114,6 +115,10 @@ class Review:
         return f"{alias}day" if graph.logic(table).is_partitioned else sql.literal(UNPARTITIONED)
 
     def is_settled(self, table: str, day: date, settle_days: int | None = None) -> bool:
+        """Whether a day's figures are protected. Those published as incomplete never are, however old the day."""
+        return day not in self.candidate.base.recipe.incomplete and self.is_old_enough(table, day, settle_days)
+
+    def is_old_enough(self, table: str, day: date, settle_days: int | None = None) -> bool:
         """Whether a day is old enough to be protected, by the published windows or by the candidate's."""
         if day == UNPARTITIONED:
             return self.is_rewritten(table) or bool(self.settled_causes(table, settle_days))

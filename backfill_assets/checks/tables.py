@@ -5,6 +5,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.checks.baseline import baseline
+from backfill_assets.checks.open_day import fullest
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.views import check_views
 from backfill_assets.core.days import UNPARTITIONED, count, dated, describe, is_unpartitioned, label
@@ -171,11 +172,12 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
 def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
     if review.candidate.graph.logic(table).reading:
         yield from _account(review, table, days)
-    new, old = review.candidate.tables[table], review.candidate.published(table)
+    ending = fullest(review, table)
+    new, old = review.candidate.tables[table], {**review.candidate.published(table), **ending}
     tolerance = review.required(table).row_tolerance
     faults: dict[str, list[date]] = {}
     shrunk: list[date] = []
-    changed = sorted(review.changed(table) & old.keys() & new.keys())
+    changed = sorted((review.changed(table) | ending.keys()) & old.keys() & new.keys())
     was, becomes = _sizes(review, table, old, changed), _sizes(review, table, new, changed)
     if (
         changed == [UNPARTITIONED]
@@ -203,7 +205,13 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
     if shrunk:
         message = f"Most rows vanish on {describe(shrunk)}, which may still move freely."
         yield finding("row_count", "warn", table, shrunk, message + _replaced_by(review, table, shrunk))
-    for what, on in faults.items():
+    incomplete = review.candidate.recipe.incomplete
+    for what, at_fault in faults.items():
+        if early := incomplete.intersection(at_fault):
+            message = f"{what} on {describe(early)}. If that is still so when the day ends, it needs approval."
+            yield finding("row_count", "warn", table, early, message)
+        if not (on := [day for day in at_fault if day not in incomplete]):
+            continue
         samples = [{"day": label(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
         owner = review.terms.history.owner
         message = f"{what} on {describe(on)}.{_replaced_by(review, table, on)}"

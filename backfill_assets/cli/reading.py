@@ -170,6 +170,8 @@ def _status_lines(current: Status) -> Iterator[tuple[str, str]]:
         yield "Frozen", f"{name}, by {event.by}: {event.note}"
     if current.closed:
         yield "Closed", describe(current.closed)
+    if incomplete := current.live.outline.incomplete:
+        yield "Incomplete", f"{describe(incomplete)}, until a run takes it as ended"
     if current.uncovered:
         yield "Not covered", describe(current.uncovered)
     for name, files in current.unlanded.items():

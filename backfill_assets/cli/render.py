@@ -5,12 +5,13 @@ from decimal import Decimal
 
 import click
 
+from backfill_assets.core import open_day
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.releases import Change
 from backfill_assets.explain import document as d
-from backfill_assets.explain.comparison import layer_of
+from backfill_assets.explain.comparison import Comparison, layer_of
 from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.workflow.outcome import Outcome
@@ -66,6 +67,8 @@ def show_outcome(ws: Workspace, outcome: Outcome) -> None:
         say(f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet.")
     elif not outcome.results and not outcome.notes:
         say(f"Nothing to do. Release {outcome.release} is up to date.")
+    if outcome.incomplete:
+        say(f"Incomplete: {describe(outcome.incomplete)}. {open_day.MEANING}", "warn")
 
 
 def show_backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) -> None:
@@ -73,6 +76,8 @@ def show_backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) ->
     say(f"{backfill.id} ({backfill.kind}) {state_of(backfill)}{never}.", backfill.state, bold=True)
     if backfill.change and (passes or backfill.state in {"published", "held", "preview"}):
         show_changes(backfill.change, is_published=backfill.state == "published")
+        if ended := Comparison.of(ws, backfill).ended_days:
+            say(f"  It {'takes' if backfill.release else 'would take'} {describe(ended)} as ended.")
     for finding in sorted(backfill.findings, key=lambda finding: finding.blocks):
         notable = finding.status != "pass" or finding.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or finding.samples
         if passes or (notable and backfill.state != "rejected"):

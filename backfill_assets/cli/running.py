@@ -125,6 +125,7 @@ def _try_out(session: Session, no_dev: bool, /, **options: Any) -> None:
             status = "preview" if outcome.status == "published" else outcome.status
             release = ws.ledger.head()[0] or None
             unpublished: dict[str, Any] = {"backfill": None, "release": release, "changed": {}, "removed": []}
+            unpublished["incomplete"] = sorted(ws.release().summary.outline.incomplete)
             session.emit(outcome.to_json() | {"status": status, **unpublished, "markdown": text})
         else:
             click.echo(text)

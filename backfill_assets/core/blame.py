@@ -12,6 +12,7 @@ from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.head import Head
+from backfill_assets.core.open_day import cut_short
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
 from backfill_assets.core.signatures import verdict
@@ -62,8 +63,10 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
     slices, reached = _trace(faults, edit, candidate)
     if slices:
         return edit & nothing.but(admit=frozenset(slices))
-    if days := (days | reached) & edit.days:
-        return on_days(edit, days, candidate.sources)
+    ending = candidate.ending & set().union(*faults.values())  # a dimension's days are not among the `reached`
+    if days := (days | reached | ending) & edit.days:
+        # The open day goes first, or a check that it can never pass would keep the day before it from ending.
+        return on_days(edit, (days & edit.incomplete) or days, candidate.sources)
     return edit
 
 
@@ -77,18 +80,21 @@ def on_days(edit: Edit, days: Iterable[date], sources: Sources) -> Edit:
         for on_day in source.by_day(edit.admit, edit.start, days).values()
         for slice in on_day
     }
-    return Edit(start=edit.start, days=days, withhold=edit.withhold, admit=frozenset(slices))
+    return Edit(
+        start=edit.start, days=days, incomplete=edit.incomplete & days, withhold=edit.withhold, admit=frozenset(slices)
+    )
 
 
 def declined_days(head: Head, edit: Edit, sources: Sources) -> Edit:
-    """The part that covers new days on which it has only declined rows. It would report them as empty."""
+    """The part that covers new days on which it has only declined rows. It would report them as empty, or whole."""
     if not (edit.days and head.decisions.declines_rows):
         return edit.emptied()
     days = set()
     for source in sources.values():
         if source.reading.day:
             declined = backlog(head, source, head.recipe).declined
-            days |= source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
+            empty = source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
+            days |= (empty - head.recipe.incomplete) | cut_short(head.recipe, edit, source, declined)
     return on_days(edit, days, sources)
 
 

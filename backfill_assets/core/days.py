@@ -2,10 +2,14 @@
 
 from collections.abc import Container, Iterable
 from datetime import date, timedelta
+from typing import Literal
 
 DAY = timedelta(days=1)
 UNPARTITIONED = date.min
 """The one partition of a table that has no days. It is a date so that it sorts first, and is stored, as days are."""
+
+End = date | Literal["today"] | None
+"""The project's `end`."""
 
 
 def is_unpartitioned(partitions: Container[date]) -> bool:
@@ -48,8 +52,8 @@ def union(spans: Iterable[tuple[date, date]]) -> set[date]:
     return days
 
 
-def last_ended_day(end: date | None, today: date) -> date:
-    return min(end or date.max, today - DAY)
+def last_day_of(end: End, today: date) -> date:
+    return today if end == "today" else min(end or date.max, today - DAY)
 
 
 def month_end(day: date) -> date:

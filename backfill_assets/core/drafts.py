@@ -43,17 +43,20 @@ def draft(
     )
     with_logic = plan(head, edit, catalogs)
     days = _with_windows(with_logic.recipe, recipe, edit, asked, declared.last_day) if request.days else set(asked)
-    new = days - recipe.days - (recipe.withheld - asked)
+    open_days = frozenset(day for day in days if day >= declared.today)
+    # A day ends only if it was asked for, since only then has it been pulled again.
+    new = recipe.uncovered(days - ((recipe.withheld | recipe.incomplete) - asked), open_days)
     admit, notes = admissions(head, request, with_logic, asked, new, max(days))
     notes += logic.notes()
-    if beyond := {day for day in recipe.days if not declared.start <= day <= (declared.end or date.max)}:
+    end = declared.end if isinstance(declared.end, date) else date.max
+    if beyond := {day for day in recipe.days if not declared.start <= day <= end}:
         notes.append(
             f"Published days stay when `start` or `end` moves past them: {describe(beyond)}. "
             "To begin again without them, move .backfill and warehouse.duckdb away."
         )
     rebuild, about_stale = _to_rebuild(stale, request)
     adopted = head.proposal.remaining(edit.but(terms=head.proposal.offered), head.decisions)
-    edit = edit.but(days=frozenset(new), admit=frozenset(admit), terms=adopted, rebuild=rebuild)
+    edit = edit.but(days=new, incomplete=new & open_days, admit=frozenset(admit), terms=adopted, rebuild=rebuild)
     return edit, notes + about_stale + head.proposal.notes(adopted)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from backfill_assets.core.days import last_ended_day
+from backfill_assets.core.days import End, last_day_of
 from backfill_assets.core.events import Decisions
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.proposal import Proposal
@@ -18,7 +18,7 @@ class Declared:
     """What the project's files and the clock ask for."""
 
     start: date
-    end: date | None
+    end: End
     logic: Mapping[str, Logic]
     terms: Terms
     retired: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ class Declared:
 
     @property
     def last_day(self) -> date:
-        return last_ended_day(self.end, self.today)
+        return last_day_of(self.end, self.today)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from backfill_assets.core.backfills import Backfill, State
 from backfill_assets.core.blame import declined_days, on_days
 from backfill_assets.core.catalog import Sources
 from backfill_assets.core.head import Head
+from backfill_assets.core.open_day import waiting_for_rows
 from backfill_assets.core.recipes import Edit
 
 
@@ -33,7 +34,8 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
         else:
             continue
         # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
-        part = (pending.unclaimed & claim) | on_days(pending.unclaimed, claim.days, sources)
+        part = pending.unclaimed & claim
+        part |= on_days(pending.unclaimed, claim.days | waiting_for_rows(recipe, part, sources), sources)
         if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
             part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
         pending.unclaimed -= part

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 from backfill_assets.core.catalog import Catalog, Catalogs, Sources, sources_of
@@ -34,6 +35,11 @@ class Plan:
     @cached_property
     def sources(self) -> Sources:
         return sources_of(self.recipe.logic, self.catalogs)
+
+    @property
+    def ending(self) -> frozenset[date]:
+        """The days that are published as incomplete, and that it takes as ended."""
+        return self.base.recipe.incomplete - self.recipe.incomplete
 
     def published_source(self, name: str) -> Catalog:
         """A source's catalog under its published settings."""
@@ -75,8 +81,10 @@ def remaining(edit: Edit, recipe: Recipe, decisions: Decisions) -> Edit:
         if stamp(timeline) != stamp(recipe.logic.get(table, ())) and logic_key(table, timeline) not in decisions.logic
     }
     drop_orphans(recipe, logic)
+    days = recipe.uncovered(edit.days, edit.incomplete)
     return edit.but(
-        days=edit.days - recipe.days,
+        days=days,
+        incomplete=edit.incomplete & days,
         admit=frozenset(id for id in edit.admit - recipe.admitted if not decisions.declines(id)),
         retract=edit.retract & recipe.admitted,
         logic=logic,
@@ -118,6 +126,7 @@ def apply(recipe: Recipe, edit: Edit, decisions: Decisions, proposal: Proposal, 
         recipe,
         start=min(recipe.start, edit.start),
         days=days,
+        incomplete=(recipe.incomplete - (edit.days - edit.incomplete)) | (edit.incomplete - recipe.days),
         withheld=recipe.withheld.union(edit.withhold, earlier) - days,
         admitted=frozenset((admitted | edit.admit) - edit.retract),
         logic=logic,

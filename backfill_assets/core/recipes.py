@@ -1,6 +1,6 @@
 """Recipes, and the edits that backfills make to them. Tables are a pure function of a recipe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
@@ -35,6 +35,12 @@ class Recipe:
     series: Mapping[str, str] = field(default_factory=dict)
     """For each migrated table of the project, the table that now carries its logic."""
     formulas: Mapping[str, Formula] = field(default_factory=dict)
+    incomplete: frozenset[date] = frozenset()
+    """The days that were covered before they ended, and have not been covered since. No row depends on it."""
+
+    def uncovered(self, days: Set[date], open_days: Set[date]) -> frozenset[date]:
+        """Those of `days` that are still to be covered: the new ones, and the incomplete ones that have ended."""
+        return frozenset(days - self.days) | ((self.incomplete & days) - open_days)
 
     def newest(self, table: str) -> Logic:
         return self.logic[table][-1].logic
@@ -46,6 +52,8 @@ class Edit(Value):
     start: date
     days: DaySet = frozenset()
     """The days to cover."""
+    incomplete: DaySet = frozenset()
+    """Those of them that had not ended when it was drafted."""
     withhold: DaySet = frozenset()
     admit: frozenset[int] = frozenset()
     retract: frozenset[int] = frozenset()
@@ -75,6 +83,7 @@ class Edit(Value):
     def __or__(self, other: "Edit") -> "Edit":
         return self.but(
             days=self.days | other.days,
+            incomplete=self.incomplete | other.incomplete,
             withhold=(self.withhold | other.withhold) - self.days - other.days,
             admit=self.admit | other.admit,
             retract=self.retract | other.retract,
@@ -90,6 +99,7 @@ class Edit(Value):
         """This edit without the other's parts. The days taken out are withheld."""
         return self.but(
             days=self.days - other.days,
+            incomplete=self.incomplete - other.days,
             withhold=self.withhold | (self.days & other.days),
             admit=self.admit - other.admit,
             retract=self.retract - other.retract,
@@ -103,7 +113,8 @@ class Edit(Value):
         return (self - (self - other)).but(withhold=self.withhold)
 
     def __le__(self, other: "Edit") -> bool:
-        return not (self.rewrites(other) or self - other)
+        ends_more = (self.days - self.incomplete) & other.incomplete
+        return not (ends_more or self.rewrites(other) or self - other)
 
     def rewrites(self, other: "Edit") -> bool:
         """Whether it has other logic for a table, or another formula for a metric, that both change."""
@@ -116,6 +127,7 @@ class Edit(Value):
         """What an approval signs."""
         return (
             self.days,
+            self.incomplete,
             self.admit,
             self.retract,
             frozenset((table, *stamp(timeline)) for table, timeline in self.logic.items()),

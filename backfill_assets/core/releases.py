@@ -20,6 +20,7 @@ class Outline(Value):
     logic: dict[str, list[tuple[date, str]]] = {}
     series: dict[str, str] = {}
     formulas: dict[str, Formula] = {}
+    incomplete: DaySet = frozenset()
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Outline":
@@ -31,6 +32,7 @@ class Outline(Value):
             logic=logic,
             series=dict(recipe.series),
             formulas=dict(recipe.formulas),
+            incomplete=recipe.incomplete,
         )
 
 

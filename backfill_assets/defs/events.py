@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from backfill_assets.core.backfills import Backfill
-from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.days import UNPARTITIONED, describe
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.versions import Tables, Version
 from backfill_assets.defs import wording
@@ -50,12 +50,16 @@ class EventBuilder:
         findings: dict[tuple[str | None, str], list[Finding]] = defaultdict(list)
         for finding in result.backfill.findings:
             findings[finding.table, finding.check].append(finding)
+        incomplete, remarked = self._incomplete(result.backfill), self._remarked(result.backfill)
         for table, failed in self._failed_days(result).items():
             versions = result.versions[table]
             shown = self._shown_versions(table, versions) if only_new else {}
             new_days = {day for day, version in versions.items() if shown.get(day) != version.fingerprint}
+            new_days |= remarked & versions.keys()
             good = [versions[day] for day in sorted(new_days - failed)]
-            yield from self._materializations(table, good, result.versions, {"backfill": result.backfill.id})
+            yield from self._materializations(
+                table, good, result.versions, {"backfill": result.backfill.id}, incomplete
+            )
             built_in = self.translator.built_in_checks(table)
             for name in self.translator.table_checks(table):
                 for day, of_day in _by_day(findings[table, name], versions).items():
@@ -76,6 +80,18 @@ class EventBuilder:
     def observation(self, backfill: Backfill) -> dg.AssetObservation:
         return dg.AssetObservation(self.translator.release, self._report(backfill)[0], {"backfill": backfill.id})
 
+    def _incomplete(self, backfill: Backfill) -> frozenset[date]:
+        """A day keeps its mark until its ending is published."""
+        if backfill.release and backfill.change:
+            return backfill.change.outline.incomplete
+        return self.outcome.incomplete | backfill.edit.incomplete
+
+    def _remarked(self, backfill: Backfill) -> frozenset[date]:
+        """The days whose mark a release sets or lifts. Dagster must hear of them, though their rows be the same."""
+        if not (backfill.release and (change := backfill.change)):
+            return frozenset()
+        return self.ws.release(change.base).summary.outline.incomplete ^ change.outline.incomplete
+
     def _report(self, backfill: Backfill) -> tuple[str, str | None]:
         """The report, which goes in an event's description since the UI shows that unasked; and the note, if any."""
         try:
@@ -93,6 +109,8 @@ class EventBuilder:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if result.is_news and backfill.release else self.outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
+                if incomplete := self.ws.release(number).summary.outline.incomplete:
+                    metadata["incomplete"] = describe(incomplete)
                 report, note = self._report(backfill)
                 if note:
                     metadata["note for finance"] = dg.MetadataValue.md(note)
@@ -122,14 +140,16 @@ class EventBuilder:
     def _restored_days(self, backfill: Backfill) -> Iterator[AssetEvent]:
         """The live versions again, on every day that a rejected or undone candidate may have shown its own."""
         live = self.ws.release(self.outcome.release)
-        asked = backfill.request.days | backfill.edit.days | {UNPARTITIONED}
+        asked = backfill.request.days | backfill.edit.days | self._remarked(backfill) | {UNPARTITIONED}
         for table, logic in self.translator.tables.items():
             key, published = self.translator.key(table), live.table(table)
             touched = asked.union(backfill.change.versions.get(table, ()) if backfill.change else ())
             days = sorted(day for day in touched if (day != UNPARTITIONED) == logic.is_partitioned)
             about = f"As published in release {live.number}."
             standing = [published[day] for day in days if day in published]
-            yield from self._materializations(table, standing, {}, {"release": live.number}, about)
+            yield from self._materializations(
+                table, standing, {}, {"release": live.number}, self.outcome.incomplete, about
+            )
             for name in self.translator.table_checks(table):
                 for version in standing:
                     yield dg.AssetCheckEvaluation(key, name, True, description=about, partition=partition(version.day))
@@ -138,7 +158,13 @@ class EventBuilder:
                 yield dg.AssetMaterialization(key, about, _row_count(day, 0), partition(day), {_DATA_VERSION: _ABSENT})
 
     def _materializations(
-        self, table: str, versions: Sequence[Version], built: Tables, about: dict[str, Any], text: str | None = None
+        self,
+        table: str,
+        versions: Sequence[Version],
+        built: Tables,
+        about: dict[str, Any],
+        incomplete: frozenset[date],
+        text: str | None = None,
     ) -> Iterator[dg.AssetMaterialization]:
         """Their tags tell Dagster whether each day is in step with its code and inputs."""
         live, days = self.ws.release(self.outcome.release), [version.day for version in versions]
@@ -153,6 +179,8 @@ class EventBuilder:
                 tags[f"dagster/input_data_version/{name}"] = read.fingerprint if read else "many"
                 tags[f"dagster/input_event_pointer/{name}"] = "NULL"
             metadata = _row_count(version.day, version.rows) | about
+            if version.day in incomplete:
+                metadata["incomplete"] = True
             if version is versions[-1]:  # The UI takes a table's columns from its latest materialization.
                 described = self.translator.project.table(self.translator.tables[table]).column_descriptions
                 columns = [dg.TableColumn(name, kind, described.get(name)) for name, kind in version.shape.columns]

@@ -99,11 +99,12 @@ def check_specs(translator: Translator) -> list[dg.AssetCheckSpec]:
 
 def daily_partitions(translator: Translator) -> dg.DailyPartitionsDefinition:
     settings = translator.settings
-    ends: list[date] = [settings.end + DAY] if settings.end else []
+    ends = [settings.end + DAY] if isinstance(settings.end, date) else []
+    open_days = 1 if settings.end == "today" else 0
     if os.environ.get("BACKFILL_TODAY"):
-        ends.append(max(todays_date(settings), settings.start + DAY))
+        ends.append(max(todays_date(settings) + open_days * DAY, settings.start + DAY))
     return dg.DailyPartitionsDefinition(
-        str(settings.start), str(min(ends)) if ends else None, timezone=settings.timezone
+        str(settings.start), str(min(ends)) if ends else None, timezone=settings.timezone, end_offset=open_days
     )
 
 

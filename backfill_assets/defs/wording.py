@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import describe
 from backfill_assets.core.findings import Finding
 from backfill_assets.defs.translator import Translator
 from backfill_assets.explain.document import TableBlock, markdown
@@ -16,6 +17,8 @@ def summary(translator: Translator, outcome: Outcome) -> str:
     lines = [verdict(translator, result.backfill) for result in outcome.results]
     lines += [reason(finding) for finding in outcome.problems] + outcome.notes
     live = f"Readers see release {outcome.release}." if outcome.release else "Nothing is published yet."
+    if outcome.incomplete:
+        live += f" Incomplete: {describe(outcome.incomplete)}."
     return "\n".join([*(lines or ["Nothing was pending."]), live])
 
 

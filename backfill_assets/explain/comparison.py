@@ -185,6 +185,15 @@ class Comparison:
     def new_days(self) -> frozenset[date]:
         return self.new.outline.days - self.old.outline.days
 
+    @property
+    def growing_days(self) -> frozenset[date]:
+        """The days that the old side lacks, or has only a part of. What they gain restates nothing."""
+        return self.new_days | self.old.outline.incomplete
+
+    @property
+    def ended_days(self) -> frozenset[date]:
+        return (self.old.outline.incomplete & self.new.outline.days) - self.new.outline.incomplete
+
     @cached_property
     def has_returning_days(self) -> bool:
         return releases.has_covered(self.ws.ledger, self.new_days, self.old.release.number)

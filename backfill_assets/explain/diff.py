@@ -74,6 +74,7 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
         "status": backfill and backfill.state,
         "where": dict(comparison.where),
         "complete": comparison.is_complete,
+        "incomplete": days_to_json(comparison.new.outline.incomplete),
         "logic_changes": [logic_change_to_json(change) for change in causes.logic_changes(comparison)],
         "batches": [batch_change_to_json(delivery) for delivery in causes.deliveries(comparison)],
         "metrics": {

@@ -46,6 +46,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         "dagster_launch": backfill.launch,
         "parameters": backfill.request.model_dump(mode="json", exclude_defaults=True) | {"by": backfill.request.by},
         "days": runs(recipe.days),
+        **({"incomplete": runs(recipe.incomplete)} if recipe.incomplete else {}),
         "batches": [
             {
                 "batch": id,

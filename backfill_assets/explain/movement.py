@@ -169,7 +169,8 @@ class Movement:
         days = self.moved_days or self.changed
         if is_unpartitioned(self.old) and not (self._has_new_logic or self.is_redefined or self._has_restated_sources):
             return False  # an unpartitioned table moves with each new day
-        return self.moved and any(day in self.old for day in days)
+        incomplete = self.comparison.old.outline.incomplete
+        return self.moved and any(day in self.old and day not in incomplete for day in days)
 
     def at(self, grain: str) -> list[Shift]:
         """The figures of each period of a grain in which rows change."""
@@ -216,7 +217,7 @@ class Movement:
     def _has_restated_sources(self) -> bool:
         comparison = self.comparison
         sources = comparison.new.graph.sources_of(self.metric.model)
-        return any(comparison.changed(table) - comparison.new_days for table in sources)
+        return any(comparison.changed(table) - comparison.growing_days for table in sources)
 
     def _as_defined_before(self, periods: Mapping[date, Period]) -> Mapping[date, Period]:
         """The same periods, with the days that they had on the old side."""

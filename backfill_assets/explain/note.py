@@ -66,6 +66,11 @@ def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Bl
             f"It covers only records where {words.listed(f'{name} is {value}' for name, value in comparison.where)}."
         )
     yield Text(" ".join(_opening(comparison, kind, movements)))
+    if comparison.ended_days:
+        are = "are now" if backfill.release else "would be"
+        yield Text(f"The figures{_for_dates(comparison.ended_days)} {are} those of the whole day.")
+    if incomplete := comparison.new.outline.incomplete:
+        yield Text(f"The figures{_for_dates(incomplete)} are incomplete: more records may come.")
 
     if moved := [movement for movement in movements if movement.moved]:
         yield Heading("What changed" if backfill.release else "What would change", 3)
@@ -105,15 +110,17 @@ def _is_published(comparison: Comparison) -> bool:
 def _opening(comparison: Comparison, kind: Effect, movements: Sequence[Movement]) -> Iterator[str]:
     affected, is_published = _affected(comparison, kind, movements), _is_published(comparison)
     names = words.listed(map(_name, affected)) or "the records"
-    days = {day for movement in affected for day in movement.moved_days} - comparison.new_days
+    days = {day for movement in affected for day in movement.moved_days} - comparison.growing_days
     when = _for_dates(days or _restated_days(comparison))
     novelty = "with days that a reversal had taken out" if comparison.has_returning_days else "for the first time"
     returning = [finding.message for finding in comparison.findings if finding.check == BuiltIn.RETURNING]
     if kind == "coverage":
-        added = _for_dates(comparison.new_days)
+        added = _for_dates(comparison.growing_days)
+        novelty = "with the records that have come so far" if comparison.old.outline.incomplete else novelty
         yield f"{'We now' if is_published else 'It would'} report {names}{added}{'' if returning else f', {novelty}'}."
         if comparison.is_complete and not (returning or comparison.has_returning_days):
-            yield f"No day that was reported before {'has changed' if is_published else 'would change'}."
+            before = "as complete" if comparison.old.outline.incomplete else "before"
+            yield f"No day that was reported {before} {'has changed' if is_published else 'would change'}."
     elif kind == "correction" and is_published:
         yield f"We have corrected {names}{when}. Use the new figures in place of the earlier ones."
     elif kind == "correction":
@@ -302,7 +309,7 @@ def _affected(comparison: Comparison, kind: Effect, movements: Sequence[Movement
 def _restated_days(comparison: Comparison) -> frozenset[date]:
     kept = comparison.old.outline.logic.keys() & comparison.new.outline.logic.keys()
     tables = (table for table in kept if not table.startswith("raw."))
-    return frozenset[date]().union(*map(comparison.changed, tables)) - comparison.new_days
+    return frozenset[date]().union(*map(comparison.changed, tables)) - comparison.growing_days
 
 
 def _name(movement: Movement) -> str:

@@ -58,6 +58,10 @@ def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate,
         if shared := remaining(waiting.edit, base.recipe, decisions) & edit:
             doing = "in flight" if waiting.state == "building" else waiting.state
             notes.append(f"{'This' if edit <= shared else 'Part of this'} is already {doing}, as {waiting.id}.")
+    if candidate.ending:
+        notes.append(f"{describe(candidate.ending)} has ended, and will be judged as a whole.")
+    if edit.incomplete:
+        notes.append(f"{describe(edit.incomplete)} has not ended, and will be marked as incomplete.")
     if request.days and not edit:
         notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
 
@@ -68,7 +72,7 @@ def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate,
         name: sorted(
             day
             for day, version in candidate.tables[f"raw.{name}"].items()
-            if not version.rows and day in edit.days | request.days
+            if not version.rows and day in edit.days | request.days and day not in candidate.recipe.incomplete
         )
         for name, source in candidate.sources.items()
         if source.reading.day

@@ -72,7 +72,7 @@ def _reader(
 ) -> Iterator[sql.Connection]:
     with ws.engine.connect() as db:
         views.create(db, ws.store, with_former_names(ws.project, ws.ledger, ws.today, snapshot, release.number).named)
-        ops.create(ws.ledger, db, release)
+        ops.create(ws.ledger, db, release, snapshot.recipe)
         ops.create_quarantine(ws.ledger, ws.store, db, snapshot.recipe)
         folders = (sql.literal(folder) for root in map(str, ws.store.roots) for folder in (root, glob.escape(root)))
         db.execute(f"""

@@ -1,8 +1,10 @@
 """The parts that the report, its short form, the diff and the pull request comment are put together from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from decimal import Decimal
 
+from backfill_assets.core import open_day
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding
@@ -89,10 +91,18 @@ def scope(comparison: Comparison) -> Iterator[Block]:
     for verb, days in (("adds", comparison.new_days), ("takes out", comparison.lost_days)):
         if days:
             sentences.append(f"It {verb} {count(len(days), 'day')}: {describe(days)}.")
+    if comparison.ended_days:
+        sentences.append(f"It takes {describe(comparison.ended_days)} as ended.")
     sentences += [f"{name} is no longer reported." for name in comparison.lost_metrics]
     sentences += [f"{former} is renamed to {name}." for former, name in comparison.renamed_metrics.items()]
     if sentences:
         yield Text(" ".join(sentences))
+    yield from incomplete(comparison.new.outline.incomplete)
+
+
+def incomplete(days: Collection[date]) -> Iterator[Block]:
+    if days:
+        yield Callout("warn", f"Incomplete: {describe(days)}.", open_day.MEANING)
 
 
 def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from backfill_assets.core.days import count, dated, describe, is_unpartitioned
 from backfill_assets.core.figures import formula_text
+from backfill_assets.core.open_day import incomplete_behind
 from backfill_assets.core.periods import ALL_TIME, Period
 from backfill_assets.core.releases import Summary
 from backfill_assets.core.terms import Terms
@@ -80,6 +81,8 @@ class FigureHistory:
     """What each held backfill would do to the figure."""
     ended: int | None
     """The first release without the metric, if the live one lacks it."""
+    incomplete: frozenset[date]
+    """The incomplete days behind the figure, in the last release that has the metric."""
 
 
 def history(
@@ -115,7 +118,8 @@ def history(
     for revision in _to_detail(revisions, release, every):
         revision.is_detailed = True
     last = max(summary.number for summary in summaries if name in summary.metrics)
-    return FigureHistory(name, chosen, where, revisions, waiting, None if last == summaries[-1].number else last + 1)
+    ended = None if last == summaries[-1].number else last + 1
+    return FigureHistory(name, chosen, where, revisions, waiting, ended, _incomplete(Side.of(ws, last), name, chosen))
 
 
 def blocks(history: FigureHistory) -> Iterator[Block]:
@@ -130,6 +134,7 @@ def blocks(history: FigureHistory) -> Iterator[Block]:
             since = f"Release {first.label} first reported {figure(first.total.new)}. Since then: {_sum(later)}."
         ended = f", until release {history.ended} stopped reporting it" if history.ended else ""
         yield Callout("info", f"{subject} {'was' if ended else 'is'} {figure(last.total.new)}{ended}.", since)
+    yield from sections.incomplete(history.incomplete)
     if shown := [*history.revisions, *history.waiting]:
         yield TableBlock(HEADER, [_line(revision) for revision in shown]).trimmed()
     for revision in shown:
@@ -146,6 +151,7 @@ def to_json(history: FigureHistory) -> dict[str, Any]:
         "where": dict(history.where),
         "value": history.revisions[-1].total.new if history.revisions and not history.ended else None,
         "ended_in_release": history.ended,
+        "incomplete": sorted(history.incomplete),
         "revisions": [_to_json(revision) for revision in history.revisions],
         "waiting": [_to_json(revision) for revision in history.waiting],
     }
@@ -176,6 +182,14 @@ def _period(
     if is_unpartitioned(versions) or not days:
         return ALL_TIME
     return Period(min(days), max(days), f"{min(days)}..{max(days)}")
+
+
+def _incomplete(side: Side, name: str, period: Period) -> frozenset[date]:
+    if not side.outline.incomplete:
+        return frozenset()
+    model = side.metrics[name].model
+    days = (day for day in side.graph.days(model) if period.is_all_time or period.first <= day <= period.last)
+    return incomplete_behind(side.graph, model, days)
 
 
 def _fold(summaries: Sequence[Summary], foldable: set[int]) -> list[list[Summary]]:

@@ -9,6 +9,9 @@ import sqlalchemy as sa
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger, Transaction
 
+ITS_END = "its end"
+"""What a pull is owed to, if the day had not ended when it was last pulled."""
+
 
 class Pulled(NamedTuple):
     path: str | None = None
@@ -17,7 +20,7 @@ class Pulled(NamedTuple):
     error: str | None = None
     """Why the last try failed, if it did."""
     owed_to: str | None = None
-    """The range that asked for this day and has not got it yet."""
+    """The range that asked for this day and has not got it yet, or `ITS_END`."""
 
     @property
     def is_complete(self) -> bool:

@@ -139,6 +139,14 @@ def has_covered(ledger: Ledger, days: Set[date], until: int) -> bool:
     return bool(days) and any(date.fromisoformat(day) in days for (day,) in ledger.read(ended))
 
 
+def ever_placed(ledger: Ledger, table: str, day: date, until: int) -> list[Version]:
+    """The versions of a table's day in the releases up to that one, newest first."""
+    placed = schema.placements
+    query = sa.select(schema.versions).join(placed, placed.c.value == schema.versions.c.id)
+    query = query.where(placed.c.name == table, placed.c.key == str(day), placed.c.since <= until)
+    return [versions.from_row(row) for row in ledger.read(query.order_by(placed.c.since.desc()))]
+
+
 def has_reported(ledger: Ledger, metric: str) -> bool:
     return bool(ledger.read(sa.select(schema.figures.c.name).where(schema.figures.c.name == metric).limit(1)))
 
@@ -258,4 +266,13 @@ def recipe_of(ledger: Ledger, outline: Outline, admitted: frozenset[int]) -> Rec
         table: tuple(Entry(since, known[version]) for since, version in timeline)
         for table, timeline in outline.logic.items()
     }
-    return Recipe(outline.start, outline.days, outline.withheld, admitted, logic, outline.series, outline.formulas)
+    return Recipe(
+        outline.start,
+        outline.days,
+        outline.withheld,
+        admitted,
+        logic,
+        outline.series,
+        outline.formulas,
+        outline.incomplete,
+    )

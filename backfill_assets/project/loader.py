@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from backfill_assets.core.days import last_ended_day
+from backfill_assets.core.days import last_day_of
 from backfill_assets.core.logic import Logic, source_logic
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.terms import TableTerms, Terms
@@ -40,7 +40,7 @@ class Project:
         return self.root / ".backfill"
 
     def last_day(self, today: date) -> date:
-        return last_ended_day(self.settings.end, today)
+        return last_day_of(self.settings.end, today)
 
     def check_days(self, today: date) -> None:
         """Refuse a `start` or a `today` that is centuries out, before anything lists the days."""

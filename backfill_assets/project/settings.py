@@ -3,9 +3,17 @@
 from datetime import date, time
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from backfill_assets.core.contracts import Calendar, DeclaredCheck, Metric
+from backfill_assets.core.days import End
 from backfill_assets.core.reading import ColumnType
 from backfill_assets.core.terms import History
 from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
@@ -20,6 +28,13 @@ def _window(value: Any) -> Any:
     if isinstance(value, str):
         return {"back": value, "ahead": value}
     return {"back": value} if isinstance(value, int) else value or {}
+
+
+def _end(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return parse(value)
+    except ValidationError:
+        raise ValueError(f"{value!r} is not a valid date. Write one such as 2025-03-31, or `today`") from None
 
 
 class Model(Section):
@@ -123,12 +138,12 @@ class Settings(Section):
     """The project's name."""
     start: date
     """The first day."""
-    end: date | None = None
-    """The last day. Yesterday, unless set."""
+    end: Annotated[End, WrapValidator(_end)] = None
+    """The last day. Yesterday, unless set. `today` also publishes the open day, marked as incomplete."""
     timezone: Zone = "UTC"
     """The zone in which a day begins and ends."""
     schedule: Cron = "0 2 * * *"
-    """When the daily run starts, as cron in the project's zone."""
+    """When the daily run starts, as cron in the project's zone. `0 * * * *` is every hour."""
     sources: dict[Identifier, Source] = Field(default={}, min_length=1)
     """The feeds. Each gives the tables `raw.NAME` and `staging.NAME`. Only a dbt project of seeds needs none."""
     dbt: Dbt | None = None
@@ -183,7 +198,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
-        if self.end and self.end < self.start:
+        if isinstance(self.end, date) and self.end < self.start:
             raise ValueError(f"`end` ({self.end}) is before `start` ({self.start}). Swap them")
         return self
 

@@ -48,7 +48,7 @@ class DuckDBFile:
                 earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")
                 views.create(db, self._engine.store, snapshot.named, self._native)
-                ops.create(self._ledger, db, release, as_live=True, earlier=earlier)
+                ops.create(self._ledger, db, release, snapshot.recipe, as_live=True, earlier=earlier)
                 ops.create_quarantine(self._ledger, self._engine.store, db, snapshot.recipe)
                 db.execute("COMMIT; CHECKPOINT")
             shutil.copyfile(Path(folder, self.name), aside)

@@ -28,6 +28,7 @@ COLUMNS = {
         reason TEXT, requested_by TEXT, approved_by TEXT[], restores INTEGER, git_revision TEXT""",
     "partitions": """table_name TEXT, day DATE, rows BIGINT, data_version TEXT, code_version TEXT, batches INTEGER[],
         built_at TIMESTAMPTZ, release INTEGER, backfill TEXT""",
+    "incomplete_days": "day DATE",
     "logic": "code_version TEXT, table_name TEXT, file TEXT, text TEXT",
     "figures": """metric TEXT, period TEXT, first_day DATE, last_day DATE, segment TEXT, value DECIMAL(38,10),
         since_release INTEGER, until_release INTEGER""",
@@ -47,16 +48,23 @@ METRIC_HISTORY = """
 
 
 def create(
-    ledger: Ledger, db: sql.Connection, release: StoredRelease, *, as_live: bool = False, earlier: int = 0
+    ledger: Ledger,
+    db: sql.Connection,
+    release: StoredRelease,
+    shown: Recipe,
+    *,
+    as_live: bool = False,
+    earlier: int = 0,
 ) -> None:
     """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger.
 
+    `shown` is the recipe of the tables beside it: the release's, or a candidate's.
     With `as_live`, a release that is published meanwhile stays out of `ops.releases`, as its tables are not there.
     `earlier` is the release of a database attached as `EARLIER`, whose unchanged partitions are copied.
     """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
-        for table, rows in _rows(ledger, release, earlier).items():
+        for table, rows in _rows(ledger, release, shown, earlier).items():
             file = Path(folder, table)
             file.write_bytes(to_json(list(rows)))
             types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
@@ -93,7 +101,7 @@ def create_quarantine(ledger: Ledger, store: Store, db: sql.Connection, recipe: 
             views.define(db, f"quarantine.{logic.source}", query)
 
 
-def _rows(ledger: Ledger, release: StoredRelease, earlier: int) -> dict[str, Iterable[dict[str, Any]]]:
+def _rows(ledger: Ledger, release: StoredRelease, shown: Recipe, earlier: int) -> dict[str, Iterable[dict[str, Any]]]:
     runs = backfills.headlines(ledger)
     published = {run["release"]: run for run in runs if run["release"]}
     releases = list(_releases(ledger, published))
@@ -101,6 +109,7 @@ def _rows(ledger: Ledger, release: StoredRelease, earlier: int) -> dict[str, Ite
         "backfill_runs": runs,
         "releases": releases,
         "partitions": _partitions(release, earlier, published),
+        "incomplete_days": ({"day": day} for day in sorted(shown.incomplete)),
         "logic": _logic(ledger),
         "figures": _figures(ledger),
         "definitions": _definitions(releases),

@@ -94,7 +94,7 @@ class PostgresTarget:
             shown = {name: shown[name] for name in before}
             with self.engine.connect() as db:
                 export = _Export(self.project, self.engine.store, db, Path(folder), self.prefix, shown, before)
-                loads = [*export.tables(snapshot), *export.ops(self.ledger, release)]
+                loads = [*export.tables(snapshot), *export.ops(self.ledger, release, snapshot)]
             # A new column is empty until the release commits. Adding it apart keeps readers out for only an instant.
             for load in (load for load in loads if load.name in before):
                 if added := {name: kind for name, kind in load.columns.items() if name not in before[load.name]}:
@@ -179,8 +179,8 @@ class _Export:
             if days and (publishes(name) or publishes(table)):
                 yield self._table(name, snapshot.recipe.newest(table), days)
 
-    def ops(self, ledger: Ledger, release: StoredRelease) -> Iterator[_Load]:
-        ops.create(ledger, self.db, release, as_live=True)
+    def ops(self, ledger: Ledger, release: StoredRelease, snapshot: Snapshot) -> Iterator[_Load]:
+        ops.create(ledger, self.db, release, snapshot.recipe, as_live=True)
         for table in ops.COLUMNS:
             name, query = f"{self.prefix}ops.{table}", f"FROM ops.{table}"
             columns = self._columns(name, query)

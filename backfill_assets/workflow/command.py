@@ -17,7 +17,8 @@ def command(ws: Workspace) -> Iterator[Outcome]:
     try:
         with ws.writing():
             yield outcome
-        outcome.release = ws.ledger.head()[0]
+        live = ws.release()
+        outcome.release, outcome.incomplete = live.number, live.summary.outline.incomplete
     finally:
         outcome.notes += followers.catch_up(ws)
     outcome.notes += former_names.refusals(ws.project, ws.ledger, ws.today)

@@ -6,6 +6,7 @@ from typing import Any
 from backfill_assets.core import lifecycle
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.backlog import batches_within
+from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import batch_of, day_of
 from backfill_assets.core.events import Action
 from backfill_assets.core.findings import BuiltIn, Finding
@@ -135,7 +136,13 @@ def close(ws: Workspace, period: str, by: str, name: str | None = None, reason: 
     if last >= ws.today:
         raise UsageError(f"{label} runs until {last}. Close it once it has ended.")
     with command(ws) as outcome:
-        number = ws.ledger.head()[0]
+        live = ws.release()
+        if incomplete := [day for day in live.summary.outline.incomplete if first <= day <= last]:
+            raise UsageError(
+                f"{label} has {describe(incomplete)}, which is still published as incomplete. "
+                "Close it once `backfill run` has taken that as ended."
+            )
+        number = live.number
         if name:
             _name(ws.ledger, number, name, by)
         _record(ws.ledger, "closed", by, release=number, subject=label, note=reason, days=[str(first), str(last)])

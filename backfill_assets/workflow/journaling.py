@@ -32,6 +32,7 @@ def journaled(ws: Workspace, name: str, started: float, action: Callable[[Worksp
 def outcome_of(ws: Workspace, command: Command) -> Outcome:
     """What a command came to at the time, whatever has become of its backfills since."""
     outcome = Outcome(release=command.release, problems=command.problems, notes=command.notes)
+    outcome.incomplete = ws.release(command.release).summary.outline.incomplete
     for left in command.backfills:
         backfill = left.restore(backfills.get(ws.ledger, left.number))
         outcome.results.append(Result(backfill, _checked_versions(ws, backfill) if left.is_news else {}, left.is_news))
@@ -43,6 +44,7 @@ def _checked_versions(ws: Workspace, backfill: Backfill) -> Tables:
     if not (change := backfill.change):
         return {}
     asked = backfill.request.days | {UNPARTITIONED} if backfill.request.days else frozenset()
+    asked |= ws.release(change.base).summary.outline.incomplete - change.outline.incomplete
     tables: dict[str, dict[date, Version]] = {}
     for table in change.outline.logic:
         replaced = change.versions.get(table, {})

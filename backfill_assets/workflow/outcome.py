@@ -33,6 +33,8 @@ class Outcome:
     problems: list[Finding] = field(default_factory=list)
     """Failures that belong to no backfill, such as a refused file for days that are already published."""
     notes: list[str] = field(default_factory=list)
+    incomplete: frozenset[date] = frozenset()
+    """The days that the live release marks so."""
 
     @property
     def backfill(self) -> Backfill | None:
@@ -87,6 +89,7 @@ class Outcome:
             "release": self.release or None,
             "changed": {table: days_to_json(days) for table, days in self.changed.items()},
             "removed": self.removed,
+            "incomplete": days_to_json(self.incomplete),
             "waits_for": self.backfill.waits_for if self.backfill else [],
             "findings": [finding_to_json(finding) for finding in findings if finding.status != "pass"],
             "notes": self.notes,

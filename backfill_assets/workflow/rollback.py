@@ -87,6 +87,7 @@ def roll_back(ws: Workspace, by: str, reason: str, to: int | None = None) -> Out
 
 def _warnings(head: Head, change: Change) -> list[Finding]:
     terms, changed = head.proposal.in_force(), set().union(*change.changed.values())
+    changed |= change.outline.incomplete - head.recipe.incomplete
     closed = {day for day in changed if day in head.decisions.closed or terms.is_closed_by_age(day)}
     message = f"It changes {describe(closed)}, which is closed. A rollback does not wait for approval."
     return [finding("closed", "warn", None, closed, message)] if closed else []

@@ -6,7 +6,7 @@ from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.candidate import Candidate
-from backfill_assets.core.days import dated, describe
+from backfill_assets.core.days import DAY, dated, describe
 from backfill_assets.core.head import Head
 from backfill_assets.core.overlaps import is_judged_alike
 from backfill_assets.core.recipes import Edit
@@ -112,7 +112,8 @@ def checked(ws: Workspace, request: Request) -> Request:
         raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)
     days = dated(request.days)
-    return request.but(days=frozenset([min(days, default=ws.last_day)]) if request.trial else days)
+    newest = ws.today - DAY if ws.settings.start < ws.today == ws.last_day else ws.last_day  # today may be empty
+    return request.but(days=frozenset([min(days, default=newest)]) if request.trial else days)
 
 
 def _check_where(ws: Workspace, request: Request) -> None:

@@ -7,8 +7,10 @@ from contextlib import suppress
 
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill, State
+from backfill_assets.core.blame import on_days
 from backfill_assets.core.days import count, describe
 from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.open_day import waiting_for_rows
 from backfill_assets.core.pending import share_out
 from backfill_assets.core.plans import remaining
 from backfill_assets.core.recipes import Edit
@@ -77,6 +79,7 @@ class _ScheduledRun:
                 self.outcome.results.append(conclude(self.ws, backfill, attempt))
                 return
             part = attempt.objected() or edit
+            part |= on_days(edit, waiting_for_rows(attempt.candidate.base.recipe, part, self.sources), self.sources)
             if not (attempt.candidate.base.recipe.days or (edit - part).days):
                 part = edit  # a first release needs a day
             self.aside[verdict] |= part
@@ -146,7 +149,15 @@ class _ScheduledRun:
             events.record_once(self.ws.ledger, "failed", self.request.by, finding.message)
 
     def _withheld(self) -> list[str]:
-        waiting = (result.backfill.edit.days for result in self.outcome.results)
-        days = self.everything.days.difference(self.ws.release().recipe.days, *waiting)
+        waiting, live = (result.backfill.edit.days for result in self.outcome.results), self.ws.release().recipe
+        left = live.uncovered(self.everything.days.difference(*waiting), self.everything.incomplete)
         why = "the rows are declined, or another backfill has them. See `backfill status`"
-        return [f"Not published, {count(len(days), 'day')} ({describe(days)}): {why}."] if days else []
+        notes = []
+        if days := left - live.days:
+            notes.append(f"Not published, {count(len(days), 'day')} ({describe(days)}): {why}.")
+        if days := left & live.days:
+            notes.append(
+                f"Not taken as ended, {count(len(days), 'day')} ({describe(days)}): {why}. "
+                f"To end a day without its declined rows: backfill run {min(days)} {min(days)}"
+            )
+        return notes

@@ -56,7 +56,7 @@ def contents(database, table):
 @pytest.fixture(scope="session")
 def built_bakery(tmp_path_factory):
     folder = shutil.copytree(Path(__file__).with_name("bakery"), tmp_path_factory.mktemp("dbt") / "bakery")
-    dbt(folder, "build")
+    dbt(folder, "build", "--exclude-resource-type", "unit_test")
     dbt(folder, "compile", "--full-refresh")
     return folder
 

@@ -15,7 +15,7 @@ from backfill_assets.landing.originals import Arrival, keep
 from backfill_assets.landing.paths import PathFacts
 from backfill_assets.ledger import batches, pulls
 from backfill_assets.ledger.misreadings import revised
-from backfill_assets.ledger.pulls import Pulled
+from backfill_assets.ledger.pulls import ITS_END, Pulled
 from backfill_assets.project.pulls import Pull
 
 _COSTLY_FAILURES = 3
@@ -71,7 +71,7 @@ class _Puller:
         wanted = self.source.days_to_pull(days, self.start)
         again = unfinished or {day for day in wanted if day in days or day < self.start}
         due = again | self._outstanding(wanted, state)
-        self._note(due, owed_to=range_name)
+        self._note([day for day in due if state.get(day, Pulled()).owed_to != ITS_END], owed_to=range_name)
         self.pull(due)
 
     def pull(self, days: Collection[date]) -> None:
@@ -115,13 +115,28 @@ class _Puller:
         state, newest, size = self.state(), self._newest(), self.settings.window_days
         cuts = groupby(sorted(days), lambda day: day if day in newest else (day - self.start).days // size)
         windows = [span(*run) for _, cut in cuts for run in runs(cut)]
+        if self._owes_yesterdays_snapshot():
+            windows.append([UNPARTITIONED])  # and then today's
         return sorted(windows, key=lambda window: any(state.get(day, Pulled()).error for day in window))
+
+    def _owes_yesterdays_snapshot(self) -> bool:
+        """A day's first snapshot is yesterday's last, as it is when the open day is not published."""
+        today = self.landing.today
+        if not (self.source.snapshots and self.start < today == self.landing.last_day):
+            return False
+        last = self.state().get(UNPARTITIONED, Pulled())
+        path, yesterdays = last.path or "", self._whole_path(today - DAY)
+        return path < yesterdays or (path == yesterdays and last.owed_to == ITS_END)
+
+    def _whole_path(self, taken: date | None) -> str:
+        return f"pull/{self.name}/{taken or 'all'}.csv"
 
     def _bounds(self, window: list[date]) -> tuple[date, date]:
         """The first and last day to ask the source for."""
         since = self.settings.since
         if window == [UNPARTITIONED]:
-            return since or self.start, self.landing.last_day
+            last = self.landing.last_day
+            return since or self.start, last - DAY if self._owes_yesterdays_snapshot() else last
         return since if since and window[0] < self.start else window[0], window[-1]
 
     def _keep(self, window: list[date], file: Path, digest: str) -> None:
@@ -130,7 +145,7 @@ class _Puller:
             path, facts = f"pull/{self.name}/{first}_{last}.csv", PathFacts(last, first, {})
         else:
             taken = last if self.source.snapshots else None
-            path, facts = f"pull/{self.name}/{taken or 'all'}.csv", PathFacts(taken, None, {})
+            path, facts = self._whole_path(taken), PathFacts(taken, None, {})
         state = self.state()
         if any(state.get(day, Pulled())[:2] != (path, digest) for day in window):
             self._note(window, digest=None)  # or after a crash, the old rows would seem current
@@ -138,8 +153,9 @@ class _Puller:
                 keep(self.landing, self.name, [Arrival(path, file, facts, digest, is_pulled=True)])
         # A window that others have wholly replaced is like a file taken away: its refusal no longer stands.
         gone = {state.pop(day, Pulled()).path for day in window} - {path, *(pulled.path for pulled in state.values())}
+        owed_to = ITS_END if last >= self.landing.today else None
         with self.ledger.write() as transaction:
-            pulls.note(transaction, self.name, window, path=path, digest=digest, error=None, owed_to=None)
+            pulls.note(transaction, self.name, window, path=path, digest=digest, error=None, owed_to=owed_to)
             batches.note_files(transaction, self.name, {}, filter(None, gone))
 
     def _note(self, days: Collection[date], **fields: str | None) -> None:

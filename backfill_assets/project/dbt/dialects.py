@@ -62,6 +62,9 @@ def _keep_arithmetic(tree: Any, *, is_postgres: bool) -> None:
     for kind in tree.find_all(exp.DataType):
         if kind.is_type("decimal") and not kind.expressions:  # DuckDB would keep three decimals
             kind.replace(exp.DataType.build("DECIMAL(38, 10)"))
-    for total in list(tree.find_all(exp.Sum)) if is_postgres else ():
+    for total in reversed(list(tree.find_all(exp.Sum))) if is_postgres else ():
         summed = total.this.expressions[0] if isinstance(total.this, exp.Distinct) else total.this
-        summed.replace(exp.Anonymous(this="postgres_summand", expressions=[summed.copy()]))
+        if summed.find(exp.Sum, exp.Count):  # At least a bigint. DuckDB cannot choose a macro by an aggregate's type.
+            summed.replace(exp.paren(summed.copy()) * exp.Literal.number("1.0"))
+        elif not summed.find(exp.AggFunc):
+            summed.replace(exp.Anonymous(this="postgres_summand", expressions=[summed.copy()]))
