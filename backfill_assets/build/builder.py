@@ -7,6 +7,7 @@ from datetime import date
 
 from backfill_assets import sql
 from backfill_assets.build import dimensions, models, row_order, staging
+from backfill_assets.build.children import Child
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
@@ -68,10 +69,13 @@ class _TableBuild:
         self.versions = {day: version for day, version in self.old.items() if day in days}
         candidate.tables[table] = self.versions
         self.errors: dict[str, set[date]] = defaultdict(set)
+        self.child = Child(self.engine, candidate, self.logic) if self.logic.is_staged_child else None
 
     def walk(self, needed: Collection[date] | None, dry: bool) -> None:
         candidate, table = self.candidate, self.table
         stale = stale_days(table, self.graph, candidate.base, candidate.sources, candidate.moved)
+        if self.child:
+            stale = self.child.days_reached() | stale
         stale = dict(sorted((self._found_stale() | stale).items()))
         stale = {day: why for day, why in stale.items() if needed is None or day in needed}
         for day in stale:
@@ -122,8 +126,13 @@ class _TableBuild:
 
     def _slice_ids(self, days: Sequence[date]) -> Mapping[date, object]:
         source, admitted = self.candidate.sources[self.logic.source], self.graph.recipe.admitted
+        if self.child:
+            return self.child.inputs(days)
         cumulative = self.logic.is_staged_dimension
-        self.slices = source.by_day(admitted, self.graph.first, None if cumulative else set(days))
+        if self.logic.parent:
+            self.slices = {UNPARTITIONED: source.among(admitted)}
+        else:
+            self.slices = source.by_day(admitted, self.graph.first, None if cumulative else set(days))
         keys: dict[date, str] = {}
         previous_key = ""
         for day in sorted(self.graph.days(self.table)) if cumulative else days:
@@ -205,6 +214,8 @@ class _TableBuild:
             output = models.run(engine, logic, graph, self.candidate.tables, days)
             if logic.is_incremental and len(keys) > 1 and output.details[next(iter(keys))]["stray"]:
                 raise DataError("rows fall outside these days")  # halving finds the days that they come from
+        elif self.child:
+            output = self.child.stage(keys)
         else:
             source = self.candidate.sources[logic.source]
             if logic.kind == "raw":

@@ -8,19 +8,21 @@ from backfill_assets.build import changes
 from backfill_assets.build.writer import Output, new_version
 from backfill_assets.core import extracts
 from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import Slice
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Detail, Shape, Version
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
+from backfill_assets.store.landed import scan
 
 Slices = Mapping[date, Sequence[Slice]]
 
 
 def columns(source: Catalog) -> dict[str, str]:
     reading = source.reading
-    return ({"day": "DATE"} if reading.day else {}) | reading.types
+    return ({"day": "DATE"} if reading.has_days else {}) | reading.types
 
 
 def raw_version(logic: Logic, source: Catalog, day: date, slices: Sequence[Slice], inputs: str) -> Version:
@@ -36,29 +38,42 @@ def stage(
     engine: QueryEngine, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date
 ) -> Output:
     """Staging for the days in `slices`. `linked` are the admitted slices elsewhere that share keys with them."""
-    details = judge(engine, logic, source, slices, linked, start)
+    return output(logic, source, winners(source), judge(engine, logic, source, slices, linked, start))
+
+
+def winners(source: Catalog) -> str:
+    """A query for the rows that `judge` has kept."""
+    return "FROM merged" if source.reading.partial_updates else "FROM judged WHERE _wins AND NOT _deleted"
+
+
+def output(logic: Logic, source: Catalog, rows: str, details: Mapping[date, Detail]) -> Output:
     shown, hidden = columns(source), tuple(source.reading.instants(logic.timezone).values())
     stored = ["_day AS day" if name == "day" else sql.name(name) for name in (*shown, *hidden)]
-    rows = "merged" if source.reading.partial_updates else "judged WHERE _wins AND NOT _deleted"
-    query = f"SELECT _day, {', '.join(stored)}, _batch, _row, _landed_at FROM {rows}"
+    query = f"SELECT _day, {', '.join(stored)}, _batch, _row, _landed_at FROM ({rows})"
     return Output(query, Shape(tuple(shown.items()), "staging", (), hidden), details)
 
 
 def judge(
-    engine: QueryEngine, logic: Logic, source: Catalog, slices: Slices, linked: Iterable[int], start: date
+    engine: QueryEngine,
+    logic: Logic,
+    source: Catalog,
+    slices: Slices,
+    linked: Iterable[int],
+    start: date,
+    where: str = "true",
 ) -> dict[date, Detail]:
-    """Fill `judged` with these days' rows, marked `_wins` and `_deleted`. Returns the account of each day's rows."""
+    """Fill `judged` with these days' rows, marked `_wins` and `_deleted`. Returns the account of each day's rows.
+
+    A child's rows are judged before they have a day, so its `slices` are all under `UNPARTITIONED`.
+    """
     reading = source.reading
     ids = sorted({slice.id for on_day in slices.values() for slice in on_day}.union(linked))
     kept = reading.stored(logic.timezone)
-    files = source.files(ids)
-    scan = (
-        f"(FROM {sql.parquet(engine.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
-        if files
-        else f"({views.nothing([*kept.items(), *views.TRACE, ('_slice', 'BIGINT'), ('_day', 'DATE')])})"
-    )
+    rows = f"{scan(engine, source, ids, logic.timezone)} WHERE {where}"
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
-    landed = f"SELECT _slice, {day} AS _day, {sql.names(kept)}, _batch, _row, _landed_at FROM {scan}"
+    if reading.parent:
+        day = sql.literal(UNPARTITIONED)
+    landed = f"SELECT _slice, {day} AS _day, {sql.names(kept)}, _batch, _row, _landed_at FROM {rows}"
     if reading.replaces:
         engine.db.execute(_latest_extract(source, landed, slices))
     else:

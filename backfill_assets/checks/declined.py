@@ -37,7 +37,7 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
         message = f"{min(back.values())} has, among others, all the rows that were declined for {describe(back)}."
         yield finding("declined", "hold", table, back, message, owner=owner)
     ended = (candidate.edit.days - candidate.recipe.incomplete) & days.keys()
-    if source.reading.day and (partial := [day for day in ended if _is_rest(days[day])]):
+    if source.reading.has_days and (partial := [day for day in ended if _is_rest(days[day])]):
         message = f"Most rows for {describe(partial)} are declined, so those that are left are not the whole day."
         yield finding("declined", "hold", table, partial, message, owner=owner)
     if renamed := _declined_elsewhere(review, source, arriving):

@@ -141,7 +141,7 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
 def _undeclared(review: Review, source: Catalog) -> Iterator[Finding]:
     """Nothing lands for a source that has left backfill.yaml, so published models would take its new days for empty."""
     candidate, name = review.candidate, source.source
-    if name in review.project.settings.sources or not source.reading.day or not candidate.edit.days:
+    if name in review.project.settings.sources or not source.reading.has_days or not candidate.edit.days:
         return
     if readers := candidate.graph.downstream([f"raw.{name}"]) - {f"raw.{name}", f"staging.{name}"}:
         message = (

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Set
 from dataclasses import replace
 from datetime import date
 
+from backfill_assets.checks.children import check_children
 from backfill_assets.checks.contracts import Contract, contracts_of
 from backfill_assets.checks.declared import check_canary, check_declared
 from backfill_assets.checks.deliveries import check_deliveries
@@ -49,6 +50,7 @@ def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
     contracts, unusable = contracts_of(review)
     findings += [
         *unusable,
+        *check_children(review),
         *_waivable(check_declared(review)),
         *check_history(review, contracts),
         *check_expectations(review, contracts),

@@ -122,8 +122,7 @@ def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tupl
     zones = {}
     for day, version in review.candidate.tables[table].items():
         if version.rows:
-            zone = version.detail.get("zone")
-            zones[day] = (zone[1], zone[2]) if zone and zone[0] == key[0] else ("", chr(0x10FFFF))
+            zones[day] = version.key_range(key[0]) or ("", chr(0x10FFFF))
     own = [zones.pop(day) for day in days & zones.keys()]
     keys = f"SELECT {sql.name(key[0])}::VARCHAR FROM {review.rows(table, days)}"
     return set(may_hold(review.engine.db, zones, own, keys))
@@ -170,7 +169,8 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
 
 
 def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
-    if review.candidate.graph.logic(table).reading:
+    logic = review.candidate.graph.logic(table)
+    if logic.reading and not logic.parent:  # a child's landed rows have no day, and are counted as it is built
         yield from _account(review, table, days)
     ending = fullest(review, table)
     new, old = review.candidate.tables[table], {**review.candidate.published(table), **ending}

@@ -25,7 +25,7 @@ class Backlog:
 
 def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
     unadmitted, decisions = Backlog(), head.decisions
-    start, last = min(recipe.start, head.declared.start), head.declared.last_day
+    start = min(recipe.start, head.declared.start)
     waiting = source.slices.keys() - recipe.admitted
     declined = {id for id in waiting if decisions.declines(id)} if decisions.declines_rows else set()
     if declined:
@@ -38,7 +38,7 @@ def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
     for id in waiting:
         if id in declined:
             unadmitted.declined.add(id)
-        elif source.days_changed(id, start, last):
+        elif _days_changed(head, source, id, start):
             unadmitted.pending.add(id)
         else:
             unadmitted.outside.add(id)
@@ -52,7 +52,7 @@ def admissions(
 
     `plan` has the request's logic, and `latest` is the latest day that it needs.
     """
-    start, last_day = head.start, head.declared.last_day
+    start = head.start
     admit: set[int] = set()
     declined = 0
     notes: list[str] = []
@@ -63,13 +63,21 @@ def admissions(
         if source.reading.kind == "dimension":
             # Rows from days that no one has covered are still in force on these.
             wanted |= set(span(start, latest)) - head.recipe.days
-        own = {id for id in waiting.pending if not wanted.isdisjoint(source.days_changed(id, start, last_day))}
+        own = {id for id in waiting.pending if not wanted.isdisjoint(_days_changed(head, source, id, start))}
         admit |= own
         notes += _out_of_sight(head, source, waiting.outside, own)
         declined += sum(source.day(id, start) in asked for id in waiting.declined)
     if declined and request.days:
         notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
     return admit, notes
+
+
+def _days_changed(head: Head, source: Catalog, id: int, start: date) -> set[date]:
+    """A child's slice waits only for the open day. Another might never come, though its parents move into the range."""
+    days = source.days_changed(id, start, head.declared.last_day)
+    if source.reading.parent and not days and day_of(id) != head.declared.today:
+        return {UNPARTITIONED}
+    return days
 
 
 def batches_within(sources: Sources, slices: Set[int]) -> set[int]:

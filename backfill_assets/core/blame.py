@@ -12,10 +12,12 @@ from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.head import Head
+from backfill_assets.core.logic import Logic
 from backfill_assets.core.open_day import cut_short
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
 from backfill_assets.core.signatures import verdict
+from backfill_assets.core.versions import built_from
 
 
 def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Request) -> Edit:
@@ -91,7 +93,7 @@ def declined_days(head: Head, edit: Edit, sources: Sources) -> Edit:
         return edit.emptied()
     days = set()
     for source in sources.values():
-        if source.reading.day:
+        if source.reading.has_days:
             declined = backlog(head, source, head.recipe).declined
             empty = source.by_day(declined, edit.start).keys() - source.by_day(edit.admit, edit.start).keys()
             days |= (empty - head.recipe.incomplete) | cut_short(head.recipe, edit, source, declined)
@@ -114,6 +116,7 @@ def _trace(faults: dict[str, set[date]], edit: Edit, candidate: Candidate) -> tu
             else:
                 days |= faults[table] & edit.days
                 slices |= _on_days(faults[table] - edit.days, edit, graph, source)
+                slices |= _of_child(faults[table] - edit.days, logic, candidate) & edit.admit
     return slices, set(dated(days))
 
 
@@ -129,6 +132,16 @@ def _on_days(days: set[date], edit: Edit, graph: Graph, source: Catalog) -> set[
             if any(slice.rows and slice.batch not in suspects for slice in rivals):
                 causes |= {slice.id for slice in rivals if slice.batch in suspects and slice.id in edit.admit}
     return causes
+
+
+def _of_child(days: set[date], logic: Logic, candidate: Candidate) -> set[int]:
+    """The slices that a child's days are built from. Where its parent changes too, that is the likelier cause."""
+    if not (logic.parent and days):
+        return set()
+    if logic.kind == "raw":
+        return set(candidate.sources[logic.source].slices)
+    days = days - candidate.moved[logic.parent.table].keys()
+    return built_from(candidate.tables[logic.table], days)
 
 
 def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, changed: Stale) -> set[int]:

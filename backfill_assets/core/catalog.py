@@ -60,6 +60,10 @@ class Catalog:
                 slices_by_day[day].append(self.slices[id])
         return slices_by_day
 
+    def among(self, ids: Iterable[int]) -> list[Slice]:
+        """Those of `ids` that are this source's."""
+        return [self.slices[id] for id in sorted(self.slices.keys() & ids)]
+
     def repeating(self, ids: Iterable[int], said: Collection[object]) -> list[list[int]]:
         """Those of `ids` whose content is among `said`, by delivery and day. An extract's parts count only together."""
         deliveries = defaultdict(list)

@@ -59,6 +59,7 @@ class Slice(NamedTuple):
     cover: Cover = "rows"
     """Why an extract has a slice for a day on which it has no rows."""
     scopes: Sequence[str] = ()
+    """An extract's scopes. For a child, the least and greatest value of the first column that names its parent."""
     edition: int = 1
     """The rules that it was read by. See `EDITION`."""
 

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.recipes import stamp
@@ -24,7 +25,7 @@ def stale_days(
     logic, days, built = graph.logic(table), graph.days(table), base.tables.get(table, {})
     stale = (
         _from_slices(table, graph, base, sources[logic.source])
-        if logic.reading
+        if logic.reading and not logic.is_staged_child  # the days that a child's slices reach are found by a query
         else _from_inputs(table, graph, changed)
     )
     if stamp(graph.recipe.logic[table]) != stamp(base.recipe.logic.get(table, ())):
@@ -44,6 +45,8 @@ def _from_slices(table: str, graph: Graph, base: Release, source: Catalog) -> St
         stale |= {source.day(id, start): "moved key" for id in linked}
     for id in sorted(differing, key=is_moved, reverse=True):
         stale[source.day(id, start)] = "retracted" if id not in after else "moved key" if is_moved(id) else "late data"
+    if stale and source.reading.parent:
+        return {UNPARTITIONED: stale[min(stale)]}
     if source.opens_early and base.recipe.days and start != base.recipe.start:
         stale[base.recipe.start] = "late data"  # its opening rows go to the new first day
     if stale and graph.logic(table).is_staged_dimension:

@@ -100,7 +100,7 @@ class Graph:
             if needed[table] and logic.is_built_in_one_piece:
                 needed[table] = set(self.days(table))
             if logic.kind == "staging":
-                needed[logic.upstream[0]] |= needed[table]
+                needed[logic.upstream[0]] |= {UNPARTITIONED} if logic.parent and needed[table] else needed[table]
             for read in self.inputs(table):
                 needed[read.table] |= self.reads(read, needed[table])
         return needed

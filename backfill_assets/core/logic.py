@@ -22,6 +22,8 @@ class Logic(Section):
     timezone: str
     reading: Reading | None = None
     """For a source's two tables."""
+    parent: "Logic | None" = None
+    """For a child source: the same layer of its parent."""
     file: str = "backfill.yaml"
     text: str = ""
     views: dict[str, str] = {}
@@ -62,7 +64,14 @@ class Logic(Section):
 
     @property
     def is_partitioned(self) -> bool:
-        return self.reading.dated_by is not None if self.reading else self.kind != "unpartitioned"
+        if self.reading:
+            return self.reading.dated_by is not None or self.is_staged_child
+        return self.kind != "unpartitioned"
+
+    @property
+    def is_staged_child(self) -> bool:
+        """Whether its rows are on their parents' days. A child's raw table has no days."""
+        return self.parent is not None and self.kind == "staging"
 
     @property
     def has_separate_days(self) -> bool:
@@ -89,7 +98,10 @@ class Logic(Section):
 
     @property
     def upstream(self) -> list[str]:
-        return [f"raw.{self.source}"] if self.kind == "staging" else [read.table for read in self.inputs.values()]
+        parent = [self.parent.table] if self.parent else []
+        if self.reading:
+            return [f"raw.{self.source}", *parent] if self.kind == "staging" else parent
+        return [read.table for read in self.inputs.values()]
 
     def as_written(self) -> Self:
         """Undoes `in_series`."""
@@ -115,12 +127,12 @@ class Logic(Section):
         )
 
 
-def source_logic(name: str, reading: Reading, timezone: str) -> list[Logic]:
-    """A source's raw and staging logic."""
+def source_logic(name: str, reading: Reading, timezone: str, parent: list[Logic] | None = None) -> list[Logic]:
+    """A source's raw and staging logic. A child's is made with its parent's."""
     # Defaults are left out, so that a setting added by a later version of this package changes no code version.
     settings = reading.model_dump(mode="json", exclude_defaults=True)
     layers: tuple[Literal["raw", "staging"], ...] = ("raw", "staging")
-    return [
+    own = [
         Logic(
             table=f"{layer}.{name}",
             version=digest(layer, name, settings, timezone),
@@ -130,3 +142,10 @@ def source_logic(name: str, reading: Reading, timezone: str) -> list[Logic]:
         )
         for layer in layers
     ]
+    return list(map(_as_child, own, parent)) if parent else own
+
+
+def _as_child(logic: Logic, parent: Logic) -> Logic:
+    inputs = {parent.table: Input(table=parent.table, window=Window())} if logic.kind == "staging" else {}
+    version = digest(logic.version, parent.version)
+    return logic.model_copy(update={"version": version, "parent": parent, "inputs": inputs})

@@ -113,12 +113,19 @@ def drop_orphans(recipe: Recipe, timelines: dict[str, Timeline]) -> list[str]:
             for table, timeline in after.items()
             for _, logic in timeline
             for name in logic.upstream
-            if name not in after
+            if name not in after or _is_other_parent(logic, after[name][-1].logic)
         ]
         if not broken:
             return dropped
         del timelines[broken[0]]
         dropped.append(broken[0])
+
+
+def _is_other_parent(child: Logic, upstream: Logic) -> bool:
+    """A child is written for its parent's settings, so the two change together."""
+    return (
+        child.parent is not None and child.parent.table == upstream.table and child.parent.reading != upstream.reading
+    )
 
 
 def _just_starts(recipe: Recipe, table: str, timeline: Timeline, catalogs: Catalogs) -> bool:

@@ -144,6 +144,6 @@ def _carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:
             if sibling in recipe.admitted:
                 yield id
         elif batch_of(id) in published and (
-            day_of(id) in recipe.days or new.opens_early or day_of(id) == UNPARTITIONED
+            day_of(id) in recipe.days or new.opens_early or new.reading.parent or day_of(id) == UNPARTITIONED
         ):
             yield id

@@ -91,6 +91,19 @@ class Format(Section):
     """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
 
 
+class Parent(Section):
+    """The source whose rows give a child's rows their day. Its name alone will do."""
+
+    source: str
+    """A source of kind `changes` that has a `day`, or a `parent` of its own."""
+    columns: Names = ()
+    """The child's columns that hold the parent's key, in its order. Unless set, those with the same names."""
+
+
+def _parent(value: Any) -> Any:
+    return {"source": value} if isinstance(value, str) else value
+
+
 class Reading(Section):
     """The settings of a source that decide its rows. Changing one is a logic change."""
 
@@ -102,6 +115,8 @@ class Reading(Section):
     """The columns that identify a row."""
     day: str | None = None
     """The date or timestamp column that gives a row's day. Without it the table is unpartitioned."""
+    parent: Annotated[Parent | None, BeforeValidator(_parent, json_schema_input_type=str | Parent | None)] = None
+    """Changes: instead of `day`, the source whose rows give these their day, as orders do for order lines."""
     valid_from: str | None = None
     """Dimension: the date or timestamp column from which a row is in force."""
     authority: Names = ()
@@ -131,6 +146,15 @@ class Reading(Section):
     def dated_by(self) -> str | None:
         """The column that places a row on a day."""
         return self.valid_from if self.kind == "dimension" else self.day
+
+    @property
+    def has_days(self) -> bool:
+        """Whether each row counts on one day: its own, or its parent's."""
+        return bool(self.day or self.parent)
+
+    @property
+    def parent_columns(self) -> tuple[str, ...]:
+        return self.parent.columns if self.parent else ()
 
     @property
     def replaces(self) -> bool:
@@ -198,6 +222,10 @@ class Reading(Section):
             "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when", "partial_updates"],
             "dimension": ["day", "covers", "scope", "before_start", "partial_updates"],
         }[self.kind]
+        if self.parent and self.kind != "changes":
+            raise ValueError("only a source of kind changes can have a `parent`. Change `kind`, or join in a model")
+        if self.parent and self.day:
+            raise ValueError("`day` and `parent` both give a row its day. Remove one")
         for setting in needs:
             if not getattr(self, setting):
                 raise ValueError(f"a source of kind {self.kind} needs `{setting}`. Add it")

@@ -1,7 +1,7 @@
 """Versions: one table's rows for one day, kept as a cache of the recipe."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypedDict, cast
@@ -29,7 +29,7 @@ class Detail(TypedDict, total=False):
     trace: str
     """A digest of the batches that the rows came from."""
     slices: list[int]
-    """For a source's tables: the admitted slices on this day."""
+    """For a source's tables: the admitted slices on this day. For a child's staging: those that it is built from."""
     account: dict[str, int]
     """For staging: what became of the day's landed rows."""
     stray: list[dict[str, Any]]
@@ -63,11 +63,21 @@ class Version(NamedTuple):
     def detail(self) -> Detail:
         return cast(Detail, from_json(self.detail_json))  # several times as fast as `json.loads`
 
+    def key_range(self, column: str) -> tuple[str, str] | None:
+        """The column's least and greatest value as text, if they were noted."""
+        zone = self.detail.get("zone")
+        return (zone[1], zone[2]) if zone and zone[0] == column else None
+
 
 Versions = Mapping[date, Version]
 """One table, by partition."""
 
 Tables = Mapping[str, Versions]
+
+
+def built_from(table: Versions, days: Iterable[date]) -> set[int]:
+    """The slices that some days of a source's table name."""
+    return {id for day in days if day in table for id in table[day].detail.get("slices", ())}
 
 
 @cache

@@ -59,6 +59,8 @@ class Translator:
         return self.key("release")
 
     def parents(self, table: str) -> list[str]:
+        if self.tables[table].kind == "raw":
+            return []  # A child's is only sliced by its parent's, and has the same rows without it.
         return [parent for parent in dict.fromkeys(self.tables[table].upstream) if parent in self.tables]
 
     @cached_property

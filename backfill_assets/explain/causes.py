@@ -13,12 +13,12 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch, batch_of, is_moved
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.signatures import covers
-from backfill_assets.core.versions import Version
+from backfill_assets.core.versions import Version, built_from
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
 from backfill_assets.ledger import events
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.store import views
+from backfill_assets.store import landed, views
 
 Scope = Literal["all history", "from a date", "migration", "new table", "removed"]
 
@@ -89,6 +89,9 @@ def deliveries_behind(movement: Movement) -> list[BatchChange]:
         days = comparison.changed(staging) & needs.get(staging, set())
         if source.reading.kind == "dimension" and max(moved) >= start:
             days = frozenset(day for day in days if day <= max(moved))
+        if source.reading.parent:
+            behind += _by_batch(comparison, source, _of_child(comparison, source, ids, days))
+            continue
         direct = {id for id in ids if source.day(id, start) in days}
         # A row that takes its key to another day changes the day that it left.
         away = {
@@ -186,6 +189,23 @@ def _effective(comparison: Comparison, source: Catalog, ids: set[int]) -> set[in
         day for day in {source.day(id, start) for id in ids} if _deleted(old.get(day)) != _deleted(new.get(day))
     }
     return effective | {id for id in ids if source.day(id, start) in deleting}
+
+
+def _of_child(comparison: Comparison, source: Catalog, ids: set[int], days: Collection[date]) -> set[int]:
+    """The slices from which these days are built, if they have a key whose row differs there."""
+    ws, table, key = comparison.ws, f"staging.{source.source}", source.reading.key
+    sides = [versions for side in (comparison.old, comparison.new) if (versions := side.versions(table))]
+    ids = ids & set().union(*(built_from(versions, days) for versions in sides))
+    if not ids or table in comparison.tables_with_new_logic:
+        return ids
+    rows = (
+        f"SELECT {landed.as_keys(key)}, _batch, _row FROM ({views.select(ws.store, versions, days, trace=True)})"
+        for versions in sides
+    )
+    differing = f"SELECT * FROM ({' UNION ALL '.join(rows)}) GROUP BY ALL HAVING count(*) = 1"
+    slices = landed.scan(ws.engine, source, ids, comparison.new.graph.timezone)
+    query = f"SELECT DISTINCT _slice FROM {slices} SEMI JOIN ({differing}) ON {landed.matches(key)}"
+    return {id for (id,) in ws.engine.db.execute(query).fetchall()}
 
 
 def _deleted(version: Version | None) -> int:

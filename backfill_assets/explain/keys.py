@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from backfill_assets import sql
 from backfill_assets.build import staging
 from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
@@ -62,6 +63,8 @@ def history(
             fate, why = _fate(source, row, rows, judged)
             if fate == "wins" and _row_id(row) in validity:
                 why += f", and is in force {validity[_row_id(row)]}"
+            elif fate == "wins" and source.reading.parent and not judged[_row_id(row)][1]:
+                why += _place_of_child(side, source, condition)
             elif fate == "wins" and source.reading.snapshots:
                 fate, why = "repeat", "the same values as in the snapshot before"
         elif decision := decisions.declines(row["_slice"]):
@@ -151,6 +154,8 @@ def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[
         return {}
     ws, admitted, start = side.ws, side.recipe.admitted, side.graph.first
     slices = source.by_day(admitted, start, {source.day(id, start) for id in ids})
+    if source.reading.parent:
+        slices = {UNPARTITIONED: source.among(ids)}
     linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), admitted)
     staging.judge(ws.engine, side.graph.logic(f"staging.{source.source}"), source, slices, linked, start)
     rows = ws.engine.db.execute(f"SELECT _batch, _row, _wins, _deleted FROM judged WHERE {condition}").fetchall()
@@ -164,6 +169,12 @@ def _validity(side: Side, source: Catalog, condition: str) -> dict[tuple[int, in
     span = "'from ' || valid_from || coalesce(' until ' || valid_to, '')"
     query = f"SELECT _batch, _row, {span} FROM ({views.select(side.ws.store, versions, trace=True)}) WHERE {condition}"
     return {(batch, row): text for batch, row, text in side.ws.engine.db.execute(query).fetchall()}
+
+
+def _place_of_child(side: Side, source: Catalog, condition: str) -> str:
+    rows = views.select(side.ws.store, side.versions(f"staging.{source.source}"))
+    day = sql.value(side.ws.engine.db, f"SELECT min(day) FROM ({rows}) WHERE {condition}")
+    return f", and is on its parent's day, {day}" if day else ", but is an orphan: its parent is not published"
 
 
 def _fate(

@@ -122,7 +122,8 @@ def _rows(candidate: Candidate, table: str, days: set[date]) -> int | None:
     """A day has as many rows as it had, a new one as many as most; staging has at most what landed."""
     known = {**candidate.published(table), **candidate.tables[table]}
     filled = [version.rows for version in known.values() if version.rows]
-    if not filled and candidate.graph.logic(table).kind == "staging":
+    logic = candidate.graph.logic(table)
+    if not filled and logic.kind == "staging" and not logic.parent:
         return _rows(candidate, candidate.graph.upstream(table)[0], days)
     if not filled and not days <= known.keys():
         return None

@@ -16,7 +16,7 @@ from backfill_assets.ledger.names import release_number
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.publish import ops
 from backfill_assets.publish.former_names import with_former_names
-from backfill_assets.store import views
+from backfill_assets.store import orphans, views
 from backfill_assets.workspace import Workspace
 
 _FORMULA = r"^[=+\-@\t\r]"
@@ -74,6 +74,7 @@ def _reader(
         views.create(db, ws.store, with_former_names(ws.project, ws.ledger, ws.today, snapshot, release.number).named)
         ops.create(ws.ledger, db, release, snapshot.recipe)
         ops.create_quarantine(ws.ledger, ws.store, db, snapshot.recipe)
+        orphans.create(db, ws.store, snapshot)
         folders = (sql.literal(folder) for root in map(str, ws.store.roots) for folder in (root, glob.escape(root)))
         db.execute(f"""
             SET allowed_directories = [{", ".join(folders)}];

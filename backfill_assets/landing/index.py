@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from backfill_assets import sql
 from backfill_assets.core import extracts
+from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
 from backfill_assets.core.logic import Logic
@@ -17,6 +18,7 @@ from backfill_assets.landing.formats.reader import days_touched, read
 from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.landing.moves import can_move, find_hosts, find_moves
 from backfill_assets.landing.originals import facts_of
+from backfill_assets.landing.parents import find_parent_days, set_apart_followers
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import slice_id_sql
@@ -46,6 +48,8 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
 
         return record
 
+    if logic.parent and (parent := landing.catalogs.as_read(logic.parent)).has_unread:
+        read_new(landing, logic.parent, parent.batches, dict(parent.contents))
     with landing.writing():
         wanted = [batch.id for group in waiting() for batch in group]
         take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
@@ -101,7 +105,10 @@ def _index(
     db, reading, (deliveries, refused) = landing.engine.db, logic.reading, parsed
     assert reading is not None
     rows, days = "incoming", [f"{sql.name(reading.dated_by)}::DATE"] if reading.dated_by else []
-    if reading.may_lack_day and find_hosts(landing.engine, reading, earlier.values()):
+    if reading.parent:
+        child = Catalog(logic.source, reading, known, earlier)
+        find_parent_days(landing.engine, child, _ancestors(landing, logic), logic.timezone)
+    if reading.parent or (reading.may_lack_day and find_hosts(landing.engine, reading, earlier.values())):
         rows, days = "incoming LEFT JOIN hosts USING (_batch, _row)", ["_host", *days]
     db.execute(f"""
         CREATE OR REPLACE TEMP VIEW arriving AS
@@ -111,6 +118,9 @@ def _index(
         SELECT {slice_id_sql("_day", "a._batch", "m._row IS NOT NULL")} AS _slice, a.*
         FROM arriving a LEFT JOIN moved m ON a._batch = m._batch AND a._row = m._row""")
     links = find_moves(landing.engine, reading, earlier.values()) if can_move(reading) else {}
+    if reading.parent:
+        set_apart_followers(db)
+        links = {}  # A child's versions are searched for when it is built.
     slices = _slices(db, reading, logic.timezone, links)
     file, sha256 = _write(landing.engine, logic, group) if slices else (None, None)
 
@@ -140,12 +150,19 @@ def _index(
     return list(contents.values())
 
 
+def _ancestors(landing: Landing, logic: Logic) -> list[Catalog]:
+    return [landing.catalogs.as_read(logic.parent), *_ancestors(landing, logic.parent)] if logic.parent else []
+
+
 def _slices(
     db: sql.Connection, reading: Reading, timezone: str, links: Mapping[int, list[int]]
 ) -> dict[int, list[Slice]]:
     content = digests.row_hash(reading, timezone)
     key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
     scopes = f"list(DISTINCT {views.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
+    if reading.parent:
+        parent = f"{sql.name(reading.parent_columns[0])}::VARCHAR"
+        scopes = f"if(count({parent}) > 0, [min({parent}), max({parent})], [])"
     slices = defaultdict(list)
     for id, rows, digest, low, high, scope in db.execute(
         f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"

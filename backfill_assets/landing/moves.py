@@ -19,7 +19,9 @@ _ZERO = "DATE '1970-01-01'"
 
 
 def can_move(reading: Reading) -> bool:
-    return bool(reading.dated_by) and not reading.replaces and reading.dated_by not in reading.identity
+    return (
+        bool(reading.dated_by or reading.parent) and not reading.replaces and reading.dated_by not in reading.identity
+    )
 
 
 def find_moves(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents]) -> dict[int, list[int]]:

@@ -25,7 +25,7 @@ def land(landing: Landing, request: Request | None = None) -> list[str]:
     with landing.writing():
         for name in landing.settings.sources:
             _retry_over_limit(landing, name)
-        patterns = {name: source.path for name, source in landing.settings.sources.items() if source.path}
+        patterns = {name: source.path for name, source in landing.sources.items() if source.path}
         patterns = {name: pattern for name, pattern in patterns.items() if name not in landing.skipped}
         # Missing folders go last, as whether they matter depends on what the others bring.
         for name in sorted(patterns, key=lambda name: _is_missing(landing.project, patterns[name])):

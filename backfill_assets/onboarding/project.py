@@ -12,6 +12,7 @@ from backfill_assets import sql
 from backfill_assets.core.days import DAY, count, describe
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.onboarding import feeds, render
+from backfill_assets.onboarding.children import suggest_parents
 from backfill_assets.onboarding.kinds import Kind
 from backfill_assets.onboarding.profile import Draft, profile
 from backfill_assets.project.document import FILE
@@ -47,6 +48,7 @@ def from_files(directory: Path, files: Sequence[Path], today: date | None = None
         *(sentence for draft in drafts for sentence in guessed(draft)),
         f"Days run from {start} to {end or 'yesterday'}, in UTC. Set `timezone` if your days begin elsewhere.",
         *(_started(source, model) for source, model in starters.items()),
+        *suggest_parents(drafts),
         *notes,
     ]
 

@@ -1,12 +1,12 @@
 """A project folder, read and cross-checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from backfill_assets.core.days import last_day_of
-from backfill_assets.core.logic import Logic, source_logic
+from backfill_assets.core.logic import Logic
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.terms import TableTerms, Terms
 from backfill_assets.errors import Mistakes, ProjectError, UsageError, suggest
@@ -17,6 +17,7 @@ from backfill_assets.project.document import Document, Location
 from backfill_assets.project.macros import read_macros
 from backfill_assets.project.model_files import ModelFile
 from backfill_assets.project.models import Models
+from backfill_assets.project.parents import sources_logic
 from backfill_assets.project.parsed import Parsed
 from backfill_assets.project.queries import with_what_they_read
 from backfill_assets.project.settings import Model, Settings
@@ -110,7 +111,7 @@ def load_despite(root: Path, mistakes: Mistakes) -> Project:
     document, parsed = Document(root), Parsed(root)
     settings, wrong_entries = document.usable_settings(mistakes)
     macros = read_macros(root, settings.limits, parsed, mistakes)
-    paths = model_files.find(root, _source_logic(settings), settings.limits, mistakes)
+    paths = model_files.find(root, _layers(settings.sources), settings.limits, mistakes)
     dbt = None
     if settings.dbt:
         dbt = DbtProject(read_manifest(root, settings.dbt.manifest, settings.limits), settings, parsed, paths)
@@ -121,11 +122,12 @@ def load_despite(root: Path, mistakes: Mistakes) -> Project:
         settings = settings.model_copy(update={"sources": settings.sources | dbt.sources})
     files = _model_files(root, paths, dbt.files if dbt else {}, settings, document, parsed, mistakes)
 
-    broken = paths.keys() - files.keys()
+    sources = sources_logic(settings, document, mistakes)
+    broken = (paths.keys() - files.keys()) | (_layers(settings.sources) - sources.keys())
     for block, _, name in (entry.partition(".") for entry in wrong_entries):
-        broken |= {"sources": {f"raw.{name}", f"staging.{name}"}, "models": {name}}.get(block, set())
+        broken |= {"sources": _layers([name]), "models": {name}}.get(block, set())
     files = {name: file for name, file in files.items() if name not in broken}
-    models = Models(files, _source_logic(settings), broken, macros, settings, document, parsed)
+    models = Models(files, sources, broken, macros, settings, document, parsed)
     models.compile(mistakes)
     checks = with_what_they_read(models, dbt, mistakes)
     given = {name: file.settings for name, file in files.items() if name in settings.models or file.has_settings}
@@ -135,12 +137,8 @@ def load_despite(root: Path, mistakes: Mistakes) -> Project:
     return Project(root, settings, models.logic, document, models.not_incremental, dbt)
 
 
-def _source_logic(settings: Settings) -> dict[str, Logic]:
-    return {
-        layer.table: layer
-        for name, source in settings.sources.items()
-        for layer in source_logic(name, source.reading, settings.timezone)
-    }
+def _layers(sources: Iterable[str]) -> set[str]:
+    return {f"{layer}.{name}" for name in sources for layer in ("raw", "staging")}
 
 
 def _model_files(

@@ -84,7 +84,8 @@ def _of_source(source: Source) -> _Idle:
     for setting in _given(source, "authority", "deleted_when", "row_id") if source.snapshots else ():
         yield [setting], "a snapshot replaces the one before it whole. Remove it, or `snapshots`"
     for setting in () if source.dated_by else _given(source, "before_start", "covers"):
-        yield [setting], "the source has no `day`. Add one, or remove this"
+        why = "a child's rows follow their parent. Remove it" if source.parent else None
+        yield [setting], why or "the source has no `day`. Add one, or remove this"
     for name, column in source.columns.items():
         yield from ((["columns", name, *location], why) for location, why in _of_column(column))
     yield from _of_notation(source)

@@ -14,7 +14,7 @@ from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.project.loader import Project
 from backfill_assets.publish import ops
-from backfill_assets.store import views
+from backfill_assets.store import orphans, views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import sync
 
@@ -50,6 +50,7 @@ class DuckDBFile:
                 views.create(db, self._engine.store, snapshot.named, self._native)
                 ops.create(self._ledger, db, release, snapshot.recipe, as_live=True, earlier=earlier)
                 ops.create_quarantine(self._ledger, self._engine.store, db, snapshot.recipe)
+                orphans.create(db, self._engine.store, snapshot)
                 db.execute("COMMIT; CHECKPOINT")
             shutil.copyfile(Path(folder, self.name), aside)
         aside.chmod(0o444)

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
+from backfill_assets.build import children
 from backfill_assets.core import branches, drafts, plans
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.backlog import backlog
 from backfill_assets.core.blame import declined_days
 from backfill_assets.core.catalog import Catalog, Catalogs, Sources, raw_logic, sources_of
+from backfill_assets.core.deliveries import day_of
 from backfill_assets.core.head import Head
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.logic_edits import draft_logic, edited
@@ -47,6 +50,7 @@ def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]
     releases.keep_logic(ws.ledger, (entry.logic for timeline in logic.timelines.values() for entry in timeline))
     both = {**published, **catalogs(ws, logic.timelines)}
     edit, notes = drafts.draft(head, request, logic, both, suspects.live(ws.ledger, "stale"))
+    edit = _with_children(ws, head, request, edit, both)
     if ws.production_sources and not request.days:
         edit, left_out = branches.own_part(head, edit, both)
         notes += left_out
@@ -55,6 +59,19 @@ def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]
     if ws.project.dbt and edit.logic and ws.project.dbt.notes():
         notes.append("Parts of the dbt project are not carried over. `backfill validate` lists them.")
     return edit, notes + faults
+
+
+def _with_children(ws: Workspace, head: Head, request: Request, edit: Edit, known: Catalogs) -> Edit:
+    """Also admit the children's rows that landed under another day, if their parents are on one of the edit's."""
+    if not any(source.reading.parent for source in known.values()):
+        return edit
+    planned, waiting = plans.plan(head, edit, known), {}
+    for name, source in planned.sources.items():
+        if source.reading.parent:
+            unadmitted = backlog(head, source, planned.recipe)
+            waiting[name] = unadmitted.pending | unadmitted.outside
+    days = request.days or edit.days | (planned.recipe.days & set(map(day_of, edit.admit)))
+    return edit.but(admit=edit.admit | children.waiting_for(ws.engine, planned, days, waiting))
 
 
 def rebased(ws: Workspace, head: Head, backfill: Backfill) -> Edit:

@@ -96,6 +96,20 @@ def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_descri
     assert defs.resolve_schedule_def("daily").default_status == dg.DefaultScheduleStatus.RUNNING
 
 
+def test_a_child_is_partitioned_like_its_parent_and_built_after_it(shop):
+    columns = {"order_id": "text", "n": "integer"}
+    lines = {"kind": "changes", "path": "lines.csv", "key": list(columns), "parent": "orders", "columns": columns}
+    shop.configure(sources={"lines": lines})
+    (shop.root / "lines.csv").write_text(f"order_id,n\neast-{DAY_2},1\n")
+    staged = dg.AssetKey(["staging", "lines"])
+
+    (spec,) = (spec for spec in definitions(shop.root).resolve_all_asset_specs() if spec.key == staged)
+    assert {dep.asset_key.to_user_string() for dep in spec.deps} == {"raw/lines", "staging/orders"}
+    assert shop.launch(DAY_2, DAY_2, only=[staged]).success
+    assert shop.launch().success
+    assert shop.versions(staged).keys() == set(DAYS)
+
+
 def test_the_repository_root_offers_a_seeded_example(tmp_path):
     code = "from backfill_assets.defs.location import defs; defs.resolve_assets_def(['mart', 'daily_revenue'])"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -43,7 +43,7 @@ def pull_missing(landing: Landing, days: Collection[date]) -> bool:
 
 
 def _pullers(landing: Landing) -> list["_Puller"]:
-    sources = landing.settings.sources.items()
+    sources = landing.sources.items()
     return [
         _Puller(landing, name, source.pull) for name, source in sources if source.pull and name not in landing.skipped
     ]
