@@ -112,7 +112,9 @@ def test_an_edited_macro_is_a_logic_change_with_its_diff(live):
     held = live.run("--kind", "correction", code=3)
     live.do("report", held["backfill"], "--output", report := live.root / "report.html")
     assert "+select * exclude (cents, status), (cents / 50)" in report.read_text()
-    assert live.do("test", code=1)["tests"][2]["unexpected"] == [{"amount": "5.00", "status": "paid"}]
+    assert live.do("test", "cents_become_euros", code=1)["tests"][0]["unexpected"] == [
+        {"amount": "5.00", "status": "paid"}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -146,8 +148,7 @@ def test_a_manifest_for_an_incremental_run_is_refused(bakery):
 
 def test_tests_keep_their_severity_and_their_thresholds(live):
     deliver(live, "90,1,2025-01-06 10:00:00,0,paid", "91,1,2025-01-06 10:00:00,100,lost")
-    live.configure(history={"settle_days": 30, "guard_terms": None})
-    outcome = live.run_and_approve()
+    outcome = live.run()
     assert findings(outcome, "warn") >= {"few_orders_are_free", "accepted_values_stg_orders_status__paid__returned"}
 
     deliver(live, "92,1,2025-01-06 11:00:00,0,paid")

@@ -84,6 +84,7 @@ class DbtProject:
             if (node := self.manifest.nodes[id])["resource_type"] != "test"
             and (node["resource_type"] != "source" or id in read)
             and not self._is_skipped(node)
+            and self.behind.get(id) not in self.options.skip
         )
 
     def notes(self) -> list[str]:
@@ -137,6 +138,10 @@ class DbtProject:
                 )
             elif cause := self._missing_input(node):
                 self.behind[id] = cause
+                if kind == "model" and not is_ephemeral(
+                    node
+                ):  # Its own faults are listed now, and not once that one is mended.
+                    self.parsed.read(self._model_sql(node, path), path)
             elif kind == "seed":
                 self._add_seed(node, path, root)
             elif kind == "test":
@@ -192,16 +197,20 @@ class DbtProject:
         self.first_dates += [seed.first_date] if seed.first_date else []
 
     def _add_model(self, node: Node, path: str) -> None:
+        if is_ephemeral(node):  # Its SQL is part of each model that reads it.
+            self._require_wanted(node)
+        else:
+            self._add_table(node, path, self._model_sql(node, path))
+
+    def _model_sql(self, node: Node, path: str) -> str:
         if node.get("language") == "python":
             raise ProjectError(
                 f"{path}:1: dbt's Python models do not run here. Write it as a pandas model in this project, "
                 f"models/{_table_name(node).replace('.', '/')}.py, which then takes its place."
             )
-        if is_ephemeral(node):  # Its SQL is part of each model that reads it.
-            return self._require_wanted(node)
         if node["relation_name"] in node["compiled_code"] and node["config"].get("full_refresh") is False:
             raise ProjectError(f"{path}:1: with `full_refresh: false` it reads its own earlier rows. Remove that.")
-        return self._add_table(node, path, self._sql(node, path))
+        return self._sql(node, path)
 
     def _add_table(self, node: Node, path: str, text: str, more_tables: Collection[str] = ()) -> None:
         table = _table_name(node)
@@ -241,7 +250,7 @@ class DbtProject:
 
     def _relations(self, node: Node) -> dict[str, str]:
         inputs = (other for other in self.manifest.inputs_of(node) if not is_ephemeral(other))
-        return {other["relation_name"]: self.tables[other["unique_id"]] for other in inputs}
+        return {other["relation_name"]: self.tables.get(other["unique_id"], "left.out") for other in inputs}
 
     def _sql(self, node: Node, path: str) -> str:
         text = dialects.with_tables(node["compiled_code"], self._relations(node), self.manifest.adapter)
