@@ -42,7 +42,7 @@ ui: install
 test: install
 	$(BIN)/pytest -q -n auto -m 'not slow'
 
-# Chromium, crashes, races, real data and the team's servers. What a machine lacks is skipped, with the reason;
+# Chromium, crashes, races, real data, dbt and the team's servers. What a machine lacks is skipped, with the reason;
 # with BACKFILL_REQUIRE_SERVICES=1 it fails.
 test-slow: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow

@@ -15,6 +15,7 @@ import yaml
 
 from backfill_assets import sql
 from benchmarks import stages
+from benchmarks.dbt_project import dbt_project
 from benchmarks.floors import floors
 from benchmarks.tenfold import tenfold
 from benchmarks.timing import Clock
@@ -157,6 +158,7 @@ def _shown(clock: Clock) -> str:
 
 
 PARTS = {
+    "dbt": dbt_project,
     "floors": floors,
     "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
     "tight": partial(_growth, sizes=[(3650, 1000)], limit="150MB"),
