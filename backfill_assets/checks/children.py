@@ -45,7 +45,7 @@ def _childless(review: Review, logic: Logic) -> Iterator[Finding]:
     assert logic.parent is not None
     candidate = review.candidate
     own, parents = candidate.tables[logic.table], candidate.tables[logic.parent.table]
-    days = (candidate.edit.days | review.request.days).intersection(own)
+    days = (candidate.edit.days | review.request.days).intersection(own) - candidate.recipe.incomplete
     if empty := [day for day in days if parents[day].rows and not own[day].rows]:
         message = f"{count(len(empty), 'day')} empty, though {logic.parent.source} has rows: {describe(empty)}."
         yield finding("empty_days", "warn", logic.table, empty, message)

@@ -80,7 +80,8 @@ def check_declared(review: Review) -> Iterator[Finding]:
 
 def _named_in(review: Review, check: Check) -> list[str]:
     if isinstance(check, Query) and check.reads:
-        return [review.candidate.recipe.series.get(table, table) for table in check.reads]
+        stored = (table for table in check.reads if table != "ops.incomplete_days")
+        return [review.candidate.recipe.series.get(table, table) for table in stored]
     words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
     return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
 
@@ -119,6 +120,10 @@ def _run(review: Review, check: Check) -> _Result:
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
             days = review.judged(check.table)
+    if isinstance(check, Query) and (ending := review.candidate.ending):
+        # Rows that are built from a day which ends need not change, but `ops.incomplete_days` does.
+        graph, judged = review.candidate.graph, review.judged(check.table)
+        days |= {day for day in judged if day == UNPARTITIONED or graph.matures(check.table, day) in ending}
     if not days:
         return _Result(())
     match check:

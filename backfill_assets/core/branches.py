@@ -23,4 +23,4 @@ def own_part(head: Head, edit: Edit, catalogs: Catalogs) -> tuple[Edit, list[str
             elif id in pending:
                 waiting += source.slices[id].rows
     note = f"Left out: {count(waiting, 'row')} that production has landed and not published."
-    return edit.but(days=edit.days & earlier, admit=frozenset(admit)), [note] if waiting else []
+    return edit.but(days=edit.days & earlier, incomplete=frozenset(), admit=frozenset(admit)), [note] if waiting else []

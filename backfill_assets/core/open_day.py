@@ -18,7 +18,7 @@ MEANING = "More rows may come, and the checks that need a whole day have yet to 
 def waiting_for_rows(recipe: Recipe, waiting: Edit, sources: Sources) -> set[date]:
     """The incomplete days for which a waiting edit has rows. Without those they are not whole."""
     own_rows = [id for id in waiting.admit if not is_moved(id)] if recipe.incomplete else []
-    feeds = (source for source in sources.values() if source.reading.day)
+    feeds = (source for source in sources.values() if source.reading.has_days)
     return {day for source in feeds for day in source.by_day(own_rows, waiting.start, recipe.incomplete)}
 
 

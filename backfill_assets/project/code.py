@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +45,13 @@ def tokenize(text: str, file: str) -> "list[Token]":
         raise ProjectError(f"{file}:1: the SQL has a quote or comment that never ends. Close it.") from None
 
 
-def parse(tokens: "list[Token]", text: str, file: str) -> Any:
+@lru_cache(maxsize=1024)
+def parse(text: str, file: str) -> "tuple[list[Token], Any]":
+    """A query's tokens and its tree, which is shared and so must not be changed."""
     import sqlglot
     from sqlglot import exp
 
+    tokens = tokenize(text, file)
     try:
         parsed = sqlglot.Dialect.get_or_raise("duckdb").parser().parse(tokens, text)
     except sqlglot.ParseError as error:
@@ -57,7 +61,7 @@ def parse(tokens: "list[Token]", text: str, file: str) -> Any:
     statements = [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
     if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Values | exp.Pivot):
         raise ProjectError(f"{file}:1: a model is one SELECT. Remove the other statements; the engine stores the rows.")
-    return statements[0]
+    return tokens, statements[0]
 
 
 def essence_and_calls(tokens: "list[Token]", file: str) -> tuple[str, list[str]]:
@@ -83,8 +87,7 @@ def essence_and_calls(tokens: "list[Token]", file: str) -> tuple[str, list[str]]
 def read_sql(text: str, file: str) -> Code:
     from sqlglot import exp
 
-    tokens = tokenize(text, file)
-    tree = parse(tokens, text, file)
+    tokens, tree = parse(text, file)
     essence, calls = essence_and_calls(tokens, file)
     for sample in tree.find_all(exp.TableSample):
         raise ProjectError(f"{file}:1: {sample.sql('duckdb').strip()} {WHY['random']}.")

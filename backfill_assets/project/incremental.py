@@ -7,8 +7,9 @@ bring rows of two days together. What it does not know counts as such a step, so
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
+
+from backfill_assets.project.code import parse
 
 DayColumns = list[str] | None
 """The columns of a relation whose date is the row's day. None for a relation that is the same on all days."""
@@ -26,7 +27,7 @@ class _MixesDays(Exception):
 
 
 def trace_days(
-    text: str, views: Mapping[str, str], tables: Mapping[str, DayColumns], unseen_macros: Sequence[str]
+    text: str, views: Mapping[str, str], tables: Mapping[str, DayColumns], unseen_macros: Sequence[str], file: str = ""
 ) -> tuple[list[str], str | None]:
     """The output's columns that hold the day of the rows that it was made from; or else why there are none."""
     if all(columns is None for columns in tables.values()):
@@ -34,7 +35,7 @@ def trace_days(
     if unseen_macros:
         return [], f"the macro {unseen_macros[0]} may read other days"
     try:
-        columns = _Tracer(views, tables).query(sqlglot.parse_one(text, dialect="duckdb"), {})
+        columns = _Tracer(views, tables).query(parse(text, file)[1], {})
     except _MixesDays as how:
         return [], f"it {how}"
     return (columns, None) if columns else ([], "it reads no table with days")
@@ -82,7 +83,7 @@ class _Tracer:
         if name in named:
             return self.query(*named[name])
         if name in self.views and name not in self.tables:
-            self.tables[name] = self.query(sqlglot.parse_one(self.views[name], dialect="duckdb"), {})
+            self.tables[name] = self.query(parse(self.views[name], name)[1], {})
         columns = self.tables.get(name, ["day"] if name == "days" else [])
         if columns == []:
             raise _MixesDays(f"reads {name}, whose days are not those of a column")

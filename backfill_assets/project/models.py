@@ -194,7 +194,9 @@ class Models:
         else:
             views = {view: self.files[view].text for view in needs.views}
             inputs = {table: _day_columns(self.logic[table], file.is_dbt) for table in needs.tables}
-            columns, why_not = self.parsed.call(_trace_days, file.text, views, inputs, _unseen(needs.macros, inputs))
+            columns, why_not = self.parsed.call(
+                _trace_days, file.text, views, inputs, _unseen(needs.macros, inputs), file.path
+            )
         day = model.day or next(iter(columns), None)
         if model.model_fields_set & {"build", "lookback", "inputs"}:
             return model.build, day or "day"

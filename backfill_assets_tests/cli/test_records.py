@@ -1,12 +1,12 @@
 """The JSON fields that scripts rely on. A field may be added here, and never renamed or removed."""
 
 FIELDS = {
-    "run": "status backfill release changed removed waits_for findings notes seconds",
+    "run": "status backfill release changed removed incomplete waits_for findings notes seconds",
     "plan": "release tables logic gaps consumers estimated_seconds notes",
-    "status": "release published_at days uncovered waiting unlanded unmarked pending outside declined refused edits"
-    " closed frozen behind",
-    "show b2": "backfill status kind days reason requested_by requested_at release changed removed waits_for findings"
-    " next logic log",
+    "status": "release published_at days incomplete uncovered waiting unlanded unmarked pending outside declined"
+    " refused edits closed frozen behind",
+    "show b2": "backfill status kind days reason requested_by requested_at release changed removed incomplete"
+    " waits_for findings next logic log",
 }
 
 

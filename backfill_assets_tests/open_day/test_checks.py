@@ -1,5 +1,6 @@
 """What needs a whole day waits for the day's end, and is then applied even if no row has changed."""
 
+from backfill_assets_tests.build.family import Family
 from backfill_assets_tests.open_day.marks import marked
 from backfill_assets_tests.sandbox import findings, january
 
@@ -108,3 +109,34 @@ def test_a_refused_file_keeps_its_day_from_ending(live):
     live.next_day()
     live.run(code=1)
     assert 11 in marked(live)
+
+
+def test_a_check_that_reads_the_mark_and_breaks_on_a_row_fails(shop):
+    shop.write("macros/large.sql", "CREATE MACRO is_large(x) AS x > 1000")
+    query = "FROM mart.orders WHERE is_large(substr(id, 3)::INT + usd) AND day NOT IN (FROM ops.incomplete_days)"
+    open_shop(shop, checks={"cap": {"kind": "sql", "table": "mart.orders", "sql": query}})
+    shop.deliver(("eu10x", 10, 5000))
+    assert (findings(shop.run(code=2), "fail"), shop.revenue(10)) == ({"compile"}, 200)
+
+
+def test_a_check_on_an_unpartitioned_table_is_run_when_the_day_ends(shop):
+    shop.model("mart.counts", "SELECT day AS sold_on, count(*) AS orders FROM staging.orders GROUP BY 1")
+    query = "FROM mart.counts WHERE orders < 2 AND sold_on NOT IN (FROM ops.incomplete_days)"
+    check = {"kind": "sql", "table": "mart.counts", "sql": query}
+    open_shop(shop, models={"mart.counts": {"build": "unpartitioned"}}, checks={"two": check})
+    shop.next_day()
+    assert findings(shop.run(code=1), "fail") == {"two"} and 11 in marked(shop)
+
+
+def test_a_day_does_not_end_while_rows_of_a_child_for_it_have_failed(tmp_path):
+    shop, check = (
+        Family(tmp_path),
+        {"kind": "sql", "table": "staging.lines", "sql": "FROM staging.lines WHERE price > 1000"},
+    )
+    shop.configure(end="today", checks={"cap": check})
+    shop.stock(11)
+    shop.send("lines", "eu11b,eu11,5000,1")
+    shop.run(code=1)
+    shop.next_day()
+    assert "empty_days" not in findings(shop.run(code=1))
+    assert 11 in marked(shop)

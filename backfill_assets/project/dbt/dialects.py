@@ -9,7 +9,7 @@ from backfill_assets.errors import ProjectError
 TESTED = {"duckdb", "postgres"}
 _DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "alloydb": "postgres"}
 _BACKTICKS = {"bigquery", "databricks", "spark", "glue", "mysql", "starrocks", "doris"}
-_TEXT_OR_COMMENT = r"""'(?:[^']|'')*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
+_RELATION_OR_TEXT = re.compile(r"""(?<![\w.])\0(\d+)\0(?!\w)|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 POSTGRES_MACROS = """
 CREATE MACRO postgres_summand
@@ -20,17 +20,16 @@ CREATE MACRO postgres_summand
 
 def with_tables(text: str, tables: Mapping[str, str], adapter: str) -> str:
     """Put a table of this project in place of each relation. One that a model only quotes as text stays."""
-    if not tables:
-        return text
-    quote = "`" if adapter in _BACKTICKS else '"'
-    relations = "|".join(map(re.escape, sorted(tables, key=len, reverse=True)))
+    quote, relations = "`" if adapter in _BACKTICKS else '"', sorted(tables, key=len, reverse=True)
+    for number, relation in enumerate(relations):  # A pattern of their names would be compiled for each of thousands.
+        text = text.replace(relation, f"\0{number}\0")
 
     def replaced(match: re.Match[str]) -> str:
-        if not match["relation"]:
+        if not match[1]:
             return match[0]
-        return ".".join(f"{quote}{part}{quote}" for part in tables[match[0]].split("."))
+        return ".".join(f"{quote}{part}{quote}" for part in tables[relations[int(match[1])]].split("."))
 
-    return re.sub(rf"(?<![\w.])(?P<relation>{relations})(?!\w)|{_TEXT_OR_COMMENT}", replaced, text, flags=re.DOTALL)
+    return re.sub(r"\0(\d+)\0", lambda match: relations[int(match[1])], _RELATION_OR_TEXT.sub(replaced, text))
 
 
 def to_duckdb(text: str, adapter: str, file: str) -> str:
