@@ -30,12 +30,18 @@ def run(
     if not logic.is_partitioned:
         return Output(f"SELECT {sql.literal(UNPARTITIONED)} AS _day, * FROM ({query})", shape)
     inside = f"day IN ({sql.members(days, 'DATE')})"
+    if logic.keeps_every_row:
+        waiting = sql.value(engine.db, f"SELECT count(*) FROM ({query}) WHERE day IS NULL OR NOT {inside}")
+        kept_on = f"CASE WHEN {inside} THEN day ELSE {sql.literal(min(days))} END"
+        placed = f"{kept_on} AS day, coalesce({inside}, false) AS {views.IS_ON_ITS_DAY}"
+        rows = f"SELECT {kept_on} AS _day, * REPLACE ({placed}) FROM ({query})"
+        return Output(rows, shape, {min(days): Detail(waiting=waiting)})
     # A model's own `day` is judged before it is cast, as a time of day in it is a mistake.
     returned = f"({query})" if logic.day else "output"
     stray = sql.samples(engine.db, f"FROM {returned} WHERE {_astray(logic, graph, inside)}")
     details = {day: Detail(stray=stray) for day in days}
     if logic.day and not logic.is_incremental and days:
-        details[max(days)]["waiting"] = sql.value(engine.db, f"SELECT count(*) FROM ({query}) WHERE NOT {inside}")
+        details[min(days)]["waiting"] = sql.value(engine.db, f"SELECT count(*) FROM ({query}) WHERE NOT {inside}")
     return Output(f"SELECT day AS _day, * FROM ({query}) WHERE {inside}", shape, details)
 
 
@@ -87,13 +93,14 @@ def shaped(logic: Logic, returned: Mapping[str, str]) -> tuple[Shape, str]:
     columns = {name: (sql.name(name), _storable(kind)) for name, kind in returned.items()}
     hidden: tuple[str, ...] = ()
     for name in columns:
-        if name.lower() in {"_day", "_piece"} or name.startswith(views.OWN_DAY):
+        if name.lower() in {"_day", "_piece", views.IS_ON_ITS_DAY} or name.startswith(views.OWN_DAY):
             raise ModelError(f"{logic.file}:1: the column name {name} is reserved. Rename it.")
     if logic.is_partitioned:
         dated_by = _day_column(logic, returned)
         day, own = (sql.name(dated_by), "DATE"), next((name for name in returned if name.lower() == "day"), None)
-        if logic.hides_day and (dated_by, returned[dated_by]) != ("day", "DATE"):
+        if logic.keeps_every_row or (logic.hides_day and (dated_by, returned[dated_by]) != ("day", "DATE")):
             columns = {"day": day} | {views.OWN_DAY + name if name == own else name: columns[name] for name in columns}
+            columns |= {views.IS_ON_ITS_DAY: ("true", "BOOLEAN")} if logic.keeps_every_row else {}
             hidden = ("day",)
         elif own:
             columns = {"day" if name == own else name: day if name == own else columns[name] for name in columns}

@@ -304,7 +304,8 @@ def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
         fails = should_fail and test.severity == "fail"
         if not (fails or should_warn):
             return _Result(days, numbers={"failures": float(n or 0)})
-        message = f"The dbt test has {count(n, 'failure')}."
+        rule = f"fails at {test.error_if}" if fails else f"warns at {test.warn_if}"
+        message = f"The dbt test has {count(n, 'failure')}" + ("." if rule.endswith("!= 0") else f", and {rule}.")
         return _Result(days, days, message, sql.samples(db, rows), {"failures": float(n)}, only_warns=not fails)
 
 

@@ -163,8 +163,10 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
             )
         message = f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. {advice}"
         yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())))
-    elif waiting := versions[max(versions)].detail.get("waiting"):
+    elif waiting := versions[min(versions)].detail.get("waiting"):
         message = f"{count(waiting, 'row')} dated on days that are not covered yet. They are published with those days."
+        if (logic := review.candidate.graph.logic(table)).keeps_every_row:
+            message = f"{count(waiting, 'row')} with no {logic.day} on a covered day. Readers see them; no metric does."
         yield finding("day_boundary", "warn", table, [max(days)], message)
 
 
@@ -236,7 +238,10 @@ def _replaced_by(review: Review, table: str, days: list[date]) -> str:
 
 def _sizes(review: Review, table: str, versions: Versions, days: list[date]) -> dict[date, int]:
     """Where a dimension's rows can move or merge, those that begin on a day say little: count those in force."""
-    reading = review.candidate.graph.logic(table).reading
+    logic = review.candidate.graph.logic(table)
+    if logic.keeps_every_row:  # Those that wait for their day leave the first one without vanishing.
+        return {day: versions[day].rows - versions[day].detail.get("waiting", 0) for day in days}
+    reading = logic.reading
     if (
         not (days and reading and (reading.row_id or reading.snapshots))
         or versions[days[0]].shape.layout != "dimension"

@@ -93,6 +93,11 @@ class Logic(Section):
         return self.kind == "whole" or not self.has_separate_days
 
     @property
+    def keeps_every_row(self) -> bool:
+        """Whether rows with no covered day are stored too. The table must be dbt's, and its `day` is not seen."""
+        return self.hides_day and self.kind == "whole"
+
+    @property
     def all_sql(self) -> str:
         return "\n".join([self.text, *self.views.values(), *self.macros.values()])
 

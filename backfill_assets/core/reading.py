@@ -85,6 +85,8 @@ class Format(Section):
     """Whether a number in xlsx cells that are merged over several rows counts in each of them, or only in the first."""
     header: bool = True
     """`false` for CSV files with no header, whose fields are the declared columns in their order."""
+    every_row: bool = False
+    """CSV: a row of empty fields, and a last row that looks like totals, are rows like any other."""
     leading_zeros: Literal["drop", "refuse"] = "drop"
     """Whether `007` in a column of numbers is 7, or a bad row because it may be a code."""
     round: bool = False

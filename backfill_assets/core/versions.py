@@ -35,7 +35,7 @@ class Detail(TypedDict, total=False):
     stray: list[dict[str, Any]]
     """Sample rows that the model put outside the days being built."""
     waiting: int
-    """On the last day of a model that is split by a column: its rows for days that are not covered."""
+    """On the first day of a model that is split by a column: its rows for days that are not covered."""
     replayed: list[int]
     """Batches that repeated a value after another had replaced it."""
 

@@ -14,6 +14,7 @@ from backfill_assets.build.validation import check
 from backfill_assets.core.days import count
 from backfill_assets.errors import Mistakes, ProjectError
 from backfill_assets.onboarding import feeds, render
+from backfill_assets.onboarding.dbt_columns import take_duckdbs_types, with_dbts_names
 from backfill_assets.onboarding.dbt_metrics import Offer, offers
 from backfill_assets.onboarding.kinds import Kind
 from backfill_assets.onboarding.profile import Draft, profile
@@ -32,14 +33,14 @@ def from_dbt(directory: Path, manifest_file: Path, files: Sequence[Path], today:
     if manifest.fault:
         raise ProjectError(manifest.fault)
     notes: list[str] = []
-    drafts, tables = _sources(manifest, files, directory, today, notes)
+    drafts, tables, types = _sources(manifest, files, directory, today, notes)
     start, end = day_range([day for draft in drafts if draft.day for day in draft.days], today)
     shown = Path(os.path.relpath(manifest_file.absolute(), directory)).as_posix()
 
     def write_and_load(skip: Sequence[Node], metrics: Sequence[Offer], mistakes: Mistakes) -> Project:
         lines = [
             *render.opening(directory, start, end),
-            *_dbt_block(shown, tables, skip),
+            *_dbt_block(shown, tables, types, skip),
             *render.sources(drafts, directory),
             *render.GUARD,
             *_metrics_block(metrics),
@@ -52,10 +53,7 @@ def from_dbt(directory: Path, manifest_file: Path, files: Sequence[Path], today:
     assert trial.dbt
     refused = (trial.dbt.manifest.nodes[id] for id in trial.dbt.refused)
     skip = [node for node in refused if node["resource_type"] not in {"source", "test"}]
-    is_dated_by_seeds = not any(draft.day for draft in drafts) or any(
-        logic.kind == "whole" for logic in trial.logic.values()
-    )
-    if is_dated_by_seeds:
+    if not any(draft.day for draft in drafts):
         start = min([start, *map(date.fromisoformat, trial.dbt.first_dates)])
     metrics, mistakes = list(offers(trial)), Mistakes()
     project = write_and_load(skip, metrics, mistakes)
@@ -73,9 +71,10 @@ def from_dbt(directory: Path, manifest_file: Path, files: Sequence[Path], today:
 
 def _sources(
     manifest: Manifest, files: Sequence[Path], directory: Path, today: date, notes: list[str]
-) -> tuple[list[Draft], dict[str, str]]:
-    """A source for each feed, and the table that stands for each of dbt's sources which has one."""
+) -> tuple[list[Draft], dict[str, str], dict[str, dict[str, str]]]:
+    """A source for each feed, and for each of dbt's sources that has one, its `dbt.sources` and `dbt.types`."""
     wanted, drafts, tables = manifest.of_type("source"), list[Draft](), {}
+    types: dict[str, dict[str, str]] = {}
     code = "\n".join(node.get("compiled_code") or "" for node in manifest.nodes.values()).lower()
     taken = {node["alias"].lower() for node in manifest.of_type("model") if node["schema"].lower() == "staging"}
     with profiling() as db:
@@ -89,14 +88,17 @@ def _sources(
             choices = [source_names(node)[1], source_names(node)[0]] if node else [feed.name]
             name = next((choice for choice in choices if choice not in taken), f"{choices[-1]}_{len(taken)}")
             taken.add(name)
-            drafts.append(_with_dbts_names(profile(db, name, feed), node, code))
+            reads_files = bool(node and "'" in (node.get("relation_name") or ""))
+            drafts.append(with_dbts_names(profile(db, name, feed), code, reads_files=reads_files))
+            if (nested := take_duckdbs_types(db, drafts[-1], reads_files=reads_files)) and node:
+                types[name_of(node)] = nested
     for place, ((node, feed), draft) in enumerate(zip(pairs, undate_lookups(drafts), strict=True)):
         drafts[place], layer = _as_loaded(draft)
         if node and name_of(node) not in tables:
             tables[name_of(node)] = f"{layer}.{draft.name}"
         else:
             notes.append(f"No dbt source was matched to {feed.pattern}. Name {draft.name} under `dbt.sources`.")
-    return drafts, tables
+    return drafts, tables, types
 
 
 def _is_for(feed: feeds.Feed, source: Node) -> bool:
@@ -117,22 +119,6 @@ def _external_files(manifest: Manifest, source: Node) -> list[Path]:
     return [pattern.parent] if is_all_of_folder else matches
 
 
-def _with_dbts_names(draft: Draft, source: Node | None, code: str) -> Draft:
-    """dbt's SQL may name a column by its header, or as a loader would have tidied it."""
-    reads_files = bool(source and "'" in (source.get("relation_name") or ""))
-    names = {}
-    for guess in draft.guesses:
-        header = guess.headers[0] if guess.headers else guess.name
-        is_reserved = header.lower() in {"day", "valid_from", "valid_to"} or header.startswith("_")
-        is_used = reads_files or (guess.name not in code and header.lower() in code)
-        names[guess.name] = guess.name = header if is_used and not is_reserved else guess.name
-    settings = {
-        setting: names.get(value, value) if isinstance(value, str) else [names[name] for name in value]
-        for setting, value in draft.kind.settings.items()
-    }
-    return replace(draft, kind=replace(draft.kind, settings=settings))
-
-
 def _as_loaded(draft: Draft) -> tuple[Draft, str]:
     """dbt's models expect every row that a loader would have added. Returns the draft, and the layer that has them."""
     kind, more_may_come = draft.kind, not Path(draft.feed.pattern).is_file()
@@ -147,12 +133,17 @@ def _as_loaded(draft: Draft) -> tuple[Draft, str]:
     return draft, "staging"
 
 
-def _dbt_block(manifest: str, tables: dict[str, str], skip: Sequence[Node]) -> Iterator[str]:
+def _dbt_block(
+    manifest: str, tables: dict[str, str], types: dict[str, dict[str, str]], skip: Sequence[Node]
+) -> Iterator[str]:
     yield "dbt:  # its models, seeds and tests are this project's; compile it again after each edit"
     yield f"  manifest: {render.scalar(manifest)}"
     if tables:
         yield "  sources:  # raw.NAME has every delivered row, and staging.NAME the version of each that wins"
         yield from (f"    {render.scalar(name)}: {table}" for name, table in tables.items())
+    if types:
+        yield "  types:  # these land as JSON, and the models see them as dbt does"
+        yield from (f"    {line}" for line in yaml.safe_dump(types, sort_keys=False, width=10**6).splitlines())
     if skip:
         yield "  skip:  # these cannot be carried over; `backfill validate` says why, and what to do"
         yield from (f"    - {render.scalar(name_of(node))}" for node in skip)

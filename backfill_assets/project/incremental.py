@@ -86,7 +86,7 @@ class _Tracer:
             self.tables[name] = self.query(parse(self.views[name], name)[1], {})
         columns = self.tables.get(name, ["day"] if name == "days" else [])
         if columns == []:
-            raise _MixesDays(f"reads {name}, whose days are not those of a column")
+            raise _MixesDays(f"reads {name}, which is a dimension, or is not built day by day from a date column")
         return columns
 
     def _union(self, union: exp.Union, named: _Named) -> DayColumns:

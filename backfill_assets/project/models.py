@@ -216,9 +216,9 @@ def _day_columns(table: Logic, is_for_dbt: bool) -> list[str] | None:
     """The columns whose date is a row's day, or None if the table has no days."""
     if not table.is_partitioned:
         return None
-    if table.is_dimension:
+    if table.is_dimension or (is_for_dbt and table.keeps_every_row):
         return []
-    own = table.day
+    own = None if table.keeps_every_row else table.day
     if table.reading and table.reading.before_start != "opening":
         own = table.reading.day
     is_hidden = is_for_dbt and table.hides_day

@@ -71,6 +71,8 @@ class Dbt(Section):
     """The `manifest.json` that `dbt compile --full-refresh` wrote, relative to the project."""
     sources: dict[str, str] = {}
     """The table that stands for a dbt source or snapshot, as `shop.orders: raw.orders`. `staging.TABLE`, unless set."""
+    types: dict[str, dict[str, str]] = {}
+    """For a dbt source: the DuckDB type as which models see a column, such as a `STRUCT` that lands as `json`."""
     skip: Names = ()
     """dbt's models, seeds, snapshots, sources or tests that are left out, with all that reads them."""
 

@@ -65,9 +65,12 @@ def _query(store: Store, metric: Metric, versions: Versions, periods: Mapping[da
     if is_unpartitioned(versions):
         rows = f"(SELECT *, 0 AS _period FROM ({views.select(store, versions, periods)}))"
     else:
-        day = "day" if "day" in views.columns(versions) else "valid_from::DATE"
+        columns = views.columns(versions)
+        day = "day" if "day" in columns else "valid_from::DATE"
         calendar = f"FROM ({sql.members(periods, 'DATE')}) POSITIONAL JOIN ({sql.members(periods.values(), 'INTEGER')})"
         rows = f"({views.select(store, versions, periods)}) JOIN ({calendar}) _calendar(_on, _period) ON {day} = _on"
+        if views.IS_ON_ITS_DAY in columns:
+            rows += f" AND {views.IS_ON_ITS_DAY} IS NOT false"
     by = sql.names(metric.by)
     return f"""
         SELECT _period, {f"grouping({by}) > 0" if by else "true"},

@@ -14,6 +14,8 @@ TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WI
 """Where a raw or staging row came from. Readers see these; models and fingerprints do not."""
 OWN_DAY = "_written_"
 """Goes before the name of a dbt model's own column `day`, if that is not its rows' day as a date."""
+IS_ON_ITS_DAY = "_is_on_its_day"
+"""False for a row of a dbt model that has no covered day. It is kept on the first, and is in no figure."""
 SHARED = ".days.parquet"
 """Ends the name of a file that holds several small days, since opening a file costs as much as reading 5,000 rows."""
 
@@ -39,7 +41,8 @@ def as_written(table: Versions, query: str) -> str:
 
 
 def without_added_day(names: Iterable[str], query: str) -> str:
-    shown = (f"{sql.name(name)} AS {sql.name(name.removeprefix(OWN_DAY))}" for name in names if name != "day")
+    own = (name for name in names if name not in {"day", IS_ON_ITS_DAY})
+    shown = (f"{sql.name(name)} AS {sql.name(name.removeprefix(OWN_DAY))}" for name in own)
     return f"SELECT {', '.join(shown)} FROM ({query})"
 
 

@@ -36,14 +36,14 @@ def table(file: Path, columns: headers.Columns, settings: Format, limits: FileLi
 
     def records() -> Iterator[TextRecord]:
         rows = _split(file, delimiter, limits, padded)
-        return headers.body((row for row in rows if row.line > header_line), names)
+        return headers.body((row for row in rows if row.line > header_line), names, every_row=settings.every_row)
 
     def has_records(scanned: int) -> bool:
         return _has_rows(file, delimiter, limits, scanned + header_line)
 
     is_regular = header_line <= 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
     scan = Scan("csv" if settings.header else "headerless", file, has_records)
-    return TextTable(names, records, delimiter, scan if is_regular else None)
+    return TextTable(names, records, delimiter, scan if is_regular and not settings.every_row else None)
 
 
 def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:

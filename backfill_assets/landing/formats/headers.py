@@ -38,13 +38,16 @@ def names(cells: Cells) -> tuple[str, ...]:
     return tuple((cell or "").strip() for cell in cells)
 
 
-def body(rows: Iterable[TextRecord], header: Sequence[str]) -> Iterator[TextRecord]:
+def body(rows: Iterable[TextRecord], header: Sequence[str], *, every_row: bool = False) -> Iterator[TextRecord]:
     """The rows below a header, as wide as it is. Blank rows are left out, and those that don't fit get a fault."""
     width = len(header)
     named = max((n for n, name in enumerate(header, 1) if name), default=0)
     total = None
     for row in rows:
         cells = row.cells
+        if every_row and (len(cells) or 1) == width:
+            yield row._replace(cells=cells or [None])
+            continue
         first = next((cell for cell in cells if cell and cell.strip(" \t\x1a")), None)
         if first is None:
             continue

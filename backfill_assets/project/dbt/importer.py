@@ -1,7 +1,7 @@
 """A manifest's seeds, sources, models and tests, as this project's. Past the loader, only their files say dbt."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -175,11 +175,15 @@ class DbtProject:
         if layer not in {"", "raw", "staging"} or source not in declared:
             choices = [f"{layer}.{source}" for source in declared for layer in ("raw", "staging")]
             raise ProjectError(f"backfill.yaml: dbt.sources.{name}: there is no {table}. {suggest(table, choices)}")
+        for column in self.options.types.get(name, {}).keys() - declared[source].types.keys():
+            advice = suggest(column, declared[source].types)
+            raise ProjectError(f"backfill.yaml: dbt.types.{name}: there is no column {column}. {advice}")
         self._require_wanted(node)
         schema = identifier(f"source_{node.get('source_name') or node['schema']}")
         view = f"{schema}.{identifier(node.get('identifier') or node['alias'])}"
         table = table if layer else f"staging.{source}"
-        text = f"SELECT {', '.join(_delivered(declared[source]))} FROM {sql.table(table)}"
+        columns = _delivered(declared[source], self.options.types.get(name, {}))
+        text = f"SELECT {', '.join(columns)} FROM {sql.table(table)}"
         self.files[view] = ModelFile(path, text, self.parsed.read(text, path), Model(build="view"), is_dbt=True)
         self.tables[node["unique_id"]] = view
 
@@ -207,6 +211,11 @@ class DbtProject:
             raise ProjectError(
                 f"{path}:1: dbt's Python models do not run here. Write it as a pandas model in this project, "
                 f"models/{_table_name(node).replace('.', '/')}.py, which then takes its place."
+            )
+        if "No columns were returned. Maybe the relation doesn't exist yet" in node["compiled_code"]:
+            raise ProjectError(
+                f"{path}:1: dbt_utils.star found no columns in dbt's database, so it stands for all of them. "
+                "Run `dbt build`, and compile again."
             )
         if node["relation_name"] in node["compiled_code"] and node["config"].get("full_refresh") is False:
             raise ProjectError(f"{path}:1: with `full_refresh: false` it reads its own earlier rows. Remove that.")
@@ -281,13 +290,14 @@ def source_names(node: Node) -> list[str]:
     return [identifier(name) for name in names]
 
 
-def _delivered(source: Source) -> list[str]:
+def _delivered(source: Source, types: Mapping[str, str]) -> list[str]:
     columns = []
     for name in source.types:
         column = source.columns[name]
         reserved = [alias for alias in column.aliases if alias.lower() == "day" or alias.startswith("_")]
         if not (name == FILE_DATE and column.from_path):
-            columns.append(f"{sql.name(name)} AS {sql.name(reserved[0])}" if reserved else sql.name(name))
+            value = f"CAST({sql.name(name)} AS {types[name]})" if name in types else sql.name(name)
+            columns.append(f"{value} AS {sql.name([*reserved, name][0])}")
     return columns
 
 

@@ -113,7 +113,10 @@ def _read(path: Path, shown: str, limits: Limits) -> dict[str, Any]:
         raise ProjectError(f"{shown}: this is no dbt manifest. {COMPILE}, and name target/manifest.json.") from None
     if schema < _OLDEST_SCHEMA:
         raise ProjectError(f"{shown}: it is from dbt {data['metadata'].get('dbt_version')}. Use dbt 1.6 or later.")
-    return data
+    # The tests of a disabled model stay among the nodes, and are never compiled.
+    off = {id: [node] for id, node in data["nodes"].items() if node["config"].get("enabled") is False}
+    nodes = {id: node for id, node in data["nodes"].items() if id not in off}
+    return data | {"nodes": nodes, "disabled": (data.get("disabled") or {}) | off}
 
 
 def _run_results(manifest: Path) -> dict[str, Any]:
@@ -163,7 +166,7 @@ def _edited_since(data: dict[str, Any], folder: Path, compiled_at: int) -> Itera
     settings, name = _settings(folder), data["metadata"].get("project_name")
     if not settings:
         return
-    disabled = [node for nodes in (data.get("disabled") or {}).values() for node in nodes]
+    disabled = [node for nodes in data["disabled"].values() for node in nodes]
     own = [
         part for part in [*data["nodes"].values(), *disabled, *data["macros"].values()] if part["package_name"] == name
     ]

@@ -12,6 +12,7 @@ _TABLES = {"table", "view", "incremental", "ephemeral", "materialized_view", "dy
 _HOOKS = "Hooks are not run. Move what changes rows into a model, and grant access where you publish"
 _MERGES = ("merge_update_columns", "merge_exclude_columns", "incremental_predicates", "predicates")
 _JINJA_CLOCK = re.compile(r"\b(run_started_at|invocation_id)\b|modules\.datetime\.[\w.]*(now|today)\(")
+_ASKS_DATABASE = re.compile(r"\b(run_query|statement|get_columns_in_relation|load_relation|get_relation)\s*\(")
 _FILTER = re.compile(
     r"\{%-?\s*if\s+is_incremental\(\)\s*-?%\}\s*(--[^\n]*\s*|\{#.*?#\}\s*)*(where|and)\b((?!\{%).)*\{%-?\s*endif\s*-?%\}",
     re.IGNORECASE | re.DOTALL,
@@ -80,6 +81,8 @@ def _remarks(node: Node, manifest: Manifest) -> Iterator[str]:
     jinja = "\n".join(_jinja(node, manifest))
     if _JINJA_CLOCK.search(jinja):
         yield "The time or id of the compile is part of the SQL, so each compile is a logic change. Remove it"
+    if _ASKS_DATABASE.search(jinja):
+        yield "The SQL depends on what dbt's database held when it was compiled. Compile only after `dbt build`"
     has_branch = "is_incremental" in _FILTER.sub("", jinja)
     if config["materialized"] == "incremental" and (has_branch or any(config.get(setting) for setting in _MERGES)):
         yield (

@@ -43,7 +43,7 @@ def read_seed(root: Path, path: str, node: Node, parsed: Parsed) -> Seed:
         column = f"seed_{header}" if is_reserved else header
         columns[column] = {"type": "text", "aliases": [header] if is_reserved else []}
         casts[header] = column, given.get(header.lower(), kind)
-    notation = {"delimiter": delimiter, "encoding": "utf-8", "nulls": _NULLS}
+    notation = {"delimiter": delimiter, "encoding": "utf-8", "nulls": _NULLS, "every_row": True}
     source = {"kind": "extracts", "path": path, "columns": columns, "format": notation}
     return Seed(Source.model_validate(source), casts, first_date)
 
