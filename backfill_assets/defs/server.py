@@ -18,7 +18,7 @@ import yaml
 from backfill_assets.defs.instance import project_instance, set_run_environment, uses_private_api
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.ledger.locks import file_lock
-from backfill_assets.project.loader import load
+from backfill_assets.project.loader import Project, load
 from backfill_assets.project.team import url_in
 
 ADDRESS, MODULE, LOCATION = "127.0.0.1", "backfill_assets.defs.location", "backfill"
@@ -47,10 +47,10 @@ def serve(project_dir: Path, port: int = 3000, on_ready: Callable[[str], None] =
         url = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         with project_instance(project) as instance, hosted(instance, listener) as host:
             on_ready(url)
-            loaded = _edit_times(project.root)
+            loaded = _edit_times(project)
             while not stop.wait(1):
                 host.check()
-                if loaded != (edited := _edit_times(project.root)):
+                if loaded != (edited := _edit_times(project)):
                     loaded = edited
                     host.reload()
 
@@ -86,8 +86,10 @@ def _answers(port: int) -> bool:
         return probe.connect_ex((ADDRESS, port)) == 0
 
 
-def _edit_times(project_dir: Path) -> dict[Path, float]:
-    files = [project_dir / "backfill.yaml", *project_dir.glob("models/**/*.sql"), *project_dir.glob("models/**/*.py")]
+def _edit_times(project: Project) -> dict[Path, float]:
+    patterns = "backfill.yaml", "models/**/*.sql", "models/**/*.py", "models/**/*.y*ml", "macros/**/*.sql"
+    files = [file for pattern in patterns for file in project.root.glob(pattern)]
+    files += [project.root / project.settings.dbt.manifest] if project.settings.dbt else []
     try:
         return {file: file.stat().st_mtime for file in files}
     except FileNotFoundError:  # An editor is replacing it.
