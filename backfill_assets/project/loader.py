@@ -133,6 +133,7 @@ def load_despite(root: Path, mistakes: Mistakes) -> Project:
     given = {name: file.settings for name, file in files.items() if name in settings.models or file.has_settings}
     settings = settings.model_copy(update={"models": given, "checks": checks})
     mistakes += map(str, _wrong_names(settings, models))
+    mistakes += map(str, _wrong_former_names(settings, document))
     parsed.save()
     return Project(root, settings, models.logic, document, models.not_incremental, dbt)
 
@@ -189,6 +190,17 @@ def _wrong_names(settings: Settings, models: Models) -> Iterator[ProjectError]:
                 yield document.error([block, name, "grain"], f"{grain} is not a grain. {suggest(grain, grains)}")
             if name in BUILT_IN_CHECKS or (block == "checks" and name in settings.metrics):
                 yield document.error([block, name], "another check or metric has this name. Rename it.")
+
+
+def _wrong_former_names(settings: Settings, document: Document) -> Iterator[ProjectError]:
+    for name, model in settings.models.items():
+        location = ["models", name, "former_names"]
+        if model.former_names and model.build == "view":
+            yield document.error(location, f"readers do not see the view {name}. Store it, or remove this setting.")
+        for old in model.former_names:
+            other, _ = settings.former_names[old]
+            if other != name:
+                yield document.error(location, f"{old} is a former name of both {name} and {other}. Keep one.")
 
 
 def _tables_named(settings: Settings) -> Iterator[tuple[Location, str]]:

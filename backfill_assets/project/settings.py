@@ -189,16 +189,6 @@ class Settings(Section):
         return {old: (name, until) for name, model in self.models.items() for old, until in model.former_names.items()}
 
     @model_validator(mode="after")
-    def _former_names_lead_to_one_table(self) -> Self:
-        for name, model in self.models.items():
-            for old in model.former_names:
-                if model.build == "view":
-                    raise ValueError(f"readers do not see the view {name}. Store it, or remove its `former_names`")
-                if (other := self.former_names[old][0]) != name:
-                    raise ValueError(f"{old} is in the `former_names` of both {name} and {other}. Keep one")
-        return self
-
-    @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
         if isinstance(self.end, date) and self.end < self.start:
             raise ValueError(f"`end` ({self.end}) is before `start` ({self.start}). Swap them")

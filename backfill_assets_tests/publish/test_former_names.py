@@ -137,3 +137,13 @@ def test_a_wrong_setting_is_refused(shop, models, message):
     shop.configure(models=models)
     result = shop.cli("validate")
     assert result.code == 2 and message in result.err
+
+
+def test_a_name_that_two_settings_files_claim_is_refused(shop):
+    shop.write("models/mart/daily.yaml", "former_names: [mart.old]\n")
+    shop.write("models/mart/orders.yaml", "former_names: [mart.old]\n")
+
+    result = shop.cli("validate")
+
+    assert result.code == 2
+    assert "models/mart/daily.yaml:1: former_names: mart.old is a former name of both" in result.err
