@@ -138,12 +138,27 @@ class TestPandas:
         till.sell({3: "0.25"})
         assert "amount" in str(till.run(*CORRECT, code=1)["findings"])
 
-    @pytest.mark.parametrize("line", ["import helpers", "from . import helpers", "from lib.money import cents"])
-    def test_it_cannot_import_project_code_whose_edits_no_version_would_see(self, till, line):
-        till.write("helpers.py", "")
+    @pytest.mark.parametrize(
+        ("file", "line", "factor"),
+        [("rates.py", "import rates", "rates.FACTOR"), ("lib/rates.py", "from lib.rates import FACTOR", "FACTOR")],
+    )
+    def test_an_edit_to_project_code_that_it_imports_is_an_edit_to_the_model(self, till, file, line, factor):
+        till.write(file, "FACTOR = 2")
+        till.write("models/mart/scaled.py", f"    {line}\n{PANDAS.format(factor)}")
+        till.run()
+        till.write(file, "FACTOR = 3")
+        assert "mart.scaled is waiting" in till.run()["notes"][0]
+        till.run(*CORRECT)
+        assert till.by_day("mart.scaled") == {day: 3 * amount for day, amount in till.by_day("staging.sales").items()}
+
+    def test_a_relative_import_is_refused(self, till):
+        till.write("models/mart/scaled.py", f"    from . import helpers\n{PANDAS.format(2)}")
+        assert "scaled.py:1: a model is in no package" in till.do("run", code=2)["error"]
+
+    def test_a_name_that_an_imported_file_lacks_is_named(self, till):
         till.write("lib/money.py", "")
-        till.write("models/mart/scaled.py", f"    {line}\n{PANDAS.format(2)}")
-        assert "scaled.py:1" in till.do("run", code=2)["error"]
+        till.write("models/mart/scaled.py", f"    from lib.money import cents\n{PANDAS.format(2)}")
+        assert "cannot import name 'cents'" in str(till.do("run", code=2))
 
 
 def test_intervals_keep_their_sign_and_their_microseconds(stocked):
