@@ -1,6 +1,5 @@
 """Dagster's history catches up with the journal of commands: late, after crashes, and with either way of recording."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -20,6 +19,7 @@ from backfill_assets.defs.jobs import single_op_job
 from backfill_assets.defs.steps import report, workspace_for
 from backfill_assets.defs.translator import Translator
 from backfill_assets.ledger import events, journal
+from backfill_assets.ledger.locks import file_lock
 from backfill_assets.workflow import runs
 from backfill_assets.workflow.journaling import journaled, outcome_of
 from backfill_assets.workspace import Workspace
@@ -73,11 +73,14 @@ def shop(tmp_path, monkeypatch):
     wait_for_follower(shop.root / ".backfill")
 
 
+def as_if_a_follower_ran(shop):
+    return file_lock(shop.root / ".backfill/follower.lock")
+
+
 @pytest.fixture
 def late(shop):
     """The shop while its follower's lock is taken, so that Dagster hears nothing until a test catches it up."""
-    with (shop.root / ".backfill/follower.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with as_if_a_follower_ran(shop):
         yield shop
 
 
@@ -197,12 +200,14 @@ def test_a_run_that_someone_deletes_does_not_come_back(late):
     assert shown_runs(late) == []
 
 
-def test_a_candidate_that_was_collected_holds_up_nothing(late):
-    late.run()
-    late.do("reject", hold(late), "--by", "ana")
-    late.do("gc", "--apply")
-    catch_up(late)
-    assert [state for _, state, _ in shown_runs(late)] == ["published", "held", "rejected"]
+def test_a_candidate_that_was_collected_holds_up_nothing(shop):
+    with as_if_a_follower_ran(shop):
+        shop.run()
+        shop.do("reject", hold(shop), "--by", "ana")
+    assert shop.do("gc", "--apply")["files"]  # Only now, since it waits for a follower.
+    assert shown_runs(shop) == []
+    catch_up(shop)
+    assert [state for _, state, _ in shown_runs(shop)] == ["published", "held", "rejected"]
 
 
 def test_a_command_that_is_still_at_work_is_left_for_later(late):
