@@ -160,4 +160,4 @@ def _renamed(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
                     f"{contract.metric.model} replaces {contract.as_published.model}, "
                     f"with other rows on {describe(days)}, which is closed."
                 )
-                yield contract.finding("closed", "hold" if review.terms.history.guard_terms else "warn", days, message)
+                yield contract.finding("closed", "hold" if review.terms.is_guarded else "warn", days, message)

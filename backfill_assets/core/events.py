@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any, Literal, NamedTuple
 
 from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.identity import Identity
 
 Action = Literal[
     "requested",
@@ -52,6 +53,11 @@ class Event(NamedTuple):
     subject: str | None
     note: str | None
     data: dict[str, Any]
+
+    @property
+    def identity(self) -> Identity | None:
+        """Who `by` had proved to be. None for a typed name."""
+        return Identity.model_validate(self.data["identity"]) if "identity" in self.data else None
 
 
 @dataclass

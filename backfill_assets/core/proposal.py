@@ -30,7 +30,7 @@ class Proposal:
 
     @property
     def is_guarded(self) -> bool:
-        return self.published.history.guard_terms or self.own.history.guard_terms
+        return self.published.is_guarded or self.own.is_guarded
 
     @cached_property
     def amendments(self) -> list[Amendment]:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from backfill_assets.core.contracts import Calendar, Check, Metric
 from backfill_assets.core.days import UNPARTITIONED, month_end
+from backfill_assets.core.identity import Signing
 from backfill_assets.core.values import Section
 
 Path = tuple[str, ...]
@@ -49,6 +50,12 @@ class Terms(Section):
     models: dict[str, TableTerms] = {}
     sources: dict[str, TableTerms] = {}
     approve_over_days: int | None = None
+    review: Signing = Field(default_factory=Signing)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Sign-in would protect nothing if the tolerances could be widened without it."""
+        return self.history.guard_terms or self.review.require_sign_in
 
     @property
     def all_owners(self) -> set[str]:

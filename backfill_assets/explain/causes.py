@@ -1,4 +1,4 @@
-"""What lies behind a change: the delivered files, the edits to the logic, and the people who signed for it."""
+"""What lies behind a change: the delivered files, and the edits to the logic."""
 
 import difflib
 from collections import defaultdict
@@ -8,16 +8,12 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets import sql
-from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch, batch_of, is_moved
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.signatures import covers
 from backfill_assets.core.versions import Version, built_from
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
-from backfill_assets.ledger import events
-from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import landed, views
 
 Scope = Literal["all history", "from a date", "migration", "new table", "removed"]
@@ -57,18 +53,6 @@ class LogicChange:
         """The edit, as a unified diff."""
         lines = difflib.unified_diff(_text(self.old).splitlines(), _text(self.new).splitlines(), lineterm="", n=2)
         return "\n".join(list(lines)[2:])
-
-
-@dataclass(frozen=True)
-class Signature:
-    action: str
-    by: str
-    at: str
-    owners: list[str]
-    """On whose behalf."""
-    check: str | None
-    """For a waiver: what was waived."""
-    note: str | None
 
 
 def deliveries(comparison: Comparison) -> list[BatchChange]:
@@ -131,21 +115,6 @@ def logic_changes(comparison: Comparison, among: Collection[str] | None = None) 
             else:
                 changes.append(LogicChange(table, "all history", None, before, after))
     return changes
-
-
-def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
-    """The approvals and waivers that cleared something."""
-    signed = []
-    for event in events.log(ledger, ["approved", "waived"], backfill.number):
-        cleared = [
-            finding
-            for finding in backfill.findings
-            if finding.cleared_by and covers(event, finding, backfill.declined_digest)
-        ]
-        if cleared:
-            owners = sorted({finding.owner for finding in cleared if finding.owner})
-            signed.append(Signature(event.action, event.by, event.at, owners, event.subject, event.note))
-    return signed
 
 
 def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:

@@ -16,7 +16,7 @@ from backfill_assets.core.events import Event
 from backfill_assets.core.recipes import Entry
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Versions
-from backfill_assets.explain.causes import signatures
+from backfill_assets.explain.signatures import proof_to_json, signatures
 from backfill_assets.ledger import backfills, batches, events
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.releases import StoredRelease
@@ -72,7 +72,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
         **({"terms": summary.terms.model_dump(mode="json", exclude_defaults=True)} if summary.terms else {}),
         "findings": [finding.model_dump(mode="json", exclude_defaults=True) for finding in backfill.findings],
         "approvals": [
-            vars(signature) for signature in signatures(ledger, backfill) if signature.at <= summary.published_at
+            signature.to_json() for signature in signatures(ledger, backfill) if signature.at <= summary.published_at
         ],
         "log": [event_to_json(event) for event in log if event.id <= published and event.action != "notified"],
         "rollback": rollback_command(number),
@@ -88,7 +88,7 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
 
 
 def event_to_json(event: Event) -> dict[str, Any]:
-    return {"at": event.at, "action": event.action, "by": event.by, "note": event.note}
+    return {"at": event.at, "action": event.action, "by": event.by, "note": event.note, **proof_to_json(event.identity)}
 
 
 def rollback_command(release: int) -> str | None:

@@ -12,6 +12,7 @@ from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, TableBlock, Text
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
+from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
 
@@ -250,14 +251,14 @@ def _approvals(comparison: Comparison, backfill: Backfill) -> Iterator[str]:
     by = backfill.request.by
     origin = "Made by the daily run" if by == "schedule" else f"Requested by {by}"
     yield f"{origin}, {words.moment(comparison.timezone, backfill.created_at)}."
-    signatures = causes.signatures(comparison.ws.ledger, backfill)
-    for signature in signatures:
+    given = signatures(comparison.ws.ledger, backfill)
+    for signature in given:
         did = "Approved" if signature.action == "approved" else f"The check {signature.check} failed, and was waived"
-        yield sentence(f"{did} by {words.signing(comparison.timezone, signature)}")
+        yield sentence(f"{did} by {signature.describe(comparison.timezone)}")
     if backfill.waits_for:
         yield f"Still to approve: {words.listed(backfill.waits_for)}."
     if backfill.release:
-        if not words.approvers(signatures):
+        if not approvers(given):
             is_reversal = backfill.kind == "rollback"
             yield "A reversal needs no approval." if is_reversal else "The agreed limits required no approval."
         published = words.moment(comparison.timezone, comparison.new.release.summary.published_at)

@@ -46,14 +46,22 @@ def html(comparison: Comparison, backfill: Backfill) -> str:
 
 
 def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
-    ws, movements = comparison.ws, movements_of(comparison)
+    ws = comparison.ws
     verdict = sections.verdict(ws, backfill)
     reasons = [Text(finding.message) for finding in backfill.blocking[:3] if backfill.state in OPEN]
     if warned := dict.fromkeys(finding.check for finding in backfill.findings if finding.status == "warn"):
         reasons.append(Text(f"See also the warnings under Findings: {words.listed(warned)}."))
     yield replace(verdict, blocks=[*reasons, *verdict.blocks])
     yield sections.request(ws, backfill)
+    yield from evidence(comparison, backfill)
+    if backfill.release and (command := rollback_command(backfill.release)):
+        yield Text("To undo this release, and any that followed it:")
+        yield CodeBlock(command)
 
+
+def evidence(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
+    """All that follows the verdict. The review app shows it too."""
+    movements = movements_of(comparison)
     yield Heading("What moves")
     yield from sections.scope(comparison)
     yield from sections.overview(comparison, movements)
@@ -79,9 +87,6 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     if backfill.release or (backfill.state == "held" and backfill.change):
         yield Heading("For the record")
         yield Fold("The note for finance", list(note.blocks(comparison, movements)))
-    if backfill.release and (command := rollback_command(backfill.release)):
-        yield Text("To undo this release, and any that followed it:")
-        yield CodeBlock(command)
 
 
 def _metric(movement: Movement) -> Iterator[Block]:

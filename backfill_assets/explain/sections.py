@@ -14,6 +14,7 @@ from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, TableBlock, Text, Tone
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
+from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.workspace import Workspace
@@ -27,8 +28,8 @@ def verdict(ws: Workspace, backfill: Backfill) -> Callout:
     live = ws.ledger.head()[0]
     readers = f"Readers see release {live}." if live else "Readers have nothing yet."
     if backfill.state == "published":
-        approvers = words.approvers(causes.signatures(ws.ledger, backfill))
-        how = f"Approved by {words.listed(approvers)}." if approvers else "It needed no approval."
+        names = approvers(signatures(ws.ledger, backfill))
+        how = f"Approved by {words.listed(names)}." if names else "It needed no approval."
         detail = how if live == backfill.release else f"{how} Release {live} has followed it."
     elif backfill.state == "preview":
         detail = f"It will never be published. As a real run, it would {outlook(backfill)}."
@@ -60,9 +61,9 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
         ("Note", request.note or ""),
         ("Expected", "; ".join(request.expect)),
     ]
-    for signature in causes.signatures(ws.ledger, backfill):
+    for signature in signatures(ws.ledger, backfill):
         what = f"{signature.check}, by " if signature.action == "waived" else ""
-        pairs.append((signature.action.capitalize(), what + words.signing(ws.settings.timezone, signature)))
+        pairs.append((signature.action.capitalize(), what + signature.describe(ws.settings.timezone)))
     return Facts([pair for pair in pairs if pair[1]])
 
 

@@ -20,6 +20,7 @@ from backfill_assets.explain.comparison import Comparison, Replay, Side
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, TableBlock, Text
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
+from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.ledger import backfills, releases
 from backfill_assets.project.ranges import parse_period
@@ -64,7 +65,7 @@ class Revision:
     @cached_property
     def approved_by(self) -> list[str]:
         backfill = self.comparison.backfill
-        return words.approvers(causes.signatures(self.comparison.ws.ledger, backfill)) if backfill else []
+        return approvers(signatures(self.comparison.ws.ledger, backfill)) if backfill else []
 
     @property
     def logic_changes(self) -> list[LogicChange]:

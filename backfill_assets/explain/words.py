@@ -1,12 +1,11 @@
-"""Figures, times and people, as they are written in every explanation."""
+"""Figures, times and lists, as they are written in every explanation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from backfill_assets.core.figures import Segment, number
-from backfill_assets.explain.causes import Signature
 from backfill_assets.explain.document import Number
 
 
@@ -41,21 +40,6 @@ def listed(items: Iterable[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-
-
-def signer(signature: Signature) -> str:
-    owners = [owner for owner in signature.owners if owner.casefold() != signature.by.casefold()]
-    return signature.by + (f" for {listed(owners)}" if owners else "")
-
-
-def signing(timezone: str, signature: Signature) -> str:
-    """Who signed and when, with their remark."""
-    note = f": {signature.note}" if signature.note else ""
-    return f"{signer(signature)}, {moment(timezone, signature.at)}{note}"
-
-
-def approvers(signatures: Sequence[Signature]) -> list[str]:
-    return list(dict.fromkeys(signer(signature) for signature in signatures if signature.action == "approved"))
 
 
 def sentence(text: str) -> str:

@@ -5,6 +5,7 @@ from datetime import date
 from functools import lru_cache
 
 from backfill_assets.core.contracts import Calendar
+from backfill_assets.core.identity import Signing
 from backfill_assets.core.periods import period_of
 from backfill_assets.core.proposal import Proposal, propose
 from backfill_assets.core.releases import Release
@@ -41,6 +42,7 @@ def _of_format_1(ledger: Ledger, release: Release, own: Terms) -> Terms:
         update={
             "today": _latest_date_of_format_1(ledger),
             "history": own.history.model_copy(update={"guard_terms": False}),
+            "review": Signing(),
             "metrics": metrics,
             "calendars": own.calendars | _calendars_as_reported(ledger, release, own),
         }

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from backfill_assets.core.days import last_day_of
+from backfill_assets.core.identity import Signing
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.terms import TableTerms, Terms
@@ -23,6 +24,9 @@ from backfill_assets.project.queries import with_what_they_read
 from backfill_assets.project.settings import Model, Settings
 
 BUILT_IN_CHECKS = ("key_unique", "not_null", "row_count", "day_boundary")
+REVIEW_PORT = 8300
+REVIEW_ADDRESS = "review-address"
+"""In `.backfill`: where the review app last ran on this machine."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Project:
     @property
     def state_folder(self) -> Path:
         return self.root / ".backfill"
+
+    def review_link(self, backfill_id: str | None = None) -> str:
+        """The address of the review app's inbox, or of a backfill in it."""
+        noted = self.state_folder / REVIEW_ADDRESS
+        site = self.settings.review.url or (noted.exists() and noted.read_text()) or f"http://127.0.0.1:{REVIEW_PORT}"
+        return f"{site}/backfills/{backfill_id}" if backfill_id else f"{site}/"
 
     def last_day(self, today: date) -> date:
         return last_day_of(self.settings.end, today)
@@ -82,6 +92,7 @@ class Project:
                 for name, source in settings.sources.items()
             },
             approve_over_days=settings.backfills.approve_over_days,
+            review=Signing(**settings.review.model_dump(include=set(Signing.model_fields))),
         )
 
     def table(self, logic: Logic) -> Model:

@@ -2,8 +2,10 @@
 
 from datetime import date, time
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
@@ -14,6 +16,7 @@ from pydantic import (
 
 from backfill_assets.core.contracts import Calendar, DeclaredCheck, Metric
 from backfill_assets.core.days import End
+from backfill_assets.core.identity import SafeUrl, Signing
 from backfill_assets.core.reading import ColumnType
 from backfill_assets.core.terms import History
 from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
@@ -35,6 +38,12 @@ def _end(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
         return parse(value)
     except ValidationError:
         raise ValueError(f"{value!r} is not a valid date. Write one such as 2025-03-31, or `today`") from None
+
+
+def _site(url: str) -> str:
+    if urlsplit(url).path.strip("/"):
+        raise ValueError(f"{url} has a path, and the app needs a host name or a port of its own. Leave out the path")
+    return url.rstrip("/")
 
 
 class Model(Section):
@@ -116,6 +125,15 @@ class Webhook(Section):
     """What to send."""
 
 
+class ReviewApp(Signing):
+    url: Annotated[SafeUrl, AfterValidator(_site)] | None = None
+    """The address at which people open the app, such as `https://review.example.com`. Notices link to it."""
+    readers: Names = ()
+    """The emails and `group:NAME`s that may sign in to read. Those under `owners` may too."""
+    session_hours: float = Field(default=8, gt=0, le=24 * 30)
+    """How long a sign-in lasts."""
+
+
 class Engine(Section):
     chunk_days: int = Field(default=31, ge=1)
     """Days built by one query, and by one run of a UI backfill."""
@@ -163,7 +181,9 @@ class Settings(Section):
     checks: dict[Identifier, DeclaredCheck] = {}
     """Checks beyond the built-in ones."""
     owners: dict[str, Names] = {}
-    """The people who may sign for an owner, besides the owner's own name."""
+    """The people who may sign for an owner, besides the owner's own name. With sign-in: emails, or `group:NAME`."""
+    review: ReviewApp = Field(default_factory=ReviewApp)
+    """The web app in which owners decide, and how they prove who they are."""
     backfills: Backfills = Field(default_factory=Backfills)
     """Limits on the backfills that people launch."""
     consumers: dict[Identifier, Consumer] = {}
