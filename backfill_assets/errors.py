@@ -46,6 +46,14 @@ class ConflictError(BackfillError):
     """The ledger changed between reading it and writing to it."""
 
 
+class ChangedError(BackfillError):
+    """What a person decided on is no longer as it was shown to them."""
+
+
+class NotAllowedError(UsageError):
+    """The terms do not let this person take this decision."""
+
+
 class UnavailableError(BackfillError):
     """A server did not answer. The same call may work later."""
 

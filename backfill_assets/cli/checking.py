@@ -13,6 +13,7 @@ from backfill_assets.errors import Mistakes, UsageError, suggest
 
 if TYPE_CHECKING:
     from backfill_assets.build.unit_tests import UnitTestResult
+    from backfill_assets.core.terms import Terms
     from backfill_assets.core.versions import Shape
     from backfill_assets.project.loader import Project
 
@@ -23,13 +24,23 @@ UNGUARDED = (
 _BUILT = {"daily": "incremental", "whole": "built whole and split into days", "unpartitioned": "unpartitioned"}
 
 
+def _notes_on_terms(terms: Terms) -> Iterator[str]:
+    if not terms.is_guarded:
+        yield UNGUARDED
+    if terms.review.require_sign_in and not terms.review.oidc:
+        yield "Sign-in is required, and `review.oidc` is not set, so no one can approve. Set it."
+    for owner in sorted(terms.all_owners) if terms.review.require_sign_in or terms.review.oidc else ():
+        if not terms.can_sign_in(owner):
+            yield f"No one can sign in for {owner}. List an email or `group:NAME` under `owners.{owner}`."
+
+
 @click.command()
 @pass_session
 def validate(session: Session) -> None:
     """Check the project's settings and SQL, without reading any data. It reports every mistake."""
     project, shapes = _compiled(session)
     settings = project.settings
-    notes = [*(project.dbt.notes() if project.dbt else ()), *([] if settings.history.guard_terms else [UNGUARDED])]
+    notes = [*(project.dbt.notes() if project.dbt else ()), *_notes_on_terms(project.terms(settings.start))]
     models = {
         table: {"build": logic.kind, "day": logic.day, "not_incremental": project.not_incremental.get(table)}
         for table, logic in project.logic.items()

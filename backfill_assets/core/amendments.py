@@ -105,7 +105,9 @@ def _plain(value: Any) -> Any:
 
 def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bool:
     if path[0] == "owners":
-        return path[1] not in before.all_owners or set(new or ()) <= set(old or ())
+        return path[1] not in before.all_owners or _tightens_signers(path[1], before, after)
+    if path[:2] == ("review", "oidc"):  # Where typed names sign, another provider adds no power.
+        return before.review.oidc is None or not before.review.require_sign_in
     if path[0] == "calendars":
         grains = {getattr(entry, "grain", None) for entry in (*before.metrics.values(), *before.checks.values())}
         return path[1] not in grains or (new is not None and _extends(old, new))
@@ -118,6 +120,14 @@ def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bo
         return bool((after.history.settle_days if new is None else new) <= was)
     rule = _TIGHTENINGS.get(path[-1])
     return bool(rule and rule(old, new))
+
+
+def _tightens_signers(owner: str, before: Terms, after: Terms) -> bool:
+    """Under sign-in an owner's first signers apply at once, as no one could sign for them. So the last cannot go."""
+    could, can = before.can_sign_in(owner), after.can_sign_in(owner)
+    if could != can and (before.review.require_sign_in or (can and after.review.require_sign_in)):
+        return can
+    return set(after.signers(owner)) <= set(before.signers(owner))
 
 
 def _is_no_wider(old: str, new: str | None) -> bool:
@@ -149,6 +159,8 @@ _TIGHTENINGS: dict[str, Callable[[Any, Any], bool]] = {
     "owner": _is_first_set,
     "key": _is_first_set,
     "guard_terms": _is_first_set,
+    "require_sign_in": _is_first_set,
+    "four_eyes": _is_first_set,
 }
 
 
@@ -166,7 +178,7 @@ def _owners(path: Path, terms: Terms) -> tuple[str | None, ...]:
         owners = {path[1]}
     elif path[0] == "calendars" and any(metric.grain == path[1] for metric in terms.metrics.values()):
         owners = {metric.owner for metric in terms.metrics.values() if metric.grain == path[1]}
-    elif terms.history.owner and (path[0] != "history" or path[1] == "owner"):
+    elif terms.history.owner and (path[0] not in {"history", "review"} or path[1] == "owner"):
         owners = {terms.history.owner}
     else:
         owners = {*terms.all_owners}
@@ -191,4 +203,6 @@ def _shown(value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, tuple):
         return ", ".join(value) or "unset"
+    if isinstance(value, dict) and "issuer" in value:
+        return str(value["issuer"])
     return "unset" if value is None else " ".join(str(value).split())

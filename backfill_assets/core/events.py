@@ -59,6 +59,11 @@ class Event(NamedTuple):
         """Who `by` had proved to be. None for a typed name."""
         return Identity.model_validate(self.data["identity"]) if "identity" in self.data else None
 
+    @property
+    def is_emergency(self) -> bool:
+        """Whether it is a rollback under a typed name, though the terms required sign-in."""
+        return bool(self.data.get("emergency"))
+
 
 @dataclass
 class Decisions:

@@ -65,8 +65,7 @@ class Identity(Value):
     """People may choose their own, so it grants nothing."""
     groups: tuple[str, ...] = ()
 
-    @property
-    def name(self) -> str:
+    def __str__(self) -> str:
         return self.email or (f"{self.username} ({self.subject})" if self.username else self.subject)
 
     def is_listed_as(self, entry: str) -> bool:
@@ -77,8 +76,12 @@ class Identity(Value):
 
     def goes_by(self, name: str) -> bool:
         """Whether a typed name may be this person's. It errs towards yes, so it is only ever used to refuse."""
-        names = filter(None, [self.name, self.email, self.username])
+        names = filter(None, [str(self), self.email, self.username])
         return any(name.strip().casefold() in {own.casefold(), own.casefold().partition("@")[0]} for own in names)
+
+
+Who = Identity | str
+"""Someone who has signed in, or a typed name."""
 
 
 def can_be_proved(entry: str) -> bool:

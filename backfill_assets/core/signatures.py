@@ -7,6 +7,7 @@ from typing import Any, Literal
 from backfill_assets.core.days import runs
 from backfill_assets.core.events import Action, Event
 from backfill_assets.core.findings import Finding, Status
+from backfill_assets.core.identity import Who
 from backfill_assets.core.terms import Terms
 from backfill_assets.errors import UsageError
 
@@ -50,11 +51,16 @@ def with_signatures(findings: Iterable[Finding], log: Sequence[Event], declined_
     return [finding.but(cleared_by=signer(finding)) for finding in findings]
 
 
-def holds_to_sign(holds: Sequence[Finding], by: str, terms: Terms) -> list[Finding]:
+def holds_to_sign(holds: Sequence[Finding], by: Who, terms: Terms) -> list[Finding]:
     """Those that `by` may approve. A name that is nearly an owner's is taken for a slip."""
+    if isinstance(by, str):
+        _refuse_slip(holds, by, terms)
+    return [hold for hold in holds if terms.may_sign(by, hold.owner)]
+
+
+def _refuse_slip(holds: Sequence[Finding], by: str, terms: Terms) -> None:
     owners = {hold.owner.casefold(): hold.owner for hold in holds if hold.owner}
     owners.pop(by.casefold(), None)
     is_known = any(terms.may_sign(by, owner) for owner in {*terms.all_owners, *terms.owners})
     if not is_known and (near := get_close_matches(by.casefold(), owners, n=1, cutoff=0.85)):
         raise UsageError(f"{by} is no owner, so nothing was signed. Did you mean {owners[near[0]]}?")
-    return [hold for hold in holds if terms.may_sign(by, hold.owner)]

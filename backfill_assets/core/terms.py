@@ -11,7 +11,7 @@ from pydantic import Field
 
 from backfill_assets.core.contracts import Calendar, Check, Metric
 from backfill_assets.core.days import UNPARTITIONED, month_end
-from backfill_assets.core.identity import Signing
+from backfill_assets.core.identity import Identity, Signing, Who, can_be_proved
 from backfill_assets.core.values import Section
 
 Path = tuple[str, ...]
@@ -61,10 +61,19 @@ class Terms(Section):
     def all_owners(self) -> set[str]:
         return {owner for owner in (self.history.owner, *(metric.owner for metric in self.metrics.values())) if owner}
 
-    def may_sign(self, name: str, owner: str | None) -> bool:
-        return owner is None or name.casefold() in {
-            signer.casefold() for signer in (owner, *self.owners.get(owner, ()))
-        }
+    def signers(self, owner: str) -> tuple[str, ...]:
+        return owner, *self.owners.get(owner, ())
+
+    def may_sign(self, who: Who, owner: str | None) -> bool:
+        """What has no owner is for any typed name to sign, but of those who sign in only for an owner."""
+        if isinstance(who, Identity):
+            owners = [owner] if owner else {*self.all_owners, *self.owners}
+            return any(who.is_listed_as(signer) for name in owners for signer in self.signers(name))
+        return owner is None or who.casefold() in {signer.casefold() for signer in self.signers(owner)}
+
+    def can_sign_in(self, owner: str) -> bool:
+        """Whether anyone is listed for an owner by email or by group."""
+        return any(map(can_be_proved, self.signers(owner)))
 
     def is_closed_by_age(self, day: date) -> bool:
         after = self.history.close_after_days

@@ -30,7 +30,7 @@ class Decision(dg.Config):
 
 
 class Signed(Decision):
-    by: str = Field(description="Your name, or the owner that you sign for. It is recorded, not authenticated.")
+    by: str = Field(description="Your name, or the owner that you sign for. It is recorded as a typed name.")
 
 
 class ApproveConfig(Signed):
@@ -185,7 +185,13 @@ def _decision_job(translator: Translator, action: str, config: type[Decision]) -
                     raise UsageError(f"`{field}` is empty. Fill it in, and launch the job again.")
             if action == "rollback" and context.run.parent_run_id and context.op_config.get("to") is None:
                 raise UsageError("Run again, a rollback would undo itself. Launch a new one, and set `to`.")
-            yield from report(context, ws, translator, config(**context.op_config).take(ws), action)
+            outcome = config(**context.op_config).take(ws)
+            yield from report(context, ws, translator, outcome, action)
+            if outcome.lifts_nothing and outcome.backfill and (owners := " and ".join(outcome.backfill.waits_for)):
+                raise UsageError(
+                    f"Nothing was approved: {outcome.backfill.id} waits for {owners}, and {context.op_config['by']} "
+                    "does not sign for them. Launch the job again with `by` set to someone who does."
+                )
 
     blanks = {name: "" for name, field in config.model_fields.items() if field.is_required()}
     launchpad = {"ops": {action: {"config": blanks}}}

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.events import Event
+from backfill_assets.core.findings import Finding
 from backfill_assets.core.identity import Identity
 from backfill_assets.core.signatures import covers
 from backfill_assets.explain import words
@@ -40,14 +42,15 @@ class Signature:
 
 def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
     """The approvals and waivers that cleared something."""
-    signed = []
-    for event in events.log(ledger, ["approved", "waived"], backfill.number):
-        cleared = [
-            finding
-            for finding in backfill.findings
-            if finding.cleared_by and covers(event, finding, backfill.declined_digest)
-        ]
-        if cleared:
+    log, signed = events.log(ledger, ["approved", "waived"], backfill.number), []
+
+    def clears(event: Event, finding: Finding) -> bool:
+        covering = [given for given in log if covers(given, finding, backfill.declined_digest)]
+        # A typed name is signed over only when it has stopped counting.
+        return event in ([given for given in covering if given.identity] or covering)
+
+    for event in log:
+        if cleared := [finding for finding in backfill.findings if finding.cleared_by and clears(event, finding)]:
             owners = sorted({finding.owner for finding in cleared if finding.owner})
             signed.append(
                 Signature(event.action, event.by, event.at, owners, event.subject, event.note, event.identity)

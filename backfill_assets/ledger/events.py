@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from backfill_assets.core.days import span
 from backfill_assets.core.events import BINDING, Action, Decisions, Event
-from backfill_assets.core.identity import Identity
+from backfill_assets.core.identity import Identity, Who
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger, Transaction, now
@@ -17,26 +17,22 @@ from backfill_assets.ledger.database import Ledger, Transaction, now
 def record(
     transaction: Transaction,
     action: Action,
-    by: str,
+    by: Who,
     *,
     backfill: int | None = None,
     release: int | None = None,
     subject: str | None = None,
     note: str | None = None,
-    identity: Identity | None = None,
     **data: Any,
 ) -> None:
     """Log an event. `decline` and `readmit` in its data each map `slices`, `batches` or `logic` to a list."""
-    if not by.strip():
+    if not str(by).strip():
         raise UsageError("A decision needs a name. Give yours with --by.")
     note = note and _storable(note)
-    if identity:
-        data["identity"] = identity.model_dump(mode="json", exclude_defaults=True)
-    transaction.execute(
-        schema.events.insert().values(
-            at=now(), action=action, actor=by, backfill=backfill, release=release, subject=subject, note=note, data=data
-        )
-    )
+    if isinstance(by, Identity):
+        data["identity"] = by.model_dump(mode="json", exclude_defaults=True)
+    about = {"backfill": backfill, "release": release, "subject": subject, "note": note, "data": data}
+    transaction.execute(schema.events.insert().values(at=now(), action=action, actor=str(by), **about))
     if action in BINDING:
         transaction.execute(schema.head.update().values(rules=schema.head.c.rules + 1))
 

@@ -9,23 +9,22 @@ from backfill_assets.core.events import Event
 from backfill_assets.core.findings import BuiltIn
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.project.settings import Occasion, Settings, Webhook
+from backfill_assets.project.loader import Project
+from backfill_assets.project.settings import Occasion, Webhook
 
 _STALE_AFTER = timedelta(days=2)
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 
-def send_notices(settings: Settings, ledger: Ledger) -> list[str]:
+def send_notices(project: Project, ledger: Ledger) -> list[str]:
     """Send what each webhook has not been told. Returns a note for each failure; a run never fails for it."""
-    if not settings.webhooks:
+    if not (webhooks := project.settings.webhooks):
         return []
     with ledger.lock("notices"):
-        return list(
-            dict.fromkeys(note for hook in settings.webhooks for note in _send_all(ledger, settings.name, hook))
-        )
+        return list(dict.fromkeys(note for hook in webhooks for note in _send_all(ledger, project, hook)))
 
 
-def _send_all(ledger: Ledger, project: str, hook: Webhook) -> Iterator[str]:
+def _send_all(ledger: Ledger, project: Project, hook: Webhook) -> Iterator[str]:
     """A refusal may be of that one notice, so the others still go. After any other failure they wait, in order."""
     webhook, again = f"The webhook in {hook.url_env}", "The next command sends the notice again."
     for event, occasion, text in _unsent(ledger, hook):
@@ -33,7 +32,8 @@ def _send_all(ledger: Ledger, project: str, hook: Webhook) -> Iterator[str]:
             yield f"No notice was sent: {hook.url_env} is not set."
             return
         try:
-            status = _post(url, f"{project}: {text}", occasion, event)
+            link = project.review_link(f"b{event.backfill}" if event.backfill else None)
+            status = _post(url, f"{project.settings.name}: {text} {link}", link, occasion, event)
         except (OSError, ValueError) as error:  # Its text holds the URL, which is a secret.
             yield f"{webhook} could not be reached ({type(error).__name__}). {again}"
             return
@@ -57,7 +57,7 @@ def _unsent(ledger: Ledger, hook: Webhook) -> Iterator[tuple[Event, Occasion, st
         if datetime.fromisoformat(event.at) < datetime.now(UTC) - _STALE_AFTER:
             continue
         for occasion, text in _notices(ledger, event).items():
-            if occasion in hook.when and (event.id, occasion) not in told:
+            if (occasion in hook.when or event.is_emergency) and (event.id, occasion) not in told:
                 yield event, occasion, text
 
 
@@ -80,7 +80,7 @@ def _notices(ledger: Ledger, event: Event) -> dict[Occasion, str]:
     backfill = backfills.get(ledger, event.backfill)
     if event.action == "held":
         whom = f" for {' and '.join(backfill.waits_for)}" if backfill.waits_for else ""
-        return {"held": f"backfill {backfill.id} is held{whom}. {event.note} See: backfill show {backfill.id}"}
+        return {"held": f"backfill {backfill.id} is held{whom}. {event.note} Decide here:"}
     if event.action == "failed":
         return {"failed": f"backfill {backfill.id} failed, and readers keep what they had. {event.note}"}
     notices: dict[Occasion, str] = {}
@@ -91,6 +91,8 @@ def _notices(ledger: Ledger, event: Event) -> dict[Occasion, str]:
     ]
     if moved or event.action == "rolled back":
         what = " ".join(finding.message for finding in moved) or f"It is a rollback by {event.by}: {event.note}"
+        if event.is_emergency:
+            what = f"Emergency, with no sign-in: the name was typed, and is not verified. {what}"
         notices["restated"] = f"release {event.release} restates published figures. {what}"
     if empty := [finding for finding in backfill.findings if finding.check == BuiltIn.EMPTY_DAYS]:
         gaps = "; ".join(f"{finding.table} on {describe(finding.days)}" for finding in empty)
@@ -98,7 +100,7 @@ def _notices(ledger: Ledger, event: Event) -> dict[Occasion, str]:
     return notices
 
 
-def _post(url: str, text: str, occasion: Occasion, event: Event) -> int:
+def _post(url: str, text: str, link: str, occasion: Occasion, event: Event) -> int:
     """Returns the status of the answer."""
     import requests
     from requests.adapters import HTTPAdapter
@@ -117,6 +119,7 @@ def _post(url: str, text: str, occasion: Occasion, event: Event) -> int:
         "event": occasion,
         "backfill": event.backfill and f"b{event.backfill}",
         "release": event.release,
+        "url": link,
     }
     retry = Retry(
         total=3,

@@ -35,7 +35,7 @@ COLUMNS = {
     "definitions": """metric TEXT, release INTEGER, backfill TEXT, from_date DATE, reason TEXT, approved_by TEXT[],
         is_undone BOOLEAN""",
     "audit_log": """id INTEGER, logged_at TIMESTAMPTZ, action TEXT, actor TEXT, backfill TEXT, release INTEGER,
-        subject TEXT, note TEXT""",
+        subject TEXT, note TEXT, actor_issuer TEXT, actor_subject TEXT""",
     "freezes": "subject TEXT, frozen_at TIMESTAMPTZ, frozen_by TEXT, reason TEXT, release INTEGER",
     "batches": """batch INTEGER, source TEXT, path TEXT, sha256 TEXT, size BIGINT, landed_at TIMESTAMPTZ,
         repeats INTEGER, reasserts INTEGER""",
@@ -118,6 +118,8 @@ def _rows(ledger: Ledger, release: StoredRelease, shown: Recipe, earlier: int) -
                 **event._asdict(),
                 "logged_at": event.at,
                 "actor": event.by,
+                "actor_issuer": event.identity and event.identity.issuer,
+                "actor_subject": event.identity and event.identity.subject,
                 "backfill": event.backfill and f"b{event.backfill}",
                 "data": None,
             }

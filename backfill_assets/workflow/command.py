@@ -23,4 +23,4 @@ def command(ws: Workspace) -> Iterator[Outcome]:
         outcome.notes += followers.catch_up(ws)
     outcome.notes += former_names.refusals(ws.project, ws.ledger, ws.today)
     if not ws.is_scratch:
-        outcome.notes += send_notices(ws.settings, ws.ledger)
+        outcome.notes += send_notices(ws.project, ws.ledger)

@@ -1,20 +1,23 @@
-"""What people decide about backfills, periods and metrics. Names are recorded, not authenticated."""
+"""What people decide about backfills, periods and metrics."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from backfill_assets.core import lifecycle
+from backfill_assets.core import lifecycle, permissions
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.backlog import batches_within
 from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import batch_of, day_of
 from backfill_assets.core.events import Action
 from backfill_assets.core.findings import BuiltIn, Finding
+from backfill_assets.core.identity import Who
 from backfill_assets.core.lifecycle import Trigger
 from backfill_assets.core.recipes import keys_to_decline
 from backfill_assets.core.signatures import holds_to_sign, signature
 from backfill_assets.core.terms import Terms
-from backfill_assets.errors import UsageError, suggest
+from backfill_assets.errors import NotAllowedError, UsageError, suggest
 from backfill_assets.ledger import backfills, events, suspects
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.names import release_number
@@ -23,37 +26,46 @@ from backfill_assets.workflow import planning
 from backfill_assets.workflow.advance import advance
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.outcome import Outcome, Result
+from backfill_assets.workflow.shown import as_shown, require_live
 from backfill_assets.workflow.transitions import transition
 from backfill_assets.workspace import Workspace
 
 
-def approve(ws: Workspace, id: str, by: str, note: str | None = None) -> Outcome:
-    """Sign the holds that `by` owns, as they were last shown. The backfill is published once none is left."""
-    with command(ws) as outcome:
-        shown = backfills.get(ws.ledger, id)
-        if shown.state == "published":
-            outcome.notes.append(f"{shown.id} is already published, as release {shown.release}.")
-        elif lifecycle.require(shown, "approve").state == "failed":
-            outcome.notes.append(f"{shown.id} had failed, and no approval lifts a failure. It was judged again.")
+def approve(ws: Workspace, id: str, by: Who, note: str | None = None, shown: str | None = None) -> Outcome:
+    """Sign the holds that `by` owns, as they were last judged. The backfill is published once none is left.
+
+    With `shown`, a fingerprint, nothing is signed unless the candidate still has it.
+    """
+    with command(ws) as outcome, _deciding(ws, id) as waiting:
+        waiting, terms = as_shown(ws, waiting, shown, outcome), _terms_in_force(ws)
+        if waiting.state == "published":
+            outcome.notes.append(f"{waiting.id} is already published, as release {waiting.release}.")
+        elif lifecycle.require(waiting, "approve").state == "failed":
+            outcome.notes.append(f"{waiting.id} had failed, and no approval lifts a failure. It was judged again.")
+        elif _has_signed(waiting, by, terms):
+            outcome.notes.append(f"{by} has already approved {waiting.id}.")
         else:
-            own = holds_to_sign(shown.approvable, by, _terms_in_force(ws))
-            _sign(ws.ledger, shown, "approve", by, own, note=note)
-            if shown.approvable and not own:
+            _refuse(ws, permissions.why_not_approve(terms, by, waiting), by, waiting)
+            own = holds_to_sign(waiting.approvable, by, terms)
+            _sign(ws.ledger, waiting, "approve", by, own, note=note)
+            if waiting.approvable and not own:
+                outcome.lifts_nothing = True
                 outcome.notes.append(f"The approval is recorded, but {by} owns none of the holds that are left.")
-        outcome.results.append(advance(ws, shown.number))
+        outcome.results.append(advance(ws, waiting.number))
         judged = outcome.results[-1].backfill
-        if shown.change and judged.state == "held" and judged.declined_digest != shown.declined_digest:
+        if waiting.change and judged.state == "held" and judged.declined_digest != waiting.declined_digest:
             outcome.notes.append(
-                f"A part of {shown.id} was declined or readmitted after it was shown, so no approval so far counts. "
+                f"A part of {waiting.id} was declined or readmitted after it was shown, so no approval so far counts. "
                 "Review it as it is now, and approve it again."
             )
     return outcome
 
 
-def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
+def waive(ws: Workspace, id: str, check: str, by: Who, reason: str, shown: str | None = None) -> Outcome:
     """Let a backfill past one of the project's own checks or canary queries. Built-in checks cannot be waived."""
-    with command(ws) as outcome:
-        backfill = _get(ws.ledger, id, "waive")
+    with command(ws) as outcome, _deciding(ws, id) as waiting:
+        backfill = lifecycle.require(as_shown(ws, waiting, shown, outcome), "waive")
+        _refuse(ws, permissions.why_not_waive(_terms_in_force(ws), by, backfill), by, backfill)
         failed = {finding.check: finding for finding in backfill.blocking if finding.status == "fail"}
         if check not in failed:
             raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
@@ -72,10 +84,11 @@ def own_checks(ws: Workspace) -> set[str]:
     return {*terms.checks, *terms.canary}
 
 
-def reject(ws: Workspace, id: str, by: str, reason: str | None = None) -> Outcome:
+def reject(ws: Workspace, id: str, by: Who, reason: str | None = None) -> Outcome:
     """Close a backfill, and decline its slices and logic so that no run brings them back."""
-    with command(ws) as outcome:
-        backfill, head = _get(ws.ledger, id, "reject"), ws.head()
+    with command(ws) as outcome, _deciding(ws, id) as waiting:
+        backfill, head = lifecycle.require(waiting, "reject"), ws.head()
+        _refuse(ws, permissions.why_not_reject(head.proposal.in_force(), by, backfill), by)
         base, edit = head.release, planning.rebased(ws, head, backfill)
         restates = edit.logic or edit.formulas or edit.rebuild
         if base.number and restates and not (backfill.request.days or backfill.request.is_routine):
@@ -130,13 +143,20 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
     return outcome
 
 
-def close(ws: Workspace, period: str, by: str, name: str | None = None, reason: str | None = None) -> Outcome:
-    """Close a period: from now on, any change to it needs approval. `name` is given to the live release."""
+def close(
+    ws: Workspace, period: str, by: Who, name: str | None = None, reason: str | None = None, shown: int | None = None
+) -> Outcome:
+    """Close a period: from now on, any change to it needs approval. `name` is given to the live release.
+
+    With `shown`, a release's number, nothing is closed unless that is still the live one.
+    """
+    _refuse(ws, permissions.why_not_decide(_terms_in_force(ws), by), by)
     first, last, label = parse_period(period, _terms_in_force(ws).calendars, ws.settings.limits)
     if last >= ws.today:
         raise UsageError(f"{label} runs until {last}. Close it once it has ended.")
     with command(ws) as outcome:
         live = ws.release()
+        require_live(live.number, shown)
         if incomplete := [day for day in live.summary.outline.incomplete if first <= day <= last]:
             raise UsageError(
                 f"{label} has {describe(incomplete)}, which is still published as incomplete. "
@@ -169,15 +189,37 @@ def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
     return outcome
 
 
-def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None = None) -> Outcome:
+def unfreeze(ws: Workspace, subject: str, by: Who, reason: str | None = None) -> Outcome:
     with command(ws) as outcome:
         if subject not in (frozen := events.decisions(ws.ledger).frozen):
             raise UsageError(f"{subject} is not frozen. {suggest(subject, frozen) if frozen else 'Nothing is.'}")
+        _refuse(ws, permissions.why_not_unfreeze(_terms_in_force(ws), by, subject), by)
         _record(ws.ledger, "unfrozen", by, subject=subject, note=reason)
         outcome.notes.append(
             f"{subject} is no longer frozen. The next run, or `backfill resume`, publishes what waited."
         )
     return outcome
+
+
+@contextmanager
+def _deciding(ws: Workspace, id: str) -> Iterator[Backfill]:
+    """People who decide on one backfill at once take turns, and each finds it as the last left it."""
+    number = backfills.get(ws.ledger, id).number
+    with ws.ledger.lock(f"deciding-{number}"):
+        yield backfills.get(ws.ledger, number)
+
+
+def _refuse(ws: Workspace, why: str | None, by: Who, backfill: Backfill | None = None) -> None:
+    if why and isinstance(by, str) and _terms_in_force(ws).review.require_sign_in:
+        why += f" Decide in the review app: {ws.project.review_link(backfill.id if backfill else None)}"
+    if why:
+        raise NotAllowedError(why)
+
+
+def _has_signed(backfill: Backfill, by: Who, terms: Terms) -> bool:
+    """Whether `by` has signed, and has nothing left to sign."""
+    is_left = any(terms.may_sign(by, hold.owner) for hold in backfill.approvable)
+    return not is_left and any(hold.cleared_by == str(by) for hold in backfill.findings if hold.status == "hold")
 
 
 def _get(ledger: Ledger, id: str, trigger: Trigger) -> Backfill:
@@ -188,17 +230,17 @@ def _terms_in_force(ws: Workspace) -> Terms:
     return ws.head().proposal.in_force()
 
 
-def _sign(ledger: Ledger, backfill: Backfill, trigger: Trigger, by: str, shown: list[Finding], **event: Any) -> None:
+def _sign(ledger: Ledger, backfill: Backfill, trigger: Trigger, by: Who, shown: list[Finding], **event: Any) -> None:
     with ledger.write() as transaction:
         transition(transaction, backfill, trigger, by, **signature(shown, backfill.declined_digest), **event)
 
 
-def _record(ledger: Ledger, action: Action, by: str, **details: Any) -> None:
+def _record(ledger: Ledger, action: Action, by: Who, **details: Any) -> None:
     with ledger.write() as transaction:
         events.record(transaction, action, by, **details)
 
 
-def _name(ledger: Ledger, number: int, name: str, by: str) -> None:
+def _name(ledger: Ledger, number: int, name: str, by: Who) -> None:
     if not re.fullmatch(r"(?![bB]\d+$)[A-Za-z][\w.-]*", name):
         raise UsageError(f"{name!r} cannot name a release. Start with a letter and use no spaces, as close-2025-03.")
     if events.release_names(ledger).get(name, number) != number:

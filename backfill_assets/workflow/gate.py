@@ -19,6 +19,7 @@ from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.head import Head
 from backfill_assets.core.overlaps import first_held_on
+from backfill_assets.core.permissions import why_not_sign
 from backfill_assets.core.plans import declined_digest, overtaken
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request, previewed
@@ -66,7 +67,7 @@ def attempt(ws: Workspace, head: Head, backfill: Backfill) -> Attempt:
         findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
     findings += [earlier for earlier in backfill.findings if earlier.is_about_size]
     findings += carried_holds(review, backfill, findings)
-    findings = with_signatures(findings, _signatures(ws.ledger, backfill), declined)
+    findings = with_signatures(findings, _signatures(ws.ledger, head, backfill), declined)
     return Attempt(review, contracts, findings, time.perf_counter() - began, declined)
 
 
@@ -87,11 +88,18 @@ def before_building(ws: Workspace, head: Head, backfill: Backfill) -> list[Findi
     """The project's limits on when, and how large, a launched backfill may be."""
     if backfill.change or not backfill.edit or backfill.request.is_routine or backfill.request.mode == "preview":
         return []
-    return with_signatures(_limits(ws, head, backfill), _signatures(ws.ledger, backfill), backfill.declined_digest)
+    signed = _signatures(ws.ledger, head, backfill)
+    return with_signatures(_limits(ws, head, backfill), signed, backfill.declined_digest)
 
 
-def _signatures(ledger: Ledger, backfill: Backfill) -> list[Event]:
-    return events.log(ledger, ["approved", "waived"], backfill.number) if backfill.number else []
+def _signatures(ledger: Ledger, head: Head, backfill: Backfill) -> list[Event]:
+    """Those that count under the terms in force, which may have come to ask for more since they were given."""
+    given = events.log(ledger, ["approved", "waived"], backfill.number) if backfill.number else []
+    return [
+        event
+        for event in given
+        if not why_not_sign(head.proposal.in_force(), event.identity or event.by, backfill.request.by)
+    ]
 
 
 def _limits(ws: Workspace, head: Head, backfill: Backfill) -> Iterator[Finding]:

@@ -35,6 +35,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     incomplete: frozenset[date] = frozenset()
     """The days that the live release marks so."""
+    lifts_nothing: bool = False
+    """Set for an approval by someone who owns none of the holds."""
 
     @property
     def backfill(self) -> Backfill | None:

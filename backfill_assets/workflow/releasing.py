@@ -12,6 +12,7 @@ from backfill_assets.checks.contracts import Contract
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.contracts import Formula
 from backfill_assets.core.findings import BuiltIn, Finding
+from backfill_assets.core.identity import Who
 from backfill_assets.core.lifecycle import Trigger
 from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.releases import Summary
@@ -55,6 +56,7 @@ def commit(
     entries: Mapping[sa.Table, Entries],
     decision_count: int,
     trigger: Trigger = "publish",
+    by: Who | None = None,
     **data: Any,
 ) -> Backfill:
     """Write a backfill's release, all or nothing."""
@@ -64,7 +66,8 @@ def commit(
     with ws.ledger.write() as transaction:
         number = releases.swap_head(transaction, change.base, decision_count)
         request, backfill = backfill.request, backfill.but(release=number)
-        backfill = transition(transaction, backfill, trigger, request.by, release=number, note=request.reason, **data)
+        by = by or request.by
+        backfill = transition(transaction, backfill, trigger, by, release=number, note=request.reason, **data)
         releases.add(transaction, summary.but(number=number, backfill=backfill.number), entries)
     return backfill
 

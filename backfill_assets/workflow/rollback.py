@@ -15,11 +15,13 @@ from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.head import Head
+from backfill_assets.core.identity import Who
+from backfill_assets.core.permissions import why_not_decide, why_not_sign
 from backfill_assets.core.recipes import Edit, Recipe, edit_between, formula_key, keys_to_decline, logic_key
 from backfill_assets.core.releases import Change, Release, Summary
 from backfill_assets.core.requests import Request
 from backfill_assets.core.terms import Terms
-from backfill_assets.errors import UsageError
+from backfill_assets.errors import NotAllowedError, UsageError
 from backfill_assets.ledger import releases, schema
 from backfill_assets.ledger.database import now
 from backfill_assets.store.calculator import Calculator
@@ -27,17 +29,24 @@ from backfill_assets.workflow import planning
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.outcome import Outcome, Result
 from backfill_assets.workflow.releasing import commit
+from backfill_assets.workflow.shown import require_live
 from backfill_assets.workspace import Workspace
 
+_WHO_SIGNS = {"review", "owners"}
+"""An earlier provider, or fewer signers, could leave no one who is able to sign."""
 
-def roll_back(ws: Workspace, by: str, reason: str, to: int | None = None) -> Outcome:
+
+def roll_back(ws: Workspace, by: Who, reason: str, to: int | None = None, shown: int | None = None) -> Outcome:
     """Publish an earlier release's recipe and versions as a new release, and decline what that undoes.
 
     If someone publishes meanwhile this fails, and is not tried again: it would undo work that `by` has not seen.
+    So does it if the live release is not the one that was `shown`.
     """
     with command(ws) as outcome:
         head = ws.head()
-        live = ws.release(head.release.number)
+        live, terms = ws.release(head.release.number), head.proposal.in_force()
+        if why := why_not_decide(terms, by):
+            raise NotAllowedError(why)
         live_tables = live.tables  # loaded first, so that the target reads only the days that differ
         target = ws.release(live.number - 1 if to is None else to)
         if not 0 < target.number < live.number:
@@ -49,6 +58,7 @@ def roll_back(ws: Workspace, by: str, reason: str, to: int | None = None) -> Out
         if to is not None and live.summary.restores == to:  # as when a script tries again after a crash
             outcome.notes.append(f"Already done: release {live.number} restores release {to}.")
             return outcome
+        require_live(live.number, shown)
         undone, then = live.recipe, target.recipe
         edit = edit_between(undone, then)
         maps = (schema.admissions, schema.placements, schema.anchors, schema.drifts, schema.figures)
@@ -65,11 +75,13 @@ def roll_back(ws: Workspace, by: str, reason: str, to: int | None = None) -> Out
             versions=versions,
             changed=changed_days(live_tables, target.tables, {table: set(days) for table, days in versions.items()}),
         )
-        request = Request(kind="rollback", by=by, reason=reason)
+        request = Request(kind="rollback", by=str(by), reason=reason)
         backfill = Backfill(kind="rollback", request=request, edit=edit, today=ws.today, created_at=now())
-        backfill = backfill.but(change=change, findings=_warnings(head, change))
-        decision = {"decline": _to_decline(ws, edit, undone, then), "readmit": _to_readmit(edit, then)}
-        backfill = commit(ws, backfill, summary, entries, head.decisions.count, "roll back", **decision)
+        unverified = _unverified(terms, by)
+        backfill = backfill.but(change=change, findings=[*unverified, *_warnings(head, change)])
+        decision: dict[str, Any] = {"decline": _to_decline(ws, edit, undone, then), "readmit": _to_readmit(edit, then)}
+        decision |= {"emergency": True} if unverified else {}
+        backfill = commit(ws, backfill, summary, entries, head.decisions.count, "roll back", by, **decision)
         restored = {
             table: {day: target.tables[table][day] for day, id in days.items() if id}
             for table, days in versions.items()
@@ -83,6 +95,12 @@ def roll_back(ws: Workspace, by: str, reason: str, to: int | None = None) -> Out
         if edit.logic or any(then.formulas.get(name, formula) != formula for name, formula in undone.formulas.items()):
             outcome.notes.append("The project's files still have the logic that this undid. Undo it there too.")
     return outcome
+
+
+def _unverified(terms: Terms, by: Who) -> list[Finding]:
+    """The provider may be down just when a bad release must go, so a typed name is flagged and not refused."""
+    message = f"It was made under the typed name {by}, though this project requires sign-in. Confirm who made it."
+    return [finding("emergency", "warn", None, (), message)] if why_not_sign(terms, by) else []
 
 
 def _warnings(head: Head, change: Change) -> list[Finding]:
@@ -136,7 +154,7 @@ def _terms(now: Terms, then: Terms, today: date) -> Terms:
     restored = {
         amendment.path: amendment.new
         for amendment in amendments(now, then)
-        if (not amendment.loosens and amendment.new is not None)
+        if (not amendment.loosens and amendment.new is not None and amendment.path[0] not in _WHO_SIGNS)
         or (
             amendment.path[2:] == ("grain",) and amendment.metric and {amendment.old, amendment.new} <= calendars.keys()
         )

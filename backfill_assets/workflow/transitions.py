@@ -5,6 +5,7 @@ from typing import Any
 
 from backfill_assets.core import lifecycle
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.identity import Who
 from backfill_assets.core.lifecycle import TRANSITIONS, Trigger
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import backfills, events, journal
@@ -13,7 +14,7 @@ from backfill_assets.workflow.outcome import Result
 
 
 def transition(
-    transaction: Transaction, backfill: Backfill, trigger: Trigger, by: str | None, **event: Any
+    transaction: Transaction, backfill: Backfill, trigger: Trigger, by: Who | None, **event: Any
 ) -> Backfill:
     """Raises ConflictError if the backfill was decided meanwhile. With no `by`, the audit log is not told."""
     leads_to, action = TRANSITIONS[trigger].leads_to, TRANSITIONS[trigger].logged_as
