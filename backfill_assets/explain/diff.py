@@ -9,6 +9,7 @@ from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, Fold, Heading, Number, TableBlock, Text
+from backfill_assets.explain.headline import Headline
 from backfill_assets.explain.movement import Movement, Shift, movements_of
 from backfill_assets.explain.rows import KINDS, Kind, Profile, Sample, TableDiff, diff_tables
 from backfill_assets.explain.sections import cell
@@ -81,6 +82,10 @@ def to_json(comparison: Comparison, *, samples: int = 2, only: Collection[str] =
             movement.name: {
                 "grain": movement.metric.grain,
                 "overall": movement.total and shift_to_json(movement, movement.total),
+                "reported": [
+                    shift_to_json(movement, line.total) | {"days": days_to_json(line.days)}
+                    for line in Headline(movement).periods
+                ],
                 "figures": [shift_to_json(movement, shift) for shift in movement.shifts],
                 "days": days_to_json(movement.moved_days),
             }

@@ -11,13 +11,14 @@ from backfill_assets.core.periods import Period
 from backfill_assets.explain import causes, sections, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Heading, TableBlock, Text
+from backfill_assets.explain.headline import SHORT_GRAINS, Headline, Line
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
 from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
 
 Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
-MOST_ROWS = 14
+MOST_ROWS, MOST_TOLD = 14, 3
 TERMS_CHECKS = {BuiltIn.CONTRACT, BuiltIn.AGEING, BuiltIn.FORMULA, BuiltIn.CALENDAR, BuiltIn.UPGRADE}
 
 
@@ -180,7 +181,8 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     """By month, or by the metric's own periods if they are longer; and by those too, if they are shorter and few."""
     totals = [shift for shift in movement.shifts if not shift.segment]
     own = [shift for shift in totals if shift.moved]
-    if movement.metric.grain in {"day", "week"}:
+    headline = Headline(movement)
+    if movement.metric.grain in SHORT_GRAINS:
         months = [shift for shift in movement.at("month") if not shift.segment]
         is_few = movement.is_restated and len(own) + len(months) <= MOST_ROWS
         shown = months + [shift for shift in own if not shift.period.is_all_time] if is_few else months
@@ -190,31 +192,69 @@ def _figures(movement: Movement, *, is_published: bool) -> Iterator[Block]:
     sides = ["Reported before", "Reported now"] if is_published else ["Reported now", "If published"]
     sides = ["Old series", "New series"] if is_series else sides
     header = ["Period", *sides, "Change", "%", "From changed records", "From the calculation"]
-    yield Text(_headline(movement))
+    yield Text(" ".join(_headline(headline)))
     if movement.metric.description:
         yield Aside(movement.metric.description)
-    yield TableBlock(header, [_row(shift, is_split=movement.cause == "both") for shift in shown]).trimmed()
-    if (segments := largest_segments(movement.overall)) and movement.is_restated:
+    rows = [_row(name, shift, is_split=movement.cause == "both") for name, shift in _named(headline, shown)]
+    yield TableBlock(header, rows).trimmed()
+    segments = largest_segments(headline.together.segments if headline.periods else movement.overall)
+    if segments and movement.is_restated:
         said = (f"{words.segment(shift.segment)} {signed(shift.change)}" for shift in segments)
         yield Aside(f"By {words.listed(movement.metric.by)}: {words.listed(said)}.")
 
 
-def _row(shift: Shift, *, is_split: bool) -> list[str]:
+def _named(headline: Headline, shown: Sequence[Shift]) -> Iterator[tuple[str, Shift]]:
+    """A restated period that also gains days has two rows: over the days that were reported, and with the new ones."""
+    restated = {line.total.period: line for line in headline.periods}
+    growing = headline.movement.comparison.growing_days
+    for shift in shown:
+        period, line = shift.period, restated.get(shift.period)
+        if line:
+            yield _line_name(line), line.total
+        if shift.old is not None and any(period.first <= day <= period.last for day in growing):
+            yield f"{period_name(period)}, with the new records", shift
+        elif not line:
+            yield period_name(period), shift
+
+
+def _row(name: str, shift: Shift, *, is_split: bool) -> list[str]:
     if shift.old is None:
-        return [period_name(shift.period), "", figure(shift.new), "", "", "", ""]
+        return [name, "", figure(shift.new), "", "", "", ""]
     split = [signed(shift.data), signed(shift.logic)] if is_split else ["", ""]
-    return [period_name(shift.period), *sections.amounts(shift), *split]
+    return [name, *sections.amounts(shift), *split]
 
 
-def _headline(movement: Movement) -> str:
+def _headline(headline: Headline) -> Iterator[str]:
+    movement, periods = headline.movement, headline.periods
     name, total = _name(movement).capitalize(), movement.total
-    if total is None or total.old is None:
-        return f"{name}:"
-    when = _for_dates(movement.restated_days)
+    if len(periods) > MOST_TOLD:
+        yield f"{name} for {dates(headline.together.days)}: {_difference(headline.together.total)}."
+    elif periods:
+        yield f"{name} " + "; ".join(f"for {_line_name(line)}: {_difference(line.total)}" for line in periods) + "."
+    elif total is None or total.old is None:
+        yield f"{name}:"
+    else:
+        yield f"{name}{_for_dates(movement.restated_days)}: {_difference(total)}."
+    if (part := headline.moved_part) and part.total.change:
+        yield f"For {dates(part.days)} alone: {_difference(part.total)}."
+
+
+def _difference(total: Shift) -> str:
+    if total.old is None or total.new is None:
+        return f"from {figure(total.old)} to {figure(total.new)}"
     if not total.change:
-        return f"{name}{when}: the same in total, but spread differently over days or segments."
+        return "the same in total, but spread differently over days or segments"
     share = f" ({percent(total.share)})" if total.share else ""
-    return f"{name}{when}: {figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{share}."
+    return f"{figure(abs(total.change))} {'higher' if total.change > 0 else 'lower'}{share}"
+
+
+def _line_name(line: Line) -> str:
+    """`January 2025`. Where only a part was reported, `1 to 10 January 2025` or `P1 (1 to 10 January 2025)`."""
+    name = period_name(line.total.period)
+    if line.is_whole:
+        return name
+    is_month = name == f"{line.total.period.first:%B %Y}"
+    return dates(line.days) if is_month else f"{name} ({dates(line.days)})"
 
 
 def _why(comparison: Comparison, backfill: Backfill, kind: Effect, movements: Sequence[Movement]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.core.days import count, dated, month_end, span
+from backfill_assets.core.days import count, dated, describe, month_end, span
 from backfill_assets.explain import causes, diff, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
@@ -23,11 +23,13 @@ from backfill_assets.explain.document import (
     TableBlock,
     Text,
 )
+from backfill_assets.explain.headline import Headline, Line
 from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements_of
 from backfill_assets.explain.rows import diff_tables
 from backfill_assets.explain.words import figure, percent, signed
 
+MOST_TILED = 3
 LEGEND = {
     "large": "a figure moves by 5% or more",
     "medium": "a figure moves by 1% to 5%",
@@ -90,7 +92,7 @@ def evidence(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
 
 
 def _metric(movement: Movement) -> Iterator[Block]:
-    metric, total = movement.metric, movement.total
+    metric = movement.metric
     by = f" and {words.listed(metric.by)}" if metric.by else ""
     where = f" where {metric.filter}" if metric.filter else ""
     owner = f"; owned by {metric.owner}" if metric.owner else ""
@@ -102,16 +104,43 @@ def _metric(movement: Movement) -> Iterator[Block]:
     for finding in movement.comparison.findings:
         if finding.blocks and finding.metric == movement.name:
             yield Callout(finding.status, "Held." if finding.status == "hold" else "Failed.", finding.message)
-    if total and total.old is not None:
-        split = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
-        after = f"after ({percent(total.share)})" if total.share else "after"
-        tiles = [("before", figure(total.old)), *(split if total.data is not None else []), (after, figure(total.new))]
-        yield Facts(tiles, as_tiles=True)
-        yield Aside(f"Over {total.period.name}.")
+    yield from _headline(Headline(movement))
     yield from charts(movement)
     moves = list(sections.figures(movement, 40))
     n = sum(shift.moved for shift in movement.shifts)
     yield Fold(f"{count(n, 'figure')} by {metric.grain}{by}" if n else "By day", moves, is_open=n <= 10)
+
+
+def _headline(headline: Headline) -> Iterator[Block]:
+    """Tiles for each reported period, or for all as one if they are many. The days that move follow."""
+    movement, periods = headline.movement, headline.periods
+    is_many = len(periods) > MOST_TILED
+    for line in [headline.together] if is_many else periods or headline.lines:
+        if (total := line.total).old is not None or periods:
+            split = [("due to data", signed(total.data)), ("due to logic", signed(total.logic))]
+            before, after = ("before", figure(total.old)), f"after ({percent(total.share)})" if total.share else "after"
+            yield Heading(line.name if not total.period.is_all_time else "All rows", 3)
+            yield Facts([before, *(split if total.data is not None else []), (after, figure(total.new))], as_tiles=True)
+    if is_many:
+        rows = [[line.name, *sections.amounts(line.total)] for line in periods]
+        table = TableBlock(["period", "before", "after", "change", "%"], rows)
+        yield Fold(f"Each of the {len(rows):,}", [table], is_open=len(rows) <= 24)
+    if not periods:
+        return
+    if part := headline.moved_part:
+        yield Text(f"Where it moves: {_from_to(part)}.")
+    elif days := movement.moved_days & headline.together.days:
+        yield Text(f"It moves on {count(len(days), 'day')}: {describe(days, 3)}.")
+    if part := headline.new_part:
+        yield Text(f"Not counted above: {_from_to(part)}.")
+
+
+def _from_to(line: Line) -> str:
+    total = line.total
+    if total.old is None:
+        return f"{line.name} has {figure(total.new)}"
+    share = f" ({percent(total.share)})" if total.share else ""
+    return f"{line.name} goes from {figure(total.old)} to {figure(total.new)}{share}"
 
 
 def _heatmap(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:

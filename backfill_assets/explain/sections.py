@@ -1,6 +1,7 @@
 """The parts that the report, its short form, the diff and the pull request comment are put together from."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -12,6 +13,7 @@ from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, TableBlock, Text, Tone
+from backfill_assets.explain.headline import SHORT_GRAINS, Headline
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.signatures import approvers, signatures
@@ -107,18 +109,19 @@ def incomplete(days: Collection[date]) -> Iterator[Block]:
 
 
 def overview(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Block]:
-    """One line for each metric that moves."""
-    moved = [(movement, total) for movement in movements if movement.moved and (total := movement.total)]
-    is_split = any(movement.cause == "both" and total.data is not None for movement, total in moved)
+    """Each metric that moves: the periods that were reported, then the days that move in them, then new days."""
+    moved = [movement for movement in movements if movement.moved]
+    lines = [(movement, line) for movement in moved for line in Headline(movement).lines]
+    is_split = any(movement.cause == "both" and line.total.data is not None for movement, line in lines)
     rows = []
-    for movement, total in moved:
+    for movement, line in lines:
         cause = "data and logic" if movement.cause == "both" else movement.cause
-        why = [signed(total.data), signed(total.logic)] if is_split else [cause]
-        rows.append([movement.name, total.period.name, *amounts(total), *why])
+        why = [signed(line.total.data), signed(line.total.logic)] if is_split else [cause]
+        rows.append([movement.name, line.name, *amounts(line.total), *why])
     if rows:
         due = ["due to data", "due to logic"] if is_split else ["due to"]
         yield TableBlock(["metric", "over", "before", "after", "change", "%", *due], rows).trimmed()
-    for movement, _ in moved:
+    for movement in moved:
         yield from offsetting(movement)
     if comparison.is_complete and (unchanged := [movement.name for movement in movements if not movement.moved]):
         names = words.listed(unchanged, 12)
@@ -145,14 +148,27 @@ def hints(movements: Sequence[Movement]) -> Iterator[Block]:
 def figures(movement: Movement, most: int) -> Iterator[Block]:
     """The figures that move, old beside new. If there are too many: each month, then the largest moves."""
     moved = [shift for shift in movement.shifts if shift.moved] or movement.day_shifts
-    if len(moved) > most and movement.metric.grain in {"day", "week"}:
-        yield shifts(movement, [shift for shift in movement.at("month") if not shift.segment])
+    if len(moved) > most and movement.metric.grain in SHORT_GRAINS:
+        yield shifts(movement, _months(movement))
     largest = set(sorted(moved, key=lambda shift: (shift.old is None, -_size(shift)))[:most])
     yield shifts(movement, [shift for shift in moved if shift in largest])
     if len(moved) > most:
         yield Aside(f"The {most} largest of {len(moved):,} moves.")
     if movement.cause == "both" and movement.comparison.replay and any(shift.data is None for shift in movement.shifts):
         yield Aside(UNSPLIT)
+
+
+def _months(movement: Movement) -> list[Shift]:
+    """A month that is restated is given as in the overview, so that it has one figure throughout."""
+    lines = Headline(movement).periods if movement.period is None else []
+    restated = {line.total.period: line for line in lines}
+    return [
+        replace(line.total, period=shift.period._replace(name=line.name))
+        if (line := restated.get(shift.period))
+        else shift
+        for shift in movement.at("month")
+        if not shift.segment
+    ]
 
 
 def shifts(movement: Movement, shown: Sequence[Shift]) -> TableBlock:

@@ -57,7 +57,7 @@ def test_any_two_releases_either_way_with_samples_from_both_edges(restated):
 
 def test_many_moves_are_shown_by_month_and_then_the_largest(restated):
     text = " ".join(restated.cli("diff").out.split())
-    assert "2025-01 (total) 2,000.00 4,100.00 +2,100.00 +105.00% +50.00 +2,050.00" in text
+    assert "2025-01 (10 of 31 days) (total) 2,000.00 4,100.00 +2,100.00 +105.00% +50.00 +2,050.00" in text
     assert "2025-01-02 eu 100.00 300.00 +200.00 +200.00% +50.00 +150.00 over 2%" in text
     assert "The 12 largest of 30 moves." in text
     assert "largest" not in restated.cli("diff", "--all").out

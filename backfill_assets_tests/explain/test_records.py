@@ -16,7 +16,7 @@ def test_the_note_on_a_correction_says_what_why_who_and_where(restated):
     assert (note["effect"], note["title"]) == ("correction", "Restatement of revenue")
     for said in (
         "We have corrected revenue for 1 to 10 January 2025.",
-        "| January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |",
+        "| 1 to 10 January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |",
         "amounts were halved",
         "ana adds: See ledger entry 7.",
         "Approved by maria for finance",
@@ -57,7 +57,9 @@ def test_a_migration_sets_the_new_series_beside_the_old(stocked):
     note = stocked.do("note")
     assert note["effect"] == "definition"
     assert "separate series" in note["markdown"]
-    assert "| January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |" in note["markdown"]
+    assert (
+        "| 1 to 10 January 2025 | 2,000.00 | 4,100.00 | +2,100.00 | +105.00% | +50.00 | +2,050.00 |" in note["markdown"]
+    )
     assert "mart.orders_v2 is a migration" in stocked.cli("diff").out
 
 
