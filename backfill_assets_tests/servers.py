@@ -1,4 +1,4 @@
-"""Real PostgreSQL, Redis and SeaweedFS servers, on loopback and free ports, with their data in a temporary folder."""
+"""Real PostgreSQL, Redis, SeaweedFS and OpenID servers, on loopback and free ports, each in a temporary folder."""
 
 import json
 import os
@@ -8,12 +8,14 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import psycopg2
+import requests
 
 HOST = "127.0.0.1"
 INSTALLED = Path(__file__).parents[1] / ".services" / "bin"
@@ -141,6 +143,23 @@ class Redis(Server):
         [self.port] = free_ports(1)
         self.url = f"redis://{HOST}:{self.port}/0"
         self.command = [find("redis-server"), "--bind", HOST, "--port", self.port, "--save", ""]
+
+
+class OpenId(Server):
+    """A provider that signs in whoever it is told to, with no password."""
+
+    def prepare(self):
+        [self.port] = free_ports(1)
+        self.issuer = f"http://{HOST}:{self.port}"
+        self.command = [sys.executable, "-m", "oidc_provider_mock", "--port", self.port, "--require-nonce", "true"]
+        self.settings = {"issuer": self.issuer, "client_id": "review", "client_secret_env": "REVIEW_SECRET"}
+
+    def add(self, name, **claims):
+        """A person with a verified address at example.org, unless the claims say otherwise."""
+        with requests.Session() as session:
+            session.trust_env = False
+            claims = {"email": f"{name}@example.org", "email_verified": True} | claims
+            session.put(f"{self.issuer}/users/{name}", json=claims).raise_for_status()
 
 
 class Seaweed(Server):

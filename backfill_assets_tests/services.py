@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from backfill_assets_tests.servers import NotInstalled, Postgres, Redis, Seaweed
+from backfill_assets_tests.servers import NotInstalled, OpenId, Postgres, Redis, Seaweed
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +22,11 @@ def postgres_url(postgres):
 @pytest.fixture(scope="module")
 def redis():
     yield from _running(Redis(), library="dagster_celery")
+
+
+@pytest.fixture(scope="session")
+def provider():
+    yield from _running(OpenId(), library="oidc_provider_mock")
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +19,8 @@ import click
 
 from backfill_assets.ledger import journal
 from backfill_assets.ledger.locks import file_lock
+from backfill_assets.workflow.journaling import journaled
+from backfill_assets.workflow.outcome import Outcome
 from backfill_assets.workspace import Workspace
 
 _LOCK, _NOTE = "follower.lock", "follower.json"
@@ -37,6 +42,14 @@ def follow(ws: Workspace, *, always: bool = False) -> None:
         cause = _cause(error)
     if cause:
         click.echo(f"Dagster's history is behind: {cause}. Any command tries again.", err=True)
+
+
+def recorded(ws: Workspace, name: str, action: Callable[[Workspace], Outcome]) -> Outcome:
+    """Take an action as the command `name`, and have Dagster follow."""
+    try:
+        return action(ws) if mode() == "off" else journaled(ws, name, time.time(), action)
+    finally:
+        follow(ws)
 
 
 def wait_for_follower(folder: Path) -> None:
@@ -81,7 +94,7 @@ def _start(folder: Path, *, wait: bool) -> str | None:
         if wait:
             follower.wait()
             return _read_note(folder).get("error")
-        follower.returncode = 0  # Or Python would warn that it is still running.
+        threading.Thread(target=follower.wait, daemon=True).start()  # Or the review app would gather zombies.
         return last_failure
 
 

@@ -19,7 +19,15 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Run": [running.plan, running.run, running.resume],
     "Look": [reading.status, reading.show, reading.releases, reading.query],
     "Explain": [explaining.diff, explaining.why, explaining.report, explaining.note, explaining.manifest],
-    "Decide": [deciding.approve, deciding.reject, deciding.waive, deciding.canary, deciding.close, deciding.name],
+    "Decide": [
+        starting.review,
+        deciding.approve,
+        deciding.reject,
+        deciding.waive,
+        deciding.canary,
+        deciding.close,
+        deciding.name,
+    ],
     "Recover": [
         recovering.rollback,
         recovering.rewind,

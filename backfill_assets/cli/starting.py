@@ -1,12 +1,14 @@
-"""`demo`, `init` and `ui`."""
+"""`demo`, `init`, `ui` and `review`."""
 
+import gc
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from backfill_assets.cli.session import Session, pass_session
-from backfill_assets.errors import UsageError
+from backfill_assets.errors import BackfillError, UsageError
 
 
 @click.command()
@@ -79,13 +81,39 @@ def init(
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="The port on 127.0.0.1. Default: 3000.")
 @pass_session
 def ui(session: Session, port: int) -> None:
-    """Start Dagster's UI and daemon for this project, with the daily schedule on."""
+    """Start Dagster's UI and daemon, with the daily schedule on, and the review app."""
     from backfill_assets.cli import history
 
     with session.open(follow=False) as ws:
         root = ws.project.root
         history.follow(ws, always=True)  # It may be another instance than the last follower's.
     from backfill_assets.defs.server import serve
+    from backfill_assets.review.server import serving
 
     session.share_today()
-    serve(root, port, lambda url: click.echo(f"Dagster is at {url}. Press Ctrl-C to stop."))
+    with ExitStack() as stack:
+
+        def on_ready(url: str) -> None:
+            click.echo(f"Dagster is at {url}. Press Ctrl-C to stop.")
+            try:
+                click.echo(f"Owners decide at {stack.enter_context(serving(root, session.today, history.recorded))}")
+            except BackfillError as error:  # The schedule must run all the same.
+                click.echo(f"The review app did not start: {error}", err=True)
+
+        serve(root, port, on_ready)
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: 8300, or a free one if that is taken.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs `review.oidc`.")
+@pass_session
+def review(session: Session, port: int | None, host: str) -> None:
+    """Serve the web app in which owners decide, and look back at figures and releases."""
+    from backfill_assets.cli import history
+    from backfill_assets.review.server import serving
+    from backfill_assets.webserver import stop_on_signal
+
+    gc.set_threshold(10_000)  # Unlike a command, a server lives long enough for garbage to matter.
+    with stop_on_signal() as stop, serving(session.project, session.today, history.recorded, host, port) as url:
+        session.answer({"url": url}, f"The review app is at {url}", "Press Ctrl-C to stop.")
+        stop.wait()

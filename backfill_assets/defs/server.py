@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,8 +17,9 @@ import yaml
 from backfill_assets.defs.instance import project_instance, set_run_environment, uses_private_api
 from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.ledger.locks import file_lock
-from backfill_assets.project.loader import Project, load
+from backfill_assets.project.loader import load
 from backfill_assets.project.team import url_in
+from backfill_assets.webserver import listen, stop_on_signal
 
 ADDRESS, MODULE, LOCATION = "127.0.0.1", "backfill_assets.defs.location", "backfill"
 
@@ -41,16 +41,16 @@ def serve(project_dir: Path, port: int = 3000, on_ready: Callable[[str], None] =
     if uses_private_api():
         from backfill_assets.defs.private.hosting import in_this_process as hosted
     lock = file_lock(project.root / ".backfill" / "ui.lock", wait=False)
-    with _stop_on_signal() as stop, _listen(port) as listener, lock as is_only_server:
+    with stop_on_signal() as stop, listen(ADDRESS, port) as listener, lock as is_only_server:
         if not is_only_server:  # Two daemons on one instance would each start every run.
             raise UsageError(f"`backfill ui` is already running for {project.root}. Use that one, or stop it.")
         url = f"http://{ADDRESS}:{listener.getsockname()[1]}"
         with project_instance(project) as instance, hosted(instance, listener) as host:
             on_ready(url)
-            loaded = _edit_times(project)
+            loaded = project.edit_times()
             while not stop.wait(1):
                 host.check()
-                if loaded != (edited := _edit_times(project)):
+                if loaded != (edited := project.edit_times()):
                     loaded = edited
                     host.reload()
 
@@ -84,32 +84,3 @@ def _dagster_dev(instance: dg.DagsterInstance, listener: socket.socket) -> Itera
 def _answers(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((ADDRESS, port)) == 0
-
-
-def _edit_times(project: Project) -> dict[Path, float]:
-    patterns = "backfill.yaml", "models/**/*.sql", "models/**/*.py", "models/**/*.y*ml", "macros/**/*.sql"
-    files = [file for pattern in patterns for file in project.root.glob(pattern)]
-    files += [project.root / project.settings.dbt.manifest] if project.settings.dbt else []
-    try:
-        return {file: file.stat().st_mtime for file in files}
-    except FileNotFoundError:  # An editor is replacing it.
-        return {}
-
-
-@contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((ADDRESS, port))
-    except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno).lower() if isinstance(error, OSError) and error.errno else "no such port"
-        raise UsageError(f"Cannot serve on port {port}: {cause}. Choose another with --port.") from None

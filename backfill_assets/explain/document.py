@@ -68,10 +68,16 @@ class CodeBlock:
 class Chart:
     description: str
     svg: bytes
+    narrow_svg: bytes
+    """Drawn for a phone. The other's labels would shrink with it."""
 
     @property
     def uri(self) -> str:
-        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
+        return _data_uri(self.svg)
+
+    @property
+    def narrow_uri(self) -> str:
+        return _data_uri(self.narrow_svg)
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,10 @@ def markdown(blocks: Iterable[Block]) -> str:
 def printable(text: str) -> str:
     """Control characters spelt out: XML forbids them, and terminals obey them."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def _data_uri(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def _markdown(blocks: Iterable[Block]) -> Iterator[str]:

@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+import jinja2
+
 from backfill_assets.explain.document import Block, printable
 
 
 def html(title: str, subtitle: str, blocks: Sequence[Block]) -> str:
-    import jinja2
+    return printable(templates().get_template("page.html").render(title=title, subtitle=subtitle, blocks=blocks))
 
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
+
+def templates(*packages: str) -> jinja2.Environment:
+    """This package's templates, and those of others that show blocks."""
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in (*packages, str(__package__))]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["kind"] = lambda block: type(block).__name__
-    templates.filters["months"] = lambda days: [list(own) for _, own in groupby(days, lambda day: day.replace(day=1))]
-    return printable(templates.get_template("page.html").render(title=title, subtitle=subtitle, blocks=blocks))
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["months"] = lambda days: [list(own) for _, own in groupby(days, lambda day: day.replace(day=1))]
+    return environment

@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from backfill_assets.core.days import count, dated, describe, is_unpartitioned
+from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.days import count, dated, describe, is_unpartitioned, span
 from backfill_assets.core.figures import formula_text
 from backfill_assets.core.open_day import incomplete_behind
 from backfill_assets.core.periods import ALL_TIME, Period
@@ -84,6 +85,8 @@ class FigureHistory:
     """The first release without the metric, if the live one lacks it."""
     incomplete: frozenset[date]
     """The incomplete days behind the figure, in the last release that has the metric."""
+    first_whole: Revision | None
+    """The revision that stood when a release first had all of the period's days."""
 
 
 def history(
@@ -106,6 +109,8 @@ def history(
     }
     touching = [new for old, new in pairwise([Summary(), *summaries]) if _touches(old, new, name, chosen)]
     foldable = set() if every else routine.intersection(summary.number for summary in touching[1:-RECENT]) - {release}
+    whole_in = next((summary.number for summary in summaries if _has_whole(summary, name, chosen)), 0)
+    foldable -= {max((summary.number for summary in touching if summary.number <= whole_in), default=0)}
     revisions = []
     for run in _fold(touching, foldable):
         movement = _movement(Comparison.between(ws, run[0].number - 1, run[-1].number, replay), name, chosen, where)
@@ -114,13 +119,16 @@ def history(
     held = (
         _movement(Comparison.of(ws, backfill, replay), name, chosen, where)
         for backfill in backfills.in_state(ws.ledger, "held")
+        if _may_move(backfill, chosen)
     )
     waiting = [Revision(movement, (), is_detailed=release is None) for movement in held if movement and movement.moved]
     for revision in _to_detail(revisions, release, every):
         revision.is_detailed = True
     last = max(summary.number for summary in summaries if name in summary.metrics)
     ended = None if last == summaries[-1].number else last + 1
-    return FigureHistory(name, chosen, where, revisions, waiting, ended, _incomplete(Side.of(ws, last), name, chosen))
+    incomplete = _incomplete(Side.of(ws, last), name, chosen)
+    first_whole = next((revision for revision in revisions[::-1] if revision.releases[-1].number <= whole_in), None)
+    return FigureHistory(name, chosen, where, revisions, waiting, ended, incomplete, first_whole)
 
 
 def blocks(history: FigureHistory) -> Iterator[Block]:
@@ -214,6 +222,22 @@ def _touches(old: Summary, new: Summary, name: str, period: Period) -> bool:
         old.terms is None and new.terms is not None and _is_calendar_period(new.terms, period)
     )
     return has_other_days or any(now.first <= day <= now.last for day in new.changed.get(new.metrics[name].model, ()))
+
+
+def _has_whole(summary: Summary, name: str, period: Period) -> bool:
+    if name not in summary.metrics or period.is_all_time:
+        return name in summary.metrics
+    outline, period = summary.outline, _as_defined_by(summary.terms, period)
+    if period.last not in outline.days:
+        return False
+    days = span(max(period.first, outline.start), period.last)
+    return outline.days.issuperset(days) and outline.incomplete.isdisjoint(days)
+
+
+def _may_move(backfill: Backfill, period: Period) -> bool:
+    changed = backfill.change.changed.values() if backfill.change else ()
+    redefines = backfill.edit.logic or backfill.edit.formulas or backfill.edit.terms
+    return bool(redefines) or any(period.first <= day <= period.last for days in changed for day in days)
 
 
 def _is_calendar_period(terms: Terms, period: Period) -> bool:

@@ -44,6 +44,16 @@ class Project:
     def state_folder(self) -> Path:
         return self.root / ".backfill"
 
+    def edit_times(self) -> dict[Path, float]:
+        """By which a server sees that it should load the project again."""
+        patterns = "backfill.yaml", "models/**/*.sql", "models/**/*.py", "models/**/*.y*ml", "macros/**/*.sql"
+        files = [file for pattern in patterns for file in self.root.glob(pattern)]
+        files += [self.root / self.settings.dbt.manifest] if self.settings.dbt else []
+        try:
+            return {file: file.stat().st_mtime for file in files}
+        except FileNotFoundError:  # An editor is replacing it.
+            return {}
+
     def review_link(self, backfill_id: str | None = None) -> str:
         """The address of the review app's inbox, or of a backfill in it."""
         noted = self.state_folder / REVIEW_ADDRESS

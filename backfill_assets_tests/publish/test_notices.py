@@ -121,3 +121,19 @@ def test_a_refused_late_file_is_told_once(stocked, hook):
     stocked.run(code=1)
     [notice] = hook.received
     assert (notice["event"], notice["backfill"], path in notice["text"]) == ("failed", None, True)
+
+
+def test_a_notice_links_to_its_backfill_in_the_review_app(stocked, hook):
+    stocked.configure(review={"url": "https://review.example.org"})
+    stocked.deliver(("big", 2, 500))
+    link = f"https://review.example.org/backfills/{stocked.run(code=3)['backfill']}"
+    assert hook.received[0]["url"] == link and hook.received[0]["text"].endswith(link)
+
+
+def test_every_webhook_is_told_of_a_rollback_that_no_one_signed_in_for(stocked, hook):
+    stocked.configure(review={"require_sign_in": True}, webhooks=[{"url_env": "HOOK", "when": ["held"]}])
+    stocked.deliver(("new", 10, 5))
+    stocked.run()
+    stocked.do("rollback", "--by", "ana", "--reason", "wrong")
+    [notice] = hook.received
+    assert "Emergency, with no sign-in" in notice["text"] and "rollback by ana: wrong" in notice["text"]

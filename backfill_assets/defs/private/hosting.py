@@ -1,14 +1,12 @@
 """The webserver and the daemon in one process, over one code server. `dagster dev` starts each of them apart."""
 
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dagster as dg
-import uvicorn
 from dagster._core.errors import DagsterUserCodeUnreachableError
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from dagster._core.remote_representation.code_location import GrpcServerCodeLocation
@@ -24,7 +22,7 @@ from backfill_assets.defs.backfills import BACKFILL_TAG
 from backfill_assets.defs.private.launcher import ForkingLauncher
 from backfill_assets.defs.retries import WILL_RETRY_TAG
 from backfill_assets.defs.server import LOCATION, MODULE, Host
-from backfill_assets.errors import BackfillError
+from backfill_assets.webserver import running
 
 
 class QuickBackfillDaemon(IntervalDaemon[Any]):
@@ -78,7 +76,7 @@ def in_this_process(instance: dg.DagsterInstance, listener: socket.socket) -> It
             WorkspaceProcessContext(instance, target, version=dg.__version__, code_server_log_level="WARNING")
         )
         controller = stack.enter_context(DagsterDaemonController(workspace, list(map(stack.enter_context, daemons))))
-        stack.enter_context(_webserver(create_app_from_workspace_process_context(workspace), listener))
+        stack.enter_context(running(create_app_from_workspace_process_context(workspace), listener, "Dagster's UI"))
 
         def check() -> None:
             controller.check_daemon_threads()
@@ -90,19 +88,3 @@ def in_this_process(instance: dg.DagsterInstance, listener: socket.socket) -> It
                 workspace.reload_workspace()
 
         yield Host(workspace.reload_workspace, check)
-
-
-@contextmanager
-def _webserver(app: Any, listener: socket.socket) -> Iterator[None]:
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
-    thread = threading.Thread(target=server.run, args=([listener],), name="webserver")
-    thread.start()
-    try:
-        while not server.started:
-            thread.join(0.05)
-            if not thread.is_alive():
-                raise BackfillError("Dagster's webserver did not start. Its error is above.")
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()

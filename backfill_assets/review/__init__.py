@@ -1,0 +1,1 @@
+"""The review app: where owners read what waits for them, and decide. `app.py` lists its pages."""

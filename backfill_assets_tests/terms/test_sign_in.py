@@ -1,0 +1,113 @@
+"""`require_sign_in` and `four_eyes` as terms, met from the command line."""
+
+import pytest
+
+from backfill_assets.core.identity import Identity
+from backfill_assets.errors import NotAllowedError
+from backfill_assets.workflow import decisions
+
+PROVIDER = {"issuer": "https://id.example.org", "client_id": "review"}
+SIGN_IN = {"owners": {"finance": ["fia@example.org"]}, "review": {"oidc": PROVIDER, "require_sign_in": True}}
+FIA = Identity(issuer=PROVIDER["issuer"], subject="1", email="fia@example.org")
+
+
+@pytest.fixture
+def strict(shop):
+    shop.configure(**SIGN_IN)
+    shop.stock()
+    return shop
+
+
+def approve(shop, id, who=FIA):
+    with shop.open() as ws:
+        return decisions.approve(ws, id, who)
+
+
+def test_a_typed_name_lifts_no_hold_and_waives_nothing(strict):
+    strict.configure(
+        checks={"small": {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd > 900"}}
+    )
+    strict.deliver(("big", 2, 500), ("huge", 10, 1000))
+    strict.run(code=1)
+    ids = {waiting["status"]: waiting["backfill"] for waiting in strict.do("status")["waiting"]}
+    for name in ("finance", "fia@example.org"):
+        error = strict.do("approve", ids["held"], "--by", name, code=2)["error"]
+        assert "requires sign-in" in error and error.endswith(f"/backfills/{ids['held']}")
+        strict.do("waive", ids["failed"], "small", "--by", name, "--reason", "fine", code=2)
+    assert strict.revenue() == 2000
+    assert approve(strict, ids["held"]).status == "published"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"review": None},
+        {"review": {"require_sign_in": False}},
+        {"review": {"oidc": None}},
+        {"review": {"oidc": {"issuer": "https://mine.example.org"}}},
+        {"review": {"oidc": {"groups_claim": "nickname"}}},
+        {"owners": {"finance": ["fia@example.org", "eve@example.org"]}},
+        {"owners": None},
+        {"metrics": {"revenue": {"tolerance": "900%"}}},
+    ],
+    ids=str,
+)
+def test_no_edit_to_the_files_gets_round_it_even_without_guard_terms(strict, edit):
+    strict.configure(**edit)
+    strict.deliver(("big", 2, 500))
+    id = strict.run(code=3)["backfill"]
+    strict.do("approve", id, "--by", "finance", code=2)
+    for who in (FIA.but(issuer="https://mine.example.org"), FIA.but(email="eve@example.org")):
+        with pytest.raises(NotAllowedError):
+            approve(strict, id, who)
+    assert strict.revenue(2) == 200
+    assert approve(strict, id).status == "published"
+
+
+def test_a_typed_approval_from_before_stops_counting(stocked):
+    stocked.configure(metrics={"orders": {"model": "mart.daily", "value": "sum(orders)", "owner": "growth"}})
+    stocked.deliver(("big", 2, 500))
+    id = stocked.run(code=3)["backfill"]
+    assert stocked.do("approve", id, "--by", "finance")["waits_for"] == ["growth"]
+    stocked.configure(**SIGN_IN)
+    stocked.configure(owners={"growth": ["gus@example.org"]})
+    assert approve(stocked, id, FIA.but(email="gus@example.org")).backfill.waits_for == ["finance"]
+    approve(stocked, id)
+    assert [given["by"] for given in stocked.do("manifest")["approvals"]] == ["gus@example.org", "fia@example.org"]
+
+
+@pytest.mark.parametrize("first", [{"history": {"guard_terms": True}}, {"review": {"require_sign_in": True}}], ids=str)
+def test_turning_it_on_locks_no_owner_out(shop, first):
+    shop.configure(**first)
+    shop.stock()
+    shop.configure(**SIGN_IN)
+    assert shop.run()["status"] == "published"
+    shop.deliver(("big", 2, 500))
+    assert approve(shop, shop.run(code=3)["backfill"]).status == "published"
+
+
+def test_validate_says_who_could_not_sign_in(shop):
+    shop.configure(review={"require_sign_in": True})
+    notes = " ".join(shop.do("validate")["notes"])
+    assert "`review.oidc` is not set" in notes and "No one can sign in for finance" in notes
+
+
+def test_a_rollback_under_a_typed_name_works_and_leaves_sign_in_required(stocked):
+    stocked.configure(**SIGN_IN)
+    stocked.deliver(("new", 10, 5))
+    stocked.run()
+    outcome = stocked.do("rollback", "--by", "ana", "--reason", "the provider is down")
+    assert (stocked.revenue(), [finding["check"] for finding in outcome["findings"]]) == (2000, ["emergency"])
+    stocked.configure(review=None)
+    stocked.deliver(("big", 2, 500))
+    stocked.do("approve", stocked.run(code=3)["backfill"], "--by", "finance", code=2)
+
+
+def test_four_eyes_holds_for_typed_names_and_cannot_be_turned_off_by_the_requester(shop):
+    shop.configure(history={"guard_terms": True}, review={"four_eyes": True}, owners={"finance": ["fia", "flo"]})
+    shop.stock()
+    shop.configure(review=None)
+    shop.deliver(("big", 2, 500))
+    id = shop.run("--by", "fia", code=3)["backfill"]
+    assert "someone else must sign" in shop.do("approve", id, "--by", "FIA", code=2)["error"]
+    assert shop.do("approve", id, "--by", "flo")["status"] == "published"
