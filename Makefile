@@ -11,6 +11,8 @@ LOWEST_TESTS := \
 	landing/test_pulls.py::TestPostgres::test_values_arrive_exactly_and_days_begin_in_the_projects_zone \
 	ledger/test_format.py \
 	publish/test_notices.py::test_a_busy_server_is_tried_again \
+	review/test_sign_in.py::test_an_owner_signs_in_with_pkce_and_the_ledger_keeps_issuer_and_subject \
+	review/test_sign_in.py::test_a_token_that_is_not_for_this_sign_in_is_refused \
 	team/test_publishing.py::test_every_kind_of_value_arrives_as_it_is \
 	team/test_stopping_a_worker.py::test_workers_exit_though_the_broker_is_gone
 
@@ -33,22 +35,27 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# The provider that the tests sign in with. It needs an older Authlib than the product does.
+.venv-openid: | $(INSTALLED)
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@ oidc-provider-mock==0.3.4 authlib==1.6.12 || (rm -r $@ && false)
+
 demo: install
 	$(BIN)/backfill demo
 
 ui: install
 	$(BIN)/backfill --project backfill-demo ui
 
-test: install
+test: install .venv-openid
 	$(BIN)/pytest -q -n auto -m 'not slow'
 
 # Chromium, crashes, races, real data, dbt and the team's servers. What a machine lacks is skipped, with the reason;
 # with BACKFILL_REQUIRE_SERVICES=1 it fails.
-test-slow: install
+test-slow: install .venv-openid
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 # The oldest release of each dependency that pyproject.toml allows, and that has a wheel for this Python.
-test-lowest: install
+test-lowest: install .venv-openid
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --only-binary :all: --editable '.[team]'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint constraints.txt pytest pytest-xdist hypothesis xlsxwriter
@@ -62,7 +69,7 @@ test-newest: install
 
 # PostgreSQL, Redis, SeaweedFS and workers on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
 # KILLS=20 instead kills that many workers in a row.
-team-demo: install
+team-demo: install .venv-openid
 	$(BIN)/python -m backfill_assets_tests.team.demo $(if $(FAULTS),--faults) $(if $(KILLS),--kills $(KILLS))
 
 lint: install

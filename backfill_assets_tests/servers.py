@@ -8,7 +8,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
@@ -22,8 +21,8 @@ INSTALLED = Path(__file__).parents[1] / ".services" / "bin"
 
 
 class NotInstalled(Exception):
-    def __init__(self, program):
-        super().__init__(f"needs {program} on PATH or in .services/bin: run .ci/install-services")
+    def __init__(self, program, advice=" on PATH or in .services/bin: run .ci/install-services"):
+        super().__init__(f"needs {program}{advice}")
 
 
 def find(program, **account):
@@ -151,7 +150,10 @@ class OpenId(Server):
     def prepare(self):
         [self.port] = free_ports(1)
         self.issuer = f"http://{HOST}:{self.port}"
-        self.command = [sys.executable, "-m", "oidc_provider_mock", "--port", self.port, "--require-nonce", "true"]
+        python = Path(__file__).parents[1] / ".venv-openid/bin/python"
+        if not python.exists():
+            raise NotInstalled("an OpenID provider", ": run make .venv-openid")
+        self.command = [python, "-P", Path(__file__).with_name("openid.py"), self.port]
         self.settings = {"issuer": self.issuer, "client_id": "review", "client_secret_env": "REVIEW_SECRET"}
 
     def add(self, name, **claims):

@@ -26,7 +26,7 @@ def redis():
 
 @pytest.fixture(scope="session")
 def provider():
-    yield from _running(OpenId(), library="oidc_provider_mock")
+    yield from _running(OpenId())
 
 
 @pytest.fixture(scope="session")

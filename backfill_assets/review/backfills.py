@@ -44,7 +44,12 @@ def show_inbox(visit: Visit) -> Response:
 
 
 def show(visit: Visit) -> Response:
-    shown: Report = visit.compute(partial(_report, number=_asked_for(visit).number))
+    asked = _asked_for(visit)
+    try:
+        shown: Report = visit.compute(partial(_report, number=asked.number))
+    except BackfillError as error:  # It can still be rejected.
+        problem = Callout("fail", "Its figures cannot be shown.", str(error))
+        shown = Report(asked, f"Backfill {asked.id}", [problem, *sections.findings(asked.findings)])
     backfill, terms, answer = shown.backfill, visit.terms, last_answer(visit)
     who = visit.who or ""
     why_not_approve = permissions.why_not_approve(terms, who, backfill)
@@ -110,14 +115,10 @@ def _asked_for(visit: Visit) -> Backfill:
 
 def _report(ws: Workspace, number: int) -> Report:
     backfill = backfills.get(ws.ledger, number)
-    try:
-        comparison = Comparison.of(ws, backfill, partial(with_old_logic, ws))
-        movements, blocks = movements_of(comparison), list(report.evidence(comparison, backfill))
-        title = note.title(comparison, movements).removesuffix(" (not published)")
-        return Report(backfill, title, blocks, fingerprint(ws, backfill), _summary(backfill, movements))
-    except BackfillError as error:
-        problem = Callout("fail", "Its figures cannot be shown.", str(error))
-        return Report(backfill, f"Backfill {backfill.id}", [problem, *sections.findings(backfill.findings)])
+    comparison = Comparison.of(ws, backfill, partial(with_old_logic, ws))
+    movements, blocks = movements_of(comparison), list(report.evidence(comparison, backfill))
+    title = note.title(comparison, movements).removesuffix(" (not published)")
+    return Report(backfill, title, blocks, fingerprint(ws, backfill), _summary(backfill, movements))
 
 
 def _summary(backfill: Backfill, movements: list[Movement]) -> dict[str, str]:
