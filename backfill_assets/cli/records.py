@@ -3,6 +3,8 @@
 from typing import Any
 
 from backfill_assets.core.backfills import OPEN, Backfill
+from backfill_assets.core.findings import Finding
+from backfill_assets.explain import fault_sections
 from backfill_assets.explain.preview import PlanSummary
 from backfill_assets.explain.status import Status, next_step
 from backfill_assets.workflow.outcome import days_to_json, finding_to_json
@@ -11,6 +13,11 @@ from backfill_assets.workspace import Workspace
 
 def of_backfill(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
     changed = backfill.change.changed if backfill.change else {}
+    traces = fault_sections.traces_of(ws, backfill)
+
+    def trace_of(finding: Finding) -> dict[str, Any] | None:
+        return next((fault_sections.to_json(trace) for trace in traces if trace.finding == finding), None)
+
     return {
         "backfill": backfill.id,
         "status": backfill.state,
@@ -24,7 +31,7 @@ def of_backfill(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
         "removed": backfill.change.removed if backfill.change else [],
         "incomplete": days_to_json(backfill.change.outline.incomplete) if backfill.change else [],
         "waits_for": backfill.waits_for,
-        "findings": [finding_to_json(finding) for finding in backfill.findings],
+        "findings": [finding_to_json(finding) | {"trace": trace_of(finding)} for finding in backfill.findings],
         "next": next_step(ws, backfill) if backfill.state in OPEN else None,
     }
 

@@ -11,6 +11,7 @@ from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.releases import Change
 from backfill_assets.explain import document as d
+from backfill_assets.explain import fault_sections
 from backfill_assets.explain.comparison import Comparison, layer_of
 from backfill_assets.explain.document import printable
 from backfill_assets.explain.status import next_step, state_of
@@ -78,10 +79,14 @@ def show_backfill(ws: Workspace, backfill: Backfill, *, passes: bool = False) ->
         show_changes(backfill.change, is_published=backfill.state == "published")
         if ended := Comparison.of(ws, backfill).ended_days:
             say(f"  It {'takes' if backfill.release else 'would take'} {describe(ended)} as ended.")
+    traces = fault_sections.traces_of(ws, backfill)
     for finding in sorted(backfill.findings, key=lambda finding: finding.blocks):
         notable = finding.status != "pass" or finding.check in {BuiltIn.EXPECTED, BuiltIn.CONTRACT} or finding.samples
         if passes or (notable and backfill.state != "rejected"):
-            show_finding(finding)
+            trace = fault_sections.trace_of(finding, traces)
+            show_finding(finding.model_copy(update={"samples": fault_sections.samples(trace)}) if trace else finding)
+            for block in fault_sections.blocks(trace) if trace else ():
+                say(" " * (9 if isinstance(block, d.CodeBlock) else 7) + block.text.replace("\n", "\\n"))
     if backfill.state in OPEN:
         review = f"Review it with `backfill report {backfill.id}`. " if backfill.waits_for and backfill.change else ""
         say(review + next_step(ws, backfill))

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -62,17 +62,21 @@ def deliveries(comparison: Comparison) -> list[BatchChange]:
 
 def deliveries_behind(movement: Movement) -> list[BatchChange]:
     """Those of them that changed rows from which the moved days are built. A replay that lost everywhere is not one."""
-    comparison, model = movement.comparison, movement.metric.model
     moved = movement.moved_days or set(movement.changed)
-    if not moved:
+    return deliveries_into(movement.comparison, {movement.metric.model: moved})
+
+
+def deliveries_into(comparison: Comparison, wanted: Mapping[str, Collection[date]]) -> list[BatchChange]:
+    """Those that changed rows from which these days of these tables are built."""
+    if not (last := max((day for days in wanted.values() for day in days), default=None)):
         return []
-    needs, start = comparison.new.graph.needs({model: moved}), comparison.new.graph.first
+    needs, start = comparison.new.graph.needs(wanted), comparison.new.graph.first
     behind = []
     for source, ids in _differing(comparison):
         staging = f"staging.{source.source}"
         days = comparison.changed(staging) & needs.get(staging, set())
-        if source.reading.kind == "dimension" and max(moved) >= start:
-            days = frozenset(day for day in days if day <= max(moved))
+        if source.reading.kind == "dimension" and last >= start:
+            days = frozenset(day for day in days if day <= last)
         if source.reading.parent:
             behind += _by_batch(comparison, source, _of_child(comparison, source, ids, days))
             continue

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, dated, describe, month_end, span
-from backfill_assets.explain import causes, diff, note, page, sections, words
+from backfill_assets.explain import causes, diff, fault_sections, note, page, sections, words
 from backfill_assets.explain.charts import charts
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import (
@@ -23,6 +24,7 @@ from backfill_assets.explain.document import (
     TableBlock,
     Text,
 )
+from backfill_assets.explain.faults import Trace
 from backfill_assets.explain.headline import Headline, Line
 from backfill_assets.explain.manifest import rollback_command
 from backfill_assets.explain.movement import Movement, movements_of
@@ -63,7 +65,8 @@ def _blocks(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
 
 def evidence(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
     """All that follows the verdict. The review app shows it too."""
-    movements = movements_of(comparison)
+    movements, traces = movements_of(comparison), fault_sections.traces_of(comparison.ws, backfill)
+    yield from fault_sections.summary(traces)
     yield Heading("What moves")
     yield from sections.scope(comparison)
     yield from sections.overview(comparison, movements)
@@ -81,8 +84,8 @@ def evidence(comparison: Comparison, backfill: Backfill) -> Iterator[Block]:
         yield Heading("Other metrics that move")
         yield from (Fold(movement.name, list(_metric(movement))) for movement in moved[shown:])
     yield from _heatmap(comparison, movements)
-    yield from _findings(backfill)
-    yield from _causes(comparison)
+    yield from _findings(backfill, traces)
+    yield from _causes(comparison, traces)
     if backfill.change:
         yield Heading("Rows")
         yield from diff.tables(comparison, diff_tables(comparison))
@@ -178,9 +181,9 @@ def _heatmap(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[
     yield Heatmap(days, {state: text for state, text in LEGEND.items() if state in used})
 
 
-def _findings(backfill: Backfill) -> Iterator[Block]:
+def _findings(backfill: Backfill, traces: Sequence[Trace]) -> Iterator[Block]:
     yield Heading("Findings")
-    yield from sections.findings(backfill.findings)
+    yield from sections.findings(backfill.findings, traces)
     passed = [finding for finding in backfill.findings if finding.status == "pass"]
     if len(passed) == len(backfill.findings):
         is_rollback = backfill.kind == "rollback"
@@ -190,9 +193,13 @@ def _findings(backfill: Backfill) -> Iterator[Block]:
         yield Fold(f"{count(len(passed), 'check')} passed", [TableBlock(["check", "of", "result"], rows)])
 
 
-def _causes(comparison: Comparison) -> Iterator[Block]:
+def _causes(comparison: Comparison, traces: Sequence[Trace]) -> Iterator[Block]:
     files, logic_changes = causes.deliveries(comparison), causes.logic_changes(comparison)
+    named = {remedy.batch.id: remedy.batch for trace in traces for remedy in trace.remedies}
+    refused = named.keys() - {delivery.batch.id for delivery in files}  # no row of these came in
+    files += [causes.BatchChange(named[id], False, 0, frozenset()) for id in sorted(refused)]
+    listed = sections.deliveries(comparison.timezone, files, max(10, len(named)), fault_sections.standings(traces))
     if files or logic_changes:
         yield Heading("Causes")
-        yield from sections.patches(logic_changes)
-        yield from sections.deliveries(comparison.timezone, files, 10)
+        patches = sections.patches(logic_changes)
+        yield from chain(listed, patches) if named else chain(patches, listed)

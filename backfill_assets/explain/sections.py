@@ -1,15 +1,16 @@
 """The parts that the report, its short form, the diff and the pull request comment are put together from."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from backfill_assets.core import open_day
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding
-from backfill_assets.explain import causes, words
+from backfill_assets.explain import causes, fault_sections, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, TableBlock, Text, Tone
@@ -20,6 +21,9 @@ from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.status import next_step, state_of
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.workspace import Workspace
+
+if TYPE_CHECKING:
+    from backfill_assets.explain.faults import Trace
 
 UNSPLIT = "The old logic fails on the new data, so this change cannot be split into the two."
 
@@ -186,7 +190,7 @@ def shifts(movement: Movement, shown: Sequence[Shift]) -> TableBlock:
     return TableBlock([*header, "tolerance"], rows).trimmed()
 
 
-def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
+def findings(all_findings: Sequence[Finding], traces: Sequence["Trace"] = ()) -> Iterator[Block]:
     """The findings that did not pass, the gravest first."""
     labels = {"fail": "Failed", "hold": "Held", "warn": "Warning"}
     notable = [finding for finding in all_findings if finding.status != "pass"]
@@ -195,7 +199,10 @@ def findings(all_findings: Sequence[Finding]) -> Iterator[Block]:
         if finding.status == "hold" and finding.owner and not finding.cleared_by:
             state += f" for {finding.owner}"
         about = ", ".join(filter(None, [finding.check, finding.metric or finding.table]))
-        rows = [sample_table(finding.samples)] if finding.samples else []
+        rows: list[Block] = [sample_table(finding.samples)] if finding.samples else []
+        if trace := fault_sections.trace_of(finding, traces):
+            rows = [sample_table(fault_sections.samples(trace))] if finding.samples else []
+            rows += fault_sections.blocks(trace)
         yield Callout("pass" if finding.cleared_by else finding.status, f"{state} ({about}).", finding.message, rows)
 
 
@@ -212,26 +219,36 @@ def cell(value: object) -> str:
     return text if len(text) <= 200 else f"{text[:200]}…"
 
 
-def deliveries(timezone: str, files: Sequence[BatchChange], most: int) -> Iterator[Block]:
-    """The files, or the largest of them."""
-    largest = {delivery.batch.id for delivery in sorted(files, key=lambda delivery: -delivery.rows)[:most]}
+def deliveries(
+    timezone: str, files: Sequence[BatchChange], most: int, standings: Mapping[int, str] | None = None
+) -> Iterator[Block]:
+    """The files, or the largest of them. Those of which a failure has something to say come first, in that order."""
+    standings = standings or {}
+    ranks = {id: n for n, id in enumerate(standings)}
+    ranked = sorted(files, key=lambda delivery: (ranks.get(delivery.batch.id, len(ranks)), -delivery.rows))
+    chosen = {delivery.batch.id for delivery in ranked[:most]}
     rows = [
         [
             delivery.batch.path,
+            standings.get(delivery.batch.id, ""),
             Number(delivery.batch.id),
             "taken out" if delivery.is_withdrawn else "",
             figure(delivery.rows),
-            describe(delivery.days, 2),
+            describe(delivery.days, 2) if delivery.days else "",
             words.moment(timezone, delivery.batch.landed_at),
         ]
-        for delivery in files
-        if delivery.batch.id in largest
+        for delivery in sorted(files, key=lambda delivery: ranks.get(delivery.batch.id, len(ranks)))
+        if delivery.batch.id in chosen
     ]
     if rows:
-        yield TableBlock(["delivered file", "batch", "", "rows", "for days", "landed"], rows).trimmed()
+        yield TableBlock(["delivered file", "failure", "batch", "", "rows", "for days", "landed"], rows).trimmed()
     if len(files) > len(rows):
         total = count(sum(delivery.rows for delivery in files), "row")
-        yield Aside(f"The {len(rows)} largest of {len(files):,} files, which have {total} in all.")
+        if standings:
+            order = "Those that a failure leads to are first, and then the largest."
+            yield Aside(f"{len(rows)} of {len(files):,} files, which have {total} in all. {order}")
+        else:
+            yield Aside(f"The {len(rows)} largest of {len(files):,} files, which have {total} in all.")
 
 
 def patches(logic_changes: Sequence[LogicChange]) -> Iterator[Block]:

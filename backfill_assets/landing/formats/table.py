@@ -73,6 +73,8 @@ class TextTable:
     """Set if DuckDB would find these same records by itself."""
     unit: str = "line"
     """What a record's `line` counts: lines of text, rows of a sheet, or records."""
+    sheet: str | None = None
+    """The worksheet that it was read from."""
     strings_are_json: bool = False
     """In a JSON file, any string is also a JSON value."""
     debezium_table: str | None = None

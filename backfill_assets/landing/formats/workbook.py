@@ -50,7 +50,7 @@ def table(file: Path, columns: headers.Columns, settings: Format, scratch: Path,
         rows = _unmerged(body, [merge for merge in survey.merges if merge.top > header.line], declared, settings)
         spool, width = _spool((_without_errors(row, declared, settings) for row in rows), scratch, limits)
     names += ("",) * (width - len(names))
-    return TextTable(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row")
+    return TextTable(names, lambda: headers.body(_spooled(spool, len(names)), names), unit="row", sheet=title)
 
 
 @contextmanager
