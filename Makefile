@@ -67,7 +67,7 @@ test-newest: install
 		$(addsuffix ==$(NEWEST_DAGSTER),dagster dagster-pipes dagster-shared)
 	PYTHONPATH=$(CURDIR)/.dagster-newest $(BIN)/pytest -q -n 2 $(addprefix backfill_assets_tests/,$(NEWEST_TESTS))
 
-# PostgreSQL, Redis, SeaweedFS and workers on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
+# PostgreSQL, Redis, SeaweedFS, workers and sign-in on loopback. FAULTS=1 also kills a worker and crashes PostgreSQL.
 # KILLS=20 instead kills that many workers in a row.
 team-demo: install .venv-openid
 	$(BIN)/python -m backfill_assets_tests.team.demo $(if $(FAULTS),--faults) $(if $(KILLS),--kills $(KILLS))

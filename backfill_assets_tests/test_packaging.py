@@ -66,6 +66,8 @@ def test_an_installed_copy_runs_demo_init_run_and_ui_from_an_empty_folder(origin
                 b"release"
                 in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(query, timeout=120).read()
             )
+            inbox = next(line for line in server.stdout if line.startswith("Owners decide at")).split()[-1]
+            assert b"Inbox" in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(inbox).read()
             server.terminate()
             assert server.wait(60) == 0
         finally:

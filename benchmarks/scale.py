@@ -17,6 +17,7 @@ from backfill_assets import sql
 from benchmarks import stages
 from benchmarks.dbt_project import dbt_project
 from benchmarks.floors import floors
+from benchmarks.review import review_app
 from benchmarks.tenfold import tenfold
 from benchmarks.timing import Clock
 from benchmarks.tools import Backfill
@@ -166,6 +167,7 @@ PARTS = {
     "memory": _memory_limit,
     "models": _many_models,
     "retail": _retail,
+    "review": review_app,
     "tenfold": tenfold,
     "ui": click_to_published,
 }

@@ -16,7 +16,7 @@ def why_not_decide(terms: Terms, who: Who, owner: str | None = None) -> str | No
     if not terms.review.oidc or who.issuer != terms.review.oidc.issuer:
         return f"{who.issuer} is no longer this project's provider. Sign in again."
     if not terms.may_sign(who, owner):
-        return f"{who} does not sign for {owner or 'any owner'}. Ask someone who is listed under `owners`."
+        return f"{who} does not sign for {owner or 'any owner'}. Ask someone who does."
     return None
 
 

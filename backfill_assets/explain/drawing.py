@@ -1,4 +1,4 @@
-"""Line charts, as SVG that needs no script, font or network, and that follows the reader's dark mode."""
+"""Line charts, as SVG that needs no script, font or network."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,10 +13,7 @@ from backfill_assets.explain.document import Chart, printable
 COLOURS = ("#2f74e8", "#d9730d", "#9d5ad6", "#12999b", "#d6457a")
 GREY, _BAND = "#8a94a3", "#4cb572"
 _MOST_DOTS = 62
-_WIDE, _NARROW = 560, 350
-_DARK = b"""<style>@media (prefers-color-scheme: dark) {
-svg, .background { background-color: #171b22 !important; fill: #171b22 !important }
-text { fill: #c3cad6 !important } .axis .line { stroke: #3a4353 !important } }</style>"""
+_WIDE, _NARROW = 480, 350
 Band = Sequence[tuple[float, float, float]]
 """Each point's x, and the least and the greatest value allowed there."""
 
@@ -57,18 +54,21 @@ def draw(
     margin = (max(values) - min(values)) * 0.1 or abs(values[0]) * 0.1 or 1
 
     def render(width: int) -> bytes:
-        step = math.ceil(len(labels) / (width // 110))
+        step = math.ceil(len(labels) / (width // 115))
+        entries = len(drawn) + bool(band)
+        columns = min(entries, width // 120)
         chart = _Banded(
             title=printable(title),
             width=width,
             height=280,
             margin=8,
             margin_right=30,
+            margin_bottom=8 if entries <= columns else 24,  # pygal leaves room for one row of the legend
             js=[],
             explicit_size=True,
             style=_style([*(colour for *_, colour in drawn), _BAND], 2 if len(labels) <= _MOST_DOTS else 1.2),
             legend_at_bottom=True,
-            legend_at_bottom_columns=min(len(drawn) + bool(band), width // 130),
+            legend_at_bottom_columns=columns,
             truncate_legend=15,
             truncate_label=-1,
             show_dots=len(labels) <= _MOST_DOTS,
@@ -88,7 +88,7 @@ def draw(
             )
         if band:
             chart.add(f"tolerance {tolerance}", [])
-        return bytes(chart.render()).replace(b"</svg>", _DARK + b"</svg>")
+        return bytes(chart.render())
 
     yield Chart(title, render(_WIDE), render(_NARROW))
 

@@ -86,7 +86,7 @@ def cause(backfill: Backfill) -> str:
 
 def _item(backfill: Backfill) -> Item:
     moves: dict[str, LargestMove] = {}
-    for finding in sorted(backfill.findings, key=lambda finding: not finding.blocks):
+    for finding in backfill.blocking if any(map(_largest_move, backfill.blocking)) else backfill.findings:
         if move := _largest_move(finding):
             moves.setdefault(move.metric, move)
     reasons = [finding.message for finding in backfill.blocking if not _largest_move(finding)]

@@ -129,7 +129,7 @@ def _summary(backfill: Backfill, movements: list[Movement]) -> dict[str, str]:
     }
     for finding in backfill.findings:
         if finding.status in {"hold", "fail"}:
-            label = " of ".join(filter(None, [finding.check, finding.metric or finding.table]))
+            label = f"{finding.metric or finding.table or backfill.id} ({finding.check})"
             lines[label] = f"{lines.get(label, '')} {finding.message}".strip()
     for table, days in backfill.change.changed.items() if backfill.change else ():
         lines[table] = f"{count(len(days), 'day')}: {describe(days)}"

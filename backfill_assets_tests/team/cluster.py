@@ -83,6 +83,21 @@ class Cluster:
     def deliver_everything(self):
         upload(self.seaweed, self.embedded.root / "landing", self.urls["landing"])
 
+    def deliver_late_order(self):
+        late = Sandbox(self.folder / "late")
+        header = "event_id,order_id,customer_id,status,amount,currency,ordered_at,event_time"
+        late.write(
+            "landing/order_events/big.csv", f"{header}\nbig-0,big,c1,paid,9000,USD,{EARLY} 12:00,{EARLY} 12:00\n"
+        )
+        upload(self.seaweed, late.root / "landing", self.urls["landing"])
+
+    def start_review_app(self):
+        """Returns its address."""
+        [port] = free_ports(1)
+        url = f"http://{HOST}:{port}"
+        self.machines["review"] = self.stack.enter_context(Machine(self, "review", "--port", port, ready=url))
+        return url
+
     def start_dagster(self):
         [port] = free_ports(1)
         self.url = f"http://{HOST}:{port}"
@@ -92,10 +107,10 @@ class Cluster:
         worker = Machine(self, "team", "worker", "--queue", queue, "--name", name, ready=" ready.")
         self.machines[name] = self.stack.enter_context(worker)
 
-    def backfill(self, project, *arguments):
+    def backfill(self, project, *arguments, code=0):
         command = [*_BACKFILL, "--project", project.root, "--json", *map(str, arguments)]
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
         return json.loads(done.stdout)
 
     def graphql(self, query, **variables):

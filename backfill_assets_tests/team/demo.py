@@ -16,8 +16,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from backfill_assets.core.days import span
+from backfill_assets_tests.review.people import Person
 from backfill_assets_tests.sandbox import SHARED
-from backfill_assets_tests.servers import NotInstalled, Postgres, Redis, Seaweed
+from backfill_assets_tests.servers import NotInstalled, OpenId, Postgres, Redis, Seaweed
 from backfill_assets_tests.team.cluster import EARLY, FIRST, LAST, PATIENCE, TOGETHER, Cluster
 
 WORKERS = ["worker-1", "worker-2"]
@@ -65,6 +66,26 @@ def check_against_oracle(cluster, say=print):
     differences = cluster.differences_from_oracle(SHARED / "workload")
     assert set(differences.values()) == {(0, 0)}, differences
     say(f"The {len(differences)} tables that the reference workload's oracle recomputes match it too.")
+
+
+def approve_with_sign_in(cluster, provider, say=print):
+    provider.add("fia", groups=["finance-approvers"])
+    cluster.environment["REVIEW_SECRET"] = "demo"
+    cluster.project.configure(
+        owners={"finance": ["group:finance-approvers"], "growth": ["group:finance-approvers"]},
+        review={"oidc": provider.settings, "require_sign_in": True},
+    )
+    cluster.deliver_late_order()
+    held = cluster.backfill(cluster.project, "run", EARLY, EARLY, "--by", "ana", code=3)
+    cluster.backfill(cluster.project, "approve", held["backfill"], "--by", "finance", code=2)
+    say(f"A late order is held as {held['backfill']}, and `approve --by finance` is refused: sign-in is required.")
+
+    fia = Person(cluster.start_review_app())
+    fia.press(fia.sign_in("fia", f"/sign-in?next=/backfills/{held['backfill']}"), "Approve")
+    signed = cluster.bi.rows("SELECT actor, actor_issuer FROM ops.audit_log WHERE action = 'approved'")
+    assert signed[-1] == ("fia@example.org", provider.issuer), signed
+    assert cluster.bi.rows(TOGETHER)[0][0] == held["release"] + 1
+    say(f"Signed in at {provider.issuer} and approved at {fia.url}. PostgreSQL has the release, and who signed it.")
 
 
 def _launch_with_faults(cluster, say):
@@ -133,14 +154,15 @@ def main():
     os.environ["BACKFILL_DAGSTER_HISTORY"] = "off"  # for the embedded build that is only compared with
     with ExitStack() as stack:
         try:
-            servers = [stack.enter_context(server()) for server in (Postgres, Redis, Seaweed)]
+            *servers, provider = (stack.enter_context(server()) for server in (Postgres, Redis, Seaweed, OpenId))
         except NotInstalled as missing:
             sys.exit(f"The demo {missing}")
-        say("PostgreSQL, Redis and SeaweedFS are running on loopback.")
+        say("PostgreSQL, Redis, SeaweedFS and an OpenID provider are running on loopback.")
         cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack, *servers)
         tell(cluster, options.faults, say, options.kills)
         if SHARED.is_dir():
             check_against_oracle(cluster, say)
+        approve_with_sign_in(cluster, provider, say)
     say("Stopped everything that was started.")
 
 

@@ -76,3 +76,8 @@ def test_a_target_catches_up_with_no_command(backfilled):
     backfilled.bi.rows("DROP TABLE mart.daily_revenue")
     backfilled.wait(lambda: backfilled.bi.columns("mart.daily_revenue"), "the sensor to start `sync`")
     assert backfilled.bi.rows(TOGETHER) == before
+
+
+def test_an_owner_signs_in_and_approves_on_a_machine_of_its_own(backfilled, provider):
+    demo.approve_with_sign_in(backfilled, provider)
+    assert backfilled.bi.value("SELECT count(*) FROM mart.orders WHERE order_id = 'big'") == 1
