@@ -18,6 +18,7 @@ from backfill_assets.core.contracts import Check, DbtTest, KnownRecord, NullRate
 from backfill_assets.core.days import dated
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.core.findings import BuiltIn, Finding
+from backfill_assets.core.values import allowed
 from backfill_assets.explain import causes, words
 from backfill_assets.explain.causes import BatchChange
 from backfill_assets.explain.comparison import Comparison
@@ -126,7 +127,10 @@ class _Inquiry:
         return self.tracer.stored(str(finding.table), key)
 
     def _follow(self, finding: Finding, check: Check | None, row: TextRow) -> list[Makeup]:
-        table = str(finding.table)
+        table, days = str(finding.table), set(map(str, dated(finding.days)))
+        # These checks take their samples from every day that they judge, even one that is within the limit.
+        if isinstance(check, NullRate | Unmatched) and days and row.get("day", min(days)) not in days:
+            raise Untraceable("it is on a day that does not fail")
         if isinstance(check, SqlCheck | DbtTest):
             return self.tracer.of_check(check, finding.days, row)
         question, logic = self._question(finding, check, row), self.comparison.new.graph.logic(table)
@@ -203,7 +207,7 @@ class _Inquiry:
             if self._edited(finding, check) and not with_null:
                 suspects = []
             made_of = (DeliveredRow(self._batches[one.batch], *located[one], one in suspects) for one in shown)
-            is_known = (suspects or case.missed) and not case.is_grouped
+            is_known = (suspects or case.missed) and not (case.is_grouped or _may_show_sound_rows(finding, check))
             others = frozenset() if not doubt else frozenset(case.missed) if is_known else None
             rows.append(FailingRow(samples, tuple(made_of), doubt, others))
         return list({repr(row): row for row in rows}.values())
@@ -225,6 +229,8 @@ class _Inquiry:
         if not suspects:
             now = f", and now matches nothing in {missed}" if missed else ""
             return f"That is published already{now}. The cause may lie elsewhere."
+        if _may_show_sound_rows(finding, check):
+            return "The check does not object to every such row, so others may be the cause."
         if len({origin.batch for origin in suspects}) > 1:
             return "More than one file brings a part of it, and which is wrong cannot be told."
         if makeup.is_grouped and not has_null:
@@ -311,6 +317,15 @@ class _Inquiry:
     @cached_property
     def _batches(self) -> Mapping[int, Batch]:
         return batches.all_batches(self.ws.ledger)
+
+
+def _may_show_sound_rows(finding: Finding, check: Check | None) -> bool:
+    """A check with an allowance shows the rows within it too, and a known record shows all that match it."""
+    if isinstance(check, NullRate | Unmatched):
+        return allowed(check.at_most, 100) > 0
+    if isinstance(check, DbtTest):
+        return check.error_if.replace(" ", "") not in {"!=0", ">0"}
+    return isinstance(check, KnownRecord) and len(finding.samples) > 1
 
 
 def _what_differs(repeats: Sequence[Makeup]) -> Makeup:

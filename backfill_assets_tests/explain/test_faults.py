@@ -414,3 +414,12 @@ def test_a_published_row_that_loses_its_partner_leads_to_the_dimensions_file(sho
     found = trace(shop, "not_null", *RANGE)
     assert (found["files"], narrowed(found)) == ([], ["new.csv"])
     assert "published already, and now matches nothing in staging.rates" in found["rows"][0]["doubt"]
+
+
+def test_a_file_is_not_at_fault_for_nulls_that_the_check_allows(shop):
+    shop.configure(checks={"own": {"kind": "null_rate", "table": "staging.orders", "column": "region", "at_most": "1"}})
+    shop.stock()
+    shop.deliver(("allowed", 8, 1, ""), name="fine.csv")
+    shop.deliver(("a", 9, 1, ""), ("b", 9, 1, ""), name="bad.csv")
+    found = trace(shop, "own", *RANGE)
+    assert (lines(found), at_fault(found), narrowed(found)) == ([("bad.csv", 2), ("bad.csv", 3)], [], ["bad.csv"])
