@@ -81,7 +81,7 @@ def _story(folder: Path) -> Path:
     step("why", "revenue", "2025-01")
     step("report", held.id, "--output", str(report := folder / "report.html"))
 
-    _chapter("See the lineage and check history, and backfill February yourself, in the Dagster UI:")
+    _chapter("See the lineage and check history, and backfill February yourself, in Dagster and the review app:")
     command = "backfill" if shutil.which("backfill") else shlex.quote(sys.argv[0])
     click.echo(f"  {command} --project {shlex.quote(str(folder))} ui")
     return report
