@@ -121,7 +121,7 @@ def _index(
     if reading.parent:
         set_apart_followers(db)
         links = {}  # A child's versions are searched for when it is built.
-    slices = _slices(db, reading, logic.timezone, links)
+    slices = slices_of(db, "sliced", reading, logic.timezone, links)
     file, sha256 = _write(landing.engine, logic, group) if slices else (None, None)
 
     contents: dict[int, Contents] = {}
@@ -154,9 +154,10 @@ def _ancestors(landing: Landing, logic: Logic) -> list[Catalog]:
     return [landing.catalogs.as_read(logic.parent), *_ancestors(landing, logic.parent)] if logic.parent else []
 
 
-def _slices(
-    db: sql.Connection, reading: Reading, timezone: str, links: Mapping[int, list[int]]
+def slices_of(
+    db: sql.Connection, landed: str, reading: Reading, timezone: str, links: Mapping[int, Sequence[int]]
 ) -> dict[int, list[Slice]]:
+    """By batch, the slices of a relation of landed rows. An extract's have only the scopes of their own rows."""
     content = digests.row_hash(reading, timezone)
     key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
     scopes = f"list(DISTINCT {views.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
@@ -165,7 +166,7 @@ def _slices(
         scopes = f"if(count({parent}) > 0, [min({parent}), max({parent})], [])"
     slices = defaultdict(list)
     for id, rows, digest, low, high, scope in db.execute(
-        f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM sliced GROUP BY 1 ORDER BY 1"
+        f"SELECT _slice, count(*), sum({content}), min({key}), max({key}), {scopes} FROM {landed} GROUP BY 1 ORDER BY 1"
     ).fetchall():
         own = Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope, EDITION)
         slices[batch_of(id)].append(own)
