@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
@@ -24,7 +24,7 @@ from backfill_assets.core.contracts import (
     Unmatched,
 )
 from backfill_assets.core.days import DAY, UNPARTITIONED, count, describe, is_unpartitioned, label, span
-from backfill_assets.core.findings import Finding, Status, finding
+from backfill_assets.core.findings import Finding, Status, daily, finding
 from backfill_assets.core.periods import Period, periods_of
 from backfill_assets.core.values import allowed
 from backfill_assets.core.versions import Versions
@@ -41,6 +41,7 @@ class _Result:
     message: str = ""
     samples: list[sql.Row] = field(default_factory=list)
     numbers: dict[str, float] = field(default_factory=dict)
+    by_day: Mapping[str, Mapping[date, float]] = field(default_factory=dict)
     only_warns: bool = False
 
 
@@ -73,9 +74,11 @@ def check_declared(review: Review) -> Iterator[Finding]:
             final = wrong - open_day.only_warned(review, check)
             status: Status = "fail" if final and check.severity == "fail" and not result.only_warns else "warn"
             on = final or wrong
-            yield finding(name, status, table, on, result.message, samples=result.samples, numbers=result.numbers)
+            measured = {"numbers": result.numbers, "daily": daily(on, result.by_day)}
+            yield finding(name, status, table, on, result.message, samples=result.samples, **measured)
         if clean := frozenset(result.judged) - wrong:
-            yield finding(name, "pass", table, clean, check.description or "Passed.", numbers=result.numbers)
+            measured = {"numbers": result.numbers, "daily": daily(clean, result.by_day)}
+            yield finding(name, "pass", table, clean, check.description or "Passed.", **measured)
 
 
 def _named_in(review: Review, check: Check) -> list[str]:
@@ -99,11 +102,14 @@ def check_canary(review: Review) -> Iterator[Finding]:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
             yield finding(name, "fail" if review.terms_must_fit else "warn", None, (), message)
             continue
-        if answer and all(next(iter(row.values())) is True for row in answer):
-            yield finding(name, "pass", None, (), f"The canary query {name} returns true.")
+        untrue = sum(next(iter(row.values())) is not True for row in answer)
+        numbers = {"rows": len(answer), "rows not true": untrue}
+        if answer and not untrue:
+            yield finding(name, "pass", None, (), f"The canary query {name} returns true.", numbers=numbers)
         else:
             samples = [{key: str(value) for key, value in row.items()} for row in answer[:5]]
-            yield finding(name, "fail", None, (), f"The canary query {name} does not return true.", samples=samples)
+            message = f"The canary query {name} does not return true."
+            yield finding(name, "fail", None, (), message, samples=samples, numbers=numbers)
 
 
 def _run(review: Review, check: Check) -> _Result:
@@ -185,7 +191,12 @@ def _reconcile(review: Review, check: Reconcile) -> _Result:
     ]
     delta = sum((move.change for move in moves if not move.segment), Decimal(0))
     message = f"It differs from {check.against} by more than {check.tolerance} on {describe(wrong)}."
-    return _Result(periods, wrong, message, samples, {"delta": float(delta)})
+    deltas = {move.period: float(move.change) for move in moves if not move.segment}
+    by_day = {"delta of the period": {day: deltas.get(period, 0) for day, period in periods.items()}}
+    if check.by:  # Segments can be apart while their total agrees.
+        segments = Counter(move.period for move in gaps)
+        by_day["segments apart"] = {day: segments[period] for day, period in periods.items()}
+    return _Result(periods, wrong, message, samples, {"delta": float(delta)}, by_day)
 
 
 def _null_rate(review: Review, check: NullRate, days: frozenset[date]) -> _Result:
@@ -221,7 +232,9 @@ def _limit(review: Review, versions: Versions, counts: dict[date, int], at_most:
         f"{count(sum(counts[day] for day in wrong), 'row')} {what} on {describe(wrong)}; the limit is {at_most} a day."
     )
     share = 100 * sum(counts.values()) / max(sum(versions[day].rows for day in counts), 1)
-    return _Result(counts, wrong, message, sql.samples(review.engine.db, rows) if wrong else [], {"percent": share})
+    shares = {day: 100 * n / max(versions[day].rows, 1) for day, n in counts.items()}
+    samples = sql.samples(review.engine.db, rows) if wrong else []
+    return _Result(counts, wrong, message, samples, {"percent": share}, {"percent": shares})
 
 
 def _category_shift(review: Review, check: CategoryShift, days: frozenset[date]) -> _Result:
@@ -258,7 +271,9 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
     message = (
         f"A value's share of {check.column} moves by more than {check.at_most.rstrip('%')} points on {describe(wrong)}."
     )
-    return _Result(days, wrong, message, [row for _, _, row in over[:5]], {"points": shifts[0][0] if shifts else 0})
+    largest = {day: round(points, 2) for points, day, _ in reversed(shifts)}
+    samples = [row for _, _, row in over[:5]]
+    return _Result(days, wrong, message, samples, {"points": shifts[0][0] if shifts else 0}, {"points": largest})
 
 
 def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> _Result:
@@ -269,13 +284,20 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
     matching, right = review.engine.db.execute(
         f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}"
     ).fetchall()[0]
+    numbers = {"records": matching, "records as expected": right}
     if matching and matching == right:
-        return _Result(on or days)
+        return _Result(on or days, numbers=numbers, by_day=_on_each(days, numbers))
     message = f"The record where {check.where} {f'does not have {check.expect}' if matching else 'is missing'}."
     dated = [
         day for (day,) in review.engine.db.execute(f"SELECT DISTINCT {review.day_sql(check.table)} {rows}").fetchall()
     ]
-    return _Result(on or days, dated or on or days, message, sql.samples(review.engine.db, rows))
+    samples = sql.samples(review.engine.db, rows)
+    return _Result(on or days, dated or on or days, message, samples, numbers, _on_each(days.union(dated), numbers))
+
+
+def _on_each(days: Iterable[date], numbers: Mapping[str, float]) -> dict[str, dict[date, float]]:
+    """For a check that judges all of its days as one."""
+    return {label: dict.fromkeys(days, number) for label, number in numbers.items()}
 
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
@@ -287,11 +309,12 @@ def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
     placed = "day" in columns and not is_unpartitioned(days)
     # Rows on other days were judged when those days were built.
     rows = f"FROM wrong WHERE day IS NULL OR day::DATE IN ({sql.members(days, 'DATE')})" if placed else "FROM wrong"
-    n, on = db.execute(f"SELECT count(*), list(DISTINCT {'day' if placed else 'NULL'}::DATE) {rows}").fetchall()[0]
-    wrong = () if not n else days if None in on else on
-    return _Result(
-        days, wrong, f"The query returns {count(n, 'row')}, on {describe(wrong)}.", sql.samples(db, rows), {"rows": n}
-    )
+    counts = dict(db.execute(f"SELECT {'day' if placed else 'NULL'}::DATE, count(*) {rows} GROUP BY 1").fetchall())
+    n, undated = sum(counts.values()), counts.get(None, 0)  # A row with no day counts against every day.
+    wrong = days if undated else list(counts)
+    message = f"The query returns {count(n, 'row')}, on {describe(wrong)}."
+    by_day = {"wrong rows": {day: counts.get(day, 0) + undated for day in days}}
+    return _Result(days, wrong, message, sql.samples(db, rows), {"rows": n}, by_day)
 
 
 def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
@@ -302,11 +325,14 @@ def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
         verdict = f"SELECT {failures}, {failures} {test.warn_if}, {failures} {test.error_if} {rows}"
         [(n, should_warn, should_fail)] = db.execute(verdict).fetchall()
         fails = should_fail and test.severity == "fail"
+        numbers = {"failures": float(n or 0)}
         if not (fails or should_warn):
-            return _Result(days, numbers={"failures": float(n or 0)})
+            return _Result(days, numbers=numbers, by_day=_on_each(days, numbers))
         rule = f"fails at {test.error_if}" if fails else f"warns at {test.warn_if}"
         message = f"The dbt test has {count(n, 'failure')}" + ("." if rule.endswith("!= 0") else f", and {rule}.")
-        return _Result(days, days, message, sql.samples(db, rows), {"failures": float(n)}, only_warns=not fails)
+        return _Result(
+            days, days, message, sql.samples(db, rows), numbers, _on_each(days, numbers), only_warns=not fails
+        )
 
 
 def _show(review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False) -> None:

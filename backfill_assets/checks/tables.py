@@ -9,10 +9,10 @@ from backfill_assets.checks.open_day import fullest
 from backfill_assets.checks.review import Review
 from backfill_assets.checks.views import check_views
 from backfill_assets.core.days import UNPARTITIONED, count, dated, describe, is_unpartitioned, label
-from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.findings import Finding, daily, finding
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.values import allowed
-from backfill_assets.core.versions import Versions
+from backfill_assets.core.versions import Version, Versions
 from backfill_assets.errors import suggest
 from backfill_assets.project.settings import Model
 from backfill_assets.store import views
@@ -24,6 +24,13 @@ DESCRIPTIONS = {
     "day_boundary": "Every row is dated on the day that it was built for.",
     "row_count": "Every landed row is accounted for, and no published day is emptied or moves past its allowance.",
 }
+_MEASURES = {
+    "key_unique": ("null keys", "rows sharing a key"),
+    "not_null": ("nulls",),
+    "day_boundary": ("stray rows",),
+    "row_count": (),
+}
+"""What each check counts. It passes on the days where that is zero."""
 
 
 def built_in(wants: Model, logic: Logic) -> list[str]:
@@ -39,6 +46,13 @@ def built_in(wants: Model, logic: Logic) -> list[str]:
     return [name for name, yes in applies.items() if yes]
 
 
+def sizes(check: str, version: Version) -> dict[str, int]:
+    """The rows that a check of a day looked at. The version has these numbers, so no finding stores them again."""
+    if check == "row_count" and (account := version.detail.get("account")):
+        return {"rows": version.rows, "rows not kept": sum(account.values())}
+    return {"rows": version.rows}
+
+
 def check_tables(review: Review) -> Iterator[Finding]:
     """For each table and check: what is wrong, and one passing finding for the other days."""
     checks = {"key_unique": _keys, "not_null": _nulls, "day_boundary": _boundary, "row_count": _row_counts}
@@ -50,7 +64,8 @@ def check_tables(review: Review) -> Iterator[Finding]:
             yield from problems
             problems += [problem for problem in of_views if problem.check == name]
             if clean := days.difference(*(problem.days or days for problem in problems)):
-                yield finding(name, "pass", table, clean, DESCRIPTIONS[name])
+                zeros = {measure: ((min(clean), 0),) for measure in _MEASURES[name]}
+                yield finding(name, "pass", table, clean, DESCRIPTIONS[name], daily=zeros)
 
 
 def _lost_days(review: Review, table: str) -> Iterator[Finding]:
@@ -83,9 +98,9 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     db, versions, logic = review.engine.db, review.candidate.tables[table], review.candidate.graph.logic(table)
     key = review.required(table).key
     if nulls := _null_rows(review, table, days, key):
-        yield finding(
-            "key_unique", "fail", table, nulls[0], f"{nulls[1]} in the key ({', '.join(key)}).", samples=nulls[2]
-        )
+        counts, phrase, samples = nulls
+        message, measured = f"{phrase} in the key ({', '.join(key)}).", daily(counts, {"null keys": counts})
+        yield finding("key_unique", "fail", table, counts, message, samples=samples, daily=measured)
 
     scanned = set(days)
     if "day" not in key and not logic.is_dimension and review.only is None:
@@ -114,7 +129,9 @@ def _keys(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding
     if keys:
         samples = sql.samples(db, f"SELECT {sql.names(key)}, * EXCLUDE (_day, {sql.names(key)}) FROM repeated", 6)
         message = f"{count(keys, 'value')} of the key ({', '.join(key)}) in more than one row, on {describe(on)}."
-        yield finding("key_unique", "fail", table, on, message, samples=samples)
+        sharing = dict(db.execute("SELECT _day, count(*) FROM repeated GROUP BY 1").fetchall())
+        measured = daily(on, {"rows sharing a key": sharing})
+        yield finding("key_unique", "fail", table, on, message, samples=samples, daily=measured)
 
 
 def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tuple[str, ...]) -> set[date]:
@@ -131,18 +148,20 @@ def _may_share_keys(review: Review, table: str, days: frozenset[date], key: tupl
 def _nulls(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
     columns = review.required(table).not_null
     if nulls := _null_rows(review, table, days, columns):
-        yield finding("not_null", "fail", table, nulls[0], f"{nulls[1]}.", samples=nulls[2])
+        counts, phrase, samples = nulls
+        measured = daily(counts, {"nulls": counts})
+        yield finding("not_null", "fail", table, counts, f"{phrase}.", samples=samples, daily=measured)
 
 
 def _null_rows(
     review: Review, table: str, days: frozenset[date], columns: tuple[str, ...]
-) -> tuple[list[date], str, list[sql.Row]] | None:
-    """The days with nulls in these columns, a phrase that counts them, and samples. Versions keep the counts."""
+) -> tuple[dict[date, int], str, list[sql.Row]] | None:
+    """Each day's nulls in these columns, a phrase that counts them, and samples. Versions keep the counts."""
     counts = {day: review.candidate.tables[table][day].detail.get("nulls", {}) for day in days}
     totals = {name: total for name in columns if (total := sum(nulls.get(name, 0) for nulls in counts.values()))}
     if not totals:
         return None
-    bad = [day for day, nulls in counts.items() if totals.keys() & nulls.keys()]
+    bad = {day: n for day, nulls in counts.items() if (n := sum(nulls.get(name, 0) for name in totals))}
     condition = " OR ".join(f"{sql.name(name)} IS NULL" for name in totals)
     samples = sql.samples(review.engine.db, f"FROM {review.rows(table, sorted(bad)[:5])} WHERE {condition}")
     phrase = " and ".join(f"{count(total, 'row')} with no {name}" for name, total in totals.items())
@@ -162,12 +181,15 @@ def _boundary(review: Review, table: str, days: frozenset[date]) -> Iterator[Fin
                 f"or set `build: unpartitioned` for {logic.declared_as}."
             )
         message = f"Building {describe(stray)}, {logic.file} returned rows that belong to no day being built. {advice}"
-        yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())))
+        # The build keeps only a sample of them.
+        measured = daily(stray, {"stray rows, at least": {day: len(rows) for day, rows in stray.items()}})
+        yield finding("day_boundary", "fail", table, stray, message, samples=next(iter(stray.values())), daily=measured)
     elif waiting := versions[min(versions)].detail.get("waiting"):
         message = f"{count(waiting, 'row')} dated on days that are not covered yet. They are published with those days."
         if (logic := review.candidate.graph.logic(table)).keeps_every_row:
             message = f"{count(waiting, 'row')} with no {logic.day} on a covered day. Readers see them; no metric does."
-        yield finding("day_boundary", "warn", table, [max(days)], message)
+        measured = {"waiting rows": ((max(days), waiting),)}
+        yield finding("day_boundary", "warn", table, [max(days)], message, daily=measured)
 
 
 def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[Finding]:
@@ -204,20 +226,22 @@ def _row_counts(review: Review, table: str, days: frozenset[date]) -> Iterator[F
                 faults.setdefault(what, []).append(day)
             elif after * 2 < before and not review.is_settled(table, day) and table.startswith("staging."):
                 shrunk.append(day)
+    measures = {"rows before": was, "rows after": becomes}
     if shrunk:
         message = f"Most rows vanish on {describe(shrunk)}, which may still move freely."
-        yield finding("row_count", "warn", table, shrunk, message + _replaced_by(review, table, shrunk))
+        message += _replaced_by(review, table, shrunk)
+        yield finding("row_count", "warn", table, shrunk, message, daily=daily(shrunk, measures))
     incomplete = review.candidate.recipe.incomplete
     for what, at_fault in faults.items():
         if early := incomplete.intersection(at_fault):
             message = f"{what} on {describe(early)}. If that is still so when the day ends, it needs approval."
-            yield finding("row_count", "warn", table, early, message)
+            yield finding("row_count", "warn", table, early, message, daily=daily(early, measures))
         if not (on := [day for day in at_fault if day not in incomplete]):
             continue
         samples = [{"day": label(day), "rows before": was[day], "rows after": becomes[day]} for day in on[:5]]
         owner = review.terms.history.owner
         message = f"{what} on {describe(on)}.{_replaced_by(review, table, on)}"
-        yield finding("row_count", "hold", table, on, message, owner=owner, samples=samples)
+        yield finding("row_count", "hold", table, on, message, owner=owner, samples=samples, daily=daily(on, measures))
 
 
 def _replaced_by(review: Review, table: str, days: list[date]) -> str:

@@ -8,7 +8,7 @@ from backfill_assets.build import models
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.checks.review import Review
 from backfill_assets.core.days import count, describe, is_unpartitioned
-from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.findings import Finding, daily, finding
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.terms import TableTerms
 from backfill_assets.errors import suggest
@@ -63,6 +63,10 @@ def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: fro
             if on or (counts and (not is_direct or None in counts)):
                 what = "a repeated or missing key" if setting == "key" else "a missing value"
                 where = f", on {describe(on)}" if on else ""
-                message = f"The view {view} has {count(sum(counts.values()), 'row')} with {what} ({', '.join(names)})"
+                total = sum(counts.values())
+                message = f"The view {view} has {count(total, 'row')} with {what} ({', '.join(names)})"
                 samples = sql.samples(review.engine.db, wrong)
-                yield finding(check, "fail", logic.table, on or days, f"{message}{where}.", samples=samples)
+                measured = daily(on or days, {f"wrong rows in {view}": counts if on else dict.fromkeys(days, total)})
+                yield finding(
+                    check, "fail", logic.table, on or days, f"{message}{where}.", samples=samples, daily=measured
+                )

@@ -1,13 +1,25 @@
 """Findings: what every check, contract and rule returns."""
 
-from collections.abc import Iterable
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from datetime import date
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator, PlainSerializer
+
+from backfill_assets.core.days import UNPARTITIONED, label
 from backfill_assets.core.values import DaySet, Value
 
 Status = Literal["pass", "warn", "hold", "fail"]
+_Partition = Annotated[
+    date,
+    BeforeValidator(lambda day: UNPARTITIONED if day == "all" else day),
+    PlainSerializer(lambda day: label(day, unpartitioned="all"), when_used="json"),
+]
+Steps = tuple[tuple[_Partition, int | float | None], ...]
+"""A number for each day, kept only for the days on which it changes. Ten years of zeros are one step."""
 
 
 class BuiltIn(StrEnum):
@@ -50,7 +62,9 @@ class Finding(Value):
     """For a hold that no approval lifts: what does."""
     samples: list[dict[str, Any]] = []
     numbers: dict[str, float] = {}
-    """Measurements, plotted in Dagster's check history."""
+    """What it measured over all of its days, plotted in Dagster's check history."""
+    daily: dict[str, Steps] = {}
+    """What it measured on each of its days."""
     term: str | None = None
     """For a hold on an edit to the terms: that term, with its new value."""
     can_be_waived: bool = False
@@ -94,6 +108,31 @@ class Finding(Value):
     @property
     def blocks(self) -> bool:
         return self.status in {"hold", "fail"} and self.cleared_by is None
+
+    def measured_on(self, day: date) -> dict[str, float]:
+        numbers = {}
+        for name, steps in self.daily.items() if day in self.days else ():
+            reached = bisect_right(steps, day, key=lambda step: step[0])
+            if reached and (number := steps[reached - 1][1]) is not None:
+                numbers[name] = number
+        return numbers
+
+
+def daily(days: Iterable[date], measures: Mapping[str, Mapping[date, float]]) -> dict[str, Steps]:
+    """A finding's `daily`, from each measure's numbers by day. A day that has none is not given its neighbour's."""
+    in_order = sorted(days)
+    return {name: steps for name, numbers in measures.items() if (steps := _steps(in_order, numbers))}
+
+
+def _steps(days: Iterable[date], numbers: Mapping[date, float]) -> Steps:
+    steps: list[tuple[date, float | None]] = []
+    last = None
+    for day in days:
+        number = round(numbers[day], 6) if day in numbers and math.isfinite(numbers[day]) else None
+        if number != last:
+            steps.append((day, number))
+            last = number
+    return tuple(steps)
 
 
 def former_name_term(old: str, new: str) -> str:
