@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -146,6 +145,7 @@ def query(
 
 def _show_status(ws: Workspace, current: Status) -> None:
     from backfill_assets.cli import render
+    from backfill_assets.explain.status import status_lines
     from backfill_assets.explain.words import moment
 
     live = current.live
@@ -154,36 +154,12 @@ def _show_status(ws: Workspace, current: Status) -> None:
         render.say(f"Release {live.number} is live, since {since}: {describe(live.outline.days)}.", bold=True)
     else:
         render.say("Nothing is published yet. Start with `backfill run`.", bold=True)
-    lines = list(_status_lines(current))
+    lines = list(status_lines(current))
     render.show_table([], lines, 2)
     for backfill in current.waiting:
         render.say()
         render.show_backfill(ws, backfill)
+    if any(backfill.waits_for for backfill in current.waiting):
+        render.say(f"To decide in a browser: {ws.project.review_link()}")
     if live.number and not lines and not current.waiting:
         render.say("Nothing is pending, and nothing waits.")
-
-
-def _status_lines(current: Status) -> Iterator[tuple[str, str]]:
-    for name in current.behind:
-        yield "Behind", f"{name} lacks this release. `backfill team sync` says why."
-    for name, event in current.frozen.items():
-        yield "Frozen", f"{name}, by {event.by}: {event.note}"
-    if current.closed:
-        yield "Closed", describe(current.closed)
-    if incomplete := current.live.outline.incomplete:
-        yield "Incomplete", f"{describe(incomplete)}, until a run takes it as ended"
-    if current.uncovered:
-        yield "Not covered", describe(current.uncovered)
-    for name, files in current.unlanded.items():
-        yield "Not landed", f"{count(files, 'new or changed file')} of {name}"
-    if paths := current.unmarked:
-        yield "Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"
-    yield from (("Pending", str(rows)) for rows in current.pending)
-    for rows in current.outside:
-        yield "Outside", f"{rows}, waiting because the project does not have those days"
-    yield from (("Refused", finding.message) for finding in current.refused)
-    yield from (("Declined", f"{declined.what}: {declined.why}") for declined in current.declined)
-    if current.edits:
-        is_published = not {*current.live.outline.logic, *current.live.metrics}.isdisjoint(current.edits)
-        kind = " --kind correction" if is_published else ""
-        yield "Edited", f"{', '.join(current.edits)}. Release with `backfill run{kind}`."

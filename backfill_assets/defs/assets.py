@@ -18,8 +18,9 @@ from backfill_assets.defs import specs, wording
 from backfill_assets.defs.backfills import BACKFILL_TAG, DagsterBackfill
 from backfill_assets.defs.events import EventBuilder, run_tags
 from backfill_assets.defs.recorder import get_recorder
+from backfill_assets.defs.release_checks import ReleaseChecks
 from backfill_assets.defs.retries import retried_in_outages
-from backfill_assets.defs.steps import record_earlier_commands, report, workspace_for
+from backfill_assets.defs.steps import failure, record_earlier_commands, report, report_checks, workspace_for
 from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import launches, runs
@@ -101,7 +102,7 @@ def _materialize(
     if publishes:
         outcome = launches.finish(ws, backfill)
         if (ended := outcome.results[0].backfill).state in {"rejected", "superseded"}:
-            raise UsageError(f"{wording.verdict(translator, ended)} Launch a new one.")
+            raise UsageError(f"{wording.verdict(ws, translator, ended)} Launch a new one.")
         yield from report(context, ws, translator, outcome, "launch")
     elif not parent:
         launches.interrupted(ws, launch_id, "It was launched without `release`.")
@@ -114,8 +115,9 @@ def _report_built(
     builder, [result] = EventBuilder(ws, translator, context.instance, outcome), outcome.results
     yield from get_recorder().record(context, builder.built_days(result))
     if outcome.status in {"held", "failed"}:  # Say on `release` why the backfill will not reach it.
-        yield from get_recorder().record(context, [builder.observation(result.backfill), builder.gate(result.backfill)])
+        yield from get_recorder().record(context, [builder.observation(result.backfill)])
+        yield from report_checks(context, ReleaseChecks(ws, translator, context.instance, outcome))
         context.instance.add_run_tags(context.run.run_id, run_tags(outcome))
-        raise dg.Failure(wording.summary(translator, outcome), allow_retries=False)
+        raise failure(ws, translator, outcome)
     context.instance.add_run_tags(context.run.run_id, {"backfill/id": result.backfill.id})
-    context.log.info(wording.headline(result.backfill))
+    context.log.info(f"Backfill {result.backfill.id} is built and checked for these days. `release` publishes it.")

@@ -32,6 +32,13 @@ class DagsterBackfill:
         return cls(root.backfill_id, sorted(days), ": ".join(filter(None, [root.title, root.description])) or None)
 
 
+def targeted_days(instance: dg.DagsterInstance, backfill_id: str) -> dict[dg.AssetKey, set[date]]:
+    """For each partitioned asset of a backfill, the days against which its page counts progress."""
+    data = backfill.asset_backfill_data if (backfill := instance.get_backfill(backfill_id)) else None
+    subsets = data.target_subset.partitions_subsets_by_asset_key if data else {}
+    return {key: set(map(date.fromisoformat, subset.get_partition_keys())) for key, subset in subsets.items()}
+
+
 def is_going(instance: dg.DagsterInstance, backfill_id: str) -> bool:
     backfill = instance.get_backfill(backfill_id)
     return backfill is not None and backfill.status.value in _GOING

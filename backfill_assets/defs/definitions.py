@@ -38,6 +38,7 @@ def definitions(
         sensors.new_files_sensor(translator, daily_run),
         sensors.unrecorded_commands_sensor(translator, record_commands),
         sensors.stopped_backfills_sensor(translator),
+        sensors.release_status_sensor(translator),
     ]
     if settings.team.publish_url_env:
         all_jobs.append(sync := jobs.sync_job(translator))

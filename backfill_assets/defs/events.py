@@ -1,25 +1,30 @@
 """An outcome as Dagster events: the same ones whether a run or the command line did the work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import dagster as dg
 
+from backfill_assets.checks.tables import sizes
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.days import UNPARTITIONED, describe
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.versions import Tables, Version
-from backfill_assets.defs import wording
+from backfill_assets.defs import evaluations, wording
+from backfill_assets.defs.published import day_findings
 from backfill_assets.defs.recorder import AssetEvent, latest_materializations
-from backfill_assets.defs.translator import GATE, Translator, partition
+from backfill_assets.defs.release_checks import open_backfills
+from backfill_assets.defs.translator import Translator, partition
 from backfill_assets.explain.brief import brief
 from backfill_assets.explain.document import escaped
 from backfill_assets.workflow.outcome import Outcome, Result
 from backfill_assets.workspace import Workspace
+
+Days = Callable[[dg.AssetKey, date], bool]
 
 _DATA_VERSION = "dagster/data_version"
 _ABSENT = "absent"
@@ -35,24 +40,24 @@ class EventBuilder:
     ends_launch: bool = False
     """Whether Dagster has seen most of the days already, and waits for `release`."""
 
-    def all_events(self) -> Iterator[AssetEvent]:
+    def day_events(self, wanted: Days | None = None) -> Iterator[AssetEvent]:
+        """The tables' events. Those of built days can be limited to the `wanted` ones."""
         for result in self.outcome.results:
             if result.backfill.state == "rejected" or result.backfill.kind == "rollback":
                 yield from self._restored_days(result.backfill)
             elif result.is_news and result.backfill.state != "preview":
                 was_held = any(finding.cleared_by for finding in result.backfill.findings)
-                yield from self.built_days(result, only_new=self.ends_launch or was_held)
-        yield from self._releases()
-        yield from self._release_checks()
+                yield from self.built_days(result, only_new=self.ends_launch or was_held, wanted=wanted)
 
-    def built_days(self, result: Result, *, only_new: bool = False) -> Iterator[AssetEvent]:
+    def built_days(self, result: Result, *, only_new: bool = False, wanted: Days | None = None) -> Iterator[AssetEvent]:
         """A materialization for each day that was built and did not fail, and each day's checks."""
         findings: dict[tuple[str | None, str], list[Finding]] = defaultdict(list)
         for finding in result.backfill.findings:
             findings[finding.table, finding.check].append(finding)
         incomplete, remarked = self._incomplete(result.backfill), self._remarked(result.backfill)
         for table, failed in self._failed_days(result).items():
-            versions = result.versions[table]
+            key, built = self.translator.key(table), result.versions[table]
+            versions = {day: version for day, version in built.items() if not wanted or wanted(key, day)}
             shown = self._shown_versions(table, versions) if only_new else {}
             new_days = {day for day, version in versions.items() if shown.get(day) != version.fingerprint}
             new_days |= remarked & versions.keys()
@@ -62,23 +67,29 @@ class EventBuilder:
             )
             built_in = self.translator.built_in_checks(table)
             for name in self.translator.table_checks(table):
-                for day, of_day in _by_day(findings[table, name], versions).items():
+                for day, of_day in _by_day(findings[table, name], built).items():
+                    if wanted and not wanted(key, day):
+                        continue
                     if day in new_days or name not in built_in or any(finding.status != "pass" for finding in of_day):
-                        yield _evaluation(self.translator.key(table), name, of_day, day)
-
-    def gate(self, backfill: Backfill) -> dg.AssetCheckEvaluation:
-        problems = self.outcome.problems
-        return dg.AssetCheckEvaluation(
-            self.translator.release,
-            GATE,
-            passed=backfill.state not in {"held", "failed"} and not problems,
-            severity=_severity(backfill.state == "failed" or bool(problems)),
-            description=escaped(" ".join([wording.verdict(self.translator, backfill), *map(wording.reason, problems)])),
-            metadata={"backfill": backfill.id},
-        )
+                        others = self._waiting_on(table, name, day) if result.backfill.release else []
+                        counted = sizes(name, built[day]) if day in built else {}
+                        yield evaluations.of_day(key, name, [*of_day, *others], day, counted)
 
     def observation(self, backfill: Backfill) -> dg.AssetObservation:
-        return dg.AssetObservation(self.translator.release, self._report(backfill)[0], {"backfill": backfill.id})
+        metadata = {"backfill": backfill.id, "state": backfill.state} | wording.links(self.ws, backfill)
+        return dg.AssetObservation(self.translator.release, self._report(backfill)[0], metadata)
+
+    @cached_property
+    def _waiting(self) -> dict[tuple[str | None, str], list[Finding]]:
+        """By table and check, what stops the open backfills. Another's release or rejection must not turn it green."""
+        waiting = defaultdict(list)
+        for backfill in open_backfills(self.ws, self.outcome):
+            for finding in backfill.blocking:
+                waiting[finding.table, finding.check].append(evaluations.named(backfill, finding))
+        return waiting
+
+    def _waiting_on(self, table: str, check: str, day: date) -> list[Finding]:
+        return [finding for finding in self._waiting.get((table, check), ()) if day in finding.days]
 
     def _incomplete(self, backfill: Backfill) -> frozenset[date]:
         """A day keeps its mark until its ending is published."""
@@ -97,11 +108,12 @@ class EventBuilder:
         try:
             report = brief(self.ws, backfill)
         except Exception as error:  # As when `gc` has removed the candidate since. Later history must not wait for it.
-            return escaped(f"{wording.verdict(self.translator, backfill)} It has no report: {error}"), None
-        next_step = wording.next_step(self.translator, backfill) if backfill.state in {"held", "failed"} else ""
-        return report.markdown(next_step), report.note
+            return escaped(f"{wording.verdict(self.ws, self.translator, backfill)} It has no report: {error}"), None
+        waits = backfill.state in {"held", "failed"}
+        next_step = wording.next_step(self.ws, self.translator, backfill) if waits else ""
+        return wording.linked(self.ws, backfill, report.markdown(next_step)), report.note
 
-    def _releases(self) -> Iterator[AssetEvent]:
+    def release_events(self) -> Iterator[AssetEvent]:
         for result in self.outcome.results:
             backfill = result.backfill
             is_live = backfill.state == "published" or (backfill.state == "unchanged" and self.ends_launch)
@@ -109,42 +121,42 @@ class EventBuilder:
                 # A launch that is repeated after later releases must not make an old number look live.
                 number = backfill.release if result.is_news and backfill.release else self.outcome.release
                 metadata: dict[str, Any] = {"backfill": backfill.id, "release": number}
+                metadata |= wording.links(self.ws, backfill)
                 if incomplete := self.ws.release(number).summary.outline.incomplete:
                     metadata["incomplete"] = describe(incomplete)
                 report, note = self._report(backfill)
                 if note:
                     metadata["note for finance"] = dg.MetadataValue.md(note)
-                tags = {_DATA_VERSION: f"release-{number}"}
+                tags = self._release_tags(number)
                 yield dg.AssetMaterialization(self.translator.release, report, metadata, tags=tags)
             elif result.is_news:
                 yield self.observation(backfill)
 
-    def _release_checks(self) -> Iterator[dg.AssetCheckEvaluation]:
-        """A run has one result for each check. It is that of the backfill that waits, if one does."""
-        key, judged = self.translator.release, self.outcome.backfill
-        if not judged or judged.state == "preview":
-            if self.outcome.problems:
-                yield _evaluation(key, GATE, self.outcome.problems, UNPARTITIONED)
-            return
-        yield self.gate(judged)
-        for name in self.translator.release_checks[1:]:
-            if judged.state == "rejected":
-                about = f"Backfill {judged.id} was rejected, so the published figures stand."
-                yield dg.AssetCheckEvaluation(key, name, passed=True, description=about)
-                continue
-            for backfill in [judged, *(result.backfill for result in reversed(self.outcome.results))]:
-                if findings := [finding for finding in backfill.findings if (finding.metric or finding.check) == name]:
-                    yield _evaluation(key, name, findings, UNPARTITIONED, with_numbers=True)
-                    break
+    def _release_tags(self, number: int) -> dict[str, str]:
+        """By these Dagster tells whether `release` is in step. Of its inputs, it looks only at the unpartitioned."""
+        release = self.ws.release(number)
+        code_version = self.translator.code_version_of(release.summary.outline)
+        tags = {_DATA_VERSION: f"release-{number}", "dagster/code_version": code_version}
+        for table in self.translator.leaves:
+            if not self.translator.tables[table].is_partitioned:
+                version, name = release.table(table).get(UNPARTITIONED), self.translator.key(table).to_user_string()
+                tags[f"dagster/input_data_version/{name}"] = version.fingerprint if version else _ABSENT
+                tags[f"dagster/input_event_pointer/{name}"] = "NULL"
+        return tags
 
     def _restored_days(self, backfill: Backfill) -> Iterator[AssetEvent]:
         """The live versions again, on every day that a rejected or undone candidate may have shown its own."""
         live = self.ws.release(self.outcome.release)
         asked = backfill.request.days | backfill.edit.days | self._remarked(backfill) | {UNPARTITIONED}
+        restored = {}
         for table, logic in self.translator.tables.items():
-            key, published = self.translator.key(table), live.table(table)
             touched = asked.union(backfill.change.versions.get(table, ()) if backfill.change else ())
-            days = sorted(day for day in touched if (day != UNPARTITIONED) == logic.is_partitioned)
+            restored[table] = {day for day in touched if (day != UNPARTITIONED) == logic.is_partitioned}
+        in_release = {table: live.table(table, days) for table, days in restored.items() if days}
+        checked = {table: restored[table] & versions.keys() for table, versions in in_release.items()}
+        judged = day_findings(self.ws.ledger, live.number, checked)
+        for table, published in in_release.items():
+            key, days = self.translator.key(table), sorted(restored[table])
             about = f"As published in release {live.number}."
             standing = [published[day] for day in days if day in published]
             yield from self._materializations(
@@ -152,7 +164,9 @@ class EventBuilder:
             )
             for name in self.translator.table_checks(table):
                 for version in standing:
-                    yield dg.AssetCheckEvaluation(key, name, True, description=about, partition=partition(version.day))
+                    day = version.day
+                    findings = [*judged.get((table, name, day), ()), *self._waiting_on(table, name, day)]
+                    yield evaluations.of_day(key, name, findings, day, sizes(name, version), about)
             for day in sorted(self._shown_versions(table, [day for day in days if day not in published])):
                 about = f"Not in release {live.number}: readers have no rows for it."
                 yield dg.AssetMaterialization(key, about, _row_count(day, 0), partition(day), {_DATA_VERSION: _ABSENT})
@@ -234,33 +248,6 @@ def _by_day(findings: Iterable[Finding], built: Iterable[date]) -> dict[date, li
         for day in finding.days or built:
             by_day[day].append(finding)
     return dict(sorted(by_day.items()))
-
-
-def _evaluation(
-    key: dg.AssetKey, name: str, findings: Sequence[Finding], day: date, with_numbers: bool = False
-) -> dg.AssetCheckEvaluation:
-    """A finding's numbers are of all its days together, so they are plotted on `release` and not on each day."""
-    notable = [finding for finding in findings if finding.status != "pass"]
-    uncleared = [finding for finding in notable if not finding.cleared_by]
-    described = notable or (findings[:1] if with_numbers else [])
-    metadata: dict[str, Any] = {}
-    for finding in findings if with_numbers else ():
-        metadata |= {label: round(float(number), 6) for label, number in finding.numbers.items()}
-    if samples := next((finding.samples for finding in notable if finding.samples), None):
-        metadata["samples"] = dg.MetadataValue.md(wording.table(samples))
-    return dg.AssetCheckEvaluation(
-        key,
-        name,
-        passed=not uncleared,
-        metadata=metadata,
-        severity=_severity(not uncleared or any(finding.status == "fail" for finding in uncleared)),
-        description=escaped(" ".join(map(wording.reason, described))) if described else None,
-        partition=partition(day),
-    )
-
-
-def _severity(is_failure: bool) -> dg.AssetCheckSeverity:
-    return dg.AssetCheckSeverity.ERROR if is_failure else dg.AssetCheckSeverity.WARN
 
 
 def _row_count(day: date, rows: int) -> dict[str, Any]:

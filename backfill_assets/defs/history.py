@@ -5,13 +5,15 @@ the history, and outlasts runs that someone deletes.
 """
 
 from dataclasses import replace
+from itertools import chain
 
 import dagster as dg
 
 from backfill_assets.core.commands import Command
-from backfill_assets.defs import wording
+from backfill_assets.defs import refresh, wording
 from backfill_assets.defs.events import EventBuilder, run_tags, went_well
 from backfill_assets.defs.recorder import FinishedRun, get_recorder
+from backfill_assets.defs.release_checks import ReleaseChecks
 from backfill_assets.defs.retries import NO_RETRIES
 from backfill_assets.defs.translator import Translator
 from backfill_assets.ledger import journal
@@ -33,21 +35,30 @@ def catch_up(ws: Workspace, instance: dg.DagsterInstance, prefix: str | None = N
     if not unrecorded(ws, instance, prefix):
         return
     with ws.ledger.lock(LOCK):
-        for id in unrecorded(ws, instance, prefix):
-            command = journal.get(ws.ledger, id)
-            _record(replace(ws, today=command.today), instance, Translator.of(ws, prefix), command)
+        translator, missing = Translator.of(ws, prefix), unrecorded(ws, instance, prefix)
+        for id in missing:
+            _record(ws, instance, translator, journal.get(ws.ledger, id), is_last=id == missing[-1])
             instance.add_dynamic_partitions(_cursor_name(ws, prefix), [id])
+        # A command shows as it ended, but its backfill may have been decided since by one that shows already.
+        checks = ReleaseChecks(ws, translator, instance)
+        refresh.show(instance, checks.results)
+        refresh.clear_failure(checks)
 
 
-def _record(ws: Workspace, instance: dg.DagsterInstance, translator: Translator, command: Command) -> None:
+def _record(
+    ws: Workspace, instance: dg.DagsterInstance, translator: Translator, command: Command, *, is_last: bool
+) -> None:
     job_name, tags = translator.name(f"cli_{command.name}"), {_COMMAND_TAG: command.id}
     for half_written in instance.get_run_records(dg.RunsFilter(job_name=job_name, tags=tags)):
         instance.delete_run(half_written.dagster_run.run_id)
-    outcome = outcome_of(ws, command)
+    then = replace(ws, today=command.today)
+    outcome = outcome_of(then, command)
+    builder = EventBuilder(then, translator, instance, outcome)
+    checks = ReleaseChecks(ws, translator, instance, outcome, with_status=is_last)
     run = FinishedRun(
         job_name=job_name,
-        events=EventBuilder(ws, translator, instance, outcome).all_events(),
-        summary=wording.summary(translator, outcome),
+        events=chain(builder.day_events(), builder.release_events(), checks.results),
+        summary=wording.summary(ws, translator, outcome),
         succeeded=went_well(outcome, command.name),
         tags=tags | run_tags(outcome) | NO_RETRIES,
         started=command.started,

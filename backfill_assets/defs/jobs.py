@@ -7,6 +7,7 @@ from pydantic import Field
 
 from backfill_assets.core.days import span
 from backfill_assets.defs import history, wording
+from backfill_assets.defs.recorder import get_recorder
 from backfill_assets.defs.steps import workspace_for
 from backfill_assets.defs.translator import Translator
 from backfill_assets.errors import BackfillError
@@ -44,7 +45,7 @@ def replay_drill_job(translator: Translator) -> dg.JobDefinition:
         for finding in findings:
             context.log.log("ERROR" if finding.blocks else "INFO", wording.reason(finding))
         if problems := [wording.reason(finding) for finding in findings if finding.blocks]:
-            raise dg.Failure("\n".join(problems[:5]), allow_retries=False)
+            raise get_recorder().failure("\n".join(problems[:5]))
 
     return single_op_job(translator.name("replay_drill"), replay_drill, alias="replay_drill")
 

@@ -10,12 +10,13 @@ from backfill_assets.defs.instance import uses_private_api
 
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
-COMMAND_STEP = "command_line"
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""The config of a run that only adds to the history."""
 
 
 @dataclass(frozen=True)
 class FinishedRun:
-    """Work that was done outside Dagster."""
+    """Work that was done outside Dagster, or that another run cannot show."""
 
     job_name: str
     events: Iterable[AssetEvent]
@@ -23,6 +24,7 @@ class FinishedRun:
     succeeded: bool
     tags: Mapping[str, str]
     started: float
+    step: str = "command_line"
 
 
 class Recorder:
@@ -44,17 +46,23 @@ class Recorder:
     def end_step(self, context: StepContext) -> None:
         """Called however a step ends."""
 
+    def failure(self, message: str, metadata: Mapping[str, Any] | None = None) -> dg.Failure:
+        """What a step raises when it is stopped by the gate or by a wrong request."""
+        return dg.Failure(message, metadata, allow_retries=False)
+
+    def explain_backfill(self, instance: dg.DagsterInstance, backfill_id: str, message: str) -> None:
+        """Say on the page of a Dagster backfill why it has failed. Public API cannot."""
+
     def add_run(self, instance: dg.DagsterInstance, run: FinishedRun) -> None:
-        @dg.op(name=COMMAND_STEP, out={})
+        @dg.op(name=run.step, out={})
         def report(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
             yield from run.events
             context.log.info(run.summary)
             if not run.succeeded:
-                raise dg.Failure(run.summary, allow_retries=False)
+                raise self.failure(run.summary)
 
         job = dg.GraphDefinition(run.job_name, node_defs=[report]).to_job()
-        quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-        result = job.execute_in_process(quiet, instance, raise_on_error=False, tags=run.tags)
+        result = job.execute_in_process(QUIET, instance, raise_on_error=False, tags=run.tags)
         for event in result.get_step_failure_events():
             if not event.step_failure_data.user_failure_data:  # It is not the failure above, so events are missing.
                 raise RuntimeError(event.step_failure_data.error_display_string)

@@ -7,10 +7,13 @@ from typing import Any
 import dagster as dg
 
 from backfill_assets.core.values import digest
-from backfill_assets.defs import history
-from backfill_assets.defs.backfills import why_stopped
+from backfill_assets.defs import history, refresh, wording
+from backfill_assets.defs.backfills import BACKFILL_TAG, why_stopped
+from backfill_assets.defs.recorder import get_recorder
+from backfill_assets.defs.release_checks import ReleaseChecks, unknown_status
 from backfill_assets.defs.retries import waiting_for_retry
 from backfill_assets.defs.translator import Translator
+from backfill_assets.errors import BackfillError
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills
 from backfill_assets.workflow import followers
@@ -75,7 +78,7 @@ def target_behind_sensor(translator: Translator, job: dg.JobDefinition) -> dg.Se
 def stopped_backfills_sensor(translator: Translator) -> dg.SensorDefinition:
     @dg.sensor(
         name=translator.name("stopped_backfills"),
-        description="Notes why a launch ended before the gate, so that `backfill status` can say. It starts no runs.",
+        description="Notes why a launch did not publish, for `backfill status` and its own page. It starts no runs.",
         minimum_interval_seconds=15,
         default_status=_RUNNING,
     )
@@ -86,9 +89,32 @@ def stopped_backfills_sensor(translator: Translator) -> dg.SensorDefinition:
                 if backfill.launch and (why := why_stopped(context.instance, backfill.launch)):
                     interrupted(ws, backfill.launch, why)
                     stopped.append(f"{backfill.id}: {why}")
+            for backfill in backfills.in_state(ws.ledger, "held", "failed"):
+                ended = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], tags={"backfill/id": backfill.id})
+                runs = context.instance.get_runs(ended) if backfill.launch else []
+                for id in {run.tags[BACKFILL_TAG] for run in runs if BACKFILL_TAG in run.tags}:
+                    get_recorder().explain_backfill(context.instance, id, wording.verdict(ws, translator, backfill))
         return dg.SkipReason(" ".join(stopped) or "No backfill has stopped short of the gate.")
 
     return stopped_backfills
+
+
+def release_status_sensor(translator: Translator) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=translator.name("release_status"),
+        description="Brings the checks of `release` up to date when something has changed. It starts no runs.",
+        default_status=_RUNNING,
+    )
+    def release_status(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        try:
+            with translator.open_workspace() as ws:
+                results = ReleaseChecks(ws, translator, context.instance).results
+        except BackfillError as error:  # As when an edit has broken the project.
+            results = [unknown_status(translator, error)]
+        changed = refresh.show(context.instance, results)
+        return dg.SkipReason(f"Reported {', '.join(changed)}." if changed else "Nothing has changed.")
+
+    return release_status
 
 
 def lost_retries_sensor(translator: Translator, job_names: Collection[str]) -> dg.SensorDefinition:

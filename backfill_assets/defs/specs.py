@@ -19,10 +19,14 @@ from backfill_assets.workspace import todays_date
 
 _RELEASE = """What readers see. It completes a backfill, runs the gate, and publishes all tables in one step.
 
-A table's materialization means *built and checked*; only this asset's means *live*. When a backfill is held or fails,
-the `gate` check says why and who can approve it. Materialized alone, it takes all that is pending.
+A table's materialization means *built and checked*; only this asset's means *live*. Materialized alone, it takes all
+that is pending.
+
+Under **Checks**, `gate` lists every backfill that is held or has failed, and `up_to_date` lists the edits and rows that
+readers lack. Dagster has no word for a hold, so it shows the run of a held backfill as failed.
 """
-_GATE = "Nothing fails, and every hold has its approval. Until then, readers keep the release that they have."
+_GATE = "Lists every open backfill. It passes when none is held, failed or left unfinished, and no delivery is refused."
+_UP_TO_DATE = "Lists what `backfill status` does. It passes when readers have every edit, row and day not declined."
 
 
 def table_specs(translator: Translator, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> Iterator[dg.AssetSpec]:
@@ -54,7 +58,12 @@ def table_specs(translator: Translator, upstream: Mapping[str, Sequence[dg.Asset
 def release_spec(translator: Translator) -> dg.AssetSpec:
     deps = [translator.key(table) for table in translator.leaves]
     return dg.AssetSpec(
-        translator.release, deps=deps, description=_RELEASE, group_name=_group(translator), skippable=True
+        translator.release,
+        deps=deps,
+        description=_RELEASE,
+        code_version=translator.code_version,
+        group_name=_group(translator),
+        skippable=True,
     )
 
 
@@ -72,12 +81,13 @@ def consumer_specs(translator: Translator) -> Iterator[dg.AssetSpec]:
 def check_specs(translator: Translator) -> list[dg.AssetCheckSpec]:
     settings, days = translator.settings, daily_partitions(translator)
     declared = {name: _describe_check(check) for name, check in settings.checks.items()}
-    warns = {name for name, check in settings.checks.items() if check.severity == "warn"}
+    warns = {name for name, check in settings.checks.items() if check.severity == "warn"} | {translator.up_to_date}
     of_release = {
         **{name: f"The canary query returns true:\n\n{_code(sql)}" for name, sql in settings.canary.queries.items()},
         **declared,
         **{name: _describe_metric(metric) for name, metric in settings.metrics.items()},
         GATE: _GATE,
+        translator.up_to_date: _UP_TO_DATE,
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)

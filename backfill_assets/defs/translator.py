@@ -10,13 +10,16 @@ import dagster as dg
 from backfill_assets.checks.tables import built_in
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.releases import Outline
+from backfill_assets.core.values import digest
+from backfill_assets.ledger.misreadings import revised
 from backfill_assets.ledger.releases import load_logic
 from backfill_assets.project.loader import Project
 from backfill_assets.project.settings import Settings
 from backfill_assets.workspace import Workspace
 
 GATE = "gate"
-"""The check of `release` that says whether the whole candidate may be published."""
+"""The check of `release` that lists every open backfill, and passes when none waits."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Translator:
     """The tables as the files have them, and those that only the live release has, such as a migration's old series."""
     series: dict[str, str]
     prefix: str | None
+    code_version: str
+    """Of `release`: all of the logic in the files. The graph marks it as unsynced while other logic is live."""
 
     @classmethod
     def of(cls, ws: Workspace, prefix: str | None = None) -> Self:
@@ -34,7 +39,14 @@ class Translator:
         tables = {logic.table: logic for logic in in_series}
         only_live = [timeline[-1][1] for table, timeline in live.logic.items() if table not in tables]
         tables |= {logic.table: logic for logic in load_logic(ws.ledger, only_live).values()}
-        return cls(ws.project, tables, live.series, prefix or ws.settings.dagster.key_prefix)
+        wanted = revised(ws.ledger, ws.project.logic).values()
+        code_version = digest(sorted(logic.in_series(live.series).version for logic in wanted))
+        return cls(ws.project, tables, live.series, prefix or ws.settings.dagster.key_prefix, code_version)
+
+    def code_version_of(self, release: Outline) -> str:
+        """It equals `code_version` if the release has each of the project's tables as the files do."""
+        tables = (release.series.get(table, table) for table in self.project.logic)
+        return digest(sorted(release.logic[table][-1][1] for table in tables if table in release.logic))
 
     @property
     def settings(self) -> Settings:
@@ -79,9 +91,21 @@ class Translator:
 
     @property
     def release_checks(self) -> list[str]:
+        return [GATE, self.up_to_date, *self.own_release_checks]
+
+    @property
+    def up_to_date(self) -> str:
+        """The check of `release` that has what `backfill status` says. A project's own check keeps its name."""
+        return "backfill_up_to_date" if "up_to_date" in self.own_release_checks else "up_to_date"
+
+    @property
+    def own_release_checks(self) -> list[str]:
+        """The project's metrics, declared checks and canary queries."""
         settings, of_dbt = self.settings, self.project.dbt.tests if self.project.dbt else {}
         declared = [name for name in settings.checks if name not in of_dbt]  # There may be thousands of dbt's.
-        return list(dict.fromkeys([GATE, *settings.metrics, *declared, *settings.canary.queries]))
+        return [
+            name for name in dict.fromkeys([*settings.metrics, *declared, *settings.canary.queries]) if name != GATE
+        ]
 
 
 def partition(day: date) -> str | None:

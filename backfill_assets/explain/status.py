@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -17,8 +17,9 @@ from backfill_assets.core.head import Head
 from backfill_assets.core.logic_edits import edited, edited_formulas
 from backfill_assets.core.recipes import Timeline, formula_key, logic_key
 from backfill_assets.core.releases import Summary
+from backfill_assets.explain.words import sentence
 from backfill_assets.landing.scan import unlanded
-from backfill_assets.ledger import backfills
+from backfill_assets.ledger import backfills, events
 from backfill_assets.workflow import followers
 from backfill_assets.workflow.decisions import own_checks
 from backfill_assets.workspace import Workspace
@@ -107,6 +108,53 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
     return current
 
 
+def status_lines(current: Status) -> Iterator[tuple[str, str]]:
+    """All but the live release and the open backfills, each line with its label."""
+    for name in current.behind:
+        yield "Behind", f"{name} lacks this release. `backfill team sync` says why."
+    for name, event in current.frozen.items():
+        yield "Frozen", f"{name}, by {event.by}: {event.note}"
+    if current.closed:
+        yield "Closed", describe(current.closed)
+    if incomplete := current.live.outline.incomplete:
+        yield "Incomplete", f"{describe(incomplete)}, until a run takes it as ended"
+    if current.uncovered:
+        yield "Not covered", describe(current.uncovered)
+    for name, files in current.unlanded.items():
+        yield "Not landed", f"{count(files, 'new or changed file')} of {name}"
+    if paths := current.unmarked:
+        yield "Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"
+    yield from (("Pending", str(rows)) for rows in current.pending)
+    for rows in current.outside:
+        yield "Outside", f"{rows}, waiting because the project does not have those days"
+    yield from (("Refused", finding.message) for finding in current.refused)
+    yield from (("Declined", f"{declined.what}: {declined.why}") for declined in current.declined)
+    if current.edits:
+        is_published = not {*current.live.outline.logic, *current.live.metrics}.isdisjoint(current.edits)
+        kind = " --kind correction" if is_published else ""
+        yield "Edited", f"{', '.join(current.edits)}. Release with `backfill run{kind}`."
+
+
+def rejection(ws: Workspace, backfill: Backfill) -> tuple[str, str]:
+    """Who rejected a backfill and why, as two sentences."""
+    by = "".join(f" by {event.by}" for event in events.log(ws.ledger, ["rejected"], backfill.number))
+    why = f"Reason: {sentence(backfill.note)}" if backfill.note else "No reason was given."
+    return f"Backfill {backfill.id} was rejected{by}.", why
+
+
+def is_stopped(ws: Workspace, backfill: Backfill) -> bool:
+    """Whether an unfinished backfill is known to wait for a person. A launch gets a note once its runs have ended."""
+    is_at_work = ws.ledger.is_locked(f"backfill-{backfill.number}") or (backfill.launch and not backfill.note)
+    return backfill.state == "building" and not is_at_work
+
+
+def needs_sign_in(ws: Workspace) -> bool:
+    """Whether the terms in force refuse typed names. They take a while to work out, and most projects never ask."""
+    published = ws.release().summary.terms
+    is_asked = ws.settings.review.require_sign_in or bool(published and published.review.require_sign_in)
+    return is_asked and ws.head().proposal.in_force().review.require_sign_in
+
+
 def state_of(backfill: Backfill) -> str:
     """What became of a backfill, to follow its name."""
     owners = " and ".join(owner for owner in backfill.waits_for if owner != "anyone")
@@ -130,6 +178,12 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         in_dagster = f"Its runs are in Dagster ({backfill.launch}), or have stopped."
         why = backfill.note or (in_dagster if backfill.launch else "It was interrupted.")
         return f"{why} Finish it with `backfill resume {id}`, or drop it with `backfill reject {id} --by NAME`."
+    if (backfill.waits_for or backfill.state == "failed") and needs_sign_in(ws):
+        link = ws.project.review_link(id)  # A typed name would lift no hold, and waive nothing.
+        if backfill.state == "failed":
+            return f"Correct the cause and run again, or sign in to decide: {link}"
+        conditions = dict.fromkeys(finding.lasts_until for finding in backfill.blocking if finding.lasts_until)
+        return "".join(f"It waits for `{step}`. " for step in conditions) + f"Sign in to approve or reject it: {link}"
     if backfill.state == "failed":
         own = next((finding.check for finding in backfill.blocking if finding.check in own_checks(ws)), None)
         waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","

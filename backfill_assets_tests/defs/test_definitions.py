@@ -13,68 +13,28 @@ from dagster._core.loader import LoadingContextForTest
 from backfill_assets import Warehouse, definitions
 from backfill_assets.core.requests import Request
 from backfill_assets.defs import history
-from backfill_assets.defs.instance import open_instance, uses_private_api
 from backfill_assets.errors import UsageError
 from backfill_assets.workflow import decisions, runs
 from backfill_assets.workflow.journaling import journaled
 from backfill_assets.workspace import Workspace
-from backfill_assets_tests.defs.shop import Shop
-
-REVENUE, ORDERS, RELEASE = dg.AssetKey(["mart", "revenue"]), dg.AssetKey(["mart", "orders"]), dg.AssetKey("release")
-DAY_1, DAY_2, DAY_3 = DAYS = ["2025-01-01", "2025-01-02", "2025-01-03"]
-LATE_ORDER = f"late,{DAY_2},east,40,1"
-
-
-class Project(Shop):
-    """The shop, with its definitions loaded afresh for each run, as a run's own process loads them."""
-
-    def launch(self, first=DAY_1, last=DAY_3, only=None, defs=None, **config):
-        defs = defs or definitions(self.root)
-        tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
-        return defs.resolve_implicit_global_asset_job_def().execute_in_process(
-            {"ops": {"backfill": {"config": config}}} if config else None,
-            instance=self.instance,
-            tags=tags,
-            asset_selection=only,
-            raise_on_error=False,
-        )
-
-    def job(self, name, /, **config):
-        job = definitions(self.root).resolve_job_def(name)
-        run_config = {"ops": {name: {"config": config}}} if config else None
-        return job.execute_in_process(run_config, instance=self.instance, raise_on_error=False)
-
-    def versions(self, key):
-        records = self.instance.fetch_materializations(key, limit=999, ascending=True).records
-        return {each.partition_key: each.asset_materialization.tags["dagster/data_version"] for each in records}
-
-    def checks(self, key, name):
-        """Each partition's latest evaluation."""
-        history = self.instance.event_log_storage.get_asset_check_execution_history(dg.AssetCheckKey(key, name), 999)
-        if not uses_private_api():  # Public API cannot withdraw the rows that Dagster plans for each day of a run.
-            history = [execution for execution in history if execution.status.value != "PLANNED"]
-        return {each.partition: each.evaluation for each in reversed(history)}
-
-    def passed(self, key, name):
-        return {day: evaluation.passed for day, evaluation in self.checks(key, name).items()}
-
-    def sensor(self, name, cursor=None):
-        defs = definitions(self.root)
-        context = dg.build_sensor_context(self.instance, cursor=cursor, definitions=defs)
-        return defs.resolve_sensor_def(name).evaluate_tick(context)
+from backfill_assets_tests.defs.project import (
+    DAY_1,
+    DAY_2,
+    DAY_3,
+    DAYS,
+    LATE_ORDER,
+    ORDERS,
+    RELEASE,
+    REVENUE,
+    failure,
+    three_days,
+)
 
 
 @pytest.fixture
 def shop(tmp_path, api):
-    project = Project(tmp_path, days=3)
-    project.configure(end=date(2025, 1, 3))
-    with open_instance(tmp_path) as project.instance:
+    with three_days(tmp_path) as project:
         yield project
-
-
-def failure(result):
-    assert not result.success
-    return result.get_step_failure_events()[0].step_failure_data.user_failure_data.description
 
 
 def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_described(shop):
@@ -91,7 +51,13 @@ def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_descri
         "consumers/dashboard": ["mart/revenue", "release"],
     }
     checks = list(defs.assets[0].check_specs)
-    assert {each.name for each in checks if each.asset_key == RELEASE} == {"gate", "revenue", "positive", "books"}
+    assert {each.name for each in checks if each.asset_key == RELEASE} == {
+        "gate",
+        "up_to_date",
+        "revenue",
+        "positive",
+        "books",
+    }
     assert all(each.description for each in [*specs, *checks, *defs.jobs, *defs.schedules, *defs.sensors])
     assert defs.resolve_schedule_def("daily").default_status == dg.DefaultScheduleStatus.RUNNING
 
@@ -141,16 +107,22 @@ def test_a_launch_publishes_and_records_each_day_once(shop):
     assert shop.versions(RELEASE) == {None: "release-1"}
 
 
-def test_dagster_calls_a_day_stale_only_when_its_code_has_changed(shop):
+def test_dagster_calls_a_day_and_release_stale_only_when_its_code_has_changed(shop):
     def status(key, day):
         graph = definitions(shop.root).resolve_asset_graph()
         resolver = CachingStaleStatusResolver(shop.instance, graph, LoadingContextForTest(shop.instance))
         return resolver.get_status(key, day).value
 
+    shop.configure(models={"mart.total": {"build": "unpartitioned"}})
+    shop.model("total", "select sum(amount) as total from mart.orders")
     shop.launch()
     assert status(REVENUE, DAY_2) == status(RELEASE, None) == "FRESH"
+    shop.deliver(LATE_ORDER)
+    shop.launch(DAY_2, DAY_2)
+    assert shop.job("reject", backfill="b2", by="ana").success
+    assert status(REVENUE, DAY_2) == status(RELEASE, None) == "FRESH"
     shop.model("revenue", "select day, region, 2 * sum(amount) as revenue from mart.orders group by all")
-    assert (status(ORDERS, DAY_2), status(REVENUE, DAY_2)) == ("FRESH", "STALE")
+    assert (status(ORDERS, DAY_2), status(REVENUE, DAY_2), status(RELEASE, None)) == ("FRESH", "STALE", "STALE")
 
 
 def test_a_failed_check_shows_its_day_and_rows_and_publishes_nothing(shop):
@@ -326,6 +298,10 @@ def test_a_migration_adds_its_series_to_the_graph(shop):
     series = dg.AssetKey(["mart", "revenue_v2"])
     assert {REVENUE, series} <= definitions(shop.root).resolve_asset_graph().get(RELEASE).parent_keys
     assert set(shop.versions(series)) == set(DAYS)
+    published = shop.instance.get_latest_materialization_event(RELEASE).asset_materialization
+    assert (
+        published.tags["dagster/code_version"] == definitions(shop.root).resolve_asset_graph().get(RELEASE).code_version
+    )
 
 
 def test_it_merges_into_another_project_whose_assets_read_only_what_is_published(shop):

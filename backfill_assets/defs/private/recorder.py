@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -19,9 +19,8 @@ from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from dagster_shared.record import replace
 
-from backfill_assets.defs.private import bulk
+from backfill_assets.defs.private import bulk, failures
 from backfill_assets.defs.recorder import (
-    COMMAND_STEP,
     AssetEvent,
     FinishedRun,
     Recorder,
@@ -52,29 +51,35 @@ class BulkRecorder(Recorder):
             with storage.index_transaction() as connection:
                 connection.execute(unused)
 
+    def failure(self, message: str, metadata: Mapping[str, Any] | None = None) -> dg.Failure:
+        return failures.PlainFailure(message, metadata or {})
+
+    def explain_backfill(self, instance: dg.DagsterInstance, backfill_id: str, message: str) -> None:
+        failures.explain_backfill(instance, backfill_id, message)
+
     def add_run(self, instance: dg.DagsterInstance, run: FinishedRun) -> None:
         """Nothing is executed. The run has its final status from the first, so it never holds a slot in the queue."""
         if not bulk.is_possible(instance.event_log_storage):
             return super().add_run(instance, run)
-        graph = dg.GraphDefinition(run.job_name, node_defs=[dg.op(name=COMMAND_STEP)(lambda: None)])
+        graph = dg.GraphDefinition(run.job_name, node_defs=[dg.op(name=run.step)(lambda: None)])
         job = graph.to_job(executor_def=dg.in_process_executor)  # The UI needs a job to draw a run.
         status = dg.DagsterRunStatus.SUCCESS if run.succeeded else dg.DagsterRunStatus.FAILURE
         stored = instance.create_run_for_job(job, create_execution_plan(job), status=status, tags=run.tags)
 
         def report(kind: str, message: str, data: Any = None, at: float | None = None) -> None:
-            step_key = COMMAND_STEP if kind.startswith("STEP") else None
+            step_key = run.step if kind.startswith("STEP") else None
             instance.handle_new_event(_entry(stored, step_key, kind, message, data, at))
 
         start = _entry(stored, None, "RUN_START", "Started.", at=run.started)
         instance.event_log_storage.store_event(start)  # In the log only, so the status stays final.
-        report("STEP_START", "Started from the command line.", at=run.started)
-        write_events(instance, stored, COMMAND_STEP, run.events)
+        report("STEP_START", "Started.", at=run.started)
+        write_events(instance, stored, run.step, run.events)
         if run.succeeded:
             took = StepSuccessData((time.time() - run.started) * 1000)  # type: ignore[no-untyped-call]
             report("STEP_SUCCESS", "Finished.", took)
         else:
             no_error = StepFailureData(None, None)  # type: ignore[no-untyped-call]
-            report("STEP_FAILURE", "Something is held or has failed.", no_error)
+            report("STEP_FAILURE", run.summary, no_error)
         started_at = datetime.fromtimestamp(run.started, UTC)
         instance.run_storage.handle_run_event(stored.run_id, start.get_dagster_event(), started_at)
         return report("RUN_SUCCESS" if run.succeeded else "RUN_FAILURE", run.summary)
