@@ -52,7 +52,7 @@ def clear_failure(checks: ReleaseChecks) -> None:
 def _is_news(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> bool:
     if not (record := instance.get_latest_asset_check_evaluation_record(result.asset_check_key)):
         return True
-    if not (shown := record.evaluation):
+    if not isinstance(shown := record.evaluation, dg.AssetCheckEvaluation):
         # A run that is about to report it keeps its place in the history, and would be hidden by a later result.
         return not (run := instance.get_run_by_id(record.run_id)) or run.is_finished
     # A run's own result starts with its news.

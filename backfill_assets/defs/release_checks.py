@@ -142,7 +142,7 @@ class ReleaseChecks:
     def _if_outdated(self, name: str) -> dg.AssetCheckEvaluation | None:
         """What replaces the result that Dagster shows, if that is of a backfill which has been decided since."""
         record = self.instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(self.translator.release, name))
-        if not (shown := record and record.evaluation):
+        if not (record and isinstance(shown := record.evaluation, dg.AssetCheckEvaluation)):  # It may be only planned.
             return None
         backfill = self.backfill(str(shown.metadata["backfill"].value)) if "backfill" in shown.metadata else None
         if backfill and backfill.state not in DROPPED and _of(backfill, name):

@@ -144,7 +144,7 @@ def test_a_hold_does_not_look_published_until_its_owner_approves(shop):
     assert shop.passed(RELEASE, "revenue") == shop.passed(RELEASE, "gate") == {None: False}
     assert shop.checks(RELEASE, "revenue")[None].metadata["largest_move_percent"].value == 40
 
-    assert shop.job("approve", backfill="b2", by="intern").success
+    assert "Nothing was approved" in failure(shop.job("approve", backfill="b2", by="intern"))
     assert (shop.revenue(), shop.passed(RELEASE, "gate")) == (300, {None: False})
     assert shop.job("approve", backfill="b2", by="finance").success
     assert (shop.revenue(), shop.versions(RELEASE)) == (340, {None: "release-2"})

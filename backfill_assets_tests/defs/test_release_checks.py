@@ -171,6 +171,16 @@ def test_the_sensor_reports_edits_and_deliveries_once_and_when_they_go(shop):
     assert "cannot be worked out" in shown(shop, "up_to_date").description
 
 
+def test_the_sensor_leaves_a_check_to_the_run_that_has_planned_it(tmp_path):
+    with three_days(tmp_path) as shop:
+        job = definitions(shop.root).resolve_job_def("daily_run")
+        run = shop.instance.create_run_for_job(job)
+        assert shop.sensor("release_status").skip_message == "Nothing has changed."
+
+        shop.instance.report_run_failed(run)
+        assert shop.sensor("release_status").skip_message == "Reported gate, up_to_date."
+
+
 def test_every_check_records_what_it_measured(shop):
     orders = {"table": "mart.orders"}
     checks = {

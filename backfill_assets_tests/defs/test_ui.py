@@ -163,6 +163,7 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
     assert shop.revenue() == 12_500
     ui.open("/assets/release?view=checks&checkDetail=gate")
     expect(page.get_by_text(re.compile("b2 is held for the approval of finance.*closed")).first).to_be_visible()
+    expect(page.locator("a[href$='/backfills/b2']").first).to_be_visible()
 
     assert "Traceback" not in shop.server.log.read_text() and "Stack Trace" not in shop.server.log.read_text()
     ui.open("/locations/backfill/jobs/approve/playground")
@@ -174,6 +175,26 @@ def test_a_closed_day_waits_for_an_approval_which_can_be_rolled_back(shop, page)
     assert shop.ending(ui.reexecute(undo)) == "FAILURE"
     assert shop.ending(ui.launch_job("rollback", by="ana", reason="Again", to=1)) == "SUCCESS"
     assert shop.revenue() == 12_500
+
+
+def test_a_held_range_says_why_on_its_page_and_release_is_not_red_after_its_rejection(shop, page):
+    shop.publish()
+    shop.model("revenue", "select day, region, sum(amount) as revenue, 1 as more from mart.orders group by all")
+    ui = shop.start(page)
+
+    backfill_id = ui.materialize("2025-01-01", "2025-01-05", {"ops": {"backfill": {"config": {"hold": True}}}})
+    eventually(lambda: shop.instance.get_backfill(backfill_id).error, "the reason")
+    ui.open(f"/runs/b/{backfill_id}")
+    expect(page.get_by_text("% completed")).to_have_text(["100% completed"] * 5)
+    page.get_by_text("View error").click()
+    expect(page.get_by_text("Backfill b2 is held for approval")).to_be_visible()
+    expect(ui.open("/assets/release").get_by_text("Failed in")).to_be_visible()
+
+    assert shop.ending(ui.launch_job("reject", backfill="b2", by="ana", reason="Not now")) == "SUCCESS"
+    expect(ui.open("/assets/release").get_by_text("Latest check results")).to_be_visible()
+    expect(page.get_by_text("Failed in")).to_have_count(0)
+    ui.open("/assets/release?view=checks&checkDetail=gate")
+    expect(page.get_by_text("Backfill b2 was rejected by ana. Reason: Not now.").first).to_be_visible()
 
 
 def test_what_the_command_line_did_shows_in_the_ui(shop, page, monkeypatch):
