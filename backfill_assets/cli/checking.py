@@ -29,6 +29,8 @@ def _notes_on_terms(terms: Terms) -> Iterator[str]:
         yield UNGUARDED
     if terms.review.require_sign_in and not terms.review.oidc:
         yield "Sign-in is required, and `review.oidc` is not set, so no one can approve. Set it."
+    if terms.review.require_sign_in and not terms.all_signers:
+        yield "Sign-in is required, and no one is listed under `owners`, so no one can approve. List someone."
     for owner in sorted(terms.all_owners) if terms.review.require_sign_in or terms.review.oidc else ():
         if not terms.can_sign_in(owner):
             yield f"No one can sign in for {owner}. List an email or `group:NAME` under `owners.{owner}`."

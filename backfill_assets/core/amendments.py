@@ -66,10 +66,20 @@ class Amendment:
 
 def amendments(old: Terms, new: Terms) -> list[Amendment]:
     """Every term that differs, but the date."""
-    return [
-        Amendment(path, was, becomes, not _tightens(path, was, becomes, old, new), _owners(path, old))
-        for path, was, becomes in _differences(old, new)
-    ]
+    found = []
+    for path, was, becomes in _differences(old, new):
+        loosens, owners = not _tightens(path, was, becomes, old, new), _owners(path, old)
+        if newcomer := _newcomer(path, becomes, old):
+            loosens, owners = True, (*filter(None, owners if loosens else ()), newcomer)
+        found.append(Amendment(path, was, becomes, loosens, owners))
+    return found
+
+
+def _newcomer(path: Path, new: Any, before: Terms) -> str | None:
+    """Under sign-in, a new owner signs to become one. With a mistyped address, they could never sign to correct it."""
+    owner = new.get("owner") if path[0] == "metrics" and isinstance(new, dict) else new if path[-1] == "owner" else None
+    is_new = isinstance(owner, str) and path[0] in {"metrics", "history"} and owner not in before.all_owners
+    return owner if is_new and before.review.require_sign_in else None
 
 
 def _differences(old: Terms, new: Terms) -> Iterator[tuple[Path, Any, Any]]:

@@ -25,6 +25,8 @@ class Backfill(Value):
     kind: Kind
     """The request's, or else what the edit turned out to be."""
     request: Request
+    joined_by: tuple[str, ...] = ()
+    """Who else asked for the same while it waited."""
     edit: Edit
     today: date
     created_at: str
@@ -33,6 +35,8 @@ class Backfill(Value):
     note: str | None = None
     """Why it is in its state, where the findings do not say."""
     findings: list[Finding] = []
+    moves: list[dict[str, str]] = []
+    """While it waits with no finding that has a figure: each metric's largest move, for the inbox."""
     objected: Edit | None = None
     """The part of the edit that the gate objected to. The scheduled run leaves it alone."""
     declined_digest: str = Field(default="", alias="without")
@@ -51,6 +55,10 @@ class Backfill(Value):
     @property
     def id(self) -> str:
         return f"b{self.number}"
+
+    @property
+    def requesters(self) -> tuple[str, ...]:
+        return self.request.by, *self.joined_by
 
     @property
     def blocking(self) -> list[Finding]:

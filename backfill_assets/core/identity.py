@@ -49,9 +49,9 @@ class Signing(Section):
     oidc: Provider | None = None
     """The OpenID Connect provider through which people sign in. Unless set, they type a name."""
     require_sign_in: bool = False
-    """A typed name lifts no hold or freeze, and waives nothing. It also guards the terms, as `guard_terms` does."""
+    """A typed name lifts no hold or freeze, and waives nothing. It implies `history.guard_terms`."""
     four_eyes: bool = False
-    """No one approves or waives a backfill that they asked for."""
+    """No one approves or waives a backfill that they asked for. It implies `history.guard_terms`."""
 
 
 class Identity(Value):

@@ -54,21 +54,25 @@ class Terms(Section):
 
     @property
     def is_guarded(self) -> bool:
-        """Sign-in would protect nothing if the tolerances could be widened without it."""
-        return self.history.guard_terms or self.review.require_sign_in
+        """Sign-in or a second signer would protect nothing if the tolerances could be widened without them."""
+        return self.history.guard_terms or self.review.require_sign_in or self.review.four_eyes
 
     @property
     def all_owners(self) -> set[str]:
         return {owner for owner in (self.history.owner, *(metric.owner for metric in self.metrics.values())) if owner}
 
+    @property
+    def all_signers(self) -> set[str]:
+        return {signer for owner in {*self.all_owners, *self.owners} for signer in self.signers(owner)}
+
     def signers(self, owner: str) -> tuple[str, ...]:
         return owner, *self.owners.get(owner, ())
 
     def may_sign(self, who: Who, owner: str | None) -> bool:
-        """What has no owner is for any typed name to sign, but of those who sign in only for an owner."""
+        """What has no owner is for any typed name to sign. Of those who sign in, it is for the owner of history."""
         if isinstance(who, Identity):
-            owners = [owner] if owner else {*self.all_owners, *self.owners}
-            return any(who.is_listed_as(signer) for name in owners for signer in self.signers(name))
+            owner = owner or self.history.owner
+            return any(map(who.is_listed_as, self.signers(owner) if owner else self.all_signers))
         return owner is None or who.casefold() in {signer.casefold() for signer in self.signers(owner)}
 
     def can_sign_in(self, owner: str) -> bool:

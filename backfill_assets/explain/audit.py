@@ -16,7 +16,7 @@ from backfill_assets.explain.document import Aside, Block, Heading, Number, Tabl
 from backfill_assets.explain.manifest import manifest
 from backfill_assets.explain.movement import movements_of
 from backfill_assets.explain.revisions import Line
-from backfill_assets.explain.signatures import signatures
+from backfill_assets.explain.signatures import accountable
 from backfill_assets.explain.spreadsheet import to_csv
 from backfill_assets.explain.why import FigureHistory
 from backfill_assets.explain.words import figure, signed
@@ -38,11 +38,12 @@ Histories = Sequence[tuple[FigureHistory, list[Line]]]
 def export(ws: Workspace, period: Period, replay: Replay) -> bytes:
     summaries = releases.summaries(ws.ledger)
     by_period, timeless = _metrics(ws, summaries)
-    histories = []
+    histories: list[tuple[FigureHistory, list[Line]]] = []
     for done, name in enumerate(by_period):
         ws.progress("Reading each metric's history", done, len(by_period))
-        history = why.history(ws, name, period.name, replay, every=True)
-        histories.append((history, [Line.of(revision) for revision in history.revisions]))
+        if not any(name in other.former_names for other, _ in histories):
+            history = why.history(ws, name, period.name, replay, every=True)
+            histories.append((history, [Line.of(revision) for revision in history.revisions]))
     restating = {line.release for _, lines in histories for line in lines if line.is_restatement and line.release}
     restating |= {new.number for old, new in pairwise(summaries) if _changes_reported_rows(old, new, period)}
 
@@ -59,10 +60,22 @@ def export(ws: Workspace, period: Period, replay: Replay) -> bytes:
 
 
 def audit_log(ws: Workspace) -> bytes:
-    header = ["logged_at", "action", "by", "issuer", "subject", "backfill", "release", "about", "note"]
+    header = [
+        "logged_at",
+        "action",
+        "by",
+        "verified",
+        "emergency",
+        "issuer",
+        "subject",
+        "backfill",
+        "release",
+        "about",
+        "note",
+    ]
     rows = (
         [
-            *(event.at, event.action, event.by),
+            *(event.at, event.action, event.by, bool(event.identity), event.is_emergency),
             *((identity.issuer, identity.subject) if (identity := event.identity) else (None, None)),
             *(event.backfill and f"b{event.backfill}", event.release, event.subject, event.note),
         ]
@@ -72,14 +85,14 @@ def audit_log(ws: Workspace) -> bytes:
 
 
 def _metrics(ws: Workspace, summaries: Sequence[Summary]) -> tuple[list[str], list[str]]:
-    """All that were ever reported: those that have periods, and those that have none."""
+    """All that were ever reported, the latest first: those that have periods, and those that have none."""
     last = {name: summary for summary in summaries for name in summary.metrics}
     timeless = [
         name
         for name, summary in last.items()
         if is_unpartitioned(Side.of(ws, summary.number).versions(summary.metrics[name].model))
     ]
-    return [name for name in last if name not in timeless], timeless
+    return sorted(last.keys() - timeless, key=lambda name: (-last[name].number, name)), timeless
 
 
 def _changes_reported_rows(old: Summary, new: Summary, period: Period) -> bool:
@@ -100,7 +113,7 @@ def _index(
     rows = []
     for number in restating:
         backfill = backfill_of(ws.ledger, number)
-        signers = "; ".join(signature.describe(timezone) for signature in signatures(ws.ledger, backfill))
+        signers = "; ".join(signature.describe(timezone) for signature in accountable(ws.ledger, backfill))
         when = words.moment(timezone, ws.release(number).summary.published_at)
         reason, by = backfill.request.reason or "", backfill.request.by
         rows.append([Number(number), when, backfill.kind, reason, by, signers or "needed no signature"])

@@ -92,7 +92,12 @@ def _item(backfill: Backfill) -> Item:
     reasons = [finding.message for finding in backfill.blocking if not _largest_move(finding)]
     if backfill.state == "building":
         reasons = [backfill.note or "It is being built, or was interrupted."]
-    return Item(backfill, cause(backfill), list(moves.values()), list(dict.fromkeys(reasons)))
+    return Item(
+        backfill,
+        cause(backfill),
+        [*moves.values(), *(LargestMove(**move) for move in backfill.moves)],
+        list(dict.fromkeys(reasons)),
+    )
 
 
 def _largest_move(finding: Finding) -> LargestMove | None:

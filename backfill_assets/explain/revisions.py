@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from backfill_assets.explain.signatures import Signature, signatures
+from backfill_assets.explain.signatures import Signature, accountable
 from backfill_assets.explain.why import FigureHistory, Revision
 
 HEADER = (
     "metric", "period", "segment", "release", "published_at", "backfill", "kind", "is_restatement", "before", "after",
     "change", "due_to_data", "due_to_logic", "reason", "requested_by", "signed_by", "verified",
+    "is_incomplete",
 )  # fmt: skip
 
 
@@ -30,6 +31,8 @@ class Line:
     reason: str | None
     requested_by: str | None
     signatures: list[Signature]
+    """For a rollback: who made it."""
+    is_incomplete: bool
 
     @classmethod
     def of(cls, revision: Revision) -> "Line":
@@ -50,7 +53,10 @@ class Line:
             logic=None if is_first else total.logic,
             reason=backfill.request.reason if backfill else None,
             requested_by=backfill.request.by if backfill else None,
-            signatures=signatures(revision.comparison.ws.ledger, backfill) if backfill else [],
+            signatures=accountable(revision.comparison.ws.ledger, backfill) if backfill else [],
+            is_incomplete=any(
+                total.period.first <= day <= total.period.last for day in revision.comparison.new.outline.incomplete
+            ),
         )
 
 
@@ -65,6 +71,7 @@ def rows(history: FigureHistory, lines: Sequence[Line]) -> list[list[object]]:
             line.requested_by,
             "; ".join(signature.signer for signature in line.signatures),
             all(signature.identity for signature in line.signatures) if line.signatures else None,
+            line.is_incomplete,
         ]
         for line in lines
     ]

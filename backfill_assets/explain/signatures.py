@@ -13,6 +13,8 @@ from backfill_assets.explain import words
 from backfill_assets.ledger import events
 from backfill_assets.ledger.database import Ledger
 
+EMERGENCY = "an emergency rollback, made with no sign-in though that was required"
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -56,6 +58,14 @@ def signatures(ledger: Ledger, backfill: Backfill) -> list[Signature]:
                 Signature(event.action, event.by, event.at, owners, event.subject, event.note, event.identity)
             )
     return signed
+
+
+def accountable(ledger: Ledger, backfill: Backfill) -> list[Signature]:
+    """Those who signed for a backfill. No one signs for a rollback, so for one it is whoever made it."""
+    return signatures(ledger, backfill) or [
+        Signature(event.action, event.by, event.at, [], None, EMERGENCY if event.is_emergency else None, event.identity)
+        for event in events.log(ledger, ["rolled back"], backfill.number)
+    ]
 
 
 def approvers(signed: Sequence[Signature]) -> list[str]:

@@ -1,6 +1,6 @@
 """Why a figure is what it is: each revision of it, and what lay behind each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -13,7 +13,7 @@ from backfill_assets.core.figures import formula_text
 from backfill_assets.core.open_day import incomplete_behind
 from backfill_assets.core.periods import ALL_TIME, Period
 from backfill_assets.core.releases import Summary
-from backfill_assets.core.terms import Terms
+from backfill_assets.core.terms import Terms, claim_former_name
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
 from backfill_assets.explain.causes import LogicChange
@@ -85,8 +85,11 @@ class FigureHistory:
     """The first release without the metric, if the live one lacks it."""
     incomplete: frozenset[date]
     """The incomplete days behind the figure, in the last release that has the metric."""
+    whole_in: int
+    """The first release that had all of the period's days, or 0."""
     first_whole: Revision | None
-    """The revision that stood when a release first had all of the period's days."""
+    """The revision that stood then, if there was a figure."""
+    former_names: set[str]
 
 
 def history(
@@ -107,17 +110,19 @@ def history(
         for headline in backfills.headlines(ws.ledger)
         if headline["kind"] == "daily" and not headline["approved_by"]
     }
-    touching = [new for old, new in pairwise([Summary(), *summaries]) if _touches(old, new, name, chosen)]
+    names = _names(summaries, name)
+    touching = [new for old, new in pairwise([Summary(), *summaries]) if _touches(old, new, names, chosen)]
     foldable = set() if every else routine.intersection(summary.number for summary in touching[1:-RECENT]) - {release}
-    whole_in = next((summary.number for summary in summaries if _has_whole(summary, name, chosen)), 0)
+    whole_in = next((summary.number for summary in summaries if _has_whole(summary, names[summary.number], chosen)), 0)
     foldable -= {max((summary.number for summary in touching if summary.number <= whole_in), default=0)}
     revisions = []
     for run in _fold(touching, foldable):
-        movement = _movement(Comparison.between(ws, run[0].number - 1, run[-1].number, replay), name, chosen, where)
+        before, after = run[0].number - 1, run[-1].number
+        movement = _movement(Comparison.between(ws, before, after, replay), names[before], names[after], chosen, where)
         if movement and movement.moved:
             revisions.append(Revision(movement, run, run[0].number in routine))
     held = (
-        _movement(Comparison.of(ws, backfill, replay), name, chosen, where)
+        _movement(Comparison.of(ws, backfill, replay), name, name, chosen, where)
         for backfill in backfills.in_state(ws.ledger, "held")
         if _may_move(backfill, chosen)
     )
@@ -128,7 +133,9 @@ def history(
     ended = None if last == summaries[-1].number else last + 1
     incomplete = _incomplete(Side.of(ws, last), name, chosen)
     first_whole = next((revision for revision in revisions[::-1] if revision.releases[-1].number <= whole_in), None)
-    return FigureHistory(name, chosen, where, revisions, waiting, ended, incomplete, first_whole)
+    return FigureHistory(
+        name, chosen, where, revisions, waiting, ended, incomplete, whole_in, first_whole, {*names.values()} - {name}
+    )
 
 
 def blocks(history: FigureHistory) -> Iterator[Block]:
@@ -212,10 +219,22 @@ def _fold(summaries: Sequence[Summary], foldable: set[int]) -> list[list[Summary
     return runs
 
 
-def _touches(old: Summary, new: Summary, name: str, period: Period) -> bool:
+def _names(summaries: Sequence[Summary], name: str) -> dict[int, str]:
+    """What each release, and the nothing before the first, called a metric."""
+    names = {}
+    for new, old in pairwise([*reversed(summaries), Summary()]):
+        names[new.number] = name
+        if name in new.metrics and name not in old.metrics:
+            gone = {former: metric for former, metric in old.metrics.items() if former not in new.metrics}
+            name = claim_former_name(gone, new.metrics[name]) or name
+    return names | {0: name}
+
+
+def _touches(old: Summary, new: Summary, names: Mapping[int, str], period: Period) -> bool:
+    former, name = names[old.number], names[new.number]
     if name not in new.metrics:
         return False
-    if name not in old.metrics or old.metrics[name].definition != new.metrics[name].definition:
+    if former not in old.metrics or old.metrics[former].definition != new.metrics[name].definition:
         return True
     then, now = (_as_defined_by(summary.terms, period) for summary in (old, new))
     has_other_days = then != now or (
@@ -249,10 +268,12 @@ def _as_defined_by(terms: Terms | None, period: Period) -> Period:
     return parse_period(period.name, terms.calendars) if terms and _is_calendar_period(terms, period) else period
 
 
-def _movement(comparison: Comparison, name: str, period: Period, where: tuple[tuple[str, str], ...]) -> Movement | None:
+def _movement(
+    comparison: Comparison, former: str, name: str, period: Period, where: tuple[tuple[str, str], ...]
+) -> Movement | None:
     if name not in comparison.new.metrics:
         return None
-    new, old = comparison.new.metrics[name], comparison.old.metrics.get(name)
+    new, old = comparison.new.metrics[name], comparison.old.metrics.get(former)
     return Movement(replace(comparison, where=where), name, new, old, _as_defined_by(comparison.new.terms, period))
 
 

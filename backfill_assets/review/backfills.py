@@ -1,7 +1,7 @@
 """The inbox, a backfill's page, and the decisions on it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from starlette.exceptions import HTTPException
@@ -14,14 +14,16 @@ from backfill_assets.errors import BackfillError, UsageError
 from backfill_assets.explain import note, report, sections, words
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Block, Callout
+from backfill_assets.explain.headline import Headline
 from backfill_assets.explain.inbox import cause, inbox, waits_for
 from backfill_assets.explain.movement import Movement, movements_of
+from backfill_assets.explain.status import state_of
 from backfill_assets.ledger import backfills, events
 from backfill_assets.review.deciding import Answer, decide, last_answer, required_note
 from backfill_assets.review.visit import Visit
 from backfill_assets.workflow import decisions
 from backfill_assets.workflow.replay import with_old_logic
-from backfill_assets.workflow.shown import fingerprint
+from backfill_assets.workflow.shown import fingerprint, up_to_date
 from backfill_assets.workspace import Workspace
 
 
@@ -51,7 +53,10 @@ def show(visit: Visit) -> Response:
         problem = Callout("fail", "Its figures cannot be shown.", str(error))
         shown = Report(asked, f"Backfill {asked.id}", [problem, *sections.findings(asked.findings)])
     backfill, terms, answer = shown.backfill, visit.terms, last_answer(visit)
-    who = visit.who or ""
+    who, log = visit.who or "", events.log(visit.ws.ledger, backfill=backfill.number)
+    if answer and answer.error and backfill.state not in OPEN:
+        answer = replace(answer, lines=[f"Someone else decided first: {backfill.id} {state_of(backfill)}."])
+    written = answer.form.get("note") if answer else None
     why_not_approve = permissions.why_not_approve(terms, who, backfill)
     if visit.who and not (why_not_approve or waits_for(backfill, terms, who)):
         why_not_approve = f"{who} signs for none of the holds that are left." if terms.review.oidc else None
@@ -63,7 +68,8 @@ def show(visit: Visit) -> Response:
         cause=cause(backfill),
         verdict=sections.verdict(visit.ws, backfill),
         facts=sections.request(visit.ws, backfill),
-        log=[event for event in events.log(visit.ws.ledger, backfill=backfill.number) if event.action != "notified"],
+        unrecorded=None if any(event.note == written for event in log) else written,
+        log=[event for event in log if event.action != "notified"],
         waivable=list(dict.fromkeys(finding.check for finding in backfill.blocking if finding.can_be_waived)),
         why_not_approve=why_not_approve,
         why_not_waive=permissions.why_not_waive(terms, who, backfill),
@@ -114,7 +120,7 @@ def _asked_for(visit: Visit) -> Backfill:
 
 
 def _report(ws: Workspace, number: int) -> Report:
-    backfill = backfills.get(ws.ledger, number)
+    backfill = up_to_date(ws, number)
     comparison = Comparison.of(ws, backfill, partial(with_old_logic, ws))
     movements, blocks = movements_of(comparison), list(report.evidence(comparison, backfill))
     title = note.title(comparison, movements).removesuffix(" (not published)")
@@ -123,9 +129,10 @@ def _report(ws: Workspace, number: int) -> Report:
 
 def _summary(backfill: Backfill, movements: list[Movement]) -> dict[str, str]:
     lines = {
-        movement.name: f"{total.period.name}: {words.figure(total.old)} → {words.figure(total.new)}"
+        f"{movement.name}, {line.name}": f"{words.figure(line.total.old)} → {words.figure(line.total.new)}"
         for movement in movements
-        if movement.moved and (total := movement.total)
+        if movement.moved
+        for line in Headline(movement).lines[:1]
     }
     for finding in backfill.findings:
         if finding.status in {"hold", "fail"}:

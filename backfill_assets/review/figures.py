@@ -95,12 +95,13 @@ def _totals(history: FigureHistory, lines: list[Line]) -> list[Block]:
     if not lines:
         return []
     now = ("now" if not history.ended else f"until release {history.ended} dropped it"), figure(lines[-1].after)
-    if not history.first_whole:
+    if not history.whole_in:
         return [Facts([(f"{now[0]}, for a part of the period", now[1])], as_tiles=True)]
-    first, *later = lines[[line.label for line in lines].index(history.first_whole.label) :]
-    change = (lines[-1].after or 0) - (first.after or 0)
-    share = f" ({percent(change / abs(first.after))})" if first.after and change else ""
-    tiles = [(f"first reported, in release {first.release}", figure(first.after))]
+    first = history.first_whole.total.new if history.first_whole else None
+    later = [line for line in lines if (line.release or 0) > history.whole_in]
+    change = (lines[-1].after or 0) - (first or 0)
+    share = f" ({percent(change / abs(first))})" if first and change else ""
+    tiles = [(f"first reported, in release {history.whole_in}", figure(first))]
     if all(line.data is not None for line in later):
         tiles.append(("due to data", signed(sum(line.data or 0 for line in later))))
         tiles.append(("due to logic", signed(sum(line.logic or 0 for line in later))))

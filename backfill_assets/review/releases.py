@@ -21,7 +21,7 @@ from backfill_assets.review.deciding import decide, last_answer, required_note
 from backfill_assets.review.visit import Visit, download
 from backfill_assets.workflow import decisions
 from backfill_assets.workflow.replay import with_old_logic
-from backfill_assets.workflow.rollback import roll_back
+from backfill_assets.workflow.rollback import restored_summary, roll_back
 from backfill_assets.workspace import Workspace
 
 PER_PAGE = 30
@@ -79,7 +79,9 @@ def preview_rollback(visit: Visit) -> Response:
 
     def work(ws: Workspace) -> tuple[int, list[Block]]:
         live = ws.ledger.head()[0]
-        comparison = Comparison(Side.of(ws, live), Side.of(ws, number), replay=partial(with_old_logic, ws))
+        now, restored = Side.of(ws, live), Side.of(ws, number)
+        restored.metrics = restored_summary(ws, now.release, restored.release).metrics  # Newer metrics stay.
+        comparison = Comparison(now, restored, replay=partial(with_old_logic, ws))
         return live, list(undoing.blocks(comparison))
 
     live, blocks = visit.compute(work)
@@ -90,7 +92,6 @@ def preview_rollback(visit: Visit) -> Response:
         blocks=blocks,
         undone=[release for release in _releases(visit.ws) if number < release["release"] <= live],
         why_not_decide=permissions.why_not_decide(visit.terms, visit.who or ""),
-        is_flagged=visit.terms.review.require_sign_in and not visit.terms.review.oidc,
         answer=last_answer(visit),
         is_restored=visit.ws.release(live).summary.restores == number,
     )

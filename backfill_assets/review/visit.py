@@ -122,8 +122,7 @@ def download(content: bytes, name: str, media_type: str) -> Response:
 
 def listed(identity: Identity, terms: Terms, readers: tuple[str, ...]) -> Identity | None:
     """The person with only the groups that the project names, which is what the ledger keeps. None if not listed."""
-    entries = [*readers, *(signer for owner in {*terms.all_owners, *terms.owners} for signer in terms.signers(owner))]
-    if not (own := [entry for entry in entries if identity.is_listed_as(entry)]):
+    if not (own := [entry for entry in (*readers, *terms.all_signers) if identity.is_listed_as(entry)]):
         return None
     groups = {entry.removeprefix(GROUP).strip() for entry in own if entry.startswith(GROUP)}
     return identity.but(groups=tuple(sorted(groups)))
@@ -147,7 +146,8 @@ def _answer(request: Request, form: dict[str, str], handle: Callable[[Visit], Re
         _log.error("%s", error)
         # It is not known who asks, so only someone on this machine is told the cause.
         cause = "Its log says why. Tell whoever runs it." if site.is_public else str(error)
-        raise HTTPException(503, f"The app cannot read this project. {cause}") from None
+        text = f"The app cannot read this project. {cause}"
+        return render(request, "problem.html", 503, text=text, written=form.get("note"))
 
 
 def _turn_away(visit: Visit, is_open: bool) -> Response | None:

@@ -46,6 +46,7 @@ def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Result:
         change=candidate.change,
         declined_digest=attempt.declined_digest,
         objected=None,
+        moves=[],
         note=None,
         seconds=backfill.seconds or attempt.seconds,
         built_days=backfill.built_days or sum(len(candidate.built(table)) for table in candidate.tables),
@@ -54,7 +55,7 @@ def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Result:
         case "publish":
             result = Result(publish(ws, judged, attempt))
         case "hold" | "fail":
-            result = wait(ws.ledger, backfill, trigger, judged.but(objected=attempt.objected()))
+            result = wait(ws.ledger, backfill, trigger, judged.but(objected=attempt.objected(), moves=attempt.moves()))
         case _:
             with ws.ledger.write() as transaction:
                 result = Result(transition(transaction, judged, trigger, by=None))

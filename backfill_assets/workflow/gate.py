@@ -47,6 +47,18 @@ class Attempt:
     def verdict(self) -> Verdict:
         return verdict(self.findings)
 
+    def moves(self) -> list[dict[str, str]]:
+        """Each metric's largest move, unless a finding has one already."""
+        if any(finding.metric and finding.samples for finding in self.findings):
+            return []
+        largest = []
+        for contract in self.contracts:
+            moves = contract.compare(contract.around(contract.changed, contract.old.keys() | contract.new.keys()))
+            largest += [
+                {"metric": contract.name} | row for row in contract.finding("", "pass", (), "", moves).samples[:1]
+            ]
+        return largest
+
     def objected(self) -> Edit:
         return objected_part(self.findings, self.candidate, self.review.request)
 
@@ -98,7 +110,7 @@ def _signatures(ledger: Ledger, head: Head, backfill: Backfill) -> list[Event]:
     return [
         event
         for event in given
-        if not why_not_sign(head.proposal.in_force(), event.identity or event.by, backfill.request.by)
+        if not why_not_sign(head.proposal.in_force(), event.identity or event.by, backfill.requesters)
     ]
 
 

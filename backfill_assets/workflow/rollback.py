@@ -66,7 +66,7 @@ def roll_back(ws: Workspace, by: Who, reason: str, to: int | None = None, shown:
         versions: dict[str, dict[date, str | None]] = {}
         for (table, day), id in entries[schema.placements].items():
             versions.setdefault(table, {})[date.fromisoformat(day)] = id
-        summary = _summary(ws, live, target)
+        summary = restored_summary(ws, live, target)
         change = Change(
             base=live.number,
             outline=summary.outline,
@@ -135,7 +135,8 @@ def _to_readmit(edit: Edit, then: Recipe) -> dict[str, list[Any]]:
     return {"slices": sorted(edit.admit), "batches": sorted(set(map(batch_of, edit.admit))), "logic": logic + formulas}
 
 
-def _summary(ws: Workspace, live: Release, target: Release) -> Summary:
+def restored_summary(ws: Workspace, live: Release, target: Release) -> Summary:
+    """What a rollback to `target` would publish."""
     terms = _terms(ws.terms_of(live), ws.terms_of(target), ws.today)
     shared = {table: table for table in target.recipe.logic if table in live.recipe.logic}
     aged = Ages(Graph(live.recipe), live.summary.aged_through).carried_to(Graph(target.recipe), shared, terms.today)

@@ -84,7 +84,10 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, launch: s
                 doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
                 outcome.notes.append(f"The same backfill {doing}, as {twin.id}. This run goes on with it.")
                 with suppress(ConflictError), ws.ledger.write() as transaction:
-                    return backfills.save(transaction, twin.but(launch=launch)) if launch else twin
+                    joined = twin.but(launch=launch or twin.launch)
+                    if twin.state != "building" and request.by not in twin.requesters:
+                        joined = joined.but(joined_by=(*twin.joined_by, request.by))
+                    return twin if joined == twin else backfills.save(transaction, joined)
         kind = kind_of(request, edit, head.recipe)
         backfill = Backfill(kind=kind, request=request, edit=edit, today=ws.today, created_at=now(), launch=launch)
         with ws.ledger.write() as transaction:

@@ -179,3 +179,39 @@ def test_two_versions_of_shared_python_never_mix_between_threads():
         started.wait()
         second = pool.submit(value, "RATE = 2")
     assert (first.result(), second.result()) == (1, 2)
+
+
+def test_a_new_formula_is_not_signed_once_the_rows_under_it_have_changed(stocked, serve):
+    stocked.deliver(("large", 2, 9000))
+    stocked.run_and_approve()
+    stocked.configure(metrics={"revenue": {"value": "2 * sum(revenue)"}})
+    id = stocked.run("--kind", "correction", code=3)["backfill"]
+    someone = Person(serve(stocked))
+    page = someone.open(f"/backfills/{id}")
+    stocked.deliver(("small", 5, 1))
+    stocked.run(code=3)
+    page = someone.press(page, "Approve", by="finance")
+    assert "nothing was signed" in page.text and "11,000.00 → 22,000.00 11,001.00 → 22,002.00" in page.text
+
+
+def test_a_page_that_is_opened_after_a_release_has_the_figures_of_now_and_one_click_signs_them(held, visitor):
+    held.deliver(("small", 2, 3))
+    held.run(code=3)
+    assert "if it is approved +500.00" in visitor.open("/figures/revenue?period=2025-01").text
+    page = visitor.open(B2)
+    assert "2,003.00 2,503.00" in page.text and held.revenue(2) == 203
+    assert "is published" in visitor.press(page, "Approve", by="finance").text
+
+
+def test_a_hold_on_days_that_may_move_freely_still_has_its_figure_in_the_inbox(stocked, serve):
+    stocked.deliver(("big", 10, 500))
+    stocked.run("2025-01-10", "2025-01-10", "--hold", code=3)
+    assert "2025-01-10 200.00 → 700.00" in Person(serve(stocked)).open("/").text
+
+
+@pytest.mark.parametrize("first", ["approve", "reject"])
+def test_a_note_comes_back_if_someone_else_decided_first(held, visitor, first):
+    page = visitor.open(B2)
+    held.do(first, "b2", "--by", "finance")
+    page = visitor.press(page, "Approve", by="finance", note="my reasons")
+    assert "Your note was not recorded. You wrote: my reasons" in page.text and "`backfill" not in page.text

@@ -149,3 +149,44 @@ def test_markup_and_formulas_stay_text_on_every_page_and_in_every_file(stocked, 
     for content in (*downloads, archive.read("figures.csv"), archive.read("audit-log.csv")):
         cells = [cell for row in table(content) for cell in row.values()]
         assert f"'{HOSTILE}" in cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_renamed_metric_keeps_its_history_also_through_a_rollback(held, serve):
+    held.do("approve", "b2", "--by", "finance")
+    same = {"model": "mart.daily", "value": "sum(revenue)", "tolerance": "2%", "owner": "finance"}
+    held.configure(metrics={"revenue": None, "sales": same})
+    held.deliver(("more", 3, 300))
+    held.run_and_approve()
+    someone = Person(serve(held))
+    assert "in release 1 1,000.00 due to data +800.00" in someone.open("/figures/sales?period=2025-W01").text
+    held.do("rollback", "--by", "ana", "--reason", "undo", "--to", "2")
+    archive = zipfile.ZipFile(io.BytesIO(someone.open("/export.zip?period=2025-W01").response.content))
+    rows = table(archive.read("figures.csv"))
+    assert [row["change"] for row in rows] == ["", "500.00", "300.00", "-300.00"]
+    assert (rows[-1]["signed_by"], rows[-1]["verified"]) == ("ana", "False")
+
+
+def test_a_segment_that_appears_in_a_restatement_was_first_reported_as_nothing(stocked, serve):
+    stocked.deliver(("new", 2, 500, "asia"))
+    stocked.run_and_approve()
+    text = Person(serve(stocked)).open("/figures/revenue?period=2025-01-02&where=region=asia").text
+    assert "first reported, in release 1 none" in text and "now 500.00" in text
+
+
+def test_a_rollbacks_preview_has_the_newer_metric_that_it_will_restate(stocked, serve):
+    stocked.configure(metrics={"orders": {"model": "mart.daily", "value": "sum(orders)"}})
+    stocked.deliver(("new", 10, 1))
+    stocked.run()
+    text = Person(serve(stocked)).open("/releases/1/rollback").text
+    assert "no longer reported" not in text and "21 20 -1" in text
+
+
+def test_an_emergency_rollback_is_flagged_in_the_inbox_and_for_auditors(company, person):
+    fia = person("fia")
+    fia.press(fia.open("/backfills/b2"), "Approve")
+    company.do("rollback", "--by", "fia@example.org", "--reason", "undo")
+    assert "Emergency rollback" in fia.open("/").text
+    archive = zipfile.ZipFile(io.BytesIO(fia.open("/export.zip?period=2025-01").response.content))
+    assert b"(typed name, not verified): an emergency rollback" in archive.read("index.html")
+    last = table(archive.read("audit-log.csv"))[-1]
+    assert (last["action"], last["verified"], last["emergency"]) == ("rolled back", "False", "True")

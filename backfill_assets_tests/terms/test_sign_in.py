@@ -104,10 +104,46 @@ def test_a_rollback_under_a_typed_name_works_and_leaves_sign_in_required(stocked
 
 
 def test_four_eyes_holds_for_typed_names_and_cannot_be_turned_off_by_the_requester(shop):
-    shop.configure(history={"guard_terms": True}, review={"four_eyes": True}, owners={"finance": ["fia", "flo"]})
+    shop.configure(review={"four_eyes": True}, owners={"finance": ["fia", "flo"]})
     shop.stock()
     shop.configure(review=None)
     shop.deliver(("big", 2, 500))
     id = shop.run("--by", "fia", code=3)["backfill"]
     assert "someone else must sign" in shop.do("approve", id, "--by", "FIA", code=2)["error"]
     assert shop.do("approve", id, "--by", "flo")["status"] == "published"
+
+
+def test_with_four_eyes_whoever_asks_for_the_same_again_cannot_sign_it_either(held_twice):
+    for name in ("fia", "flo"):
+        held_twice.do("approve", "b2", "--by", name, code=2)
+    assert held_twice.do("approve", "b2", "--by", "finance")["status"] == "published"
+
+
+@pytest.fixture
+def held_twice(stocked):
+    stocked.configure(review={"four_eyes": True}, owners={"finance": ["fia", "flo"]})
+    stocked.deliver(("big", 2, 500))
+    for name in ("fia", "flo"):
+        assert stocked.run("2025-01-02", "2025-01-02", "--by", name, code=3)["backfill"] == "b2"
+    return stocked
+
+
+def test_a_hold_with_no_owner_is_for_the_owner_of_history_and_not_for_a_new_one(shop):
+    shop.configure(**SIGN_IN, history={"owner": "finance"})
+    shop.stock()
+    shop.deliver(("new", 10, 5))
+    id = shop.run("--hold", code=3)["backfill"]
+    shop.configure(owners={"mine": ["eve@example.org"]})
+    with pytest.raises(NotAllowedError, match="waits for finance"):
+        approve(shop, id, FIA.but(email="eve@example.org"))
+    assert approve(shop, id).status == "published"
+
+
+def test_a_new_owners_mistyped_address_can_be_corrected_until_they_have_signed(strict):
+    orders = {"model": "mart.daily", "value": "sum(orders)", "owner": "growth"}
+    strict.configure(owners={"growth": ["gsu@example.org"]}, metrics={"orders": orders})
+    assert strict.run(code=3)["waits_for"] == ["growth"]
+    strict.configure(owners={"growth": ["gus@example.org"]})
+    id = strict.run(code=3)["backfill"]
+    assert approve(strict, id, FIA.but(email="gus@example.org")).status == "published"
+    assert "orders" in strict.do("manifest")["metrics"]
