@@ -189,7 +189,7 @@ def test_a_new_formula_is_not_signed_once_the_rows_under_it_have_changed(stocked
     someone = Person(serve(stocked))
     page = someone.open(f"/backfills/{id}")
     stocked.deliver(("small", 5, 1))
-    stocked.run(code=3)
+    stocked.run()
     page = someone.press(page, "Approve", by="finance")
     assert "nothing was signed" in page.text and "11,000.00 → 22,000.00 11,001.00 → 22,002.00" in page.text
 
