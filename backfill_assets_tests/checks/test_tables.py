@@ -20,6 +20,7 @@ def test_a_key_must_be_unique_across_the_whole_table_not_only_the_days_built(sto
     found = failure(stocked.run(january(10), january(10), code=1), "key_unique")
     assert (found["table"], found["days"]) == ("mart.orders", [january(2), january(10)])
     assert [row["id"] for row in found["samples"]] == ["eu2", "eu2"]
+    assert found["daily"] == {"rows sharing a key": [[january(2), 1]]}
     assert stocked.revenue() == 2000
 
 
@@ -28,6 +29,7 @@ def test_null_keys_fail_and_are_not_merged(stocked):
     found = failure(stocked.run(*ALL, code=1), "key_unique")
     assert (found["table"], found["days"], len(found["samples"])) == ("staging.orders", [january(9), january(10)], 3)
     assert "3 rows with no id" in found["message"]
+    assert found["daily"] == {"null keys": [[january(9), 2], [january(10), 1]]}
 
 
 def test_a_null_in_a_required_column_fails(stocked):
