@@ -1,6 +1,6 @@
 """Deliveries: a batch is one delivered file, and a slice is its rows for one day."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, NamedTuple
@@ -62,6 +62,13 @@ class Slice(NamedTuple):
     """An extract's scopes. For a child, the least and greatest value of the first column that names its parent."""
     edition: int = 1
     """The rules that it was read by. See `EDITION`."""
+    marks: Sequence[int] = ()
+    """If it has been cut down to some of its parts, which. See `core/portions.py`. The ledger has only whole ones."""
+
+    @property
+    def ids(self) -> list[int]:
+        """What stands for it in a set of slices."""
+        return [self.id, *self.marks]
 
     @property
     def day(self) -> date:
@@ -77,6 +84,13 @@ class Slice(NamedTuple):
         return batch_of(self.id)
 
 
+def ids_of(slices: Iterable[Slice]) -> list[int]:
+    return [id for slice in slices for id in slice.ids]
+
+
+_DAY_BITS = (1 << 22) - 1
+
+
 # A slice's id is made of its day, batch and moved flag, so it stays the same when the originals are read again.
 def slice_id(day: date, batch: int) -> int:
     return day.toordinal() << 32 | batch << 1
@@ -84,11 +98,11 @@ def slice_id(day: date, batch: int) -> int:
 
 def day_number(slice_id: int) -> int:
     """The ordinal of its day, which is cheaper than the date."""
-    return slice_id >> 32
+    return slice_id >> 32 & _DAY_BITS
 
 
 def day_of(slice_id: int) -> date:
-    return date.fromordinal(slice_id >> 32)
+    return date.fromordinal(slice_id >> 32 & _DAY_BITS)
 
 
 def batch_of(slice_id: int) -> int:
