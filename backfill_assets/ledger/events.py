@@ -62,10 +62,16 @@ def decisions(ledger: Ledger) -> Decisions:
     decisions = Decisions(count=ledger.head()[1])  # read first: a decision made in between then fails the swap
     for event in log(ledger, BINDING):
         for kind, items in event.data.get("decline", {}).items():
-            getattr(decisions, kind).update(dict.fromkeys(items, event))
+            if kind == "slices":
+                decisions.decline_slices(set(items), event)
+            else:
+                getattr(decisions, kind).update(dict.fromkeys(items, event))
         for kind, items in event.data.get("readmit", {}).items():
-            for item in items:
-                getattr(decisions, kind).pop(item, None)
+            if kind == "slices":
+                decisions.readmit_slices(set(items))
+            else:
+                for item in items:
+                    getattr(decisions, kind).pop(item, None)
         if event.action == "closed":
             decisions.closed.update(span(*map(date.fromisoformat, event.data["days"])))
         elif event.action == "frozen":
