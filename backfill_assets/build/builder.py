@@ -14,6 +14,7 @@ from backfill_assets.build.probe import probe
 from backfill_assets.build.writer import write
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import UNPARTITIONED, describe
+from backfill_assets.core.deliveries import ids_of
 from backfill_assets.core.findings import Finding, Status
 from backfill_assets.core.footprint import Stale, stale_days
 from backfill_assets.core.logic import Logic
@@ -136,7 +137,7 @@ class _TableBuild:
         keys: dict[date, str] = {}
         previous_key = ""
         for day in sorted(self.graph.days(self.table)) if cumulative else days:
-            ids = [slice.id for slice in self.slices[day]]
+            ids = ids_of(self.slices[day])
             linked = sorted(source.linked(ids, admitted)) if self.logic.kind == "staging" else []
             earlier_days, is_first_day = previous_key if cumulative else False, day == self.graph.first
             keys[day] = digest(ids, linked, earlier_days, is_first_day)
@@ -234,7 +235,7 @@ class _TableBuild:
             return raw
         logic = self.candidate.base.recipe.newest(self.table)
         source = self.candidate.published_source(logic.source)
-        slices = [source.slices[id] for id in old.detail.get("slices", ())]
+        slices = source.among(old.detail.get("slices", ()))
         is_same = staging.raw_version(logic, source, raw.day, slices, raw.inputs).content == raw.content
         return raw._replace(content=old.content, fingerprint=old.fingerprint) if is_same else raw
 

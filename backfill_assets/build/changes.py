@@ -32,7 +32,7 @@ def judge(db: sql.Connection, source: Catalog, landed: str, ids: Collection[int]
                      min({_PLACE}) AS _first, {seen} AS _seen, {landed_at} AS _landed_at
               FROM ({landed}) GROUP BY ALL)""")
     if _find_ties(db, reading, zone):
-        by_first_sight = {source.slices[id].batch for id in ids if source.slices[id].edition == 1}
+        by_first_sight = {slice.batch for slice in source.among(ids) if slice.edition == 1}
         _order_ties(db, reading, zone, landed, asserted, by_first_sight)
     db.execute(f"""
         UPDATE judged SET _wins = true WHERE _seen IN (

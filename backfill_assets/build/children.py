@@ -14,10 +14,11 @@ from backfill_assets.build.writer import Output
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.core.deliveries import batch_of
+from backfill_assets.core.deliveries import batch_of, ids_of
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.plans import Plan
+from backfill_assets.core.portions import as_in, joined, without
 from backfill_assets.core.versions import Detail
 from backfill_assets.store import landed, views
 from backfill_assets.store.engine import QueryEngine
@@ -39,8 +40,8 @@ class Child:
         before, after = self.candidate.base.recipe.admitted, self.candidate.recipe.admitted
         stale: Stale = {}
         if self.candidate.published(self.logic.table):
-            stale |= dict.fromkeys(self._days_of(before - after, before), "retracted")
-            stale |= dict.fromkeys(self._days_of(after - before, after), "late data")
+            stale |= dict.fromkeys(self._days_of(without(before, after), before), "retracted")
+            stale |= dict.fromkeys(self._days_of(without(after, before), after), "late data")
         return stale
 
     def inputs(self, days: Collection[date]) -> dict[date, object]:
@@ -60,13 +61,14 @@ class Child:
             SELECT _parent_day, _slice FROM {versions} JOIN children ON {landed.matches(self.key)}
             ORDER BY ALL""").fetchall():
             self.slices[day].append(id)
+        self.slices = {day: sorted(as_in(admitted, ids)) for day, ids in self.slices.items()}
         return {day: (self.parents[day].fingerprint, ids) for day, ids in self.slices.items()}
 
     def stage(self, days: Collection[date]) -> Output:
         source, is_child = self.source, landed.matches(self.parent_columns)
         ids = {id for day in days for id in self.slices[day]}
         rows = landed.scan(self.engine, source, ids, self.zone)
-        if sql.value(self.engine.db, f"SELECT count(*) FROM {rows}") != sum(source.slices[id].rows for id in ids):
+        if sql.value(self.engine.db, f"SELECT count(*) FROM {rows}") != sum(slice.rows for slice in source.among(ids)):
             raise DataError("Landed rows are unaccounted for. Run `backfill verify` to find the damage.")
         self._load_parents(days)
         key = f"hash({sql.names(self.key)})"  # also of a null, and a collision only judges one key more
@@ -85,7 +87,7 @@ class Child:
 
     def _days_of(self, ids: Set[int], admitted: Set[int]) -> list[date]:
         """The days of all the parents that any version of these slices' keys names."""
-        if not (own := self.source.slices.keys() & ids):
+        if not (own := self.source.own(ids)):
             return []
         engine = self.engine
         sql.use_zone(engine.db, self.zone)
@@ -119,17 +121,17 @@ def waiting_for(engine: QueryEngine, plan: Plan, days: Set[date], waiting: Mappi
         admitted, reading = plan.recipe.admitted, source.reading
         if not reading.parent:
             on_days = source.by_day(admitted, plan.graph.first, days).values()
-            return landed.scan(engine, source, (slice.id for slices in on_days for slice in slices), zone)
+            return landed.scan(engine, source, (id for slices in on_days for id in ids_of(slices)), zone)
         parent = plan.sources[reading.parent.source]
         _keep_keys(engine, "parents", parent.reading.key, rows_on_the_days(parent))
-        rows = landed.with_parents(engine, source, admitted | waiting[source.source], "parents", zone)
+        rows = landed.with_parents(engine, source, joined(admitted, waiting[source.source]), "parents", zone)
         return f"{rows} SEMI JOIN parents ON {landed.matches(reading.parent_columns)}"
 
     wanted: set[int] = set()
     for name, ids in waiting.items():
         if ids:
             query = f"SELECT DISTINCT _slice FROM {rows_on_the_days(plan.sources[name])}"
-            wanted |= {id for (id,) in engine.db.execute(query).fetchall() if id in ids}
+            wanted |= as_in(ids, (id for (id,) in engine.db.execute(query).fetchall()))
     return wanted
 
 

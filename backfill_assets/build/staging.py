@@ -9,11 +9,11 @@ from backfill_assets.build.writer import Output, new_version
 from backfill_assets.core import extracts
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.core.deliveries import Slice
+from backfill_assets.core.deliveries import Slice, ids_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Detail, Shape, Version
-from backfill_assets.store import views
+from backfill_assets.store import parts
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.landed import scan
 
@@ -29,7 +29,9 @@ def raw_version(logic: Logic, source: Catalog, day: date, slices: Sequence[Slice
     shown = ({"day": "DATE"} if logic.is_partitioned else {}) | source.reading.types
     shape = Shape(tuple(shown.items()), "raw")
     filled = [slice for slice in slices if slice.rows]
-    detail = Detail(files=source.files(slice.id for slice in filled), slices=[slice.id for slice in filled])
+    detail = Detail(files=source.files(slice.id for slice in filled), slices=ids_of(filled))
+    if any(slice.marks for slice in filled):
+        detail["label"] = list(parts.label_columns(source.reading))
     content = digest(shape.columns, [(slice.id, slice.digest) for slice in filled])
     return new_version(logic, day, inputs, content, sum(slice.rows for slice in filled), shape, detail)
 
@@ -67,7 +69,7 @@ def judge(
     A child's rows are judged before they have a day, so its `slices` are all under `UNPARTITIONED`.
     """
     reading = source.reading
-    ids = sorted({slice.id for on_day in slices.values() for slice in on_day}.union(linked))
+    ids = sorted({id for on_day in slices.values() for id in ids_of(on_day)}.union(linked))
     kept = reading.stored(logic.timezone)
     rows = f"{scan(engine, source, ids, logic.timezone)} WHERE {where}"
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
@@ -85,7 +87,7 @@ def judge(
         is_superseded = "NOT (_wins AND _deleted) AND _seen NOT IN (SELECT _stands_for FROM merged)"
     engine.db.execute(f"DELETE FROM judged WHERE {elsewhere}")
 
-    details = {day: Detail(slices=[slice.id for slice in on_day if slice.rows]) for day, on_day in slices.items()}
+    details = {day: Detail(slices=ids_of(slice for slice in on_day if slice.rows)) for day, on_day in slices.items()}
     for on, superseded, duplicate, deleted in engine.db.execute(f"""
         SELECT _day, count(*) FILTER ({is_superseded}), sum(_copies - 1), count(*) FILTER (_wins AND _deleted)
         FROM judged GROUP BY _day""").fetchall():
@@ -103,7 +105,9 @@ def _latest_extract(source: Catalog, landed: str, slices: Slices) -> str:
             rivals.setdefault(slice.day, []).append(slice)  # opening rows share a partition, but not their days
     truth = [f"{id}:{scope}" for on_day in rivals.values() for id, scope in extracts.winners(on_day, source.batches)]
     if source.reading.scope:
-        wins = f"_slice || ':' || {views.scope_sql(source.reading)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
+        wins = (
+            f"_slice || ':' || {parts.text_sql(source.reading.scope)} IN ({', '.join(map(sql.literal, [*truth, '']))})"
+        )
     else:
         wins = f"_slice IN ({sql.members((int(winner[:-1]) for winner in truth), 'BIGINT')})"
     marks = f"{wins} AS _wins, false AS _deleted, 1 AS _copies"

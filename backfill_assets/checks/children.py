@@ -9,6 +9,7 @@ from backfill_assets.core.days import count, describe
 from backfill_assets.core.deliveries import day_of, is_moved
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.portions import joined
 from backfill_assets.store import landed, orphans, views
 
 
@@ -57,7 +58,7 @@ def _orphans(review: Review, logic: Logic) -> Iterator[Finding]:
     candidate, engine, table = review.candidate, review.engine, logic.table
     source, admitted, published = candidate.sources[logic.source], candidate.recipe.admitted, candidate.published(table)
     is_new = table in candidate.edit.logic
-    suspects = source.slices.keys() & (admitted if is_new else candidate.edit.admit | candidate.edit.retract)
+    suspects = source.own(admitted if is_new else joined(candidate.edit.admit, candidate.edit.retract))
     left = set() if is_new else review.changed(table) & published.keys()
     if not (suspects or left):
         return

@@ -11,7 +11,9 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import Slice, batch_of, day_of
 from backfill_assets.core.findings import Finding, finding
+from backfill_assets.core.plans import parted_otherwise
 from backfill_assets.ledger import batches
+from backfill_assets.store import landed
 
 
 class _Day(NamedTuple):
@@ -25,12 +27,14 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
     if not decisions.declines_rows:
         return
     arriving = source.by_day(candidate.edit.admit, first)
-    days = {}
-    for day, slices in source.by_day(source.slices, first, arriving.keys() | candidate.ending).items():
-        judged = ((slice, decisions.declines(slice.id)) for slice in slices if slice.rows)
+    days, wanted = {}, arriving.keys() | candidate.ending
+    live = source.by_day(candidate.base.recipe.admitted, first, wanted)
+    in_part = [source.by_day(ids, first, wanted) for ids, event in decisions.parts if event.action != "replaced"]
+    for day, slices in source.by_day(source.slices, first, wanted).items():
+        judged = ((slice, decisions.declines(slice.id)) for slice in slices)
         declined = [slice for slice, event in judged if event and event.action != "replaced"]
-        live = [slice for slice in reversed(slices) if slice.id in candidate.base.recipe.admitted]
-        days[day] = _Day(arriving.get(day, []), declined, live)
+        declined += [slice for by_day in in_part for slice in by_day.get(day, ())]
+        days[day] = _Day(arriving.get(day, []), [slice for slice in declined if slice.rows], live.get(day, [])[::-1])
 
     table, owner = f"staging.{source.source}", review.terms.history.owner
     if back := {day: path for day, on_day in days.items() for path in _bringing_back(review, source, on_day)}:
@@ -48,12 +52,28 @@ def check_declined(review: Review, source: Catalog) -> Iterator[Finding]:
         yield finding("declined", "hold", table, (), message, owner=owner)
 
 
+def check_parted(review: Review, source: Catalog) -> Iterator[Finding]:
+    """New settings may put a file's rows in other scopes. What was decided for some of its scopes then ends."""
+    candidate, raw = review.candidate, f"raw.{source.source}"
+    if raw not in candidate.edit.logic or raw not in candidate.base.recipe.logic:
+        return
+    decided = (candidate.base.recipe.admitted, *(ids for ids, _ in review.decisions.parts))
+    before = candidate.published_source(source.source)
+    if ids := set().union(*(parted_otherwise(before, source, ids) for ids in decided)):
+        message = (
+            f"{source.batches[batch_of(min(ids))].path} is admitted or declined for only some scopes, and the new "
+            "settings cut it otherwise. Its other rows, pending or declined, may then count too."
+        )
+        yield finding("declined", "hold", f"staging.{source.source}", (), message, owner=review.terms.history.owner)
+
+
 def _declined_elsewhere(review: Review, source: Catalog, arriving: Mapping[date, list[Slice]]) -> dict[date, str]:
     """A renamed source lands its files anew, as batches that no one has declined. Returns a path for each day."""
     decisions, known = review.decisions, batches.all_batches(review.ledger) if arriving else {}
     others = {id: batch.sha256 for id, batch in known.items() if batch.source != source.source}
     files = {others[id] for id in others.keys() & decisions.batches.keys()}
-    parts = {(others[batch_of(id)], day_of(id)) for id in decisions.slices if batch_of(id) in others}
+    slices = set(decisions.slices).union(*(ids for ids, _ in decisions.parts))
+    parts = {(others[batch_of(id)], day_of(id)) for id in slices if batch_of(id) in others}
     return {
         day: batch.path
         for day, slices in arriving.items()
@@ -79,7 +99,9 @@ def _recut(review: Review, source: Catalog) -> list[str]:
 def _bringing_back(review: Review, source: Catalog, day: _Day) -> Iterator[str]:
     """The arriving files that have all of a declined slice's rows and more, unless those rows are live anyway."""
     for new, old in product(day.arriving, day.declined):
-        is_back = new.rows > old.rows and not source.batches[new.batch].reasserts and _has(review, source, new, old)
+        # The same rows again are declined already, unless they have come under another label.
+        is_larger = new.rows > old.rows or bool(new.marks or old.marks)
+        is_back = is_larger and not source.batches[new.batch].reasserts and _has(review, source, new, old)
         if is_back and not any(_has(review, source, slice, old) for slice in day.live):
             yield source.batches[new.batch].path
 
@@ -92,7 +114,7 @@ def _is_rest(day: _Day) -> bool:
 
 def _has(review: Review, source: Catalog, larger: Slice, part: Slice) -> bool:
     def rows(slice: Slice) -> str:
-        files = sql.parquet(review.engine.store.paths(source.files([slice.id])))
-        return f"SELECT {sql.names(source.reading.types)} FROM {files} WHERE _slice = {slice.id}"
+        own = landed.scan(review.engine, source, slice.ids, review.candidate.graph.timezone)
+        return f"SELECT {sql.names(source.reading.types)} FROM {own}"
 
     return larger.rows >= part.rows and not review.engine.recall(f"FROM ({rows(part)} EXCEPT {rows(larger)}) LIMIT 1")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import date
 
-from backfill_assets.checks.declined import check_declined
+from backfill_assets.checks.declined import check_declined, check_parted
 from backfill_assets.checks.pulls import check_pulls, failed_pulls
 from backfill_assets.checks.review import Review
 from backfill_assets.core import extracts
@@ -46,6 +46,7 @@ def check_deliveries(review: Review) -> Iterator[Finding]:
         yield from _undeclared(review, source)
         yield from _stretched(review, source)
         yield from check_declined(review, source)
+        yield from check_parted(review, source)
         yield from _empty(review, source, {day for failure in failures for day in failure.days})
         yield from _worth_knowing(review, source)
 

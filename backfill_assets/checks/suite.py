@@ -12,6 +12,7 @@ from backfill_assets.checks.expectations import check_expectations
 from backfill_assets.checks.former_names import check_former_names
 from backfill_assets.checks.history import check_history
 from backfill_assets.checks.review import Review
+from backfill_assets.checks.scope import check_scope
 from backfill_assets.checks.tables import check_tables
 from backfill_assets.checks.terms import check_terms
 from backfill_assets.checks.tolerance import check_tolerance
@@ -23,6 +24,7 @@ def judge(review: Review, held_on: date) -> tuple[list[Finding], list[Contract]]
     proposal = review.head.proposal
     findings, contracts = _run_checks(review)
     if review.candidate.edit and not any(review.candidate.missing.values()):
+        findings += check_scope(review)
         findings += check_terms(review, proposal, contracts)
         findings += check_former_names(review, contracts)
     today = max(review.terms.today, held_on)

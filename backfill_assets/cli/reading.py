@@ -11,6 +11,7 @@ import click
 from backfill_assets.cli.output import require_writable
 from backfill_assets.cli.session import Session, pass_session
 from backfill_assets.core.days import count, describe
+from backfill_assets.core.scopes import described
 from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def show(session: Session, id: str) -> None:
             return session.emit(records.of_backfill(ws, backfill) | {"logic": logic, "log": history})
         request = backfill.request
         asked = f" for {describe(request.days)}" if request.days else ""
+        asked += f", in the scope {described(request.scope)}" if request.scope else ""
         when = moment(ws.settings.timezone, backfill.created_at)
         render.say(f"Requested by {request.by}{asked}, {when}. {request.reason or ''}".rstrip())
         if backfill.kind != "rollback":

@@ -4,6 +4,7 @@ from typing import Any
 
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.findings import Finding
+from backfill_assets.core.scopes import by_column
 from backfill_assets.explain import fault_sections
 from backfill_assets.explain.preview import PlanSummary
 from backfill_assets.explain.status import Status, next_step
@@ -23,6 +24,7 @@ def of_backfill(ws: Workspace, backfill: Backfill) -> dict[str, Any]:
         "status": backfill.state,
         "kind": backfill.kind,
         "days": days_to_json(backfill.request.days),
+        "scope": by_column(backfill.request.scope),
         "reason": backfill.request.reason,
         "requested_by": backfill.request.by,
         "requested_at": backfill.created_at,

@@ -42,6 +42,12 @@ def _range_options(command: Command) -> Command:
             help="What a migration's new tables and metrics end in. Default: v2.",
         ),
         click.option(
+            "--scope",
+            multiple=True,
+            type=Condition(),
+            help="Admit only the rows with this value, and hold the backfill if any other row changes.",
+        ),
+        click.option(
             "--select", multiple=True, metavar="TABLE", help="Preview only this table, and what it is built from."
         ),
         click.option("--trial", is_flag=True, help="Preview only the first day."),
@@ -82,6 +88,7 @@ def run(session: Session, /, scratch: bool, no_dev: bool, **options: Any) -> Non
     \b
     backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
     backfill run 2025-Q1 --kind correction
+    backfill run 2025-03 --scope region=emea
     """
     from backfill_assets.workflow import runs
 

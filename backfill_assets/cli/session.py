@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from backfill_assets.cli.output import progress_bar, to_json
+from backfill_assets.core.scopes import condition
+from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
     from backfill_assets.workflow.outcome import Outcome
@@ -38,10 +40,10 @@ class Condition(click.ParamType[tuple[str, str]]):
     name = "column=value"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
-        column, is_set, wanted = value.partition("=")
-        if not is_set:
-            self.fail(f"{value} has no value. Write it as region=emea.", param, ctx)
-        return column.strip(), wanted.strip().strip("'")
+        try:
+            return condition(value)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
 
 
 @dataclass

@@ -6,9 +6,10 @@ from datetime import date
 
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import UNPARTITIONED, count, describe, span, with_unpartitioned
-from backfill_assets.core.deliveries import batch_of, day_of
+from backfill_assets.core.deliveries import batch_of, day_number, day_of
 from backfill_assets.core.head import Head
 from backfill_assets.core.plans import Plan
+from backfill_assets.core.portions import is_mark, slice_of, whole, without
 from backfill_assets.core.recipes import Recipe
 from backfill_assets.core.requests import Request
 
@@ -26,22 +27,19 @@ class Backlog:
 def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
     unadmitted, decisions = Backlog(), head.decisions
     start = min(recipe.start, head.declared.start)
-    waiting = source.slices.keys() - recipe.admitted
-    declined = {id for id in waiting if decisions.declines(id)} if decisions.declines_rows else set()
-    if declined:
+    waiting = source.exact(without(source.slices.keys(), recipe.admitted))
+    allowed = source.exact(decisions.allowed(waiting)) if decisions.declines_rows else waiting
+    if declined := without(waiting, allowed):
         # What was declined stays so when it is delivered again, as it is whenever a file is sent in full.
-        slices = (source.slices[id] for id in declined)
-        unwanted = {slice.content for slice in slices if slice.rows or slice.day in recipe.days}
-        new = unwanted - {source.slices[id].content for id in source.slices.keys() & recipe.admitted}
-        repeats = source.repeating(waiting - declined, unwanted)
-        declined.update(*(ids for ids in repeats if any(source.slices[id].content in new for id in ids)))
-    for id in waiting:
-        if id in declined:
-            unadmitted.declined.add(id)
-        elif _days_changed(head, source, id, start):
-            unadmitted.pending.add(id)
-        else:
-            unadmitted.outside.add(id)
+        unwanted = [slice for slice in source.said(declined) if slice.rows or slice.day in recipe.days]
+        repeats = source.repeating(allowed, unwanted)
+        days = {day_number(delivery[0].id) for delivery in repeats}
+        live = {slice.content for slice in source.sayings(recipe.admitted, days)} if days else set()
+        again = (slice for slices in repeats if not live.issuperset(s.content for s in slices) for slice in slices)
+        allowed = source.exact(without(allowed, source.set_of(again)))
+        unadmitted.declined.update(source.exact(without(waiting, allowed)))
+    for id in allowed:
+        (unadmitted.pending if _days_changed(head, source, id, start) else unadmitted.outside).add(id)
     return unadmitted
 
 
@@ -66,7 +64,7 @@ def admissions(
         own = {id for id in waiting.pending if not wanted.isdisjoint(_days_changed(head, source, id, start))}
         admit |= own
         notes += _out_of_sight(head, source, waiting.outside, own)
-        declined += sum(source.day(id, start) in asked for id in waiting.declined)
+        declined += sum(source.day(id, start) in asked for id in waiting.declined if not is_mark(id))
     if declined and request.days:
         notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
     return admit, notes
@@ -74,7 +72,7 @@ def admissions(
 
 def _days_changed(head: Head, source: Catalog, id: int, start: date) -> set[date]:
     """A child's slice waits only for the open day. Another might never come, though its parents move into the range."""
-    days = source.days_changed(id, start, head.declared.last_day)
+    days = source.days_changed(slice_of(id), start, head.declared.last_day)
     if source.reading.parent and not days and day_of(id) != head.declared.today:
         return {UNPARTITIONED}
     return days
@@ -83,6 +81,7 @@ def _days_changed(head: Head, source: Catalog, id: int, start: date) -> set[date
 def batches_within(sources: Sources, slices: Set[int]) -> set[int]:
     """The batches that have no slices but these. Declined as batches, they stay so if new settings move their rows."""
     contents = (read for source in sources.values() for read in source.contents.values())
+    slices = whole(slices)
     return {read.batch for read in contents if read.slices and all(slice.id in slices for slice in read.slices)}
 
 
@@ -111,7 +110,7 @@ def _out_of_sight(head: Head, source: Catalog, outside: Set[int], admit: Set[int
         return batch.landed_on == head.declared.today.isoformat() and batch.landed_at > since
 
     def told(ids: Iterable[int]) -> str | None:
-        slices = [source.slices[id] for id in ids if source.slices[id].rows]
+        slices = [slice for slice in source.among(ids) if slice.rows]
         rows, days = sum(slice.rows for slice in slices), describe(slice.day for slice in slices)
         return (
             f"{count(rows, 'row')} of {name} dated {days}, outside the project's days ({start} to {last})"
@@ -123,5 +122,5 @@ def _out_of_sight(head: Head, source: Catalog, outside: Set[int], admit: Set[int
         yield f"Not published: {waiting}. They wait until the project has those days."
     if taken := told(moving):
         yield f"Not published: {taken}. Where one is its key's newest version, that key leaves the day that it was on."
-    if dayless := sum(source.slices[id].rows for id in unseen - moving if id not in source.links):
+    if dayless := sum(slice.rows for slice in source.among(unseen - moving) if slice.id not in source.links):
         yield f"{count(dayless, 'change')} of {name} with no day, for keys that have none yet, will apply once they do."

@@ -8,12 +8,14 @@ from backfill_assets.core.backlog import backlog
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import dated
+from backfill_assets.core.deliveries import ids_of
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.head import Head
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.open_day import cut_short
+from backfill_assets.core.portions import slice_of
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
 from backfill_assets.core.signatures import verdict
@@ -24,6 +26,8 @@ def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Re
     """The part of a candidate's edit that is behind its worst findings."""
     edit, status = candidate.edit, "fail" if verdict(findings) == "failed" else "hold"
     worst = [finding for finding in findings if finding.blocks and finding.status == status]
+    if any(finding.check == BuiltIn.SCOPE and finding.blocks for finding in findings):
+        return edit  # the scheduled run proves no scope, so it could not tell whether the rest is at fault
     terms = edit.emptied().but(terms=edit.terms.intersection(finding.term for finding in worst))
     if not (others := [finding for finding in worst if finding.term not in edit.terms]):
         return terms
@@ -64,7 +68,7 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
         return edit & nothing.but(logic=logic)
     slices, reached = _trace(faults, edit, candidate)
     if slices:
-        return edit & nothing.but(admit=frozenset(slices))
+        return edit & nothing.but(admit=frozenset(map(slice_of, slices)))
     ending = candidate.ending & set().union(*faults.values())  # a dimension's days are not among the `reached`
     if days := (days | reached | ending) & edit.days:
         # The open day goes first, or a check that it can never pass would keep the day before it from ending.
@@ -77,10 +81,10 @@ def on_days(edit: Edit, days: Iterable[date], sources: Sources) -> Edit:
     days = edit.days.intersection(days)
     feeds = (source for source in sources.values() if source.reading.kind != "dimension")
     slices = {
-        slice.id
+        id
         for source in feeds
         for on_day in source.by_day(edit.admit, edit.start, days).values()
-        for slice in on_day
+        for id in ids_of(on_day)
     }
     return Edit(
         start=edit.start, days=days, incomplete=edit.incomplete & days, withhold=edit.withhold, admit=frozenset(slices)
@@ -151,9 +155,9 @@ def _in_force(days: set[date], edit: Edit, graph: Graph, source: Catalog, change
         starts.add(day)
         while (day := date.fromordinal(day.toordinal() - 1)) in changed and day not in starts:
             starts.add(day)
-    seen = {source.slices[id].content for id in source.slices.keys() & (graph.recipe.admitted - edit.admit)}
+    seen = source.among(graph.recipe.admitted - edit.admit)
     causes = {slice.id for slices in source.by_day(edit.admit, graph.first, starts).values() for slice in slices}
-    causes.difference_update(*source.repeating(causes, seen))
+    causes.difference_update(*map(ids_of, source.repeating(causes, seen)))
     on_them = (
         slice.id for slices in source.by_day(graph.recipe.admitted, graph.first, starts).values() for slice in slices
     )

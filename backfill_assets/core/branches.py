@@ -17,10 +17,10 @@ def own_part(head: Head, edit: Edit, catalogs: Catalogs) -> tuple[Edit, list[str
     waiting = 0
     for name, source in sources_of({**recipe.logic, **edit.logic}, catalogs).items():
         pending = backlog(head, published[name], recipe).pending if name in published else set()
-        for id in source.slices.keys() & edit.admit:
-            if source.days_changed(id, start, last) & (earlier if id in pending else covered):
-                admit.add(id)
-            elif id in pending:
-                waiting += source.slices[id].rows
+        for slice in source.among(edit.admit):
+            if source.days_changed(slice.id, start, last) & (earlier if slice.id in pending else covered):
+                admit.update(slice.ids)
+            elif slice.id in pending:
+                waiting += slice.rows
     note = f"Left out: {count(waiting, 'row')} that production has landed and not published."
     return edit.but(days=edit.days & earlier, incomplete=frozenset(), admit=frozenset(admit)), [note] if waiting else []

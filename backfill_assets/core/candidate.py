@@ -7,6 +7,7 @@ from functools import cached_property
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.plans import Plan
+from backfill_assets.core.portions import without
 from backfill_assets.core.releases import Change, Outline, Snapshot
 from backfill_assets.core.versions import Tables, Version
 
@@ -56,8 +57,8 @@ class Candidate(Plan):
         return Change(
             base=self.base.number,
             outline=Outline.of(after),
-            admitted=after.admitted - before.admitted,
-            dropped=before.admitted - after.admitted,
+            admitted=without(after.admitted, before.admitted),
+            dropped=without(before.admitted, after.admitted),
             versions=versions,
             changed={table: days - self.missing.get(table, set()) for table, days in changed.items()},
         )

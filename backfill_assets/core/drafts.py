@@ -41,12 +41,14 @@ def draft(
         series=logic.series,
         formulas=logic.formulas,
     )
+    if request.scope and not request.days:
+        asked &= recipe.days  # no one has asked for a new day with only the scope's rows
     with_logic = plan(head, edit, catalogs)
     days = _with_windows(with_logic.recipe, recipe, edit, asked, declared.last_day) if request.days else set(asked)
     open_days = frozenset(day for day in days if day >= declared.today)
     # A day ends only if it was asked for, since only then has it been pulled again.
     new = recipe.uncovered(days - ((recipe.withheld | recipe.incomplete) - asked), open_days)
-    admit, notes = admissions(head, request, with_logic, asked, new, max(days))
+    admit, notes = admissions(head, request, with_logic, asked, new, max(days, default=head.start))
     notes += logic.notes()
     end = declared.end if isinstance(declared.end, date) else date.max
     if beyond := {day for day in recipe.days if not declared.start <= day <= end}:

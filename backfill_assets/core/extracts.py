@@ -6,6 +6,8 @@ from datetime import date
 
 from backfill_assets.core.days import UNPARTITIONED, describe, span
 from backfill_assets.core.deliveries import Batch, Cover, Slice, slice_id
+from backfill_assets.core.parts import tag_of
+from backfill_assets.core.portions import portion_of
 from backfill_assets.core.reading import Reading
 
 Extract = tuple[str, int]
@@ -67,11 +69,17 @@ def winners(slices: Iterable[Slice], batches: Mapping[int, Batch]) -> list[tuple
     Of the dated extracts the latest counts. Of it and what is undated, pulled or reasserted, the last to land wins.
     """
     landed = [(slice, batches[slice.batch]) for slice in sorted(slices)]
-    parts = {batch.part if "date" in batch.facts else batch.id: (slice, batch) for slice, batch in landed}
+    files: dict[object, dict[str, tuple[int, Extract]]] = {}
+    for slice, batch in landed:
+        # New bytes at a path replace the old, but only in the scopes for which they are admitted.
+        file, portion = batch.part if "date" in batch.facts else batch.id, portion_of(slice.marks)
+        earlier = files.get(file, {}).items() if slice.marks else ()
+        kept = {scope: said for scope, said in earlier if tag_of(scope) not in portion}
+        files[file] = kept | dict.fromkeys(_scopes(slice), (slice.id, _extract(batch)))
     rivals: dict[str, dict[Extract, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for slice, batch in parts.values():
-        for scope in _scopes(slice):
-            rivals[scope][_extract(batch)].append(slice.id)
+    for scopes in files.values():
+        for scope, (id, extract) in scopes.items():
+            rivals[scope][extract].append(id)
     latest = {scope: max(extracts) for scope, extracts in rivals.items()}
     won = {}
     for slice, batch in landed:

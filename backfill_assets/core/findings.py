@@ -42,6 +42,7 @@ class BuiltIn(StrEnum):
     REQUESTED = "requested"
     RETURNING = "returning"
     ROW_COUNT = "row_count"
+    SCOPE = "scope"
     SIZE = "size"
     STALE = "stale"
     TOLERANCE = "tolerance"
@@ -79,8 +80,8 @@ class Finding(Value):
 
     @property
     def is_from_conditions(self) -> bool:
-        """Whether the requester asked for it, with `--hold`, `--canary` or `--expect`."""
-        return self.check in {BuiltIn.REQUESTED, BuiltIn.EXPECTED}
+        """Whether the requester asked for it, with `--hold`, `--canary`, `--expect` or `--scope`."""
+        return self.check in {BuiltIn.REQUESTED, BuiltIn.EXPECTED, BuiltIn.SCOPE}
 
     @property
     def is_project_error(self) -> bool:

@@ -11,6 +11,7 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.graph import Graph
+from backfill_assets.core.portions import slice_of
 from backfill_assets.core.recipes import stamp
 from backfill_assets.core.releases import Release
 
@@ -38,7 +39,7 @@ def stale_days(
 
 def _from_slices(table: str, graph: Graph, base: Release, source: Catalog) -> Stale:
     before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
-    differing = {id for id in (before - after) | (after - before) if id in source.slices}
+    differing = source.slices.keys() & map(slice_of, before ^ after)
     stale: Stale = {}
     if graph.logic(table).kind == "staging":
         linked = source.linked(differing, before) | source.linked(differing, after)

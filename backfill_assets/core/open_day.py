@@ -10,6 +10,7 @@ from datetime import date
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.deliveries import is_moved
 from backfill_assets.core.graph import Graph
+from backfill_assets.core.portions import joined
 from backfill_assets.core.recipes import Edit, Recipe
 
 MEANING = "More rows may come, and the checks that need a whole day have yet to pass."
@@ -24,7 +25,7 @@ def waiting_for_rows(recipe: Recipe, waiting: Edit, sources: Sources) -> set[dat
 
 def cut_short(recipe: Recipe, edit: Edit, source: Catalog, declined: Iterable[int]) -> set[date]:
     """The incomplete days whose last delivery is declined. What came before it is not the whole day."""
-    kept = source.by_day(recipe.admitted | edit.admit, edit.start, recipe.incomplete)
+    kept = source.by_day(joined(recipe.admitted, edit.admit), edit.start, recipe.incomplete)
     return {
         day
         for day, slices in source.by_day(declined, edit.start, recipe.incomplete).items()

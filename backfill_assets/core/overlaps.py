@@ -7,16 +7,18 @@ from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
+from backfill_assets.core.scopes import is_within
 
 
 def is_judged_alike(earlier: Request, request: Request) -> bool:
     """Whether a request may go on with an earlier one for the same edit. Dropping its conditions does not end them."""
 
     def conditions(asked: Request) -> tuple[object, ...]:
-        return asked.kind == "coverage", asked.hold, asked.canary, asked.expect
+        return asked.kind == "coverage", asked.hold, asked.canary, asked.expect, asked.scope
 
     is_stricter = earlier.hold or (earlier.has_conditions and not request.has_conditions)
-    return is_stricter or conditions(earlier) == conditions(request)
+    has_its_scope = not request.scope or request.scope == earlier.scope
+    return (is_stricter and has_its_scope) or conditions(earlier) == conditions(request)
 
 
 def supersedes(newer: Backfill, older: Backfill, left: Edit) -> bool:
@@ -32,6 +34,7 @@ def supersedes(newer: Backfill, older: Backfill, left: Edit) -> bool:
     if newer.request.mode == "scheduled":
         return (has_its_edit or shares_logic) and older.request.mode == "scheduled"
     retried = older.state != "held" and bool(older.request.days) and older.request.days <= newer.request.days
+    retried = retried and is_within(older.request.scope, newer.request.scope)
     # Conditions cover a backfill's rows too, so they do not end because another brings the same logic.
     rewritten = newer.state != "failed" and (new.rewrites(old) if older.request.has_conditions else shares_logic)
     is_as_strict = newer.state == "held" and (newer.request.has_conditions or not older.request.has_conditions)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from backfill_assets.core.backfills import Backfill, State
 from backfill_assets.core.blame import declined_days, on_days
-from backfill_assets.core.catalog import Sources
+from backfill_assets.core.catalog import Sources, in_short
 from backfill_assets.core.head import Head
 from backfill_assets.core.open_day import waiting_for_rows
 from backfill_assets.core.recipes import Edit
@@ -38,9 +39,10 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
         part |= on_days(pending.unclaimed, claim.days | waiting_for_rows(recipe, part, sources), sources)
         if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
             part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
-        pending.unclaimed -= part
+        part = in_short(part, sources)
+        pending.unclaimed = in_short(pending.unclaimed - part, sources)
         if backfill.state == "held":
-            pending.unclaimed -= _repeats(pending.unclaimed, part, sources)
+            pending.unclaimed = in_short(pending.unclaimed - _repeats(pending.unclaimed, part, sources), sources)
         if is_own:
             earlier = pending.own.get(backfill.state)
             pending.own[backfill.state] = backfill, part | earlier[1] if earlier else part
@@ -68,6 +70,5 @@ def _repeats(edit: Edit, held: Edit, sources: Sources) -> Edit:
     """Slices that only say again what is held, as each day's full extract does. They wait for that decision."""
     ids: set[int] = set()
     for source in sources.values():
-        said = {source.slices[id].content for id in source.slices.keys() & held.admit}
-        ids.update(*source.repeating(edit.admit, said))
+        ids |= source.set_of(chain.from_iterable(source.repeating(edit.admit, source.said(held.admit))))
     return Edit(start=edit.start, admit=frozenset(ids))

@@ -1,17 +1,19 @@
 """Rebasing an edit on the live release, and applying it. The result is a plan: all that a build needs to know."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
-from backfill_assets.core.catalog import Catalog, Catalogs, Sources, sources_of
+from backfill_assets.core.catalog import Catalog, Catalogs, Sources, exact, in_short, sources_of
 from backfill_assets.core.days import DAY, UNPARTITIONED, span
 from backfill_assets.core.deliveries import batch_of, day_of, sibling_of
 from backfill_assets.core.events import Decisions
 from backfill_assets.core.graph import Graph
 from backfill_assets.core.head import Head
 from backfill_assets.core.logic_edits import drop_orphans
+from backfill_assets.core.parts import Part
+from backfill_assets.core.portions import as_in, common, joined, portions, without
 from backfill_assets.core.proposal import Proposal
 from backfill_assets.core.recipes import Edit, Recipe, formula_key, logic_key, stamp
 from backfill_assets.core.releases import Release
@@ -64,9 +66,10 @@ def rebase(edit: Edit, head: Head) -> Edit:
     return left
 
 
-def declined_digest(edit: Edit, rebased: Edit, recipe: Recipe) -> str:
+def declined_digest(edit: Edit, rebased: Edit, recipe: Recipe, sources: Sources) -> str:
     """Names the part of an edit that was neither done by others nor kept by the rebase. Empty if there is none."""
     part = remaining(edit, recipe, Decisions()) - rebased.but(rebuild=edit.rebuild)
+    part = in_short(part, sources)
     return digest(sorted(part.days), sorted(part.admit), sorted([*part.logic, *part.formulas])) if part else ""
 
 
@@ -85,8 +88,8 @@ def remaining(edit: Edit, recipe: Recipe, decisions: Decisions) -> Edit:
     return edit.but(
         days=days,
         incomplete=edit.incomplete & days,
-        admit=frozenset(id for id in edit.admit - recipe.admitted if not decisions.declines(id)),
-        retract=edit.retract & recipe.admitted,
+        admit=decisions.allowed(without(edit.admit, recipe.admitted)),
+        retract=common(edit.retract, recipe.admitted),
         logic=logic,
         terms=frozenset(),
         formulas={
@@ -108,11 +111,16 @@ def overtaken(edit: Edit, recipe: Recipe) -> list[str]:
 
 def apply(recipe: Recipe, edit: Edit, decisions: Decisions, proposal: Proposal, catalogs: Catalogs) -> Recipe:
     logic = {table: timeline for table, timeline in {**recipe.logic, **edit.logic}.items() if timeline}
-    admitted = set(recipe.admitted)
+    admitted = recipe.admitted
     for table, timeline in edit.logic.items():
         if timeline and timeline[-1].logic.kind == "raw" and table in recipe.logic:
             old, new = catalogs[recipe.newest(table).version], catalogs[timeline[-1].logic.version]
             admitted |= {id for id in _carried_over(old, new, recipe) if not decisions.declines(id)}
+            admitted = joined(admitted, parted_otherwise(old, new, recipe.admitted))
+    admitted = without(joined(admitted, edit.admit), edit.retract)
+    # Only the slices that the edit touches are looked into.
+    touched = as_in(admitted, portions(edit.admit).keys() | portions(edit.retract).keys())
+    admitted = (admitted - touched) | exact(touched, sources_of(logic, catalogs)) if touched else admitted
     days = recipe.days | edit.days
     # Published days were built without what lies before their `start`, and must not lose their place for want of it.
     earlier = span(edit.start, recipe.start - DAY) if recipe.days else []
@@ -128,11 +136,21 @@ def apply(recipe: Recipe, edit: Edit, decisions: Decisions, proposal: Proposal, 
         days=days,
         incomplete=(recipe.incomplete - (edit.days - edit.incomplete)) | (edit.incomplete - recipe.days),
         withheld=recipe.withheld.union(edit.withhold, earlier) - days,
-        admitted=frozenset((admitted | edit.admit) - edit.retract),
+        admitted=admitted,
         logic=logic,
         series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
         formulas={name: formulas.get(name, metric.formula) for name, metric in metrics.items()},
     )
+
+
+def parted_otherwise(old: Catalog, new: Catalog, ids: Set[int]) -> set[int]:
+    """The slices that a set has in part, and whose parts are other rows under new settings. They go on whole."""
+
+    def sizes(parts: Iterable[Part]) -> dict[int, int]:
+        return {part.tag: part.slice.rows for part in parts}
+
+    before, after = (source.parts(portions(ids)) for source in (old, new))
+    return {id for id, parts in before.items() if sizes(parts) != sizes(after.get(id, ()))}
 
 
 def _carried_over(old: Catalog, new: Catalog, recipe: Recipe) -> Iterable[int]:

@@ -134,7 +134,7 @@ class Reading(Section):
     covers: Literal["rows", "path", "all"] | Annotated[int, Field(ge=1)] = "rows"
     """Extracts: the days a file replaces. Its first to last row, its path's dates, all up to its date, or N days."""
     scope: Names = ()
-    """Extracts: a file replaces only rows with the values that it holds in these columns."""
+    """The columns by which a file can be admitted in part. An extract replaces only the values that it holds."""
     before_start: Literal["wait", "opening"] = "wait"
     """Rows dated before `start` wait, or count on the first day as opening rows."""
     timezone: Zone | None = None
@@ -162,6 +162,11 @@ class Reading(Section):
     def replaces(self) -> bool:
         """Whether a later file replaces an earlier one whole, and not key by key."""
         return self.kind == "extracts" or self.snapshots
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether a slice can be admitted in part. The text of an instant depends on its reader's time zone."""
+        return bool(self.scope) and TYPES["timestamptz"] not in (self.types[name] for name in self.scope)
 
     @property
     def may_lack_day(self) -> bool:
@@ -210,6 +215,8 @@ class Reading(Section):
                     raise ValueError(f"`{setting}` names {name}, which is not a column. {suggest(name, self.types)}")
         if self.dated_by and not self.types[self.dated_by].startswith(("DATE", "TIMESTAMP")):
             raise ValueError(f"{self.dated_by} gives the day, so declare it as date or timestamp")
+        if self.scope and self.kind == "changes" and not self.has_parts:
+            raise ValueError("`scope` cannot name a timestamptz column. Name the one that has the tenant or region")
         added = {"valid_from", "valid_to"} if self.kind == "dimension" else {"day"}
         for name, kind in self.types.items():
             is_itself = name == self.valid_from == "valid_from" or (name == self.day == "day" and kind == "DATE")
@@ -220,7 +227,7 @@ class Reading(Section):
     def _check_kind(self) -> None:
         needs = {"changes": ["key"], "extracts": [], "dimension": ["key", "valid_from"]}[self.kind]
         refuses = {
-            "changes": ["valid_from", "row_id", "snapshots", "covers", "scope"],
+            "changes": ["valid_from", "row_id", "snapshots", "covers"],
             "extracts": ["valid_from", "row_id", "snapshots", "authority", "deleted_when", "partial_updates"],
             "dimension": ["day", "covers", "scope", "before_start", "partial_updates"],
         }[self.kind]

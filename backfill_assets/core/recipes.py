@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from backfill_assets.core.contracts import Formula
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.portions import joined, without
 from backfill_assets.core.values import DaySet, Value, digest
 
 
@@ -31,6 +32,7 @@ class Recipe:
     withheld: frozenset[date] = frozenset()
     """Days left out while they fail or wait. No table has rows for them, and windows read across them."""
     admitted: frozenset[int] = frozenset()
+    """Slices, of which some may be admitted only in part. See `core/portions.py`."""
     logic: Mapping[str, Timeline] = field(default_factory=dict)
     series: Mapping[str, str] = field(default_factory=dict)
     """For each migrated table of the project, the table that now carries its logic."""
@@ -85,8 +87,8 @@ class Edit(Value):
             days=self.days | other.days,
             incomplete=self.incomplete | other.incomplete,
             withhold=(self.withhold | other.withhold) - self.days - other.days,
-            admit=self.admit | other.admit,
-            retract=self.retract | other.retract,
+            admit=joined(self.admit, other.admit),
+            retract=joined(self.retract, other.retract),
             logic=self.logic | other.logic,
             replaces=self.replaces | other.replaces,
             series=self.series | other.series,
@@ -101,8 +103,8 @@ class Edit(Value):
             days=self.days - other.days,
             incomplete=self.incomplete - other.days,
             withhold=self.withhold | (self.days & other.days),
-            admit=self.admit - other.admit,
-            retract=self.retract - other.retract,
+            admit=without(self.admit, other.admit),
+            retract=without(self.retract, other.retract),
             logic={table: timeline for table, timeline in self.logic.items() if table not in other.logic},
             formulas={name: formula for name, formula in self.formulas.items() if other.formulas.get(name) != formula},
             terms=self.terms - other.terms,
@@ -142,8 +144,8 @@ def edit_between(before: Recipe, after: Recipe) -> Edit:
     logic = {table: after.logic.get(table, ()) for table in {**before.logic, **after.logic}}
     return Edit(
         start=after.start,
-        admit=after.admitted - before.admitted,
-        retract=before.admitted - after.admitted,
+        admit=without(after.admitted, before.admitted),
+        retract=without(before.admitted, after.admitted),
         logic={table: line for table, line in logic.items() if stamp(line) != stamp(before.logic.get(table, ()))},
     )
 

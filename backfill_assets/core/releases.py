@@ -5,6 +5,7 @@ from datetime import date
 from functools import cached_property
 
 from backfill_assets.core.contracts import Formula, Metric
+from backfill_assets.core.portions import joined, without
 from backfill_assets.core.recipes import Recipe
 from backfill_assets.core.terms import Terms
 from backfill_assets.core.values import DaySet, Value
@@ -46,6 +47,10 @@ class Change(Value):
     versions: dict[str, dict[date, str | None]] = {}
     changed: dict[str, DaySet] = {}
     """The days whose rows differ from the base's."""
+
+    def applied_to(self, admitted: frozenset[int]) -> frozenset[int]:
+        """The slices that it admits, given those that its base does."""
+        return without(joined(admitted, self.admitted), self.dropped)
 
     @property
     def removed(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from backfill_assets.core.days import with_unpartitioned
 from backfill_assets.core.recipes import Edit, Recipe
+from backfill_assets.core.scopes import Scope
 from backfill_assets.core.values import DaySet, Value
 
 Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback", "rewind"]
@@ -29,6 +30,8 @@ class Request(Value):
     expect: tuple[str, ...] = ()
     note: str | None = None
     """The requester's own words for the restatement note."""
+    scope: Scope = ()
+    """Only rows in it are admitted, and none outside it may change."""
     select: tuple[str, ...] = ()
     where: tuple[tuple[str, str], ...] = ()
     trial: bool = False
@@ -49,12 +52,13 @@ class Request(Value):
     @property
     def has_conditions(self) -> bool:
         """Whether its requester asked for more than the terms do."""
-        return bool(self.hold or self.canary or self.expect)
+        return bool(self.hold or self.canary or self.expect or self.scope)
 
     def has_conditions_like(self, other: "Request") -> bool:
-        """Whether it asks for a review if the other does, and expects something of all that the other does."""
+        """Whether it asks for a review, and scopes each column, if the other does, and expects as much."""
         subjects = [{text.split()[0] for text in request.expect} for request in (self, other)]
-        return (self.hold or self.canary or not (other.hold or other.canary)) and subjects[0] >= subjects[1]
+        is_reviewed = self.hold or self.canary or not (other.hold or other.canary)
+        return is_reviewed and subjects[0] >= subjects[1] and dict(self.scope).keys() >= dict(other.scope).keys()
 
 
 def kind_of(request: Request, edit: Edit, recipe: Recipe) -> Kind:

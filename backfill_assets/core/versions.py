@@ -30,6 +30,8 @@ class Detail(TypedDict, total=False):
     """A digest of the batches that the rows came from."""
     slices: list[int]
     """For a source's tables: the admitted slices on this day. For a child's staging: those that it is built from."""
+    label: list[str]
+    """For raw, if `slices` has some only in part: the columns that tell the parts apart."""
     account: dict[str, int]
     """For staging: what became of the day's landed rows."""
     stray: list[dict[str, Any]]

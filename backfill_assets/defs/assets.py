@@ -14,6 +14,7 @@ from pydantic import Field
 
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.requests import Request
+from backfill_assets.core.scopes import condition
 from backfill_assets.defs import specs, wording
 from backfill_assets.defs.backfills import BACKFILL_TAG, DagsterBackfill
 from backfill_assets.defs.events import EventBuilder, run_tags
@@ -39,6 +40,7 @@ class RequestConfig(dg.Config):
     hold: bool = Field(False, description="Wait for an approval even if everything passes.")
     canary: bool = Field(False, description="Show the candidate in canary.duckdb, and wait for an approval.")
     expect: list[str] = Field([], description="What should happen, such as 'revenue up 1-3%'. It is checked.")
+    scope: list[str] = Field([], description="Admit only these rows, such as 'region=emea'. No other row may change.")
     from_date: str | None = Field(None, description="Apply edited logic only from this day on, as 2025-03-01.")
     series: str = Field("v2", description="A migration's suffix for its new tables and metrics.")
     note: str | None = Field(None, description="Your own words for the restatement note.")
@@ -50,7 +52,7 @@ class RequestConfig(dg.Config):
             raise UsageError(f"from_date is {self.from_date!r}, which is not a date. Write it as 2025-03-01.") from None
         kind = None if self.kind == "auto" else self.kind
         given = {"days": days, "kind": kind, "from_date": from_date, "reason": self.reason or title}
-        return Request.model_validate(self.model_dump() | given)
+        return Request.model_validate(self.model_dump() | given | {"scope": tuple(map(condition, self.scope))})
 
 
 def backfill_assets(translator: Translator, upstream: Mapping[str, Sequence[dg.AssetKey | str]]) -> dg.AssetsDefinition:

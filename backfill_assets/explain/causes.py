@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -11,6 +11,7 @@ from backfill_assets import sql
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch, batch_of, is_moved
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.portions import as_in
 from backfill_assets.core.versions import Version, built_from
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.movement import Movement
@@ -134,10 +135,11 @@ def _differing(comparison: Comparison) -> Iterator[tuple[Catalog, set[int]]]:
                 yield source, own
 
 
-def _by_batch(comparison: Comparison, source: Catalog, ids: Iterable[int]) -> list[BatchChange]:
+def _by_batch(comparison: Comparison, source: Catalog, ids: Collection[int]) -> list[BatchChange]:
     grouped = defaultdict(list)
-    for id in ids:
-        grouped[batch_of(id), id in comparison.slices[1]].append(source.slices[id])
+    for side, is_withdrawn in zip(comparison.slices, (False, True), strict=True):
+        for slice in source.among(as_in(side, ids)):
+            grouped[slice.batch, is_withdrawn].append(slice)
     changes = []
     for (batch, is_withdrawn), slices in sorted(grouped.items()):
         rows, days = sum(slice.rows for slice in slices), frozenset(slice.day for slice in slices)

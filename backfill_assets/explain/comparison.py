@@ -12,6 +12,7 @@ from backfill_assets.core.candidate import Candidate, changed_days
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.graph import Graph
+from backfill_assets.core.portions import without
 from backfill_assets.core.recipes import Recipe, stamp
 from backfill_assets.core.releases import Change, Outline, Release
 from backfill_assets.core.terms import Terms, claim_former_name
@@ -55,7 +56,7 @@ class Side:
     def recipe(self) -> Recipe:
         admitted = self.release.recipe.admitted
         if self.change:
-            admitted = (admitted | self.change.admitted) - self.change.dropped
+            admitted = self.change.applied_to(admitted)
         return replace(self.graph.recipe, admitted=admitted)
 
     @cached_property
@@ -173,7 +174,7 @@ class Comparison:
         if self.backfill and self.backfill.change:
             return self.backfill.change.admitted, self.backfill.change.dropped
         old, new = self.old.recipe.admitted, self.new.recipe.admitted
-        return new - old, old - new
+        return without(new, old), without(old, new)
 
     @cached_property
     def tables_with_new_logic(self) -> list[str]:

@@ -28,6 +28,7 @@ from backfill_assets.explain.remedies import Remedy, remedy
 from backfill_assets.landing.places import Place, places
 from backfill_assets.ledger import batches, events
 from backfill_assets.project.code import parse, tokenize
+from backfill_assets.store import parts
 from backfill_assets.store.helpers import defined
 
 _log = logging.getLogger(__name__)
@@ -302,9 +303,12 @@ class _Inquiry:
                 _log.debug("Could not read batch %s again", id, exc_info=True)
                 found = {}
             rows = sql.parquet(engine.store.paths([str(catalog.contents[id].file)]))
-            query = f"SELECT _row, _slice FROM {rows} WHERE _batch = {id} AND _row IN ({sql.members(own, 'BIGINT')})"
-            for row, slice_id in engine.db.execute(query).fetchall():
-                located[own[row]] = found.get(row), slice_id in self.comparison.slices[0]
+            is_brought = parts.among_sql(catalog.own(self.comparison.slices[0]), parts.label_columns(catalog.reading))
+            query = (
+                f"SELECT _row, {is_brought} FROM {rows} WHERE _batch = {id} AND _row IN ({sql.members(own, 'BIGINT')})"
+            )
+            for row, is_new in engine.db.execute(query).fetchall():
+                located[own[row]] = found.get(row), is_new
         return located
 
     def _remedy(self, finding: Finding, batch: Batch, rows: Sequence[DeliveredRow], *, is_at_fault: bool) -> Remedy:

@@ -12,6 +12,7 @@ from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.identity import Who
+from backfill_assets.core.scopes import described
 from backfill_assets.core.terms import Terms
 from backfill_assets.explain import words
 from backfill_assets.ledger import backfills, events
@@ -81,6 +82,7 @@ def waits_for(backfill: Backfill, terms: Terms, who: Who) -> bool:
 def cause(backfill: Backfill) -> str:
     """The requester's reason, or else what the backfill brings."""
     text = backfill.request.reason or words.listed(_parts(backfill)) or backfill.kind
+    text += f", where {described(scope)}" if (scope := backfill.request.scope) else ""
     return text[0].upper() + text[1:]
 
 

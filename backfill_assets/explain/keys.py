@@ -14,6 +14,8 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.parts import part_ids
+from backfill_assets.core.portions import without
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
@@ -23,7 +25,7 @@ from backfill_assets.explain.sections import cell
 from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.store import views
+from backfill_assets.store import parts, views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.workspace import Workspace
 
@@ -53,13 +55,15 @@ def history(
     source = load_catalog(side.graph.logic(f"raw.{name}"))
     condition = _condition(ws, source, key)
     rows = _landed(ws.engine, source, condition)
-    judged = _judged(side, source, condition, {row["_slice"] for row in rows} & side.recipe.admitted)
+    live = [row for row in rows if not without(row["_ids"], side.recipe.admitted)]
+    judged = _judged(side, source, condition, {row["_slice"] for row in live})
     decisions, since = events.decisions(ws.ledger), _first_admitted(ws.ledger, {row["_batch"] for row in rows})
     validity = _validity(side, source, condition)
     versions = []
     for row in rows:
+        first = next((number for number, ids in since if not without(row["_ids"], ids)), None)
         fate: Fate
-        if row["_slice"] in side.recipe.admitted:
+        if row in live:
             fate, why = _fate(source, row, rows, judged)
             if fate == "wins" and _row_id(row) in validity:
                 why += f", and is in force {validity[_row_id(row)]}"
@@ -67,14 +71,12 @@ def history(
                 why += _place_of_child(side, source, condition)
             elif fate == "wins" and source.reading.snapshots:
                 fate, why = "repeat", "the same values as in the snapshot before"
-        elif decision := decisions.declines(row["_slice"]):
+        elif decision := decisions.declines_part(row["_ids"]):
             fate, why = "declined", f"{decision.action} by {decision.by}"
         else:
             fate, why = "pending", f"not admitted in release {side.release.number}"
         values = {column: row[column] for column in source.reading.types}
-        versions.append(
-            KeyVersion(source.batches[row["_batch"]], row["_row"], values, fate, why, since.get(row["_slice"]))
-        )
+        versions.append(KeyVersion(source.batches[row["_batch"]], row["_row"], values, fate, why, first))
     repeats = [
         replace(version, batch=batch, fate="repeat", why=_AGAIN, release=None)
         for batch in source.batches.values()
@@ -144,8 +146,11 @@ def _condition(ws: Workspace, source: Catalog, key: Sequence[str]) -> str:
 def _landed(engine: QueryEngine, source: Catalog, condition: str) -> list[sql.Row]:
     files = source.files(source.slices)
     columns = ", ".join(f"{sql.name(name)}::VARCHAR AS {sql.name(name)}" for name in source.reading.types)
+    if source.reading.has_parts:
+        columns += f", {parts.text_sql(parts.label_columns(source.reading))} AS _label"
     query = f"SELECT _slice, _batch, _row, {columns} FROM {sql.parquet(engine.store.paths(files))} WHERE {condition}"
-    return sql.rows(engine.db, f"{query} ORDER BY _batch, _row") if files else []
+    rows = sql.rows(engine.db, f"{query} ORDER BY _batch, _row") if files else []
+    return [row | {"_ids": part_ids(row["_slice"], row.get("_label"))} for row in rows]
 
 
 def _judged(side: Side, source: Catalog, condition: str, ids: set[int]) -> dict[tuple[int, int], tuple[bool, bool]]:
@@ -216,7 +221,8 @@ def _same(columns: Sequence[str], one: sql.Row, other: sql.Row) -> bool:
     return all(one[name] == other[name] for name in columns)
 
 
-def _first_admitted(ledger: Ledger, batches: set[int]) -> dict[int, int]:
+def _first_admitted(ledger: Ledger, batches: set[int]) -> list[tuple[int, set[int]]]:
+    """What each release admitted of these batches, oldest first."""
     admitted = schema.admissions.c
     query = sa.select(admitted.since, admitted.value).where(admitted.key.in_(map(str, batches)))
-    return {id: since for since, ids in ledger.read(query.order_by(admitted.since.desc())) for id in json.loads(ids)}
+    return [(since, set(json.loads(ids))) for since, ids in ledger.read(query.order_by(admitted.since))]

@@ -8,11 +8,13 @@ import hashlib
 import json
 from collections import Counter
 from datetime import date
+from itertools import filterfalse
 from typing import Any
 
 from backfill_assets.core.days import UNPARTITIONED, runs
 from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.events import Event
+from backfill_assets.core.portions import is_mark
 from backfill_assets.core.recipes import Entry
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Versions
@@ -32,7 +34,8 @@ def manifest(ledger: Ledger, number: int) -> dict[str, Any]:
     log = events.log(ledger, backfill=backfill.number)
     published = next(event.id for event in log if event.release == number)
     live, added, removed = (
-        Counter(map(batch_of, ids)) for ids in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
+        Counter(map(batch_of, filterfalse(is_mark, ids)))
+        for ids in (recipe.admitted, backfill.change.admitted, backfill.change.dropped)
     )
     body: dict[str, Any] = {
         "format": FORMAT,

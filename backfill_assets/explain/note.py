@@ -68,6 +68,8 @@ def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Bl
             f"It covers only records where {words.listed(f'{name} is {value}' for name, value in comparison.where)}."
         )
     yield Text(" ".join(_opening(comparison, kind, movements)))
+    if backfill.request.scope:
+        yield Text(sections.confinement(backfill))
     if comparison.ended_days:
         are = "are now" if backfill.release else "would be"
         yield Text(f"The figures{_for_dates(comparison.ended_days)} {are} those of the whole day.")

@@ -170,9 +170,7 @@ class Tracer:
         if reading.partial_updates and logic.kind == "staging" and None not in key.values():
             # Any of its changes may have set the field.
             catalog = self.ws.catalogs.as_read(self.graph.logic(f"raw.{logic.source}"))
-            rows = landed.scan(
-                self.ws.engine, catalog, catalog.slices.keys() & self.side.recipe.admitted, logic.timezone
-            )
+            rows = landed.scan(self.ws.engine, catalog, catalog.own(self.side.recipe.admitted), logic.timezone)
             places = self.ws.engine.db.execute(f"SELECT _batch, _row FROM {rows} WHERE {_same(key)}").fetchall()
         has_the_null = any(value is None and name.lower() in question.nulls for name, value in row.items())
         marks = (

@@ -62,7 +62,7 @@ def summarize(ws: Workspace, request: Request, head: Head, candidate: Candidate,
         notes.append(f"{describe(candidate.ending)} has ended, and will be judged as a whole.")
     if edit.incomplete:
         notes.append(f"{describe(edit.incomplete)} has not ended, and will be marked as incomplete.")
-    if request.days and not edit:
+    if request.days and not edit and not request.scope:
         notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
 
     tables = {table: _table(candidate, table, request) for table in candidate.graph.order}

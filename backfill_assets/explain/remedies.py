@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch
+from backfill_assets.core.portions import as_in, without
 from backfill_assets.landing.places import Place
 from backfill_assets.ledger import batches, events
 from backfill_assets.workspace import Workspace
@@ -30,13 +31,13 @@ def remedy(
 ) -> Remedy:
     known, decisions, live = batches.all_batches(ws.ledger), events.decisions(ws.ledger), ws.release().recipe.admitted
     ordered = tuple(sorted(set(places), key=lambda place: place.number))
-    slices = source.contents[batch.id].slices
-    waiting = [slice.id for slice in slices if slice.id not in live]
-    is_set_aside = batch.id in decisions.batches or (waiting and all(map(decisions.declines, waiting)))
+    slices = {slice.id for slice in source.contents[batch.id].slices}
+    waiting = without(slices, live)
+    is_set_aside = batch.id in decisions.batches or (waiting and not source.exact(decisions.allowed(waiting)))
     reason = f"{ordered[0] if ordered else 'it'} fails {check}"
     command = shlex.join(["backfill", "retract", _name(batch, known), "--by", "NAME", "--reason", reason])
     latest = max(id for id, other in known.items() if other.path == batch.path and not other.reasserts)
-    published = sum(slice.rows for slice in slices if slice.id in live)
+    published = sum(slice.rows for slice in source.among(as_in(live, slices)))
     is_overwritten = known[latest].sha256 != batch.sha256
     return Remedy(batch, is_at_fault, ordered, None if is_set_aside else command, published, is_overwritten)
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from backfill_assets.core import open_day
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
-from backfill_assets.core.findings import Finding
+from backfill_assets.core.findings import BuiltIn, Finding
+from backfill_assets.core.scopes import described
 from backfill_assets.explain import causes, fault_sections, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
@@ -63,6 +64,7 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
     pairs = [
         ("Request", f"{backfill.kind} by {request.by}, {words.moment(ws.settings.timezone, backfill.created_at)}"),
         ("Range", describe(request.days) if request.days else ""),
+        ("Scope", described(request.scope)),
         ("Reason", request.reason or ""),
         ("Note", request.note or ""),
         ("Expected", "; ".join(request.expect)),
@@ -71,6 +73,20 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
         what = f"{signature.check}, by " if signature.action == "waived" else ""
         pairs.append((signature.action.capitalize(), what + signature.describe(ws.settings.timezone)))
     return Facts([pair for pair in pairs if pair[1]])
+
+
+def confinement(backfill: Backfill) -> str:
+    """A backfill's scope, and what the gate found outside it."""
+    found = [finding for finding in backfill.findings if finding.check == BuiltIn.SCOPE]
+    said = f"Its scope is the records where {described(backfill.request.scope)}."
+    if breaches := [finding for finding in found if finding.status == "hold"]:
+        tables = words.listed(finding.table or "a table that is removed" for finding in breaches)
+        return (
+            f"{said} Records outside that scope {'changed' if backfill.release else 'would change'} too, in {tables}."
+        )
+    if any(finding.status == "pass" and finding.table for finding in found):
+        return f"{said} No other record changes, in any table that tells them apart."
+    return said
 
 
 def scope(comparison: Comparison) -> Iterator[Block]:
@@ -92,6 +108,8 @@ def scope(comparison: Comparison) -> Iterator[Block]:
         yield Text(
             f"It was last built on release {comparison.old.release.number}. It is rebased before it is published."
         )
+    if backfill and backfill.request.scope:
+        yield Text(confinement(backfill))
     if not comparison.new.change and (restores := comparison.new.release.summary.restores):
         yield Text(f"Release {comparison.new.release.number} restores release {restores}.")
     sentences = [str(change) for change in causes.logic_changes(comparison)]

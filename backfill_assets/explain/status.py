@@ -11,6 +11,7 @@ from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.backlog import backlog
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import count, describe, span
+from backfill_assets.core.deliveries import Slice
 from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.head import Head
@@ -198,19 +199,22 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
 
 
 def _add_source(ws: Workspace, current: Status, source: Catalog, head: Head) -> None:
-    def rows(ids: set[int]) -> LandedRows:
-        slices = [source.slices[id] for id in ids]
+    def rows(slices: list[Slice]) -> LandedRows:
         days, batches = sorted({slice.day for slice in slices}), sorted({slice.batch for slice in slices})
         return LandedRows(source.source, sum(slice.rows for slice in slices), days, batches)
 
     waiting, decisions = backlog(head, source, head.recipe), head.decisions
     if waiting.pending:
-        current.pending.append(rows(waiting.pending))
-    if (outside := rows(waiting.outside)).rows:
+        current.pending.append(rows(source.among(waiting.pending)))
+    if (outside := rows(source.among(waiting.outside))).rows:
         current.outside.append(outside)
-    by_decision = defaultdict(set)
-    for id in waiting.declined:
-        decision = decisions.declines(id)
-        by_decision[decision.id if decision else 0].add(id)
-    current.declined += [Declined(rows(ids), decisions.declines(min(ids))) for _, ids in sorted(by_decision.items())]
+    by_decision: dict[int, list[Slice]] = defaultdict(list)
+    # The parts of one slice may have been declined one by one.
+    parts = [part.slice for part in source.parts_in(waiting.declined)] if decisions.parts else []
+    for slice in parts or source.among(waiting.declined):
+        decision = decisions.declines_part(set(slice.ids))
+        by_decision[decision.id if decision else 0].append(slice)
+    current.declined += [
+        Declined(rows(slices), decisions.declines_part(set(slices[0].ids))) for _, slices in sorted(by_decision.items())
+    ]
     current.refused += undelivered(ws.settings, ws.ledger, source, decisions)

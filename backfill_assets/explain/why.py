@@ -13,6 +13,7 @@ from backfill_assets.core.figures import formula_text
 from backfill_assets.core.open_day import incomplete_behind
 from backfill_assets.core.periods import ALL_TIME, Period
 from backfill_assets.core.releases import Summary
+from backfill_assets.core.scopes import by_column, described
 from backfill_assets.core.terms import Terms, claim_former_name
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, sections, words
@@ -305,10 +306,14 @@ def _line(revision: Revision) -> list[str]:
         words.moment(timezone, revision.releases[-1].published_at) if revision.releases else "not yet: it is held",
         figure(total.new),
         *map(signed, amounts),
-        backfill.kind if backfill else count(len(revision.releases), "daily run"),
+        _kind(backfill) if backfill else count(len(revision.releases), "daily run"),
         backfill.request.by if backfill else "",
         ", ".join(revision.approved_by),
     ]
+
+
+def _kind(backfill: Backfill) -> str:
+    return f"{backfill.kind} of {described(scope)}" if (scope := backfill.request.scope) else backfill.kind
 
 
 def _detail(revision: Revision) -> Iterator[Block]:
@@ -320,6 +325,7 @@ def _detail(revision: Revision) -> Iterator[Block]:
     added = days & movement.comparison.new_days
     pairs = [
         ("Reason", (backfill and backfill.request.reason) or ""),
+        ("Scope", described(backfill.request.scope) if backfill else ""),
         ("Due to data", signed(total.data)),
         ("Due to logic", signed(total.logic)),
         ("First diverges", f"{revision.first_day}; {count(len(days), 'day')} in all: {describe(days)}" if days else ""),
@@ -357,6 +363,7 @@ def _to_json(revision: Revision) -> dict[str, Any]:
         "kind": backfill.kind if backfill else "daily",
         "requested_by": backfill and backfill.request.by,
         "reason": backfill and backfill.request.reason,
+        "scope": by_column(backfill.request.scope) if backfill else {},
         "approved_by": revision.approved_by,
         **{name: amounts[name] for name in ("before", "after", "change", "data", "logic")},
         "first_diverging_day": revision.first_day,

@@ -16,6 +16,7 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.landing.context import Landing
 from backfill_assets.landing.formats.reader import days_touched, read
 from backfill_assets.landing.formats.table import DeliveredFile
+from backfill_assets.landing.labels import with_labels
 from backfill_assets.landing.moves import can_move, find_hosts, find_moves
 from backfill_assets.landing.originals import facts_of
 from backfill_assets.landing.parents import find_parent_days, set_apart_followers
@@ -23,7 +24,7 @@ from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.batches import slice_id_sql
 from backfill_assets.project.limits import FileLimits
-from backfill_assets.store import digests, views
+from backfill_assets.store import digests, parts
 from backfill_assets.store.damage import require_intact
 from backfill_assets.store.engine import QueryEngine
 
@@ -122,14 +123,15 @@ def _index(
         set_apart_followers(db)
         links = {}  # A child's versions are searched for when it is built.
     slices = slices_of(db, "sliced", reading, logic.timezone, links)
-    file, sha256 = _write(landing.engine, logic, group) if slices else (None, None)
+    labelled = with_labels(landing.engine, reading, logic.timezone, earlier.values()) if _is_labelled(reading) else None
+    file, sha256 = _write(landing.engine, logic, group, labelled or "sliced") if slices else (None, None)
 
     contents: dict[int, Contents] = {}
     of_part = {known[id].part: before.slices for id, before in earlier.items() if id in known and not before.refusal}
     quarantined = _quarantine(landing.engine, logic)
     guessed = {batch for (batch,) in db.execute("FROM temp.guessed").fetchall()}
     start, others = landing.settings.start, (*(before.slices for before in earlier.values()), *slices.values())
-    early = {part.day for parts in others if reading.replaces for part in parts if part.rows and part.day < start}
+    early = {part.day for cut in others if reading.replaces for part in cut if part.rows and part.day < start}
     for batch in group:
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
@@ -150,6 +152,10 @@ def _index(
     return list(contents.values())
 
 
+def _is_labelled(reading: Reading) -> bool:
+    return reading.has_parts and not reading.replaces
+
+
 def _ancestors(landing: Landing, logic: Logic) -> list[Catalog]:
     return [landing.catalogs.as_read(logic.parent), *_ancestors(landing, logic.parent)] if logic.parent else []
 
@@ -159,8 +165,10 @@ def slices_of(
 ) -> dict[int, list[Slice]]:
     """By batch, the slices of a relation of landed rows. An extract's have only the scopes of their own rows."""
     content = digests.row_hash(reading, timezone)
-    key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) else "NULL"
-    scopes = f"list(DISTINCT {views.scope_sql(reading)})" if reading.scope else "['']" if reading.replaces else "[]"
+    key = f"{sql.name(reading.identity[0])}::VARCHAR" if can_move(reading) or _is_labelled(reading) else "NULL"
+    scopes = "[]"
+    if reading.replaces:
+        scopes = f"list(DISTINCT {parts.text_sql(reading.scope)})" if reading.scope else "['']"
     if reading.parent:
         parent = f"{sql.name(reading.parent_columns[0])}::VARCHAR"
         scopes = f"if(count({parent}) > 0, [min({parent}), max({parent})], [])"
@@ -173,13 +181,13 @@ def slices_of(
     return slices
 
 
-def _write(engine: QueryEngine, logic: Logic, group: Sequence[Batch]) -> tuple[str, str]:
+def _write(engine: QueryEngine, logic: Logic, group: Sequence[Batch], rows: str) -> tuple[str, str]:
     times = ", ".join(f"({batch.id}, {sql.literal(datetime.fromisoformat(batch.landed_at))})" for batch in group)
     # Deliveries come roughly in day order already. One huge file may not, and every chunk would scan all of it.
     order = "ORDER BY _slice" if group[0].size > _GROUP_BYTES else ""
     path = engine.store.new(f"landed/{logic.source}", ".parquet")
     engine.db.execute(f"""
-        COPY (FROM sliced JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
+        COPY (FROM {rows} JOIN (VALUES {times}) landings(_batch, _landed_at) USING (_batch) {order})
         TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
     return engine.store.keep([path]).popitem()
 

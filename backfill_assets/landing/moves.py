@@ -32,7 +32,7 @@ def find_moves(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents
     sightings = f"SELECT {key} AS key, _day, _batch, _row, NULL::BIGINT AS slice FROM arriving WHERE {has_key}"
     wanderers = "SELECT key FROM days WHERE first <> last"
     days = f"SELECT key, min(_day) AS first, max(_day) AS last FROM ({sightings}) GROUP BY key"
-    if scan := _landed_with_keys(engine, reading, earlier, "arriving"):
+    if scan := landed_with_keys(engine, reading, earlier, "arriving"):
         landed = f"SELECT {key} AS key, _day, _batch, _row, _slice FROM {scan}"
         sightings += f" UNION ALL {landed}"
         wanderers += f" UNION ALL SELECT key FROM ({landed}) JOIN days USING (key) WHERE _day <> first"
@@ -58,7 +58,7 @@ def find_moves(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents
     return links
 
 
-def _landed_with_keys(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
+def landed_with_keys(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents], table: str) -> str | None:
     """A scan of the earlier slices that may share a key with a table's rows, if any may."""
     first, rows = f"{sql.name(reading.identity[0])}::VARCHAR", f"{table} WHERE {_has_key(reading)}"
     own = engine.db.execute(f"SELECT min({first}), max({first}) FROM {rows} GROUP BY _day, _batch").fetchall()
@@ -97,7 +97,7 @@ def find_hosts(engine: QueryEngine, reading: Reading, earlier: Iterable[Contents
         return False
     columns = sql.names(dict.fromkeys([*reading.key, *reading.authority, reading.day, "_batch", "_row"]))
     versions = f"SELECT {columns} FROM incoming"
-    if landed := _landed_with_keys(engine, reading, earlier, "guests"):
+    if landed := landed_with_keys(engine, reading, earlier, "guests"):
         versions += f" UNION ALL SELECT {columns} FROM {landed}"
     same_key = " AND ".join(f"guest.{sql.name(name)} = known.{sql.name(name)}" for name in reading.key)
     newest = ", ".join(f"known.{sql.name(name)} DESC NULLS LAST" for name in (*reading.authority, "_batch", "_row"))

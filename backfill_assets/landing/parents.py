@@ -23,13 +23,13 @@ def find_parent_days(engine: QueryEngine, child: Catalog, ancestors: Sequence[Ca
         CREATE OR REPLACE TEMP TABLE hosts AS
         SELECT _batch, _row, false AS _has_moved, {landed.as_keys(reading.key)} FROM incoming WHERE NOT ({is_named})""")
     columns = sql.names([*reading.types, "_batch", "_row"])
-    earlier = landed.with_keys(engine, child, child.slices, "hosts", zone)
+    earlier = landed.with_keys(engine, child, child.slices.keys(), "hosts", zone)
     _go_up(db, child, f"(SELECT {columns} FROM incoming UNION ALL SELECT {columns} FROM {earlier})")
     db.execute(f"""
         INSERT INTO hosts
         SELECT _batch, _row, false, {sql.names(reading.parent_columns)} FROM incoming WHERE {is_named}""")
     for source in ancestors:
-        rows = landed.with_keys(engine, source, source.slices, "hosts", zone)
+        rows = landed.with_keys(engine, source, source.slices.keys(), "hosts", zone)
         _go_up(
             db, source, rows if source.reading.parent else f"(FROM {rows} WHERE _day > {sql.literal(UNPARTITIONED)})"
         )

@@ -187,9 +187,7 @@ def snapshot_of(ledger: Ledger, change: Change) -> Snapshot:
                 raise UsageError(
                     "This candidate's files were freed by `backfill gc`. Run the backfill again to see it."
                 )
-    return Snapshot(
-        recipe_of(ledger, change.outline, (base.recipe.admitted | change.admitted) - change.dropped), tables
-    )
+    return Snapshot(recipe_of(ledger, change.outline, change.applied_to(base.recipe.admitted)), tables)
 
 
 def load_logic(ledger: Ledger, wanted: Iterable[str]) -> dict[str, Logic]:

@@ -57,7 +57,7 @@ class Source(Reading):
         return self
 
     def _check_pull(self, pull: Pull) -> None:
-        for_files = self.model_fields_set & {"covers", "scope", "files_per_day"}
+        for_files = self.model_fields_set & {"covers", "files_per_day", *(["scope"] if self.replaces else [])}
         for_files |= self.format.model_fields_set & {"delimiter", "encoding", "decimal", "sheet", "merged", "header"}
         if for_files:
             raise ValueError(f"`{min(for_files)}` describes files, and this source is pulled. Remove it")

@@ -1,10 +1,11 @@
 """Finding a source's landed rows by their key, or by their parent's, without reading all of history."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from backfill_assets import sql
 from backfill_assets.core.catalog import Catalog
-from backfill_assets.store import views
+from backfill_assets.core.portions import as_in
+from backfill_assets.store import parts, views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.key_ranges import KeyRange, Place, may_hold
 
@@ -12,10 +13,11 @@ _EVERY_KEY = ("", chr(0x10FFFF))
 
 
 def scan(engine: QueryEngine, source: Catalog, ids: Iterable[int], zone: str) -> str:
-    """The rows of some slices."""
+    """The rows of some slices, or of those parts of them that the marks among `ids` name."""
     ids = sorted(ids)
     if files := source.files(ids):
-        return f"(FROM {sql.parquet(engine.store.paths(files))} WHERE _slice IN ({sql.members(ids, 'BIGINT')}))"
+        wanted = parts.among_sql(ids, parts.label_columns(source.reading))
+        return f"(FROM {sql.parquet(engine.store.paths(files))} WHERE {wanted})"
     columns = [*source.reading.stored(zone).items(), *views.TRACE, ("_slice", "BIGINT"), ("_day", "DATE")]
     return f"({views.nothing(columns)})"
 
@@ -29,18 +31,18 @@ def matches(columns: Sequence[str]) -> str:
     return " AND ".join(f"{sql.name(name)} = _key_{n}" for n, name in enumerate(columns))
 
 
-def with_keys(engine: QueryEngine, source: Catalog, among: Iterable[int], keys: str, zone: str) -> str:
+def with_keys(engine: QueryEngine, source: Catalog, among: Set[int], keys: str, zone: str) -> str:
     """The rows of those slices that may have a version of a key in the table `keys`."""
     slices = (source.slices[id] for id in source.slices.keys() & among)
     ranges = {slice.id: None if slice.low is None else (slice.low, str(slice.high)) for slice in slices}
-    return scan(engine, source, near(engine, ranges, keys), zone)
+    return scan(engine, source, as_in(among, near(engine, ranges, keys)), zone)
 
 
-def with_parents(engine: QueryEngine, source: Catalog, among: Iterable[int], keys: str, zone: str) -> str:
+def with_parents(engine: QueryEngine, source: Catalog, among: Set[int], keys: str, zone: str) -> str:
     """The rows of those slices of a child that may name a parent in the table `keys`."""
     slices = (source.slices[id] for id in source.slices.keys() & among)
     ranges = {slice.id: (slice.scopes[0], slice.scopes[1]) for slice in slices if slice.scopes}
-    return scan(engine, source, near(engine, ranges, keys), zone)
+    return scan(engine, source, as_in(among, near(engine, ranges, keys)), zone)
 
 
 def near(engine: QueryEngine, ranges: Mapping[Place, KeyRange | None], keys: str) -> list[Place]:

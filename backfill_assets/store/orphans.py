@@ -30,5 +30,5 @@ def create(db: sql.Connection, store: Store, snapshot: Snapshot) -> None:
             (raw,) = snapshot.tables[f"raw.{logic.source}"].values()
             landed = f"({views.nothing([*logic.reading.stored(logic.timezone).items(), *views.TRACE])})"
             if files := views.files_of(store, [raw]):
-                landed = f"(FROM {files} WHERE _slice IN ({sql.members(raw.detail['slices'], 'BIGINT')}))"
+                landed = f"(FROM {files} WHERE {views.admitted_sql([raw])})"
             views.define(db, f"ops.{logic.source}_orphans", select(logic, landed, sql.table(table)))

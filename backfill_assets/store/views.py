@@ -6,8 +6,8 @@ from datetime import date
 from itertools import chain
 
 from backfill_assets import sql
-from backfill_assets.core.reading import Reading
 from backfill_assets.core.versions import Shape, Tables, Version, Versions
+from backfill_assets.store import parts
 from backfill_assets.store.files import Store
 
 TRACE = (("_batch", "INTEGER"), ("_row", "BIGINT"), ("_landed_at", "TIMESTAMP WITH TIME ZONE"))
@@ -113,8 +113,7 @@ def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) ->
     if shape.layout == "raw":
         # Raw is not a copy: it is the landed files, cut to the admitted slices.
         stored["day"] = "_day"
-        admitted = chain.from_iterable(version.detail.get("slices", ()) for version in versions)
-        rest = f"WHERE _slice IN ({sql.members(admitted, 'BIGINT')})"
+        rest = f"WHERE {admitted_sql(versions)}"
     elif shape.layout == "dimension":
         stored["valid_to"] = f"lead(valid_from) OVER (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"
         rest = "QUALIFY NOT _deleted"
@@ -123,7 +122,8 @@ def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) ->
     )
 
 
-def scope_sql(reading: Reading) -> str:
-    """A row's scope, as one text value."""
-    parts = ", ".join(f"coalesce({sql.name(column)}::VARCHAR, '')" for column in reading.scope)
-    return f"concat_ws(chr(31), {parts})" if parts else "''"
+def admitted_sql(raw: Iterable[Version]) -> str:
+    """The condition that a landed row is in one of these versions of a raw table."""
+    details = [version.detail for version in raw]
+    label = next((detail["label"] for detail in details if "label" in detail), [])
+    return parts.among_sql(chain.from_iterable(detail.get("slices", ()) for detail in details), label)

@@ -66,7 +66,7 @@ class Attempt:
 def attempt(ws: Workspace, head: Head, backfill: Backfill) -> Attempt:
     began, request = time.perf_counter(), backfill.request
     edit = planning.rebased(ws, head, backfill)
-    declined = declined_digest(backfill.edit, edit, head.recipe)
+    declined = declined_digest(backfill.edit, edit, head.recipe, planning.parted_sources(ws, head, backfill.edit))
     if conflicts := overtaken(edit, head.recipe):
         edit = edit.emptied()
     review = build_for_review(ws, head, request, edit)

@@ -7,16 +7,18 @@ from backfill_assets.core import branches, drafts, plans
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.backlog import backlog
 from backfill_assets.core.blame import declined_days
-from backfill_assets.core.catalog import Catalog, Catalogs, Sources, raw_logic, sources_of
+from backfill_assets.core.catalog import Catalog, Catalogs, Sources, in_short, raw_logic, sources_of
 from backfill_assets.core.deliveries import day_of
 from backfill_assets.core.head import Head
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.logic_edits import draft_logic, edited
 from backfill_assets.core.plans import Plan
+from backfill_assets.core.portions import portions
 from backfill_assets.core.recipes import Edit, Timeline
 from backfill_assets.core.requests import Request
 from backfill_assets.ledger import releases, suspects
 from backfill_assets.project import refusals
+from backfill_assets.workflow import scoping
 from backfill_assets.workspace import Workspace
 
 
@@ -39,6 +41,12 @@ def sources(ws: Workspace, timelines: Mapping[str, Timeline]) -> Sources:
     return sources_of(timelines, catalogs(ws, timelines))
 
 
+def parted_sources(ws: Workspace, head: Head, edit: Edit) -> Sources:
+    """An edit's sources, if any slice is in it, admitted or declined only in part. Otherwise none is loaded."""
+    is_parted = portions(edit.admit) or portions(head.recipe.admitted) or head.decisions.parts
+    return sources(ws, {**head.recipe.logic, **edit.logic}) if is_parted else {}
+
+
 def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]:
     """The edit that a request makes to the live release, and what a person should know of it."""
     if not drafts.days_asked(head, request):
@@ -51,6 +59,9 @@ def draft(ws: Workspace, head: Head, request: Request) -> tuple[Edit, list[str]]
     both = {**published, **catalogs(ws, logic.timelines)}
     edit, notes = drafts.draft(head, request, logic, both, suspects.live(ws.ledger, "stale"))
     edit = _with_children(ws, head, request, edit, both)
+    if request.scope:
+        edit, about_scope = scoping.confined(ws, head, request.scope, edit, both)
+        notes += about_scope
     if ws.production_sources and not request.days:
         edit, left_out = branches.own_part(head, edit, both)
         notes += left_out
@@ -77,6 +88,8 @@ def _with_children(ws: Workspace, head: Head, request: Request, edit: Edit, know
 def rebased(ws: Workspace, head: Head, backfill: Backfill) -> Edit:
     """What a backfill still has to do. Unless it was asked for by date, it covers no day whose rows are declined."""
     edit = plans.rebase(backfill.edit, head)
+    if portions(edit.admit):
+        edit = in_short(edit, parted_sources(ws, head, edit))
     if backfill.request.days or not (head.release.number and edit.days and head.decisions.declines_rows):
         return edit
     return edit - declined_days(head, edit, sources(ws, {**head.recipe.logic, **edit.logic}))

@@ -1,12 +1,14 @@
 """Recovering from a bad delivery, decision or date. Nothing is erased: each of these is one more edit."""
 
 import re
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.core.days import count
 from backfill_assets.core.deliveries import Batch, batch_of
+from backfill_assets.core.portions import joined, slice_of
 from backfill_assets.core.proposal import rewind_key
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
@@ -68,10 +70,13 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None = None) -> Out
                 kind: [item for item, event in getattr(decisions, kind).items() if event.backfill == number]
                 for kind in ("slices", "batches", "logic")
             }
+            parts = (ids for ids, event in decisions.parts if event.backfill == number)
+            lifted["slices"] = sorted(reduce(joined, parts, frozenset(lifted["slices"])))
         else:
             ids = _with_reassertions(ws.ledger, find_batch(ws, what))
+            in_part = (slice_of(id) for parts, _ in decisions.parts for id in parts)
             lifted = {
-                "slices": [slice_id for slice_id in decisions.slices if batch_of(slice_id) in ids],
+                "slices": [slice_id for slice_id in sorted({*decisions.slices, *in_part}) if batch_of(slice_id) in ids],
                 "batches": [id for id in ids if id in decisions.batches],
             }
         if not any(lifted.values()):

@@ -17,7 +17,7 @@ from backfill_assets.landing.scan import land
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.database import now
 from backfill_assets.store import views
-from backfill_assets.workflow import planning
+from backfill_assets.workflow import planning, scoping
 from backfill_assets.workflow.advance import advance
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.editions import check_readings
@@ -37,7 +37,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
             return outcome
         edit, notes = draft_with_pulls(ws, request)
         outcome.notes += notes
-        if not edit and request.days:
+        if not edit and request.days and not request.scope:
             outcome.notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
         if edit or request.days:
             backfill = pin(ws, request, edit, outcome)
@@ -114,6 +114,8 @@ def checked(ws: Workspace, request: Request) -> Request:
     if request.series != Request().series and request.kind != "migration":
         raise UsageError("A series is started by a migration. Add --kind migration, or leave out --series.")
     _check_where(ws, request)
+    if request.scope:
+        request = request.but(scope=scoping.resolved(ws, request.scope))
     days = dated(request.days)
     newest = ws.today - DAY if ws.settings.start < ws.today == ws.last_day else ws.last_day  # today may be empty
     return request.but(days=frozenset([min(days, default=newest)]) if request.trial else days)

@@ -8,17 +8,21 @@ from contextlib import suppress
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill, State
 from backfill_assets.core.blame import on_days
+from backfill_assets.core.catalog import in_short
+from backfill_assets.core.culprits import Search
 from backfill_assets.core.days import count, describe
 from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.open_day import waiting_for_rows
 from backfill_assets.core.pending import share_out
 from backfill_assets.core.plans import remaining
+from backfill_assets.core.portions import as_in, common
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.requests import Request
+from backfill_assets.core.signatures import Verdict
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.database import now
-from backfill_assets.workflow import gate, planning
+from backfill_assets.workflow import gate, planning, scoping
 from backfill_assets.workflow.advance import advance, conclude
 from backfill_assets.workflow.gate import Attempt
 from backfill_assets.workflow.outcome import Outcome, Result
@@ -57,11 +61,11 @@ class _ScheduledRun:
             self._set_aside(edit, own[state][0] if state in own else None)
         self.outcome.results += [Result(backfill, is_news=False) for backfill in self.pending.launched]
         self._report_refusals()
-        self.outcome.notes += self.notes + self.pending.notes + self._withheld()
+        self.outcome.notes += [*dict.fromkeys(self.notes), *self.pending.notes, *self._withheld()]
 
     def _try_again(self, waiting: Backfill, its_part: Edit) -> None:
         """Sift what an earlier run set aside, together with what this one has."""
-        edit = its_part | self.aside[waiting.state]
+        edit = in_short(its_part | self.aside[waiting.state], self.sources)
         # A held correction is what its owners are reviewing, so it is not split unless there is more to it.
         # Nor are new days with a waiver, which another backfill would not have.
         has_waiver = any(finding.status == "fail" for finding in waiting.findings)
@@ -78,16 +82,40 @@ class _ScheduledRun:
             if (verdict := attempt.verdict) == "pass":
                 self.outcome.results.append(conclude(self.ws, backfill, attempt))
                 return
-            part = attempt.objected() or edit
+            part = self._narrowed(attempt.objected() or edit, edit, verdict)
             part |= on_days(edit, waiting_for_rows(attempt.candidate.base.recipe, part, self.sources), self.sources)
             if not (attempt.candidate.base.recipe.days or (edit - part).days):
                 part = edit  # a first release needs a day
-            self.aside[verdict] |= part
-            edit -= part
+            self.aside[verdict] = in_short(self.aside[verdict] | part, self.sources)
+            edit = in_short(edit - part, self.sources)
         if self.aside["failed"] and not self.ws.release().number:
             # The tables are in one part. Without them, the other would pass and be released with no table at all.
             self.aside["failed"] |= self.aside["held"]
             self.aside["held"] = edit.emptied()
+
+    def _narrowed(self, part: Edit, edit: Edit, verdict: Verdict) -> Edit:
+        """Of the corrections in the objected part of an edit, only those of the scopes that are at fault."""
+        corrections = part.emptied().but(admit=part.admit)
+        has_scopes = any(source.reading.has_parts and source.own(part.admit) for source in self.sources.values())
+        if not has_scopes or part.days or part.logic or not (search := Search(corrections, self.sources)).has_choice:
+            return part
+
+        def is_objected(tried: Edit) -> bool:
+            return self._attempt(in_short(tried, self.sources))[1].verdict in {verdict, "failed"}
+
+        # Corrections that pass alone may still clash with the new days.
+        rest = edit.emptied() if is_objected(corrections) else in_short(edit - part, self.sources)
+        if rest and is_objected(rest):
+            return part
+        at_fault = search.at_fault(lambda tried: is_objected(rest | tried))
+        if search.has_given_up:
+            self.notes.append(
+                "Too many scopes are objected to for each to be tried, so some that would pass may wait with them. "
+                "To release one: backfill run START END --scope COLUMN=VALUE"
+            )
+        elif at_fault != corrections and (names := scoping.scopes_in(self.ws, at_fault.admit, self.sources)):
+            self.notes.append(f"Set aside as {verdict}, apart from other scopes' corrections: {names}.")
+        return part.but(admit=at_fault.admit)
 
     def _set_aside(self, edit: Edit, waiting: Backfill | None) -> None:
         if waiting and self._has_lost_a_table(waiting):
@@ -112,7 +140,7 @@ class _ScheduledRun:
         # What someone said of the deliveries that waited stays with them.
         request = self.request
         for earlier in (
-            backfill.request for backfill, _ in self.pending.own.values() if backfill.edit.admit & edit.admit
+            backfill.request for backfill, _ in self.pending.own.values() if common(backfill.edit.admit, edit.admit)
         ):
             request = request.but(reason=request.reason or earlier.reason, note=request.note or earlier.note)
         backfill = Backfill(kind="daily", request=request, edit=edit, today=self.ws.today, created_at=now())
@@ -130,7 +158,7 @@ class _ScheduledRun:
                 old, new = (source.contents[batch].slices for batch in (id, newest[source.batches[id].path]))
                 main_days = {max(slices, key=lambda slice: slice.rows).day if slices else None for slices in (old, new)}
                 if old is not new and len(main_days) == 1:
-                    stale |= failed.admit.intersection(slice.id for slice in old)
+                    stale |= as_in(failed.admit, (slice.id for slice in old))
         if stale:
             with self.ws.ledger.write() as transaction:
                 note = "It failed, and its file has been delivered anew."

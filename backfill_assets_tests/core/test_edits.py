@@ -43,8 +43,8 @@ def test_a_rebase_drops_what_was_declined_and_the_digest_tells_that_from_work_do
     decisions = Decisions(batches={2: rejected}, logic={logic_key("mart.daily", timeline(NEW)): rejected})
     left = remaining(asked, recipe(OLD), decisions)
     assert (left.admit, left.logic) == ({FIRST}, {})
-    assert declined_digest(asked, left, recipe(OLD))
-    assert not declined_digest(asked, left, recipe(NEW, admitted=frozenset([SECOND])))
+    assert declined_digest(asked, left, recipe(OLD), {})
+    assert not declined_digest(asked, left, recipe(NEW, admitted=frozenset([SECOND])), {})
 
 
 def test_logic_that_was_drafted_against_other_logic_is_overtaken():
