@@ -1,12 +1,13 @@
 """Loading a source's catalog from the ledger."""
 
 from dataclasses import replace
+from functools import partial
 
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.logic import Logic
 from backfill_assets.ledger import batches
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.store import digests
+from backfill_assets.store import digests, part_sizes
 from backfill_assets.store.engine import QueryEngine
 
 
@@ -18,7 +19,9 @@ class CatalogCache:
     def as_read(self, logic: Logic) -> Catalog:
         """The batches that a source's raw logic has read so far. A catalog only grows, so only the new are loaded."""
         assert logic.kind == "raw" and logic.reading is not None
-        old = self._catalogs.get(logic.version) or Catalog(logic.source, logic.reading, {}, {})
+        old = self._catalogs.get(logic.version) or Catalog(
+            logic.source, logic.reading, {}, {}, partial(part_sizes.measure, self._engine, logic)
+        )
         read = batches.contents_of(self._ledger, logic.version, after=max(old.contents, default=0))
         read = digests.renewed(self._ledger, self._engine, logic, read)
         landed = batches.all_batches(self._ledger, logic.source, after=max(old.batches, default=0))
