@@ -71,6 +71,7 @@ def create(
             columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
             scan = f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
             db.execute(f"CREATE TABLE ops.{table} AS FROM {scan}")
+        _create_figures(ledger, db, Path(folder, "figures"))
     if earlier:
         ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
         db.execute(f"""
@@ -111,7 +112,6 @@ def _rows(ledger: Ledger, release: StoredRelease, shown: Recipe, earlier: int) -
         "partitions": _partitions(release, earlier, published),
         "incomplete_days": ({"day": day} for day in sorted(shown.incomplete)),
         "logic": _logic(ledger),
-        "figures": _figures(ledger),
         "definitions": _definitions(releases),
         "audit_log": (
             {
@@ -193,18 +193,23 @@ def _logic(ledger: Ledger) -> Iterator[dict[str, Any]]:
         }
 
 
-def _figures(ledger: Ledger) -> Iterator[dict[str, Any]]:
-    for metric, period, since, until, text in ledger.read(sa.select(schema.figures)):
-        body = from_json(text)
-        has_days = body["first"] != UNPARTITIONED.isoformat()
-        for segment, value in body["values"]:
-            yield {
-                "metric": metric,
-                "period": period,
-                "first_day": body["first"] if has_days else None,
-                "last_day": body["last"] if has_days else None,
-                "segment": ", ".join(part or "(null)" for part in segment) or None,
-                "value": value,
-                "since_release": since,
-                "until_release": None if until == schema.OPEN else until,
-            }
+def _create_figures(ledger: Ledger, db: sql.Connection, file: Path) -> None:
+    """DuckDB unpacks the ledger's JSON: a row for each period and tenant of all history is slow to make in Python."""
+    periods = [
+        b'{"entry": %b, "body": %b}\n' % (to_json(entry), text.encode())
+        for *entry, text in ledger.read(sa.select(schema.figures))
+    ]
+    file.write_bytes(b"".join(periods))
+    columns = """{entry: 'TEXT[]', body: 'STRUCT("first" DATE, "last" DATE, "values" TEXT[][])'}"""
+    segment = "[coalesce(nullif(part, ''), '(null)') FOR part IN figure[1]::JSON::TEXT[]]"
+    room = max([1 << 24, *map(len, periods)])
+    db.execute(f"""
+        CREATE TABLE ops.figures ({COLUMNS["figures"]});
+        INSERT INTO ops.figures
+        SELECT entry[1], entry[2], first_day, if(first_day IS NULL, NULL, last_day),
+               nullif(array_to_string({segment}, ', '), ''), figure[2],
+               entry[3], nullif(entry[4]::INTEGER, {schema.OPEN})
+        FROM (SELECT entry, nullif(body."first", {sql.literal(UNPARTITIONED)}) AS first_day, body."last" AS last_day,
+                     unnest(body."values") AS figure
+              FROM read_json({sql.files([file])}, format = 'newline_delimited', columns = {columns},
+                             maximum_object_size = {room}))""")

@@ -81,3 +81,13 @@ def test_a_child_is_admitted_by_its_own_scope(shop):
     assert_sound(shop)
     shop.run()
     assert shop.value("SELECT sum(units) FROM staging.lines") == 30
+
+
+def test_readers_get_a_figure_for_each_segment_whatever_its_text(shop):
+    shop.configure(metrics={"revenue": {"by": ["region", "orders"]}})
+    shop.deliver(("a", 1, 1, '"Zoë ""[x]"", \\n\'"'), ("b", 1, 2, ""), ("c", 1, 4, "007"))
+    shop.configure(models={"mart.daily": {"key": None}})
+    shop.run()
+    rows = shop.rows("SELECT segment, value, since_release, until_release FROM ops.figures WHERE value > 0 ORDER BY 2")
+    segments = [('Zoë "[x]", \\n\', 1', 1), ("(null), 1", 2), ("007, 1", 4), (None, 7)]
+    assert rows == [(*figure, 1, None) for figure in segments]
