@@ -7,6 +7,7 @@ from datetime import date
 
 import dagster as dg
 import pytest
+import yaml
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
@@ -29,6 +30,7 @@ from backfill_assets_tests.defs.project import (
     failure,
     three_days,
 )
+from backfill_assets_tests.defs.shop import SETTINGS
 
 
 @pytest.fixture
@@ -223,6 +225,16 @@ def test_a_freeze_holds_what_would_change_the_metric(shop):
     assert shop.job("unfreeze", subject="revenue", by="ana").success
     assert shop.job("resume", backfill="b2").success
     assert shop.revenue() == 300
+
+
+def test_a_launch_with_a_scope_admits_only_its_rows(shop):
+    shop.configure(sources={"orders": yaml.safe_load(SETTINGS)["sources"]["orders"] | {"scope": ["region"]}})
+    shop.launch(DAY_1, DAY_2)
+    shop.deliver(f"east-{DAY_2},{DAY_2},east,51,2", f"west-{DAY_2},{DAY_2},west,99,2")
+
+    assert shop.launch(DAY_2, DAY_2, scope=["region=east"]).success
+    assert shop.revenue() == 201 and shop.backfills()[-1].request.scope == (("region", "east"),)
+    assert "Write it as region=emea" in failure(shop.launch(scope=["east"]))
 
 
 def test_a_wrong_request_fails_with_the_next_step(shop):

@@ -8,6 +8,8 @@ from decimal import Decimal
 from hypothesis import note
 
 from backfill_assets.core.deliveries import batch_of, day_of, is_moved
+from backfill_assets.core.parts import tag_of, value_digest
+from backfill_assets.core.portions import portions, slice_of
 from backfill_assets.ledger import batches, schema
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
@@ -17,10 +19,10 @@ from backfill_assets_tests.promises.referee import P2_START, Referee, Report, Se
 from backfill_assets_tests.promises.reference import Recipe, Slice, date_of
 
 COLUMNS = {
-    "raw.orders": "id, amount, version, deleted",
-    "staging.orders": "id, amount, version, deleted",
-    "staging.books": "amount",
-    "mart.orders": "id, usd",
+    "raw.orders": "id, amount, version, deleted, region",
+    "staging.orders": "id, amount, version, deleted, region",
+    "staging.books": "amount, region",
+    "mart.orders": "id, region, usd",
     "mart.daily": "revenue, two_days",
 }
 
@@ -108,7 +110,18 @@ class Audit:
 
     def _slices(self, ids):
         known = batches.all_batches(self.ws.ledger)
-        return frozenset(Slice(known[batch_of(id)].path, _number(day_of(id)), is_moved(id)) for id in ids)
+        slices = {Slice(known[batch_of(id)].path, _number(day_of(id)), is_moved(id)): slice_of(id) for id in ids}
+        if not self.reference.has_scopes:
+            return frozenset(slices)
+        partial = portions(ids)
+        tally["slices in part"] += len(partial)
+        return frozenset(
+            part
+            for source in ("orders", "rates", "books")
+            for part, _ in self.reference.slices(source)
+            if (id := slices.get(part._replace(regions=frozenset())))
+            and (id not in partial or _tag(source, part.regions) in partial[id])
+        )
 
     def _queries(self, release):
         names = {_in_series(table, suffix) for suffix in _suffixes(release) for table in COLUMNS}
@@ -121,6 +134,10 @@ class Audit:
             if query := queries.get(_in_series(table, suffix)):
                 rows[table] = self.ws.engine.db.execute(f"SELECT day(day), {columns} FROM ({query})").fetchall()
         return counted(rows)
+
+
+def _tag(source, regions):
+    return tag_of(" ".join(sorted(map(value_digest, regions))) if source == "orders" else min(regions))
 
 
 def _suffixes(release):

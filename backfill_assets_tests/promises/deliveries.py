@@ -1,16 +1,19 @@
 """What the sources of a random history deliver, and the files that it comes in."""
 
 import json
+from functools import partial
 
 from hypothesis import strategies as st
 
 from backfill_assets_tests.promises.reference import LEFT_OUT, ZERO_DAY, Entry, Order, Rate, date_of
 
 COLUMNS = {
-    "orders": ("ordered_on", "id", "amount", "version", "deleted"),
+    "orders": ("ordered_on", "id", "amount", "version", "deleted", "region"),
     "rates": ("valid_from", "rate", "currency"),
-    "books": ("booked_on", "amount"),
+    "books": ("booked_on", "amount", "region"),
 }
+
+HOMES = {"a": "eu", "b": "us", "c": "eu", "d": "jp"}
 
 # Few keys, days and values, so that ties, repeats, moves and emptied days are the rule. Days 6 and 7 lie ahead.
 days = st.integers(1, 7)
@@ -20,21 +23,35 @@ _keys = st.sampled_from("abcd")
 _amounts = st.sampled_from([100, 102, 104, 150, 101, 300, None])
 _versions = st.sampled_from([1, 1, 2, 3])  # Drawn at random, so they arrive in any order.
 
+_orders = partial(st.builds, Order, region=st.just("eu"))
+
 rates = st.builds(Rate, st.integers(0, 7), st.sampled_from([100, 101, 120]))
-entries = st.builds(Entry, past_days, st.integers(1, 2))
-dated_orders = st.builds(Order, days, _keys, _amounts, _versions, st.sampled_from([False, False, False, True]))
-_stray_orders = st.builds(Order, _wrong_days, _keys, _amounts, _versions)
-_bare_deletes = st.builds(Order, st.none() | _wrong_days, _keys, st.sampled_from([None, 0]), _versions, st.just(True))
-_partial_updates = st.builds(Order, st.none() | days, _keys, st.just(LEFT_OUT) | _amounts, _versions)
+_entries = st.builds(Entry, past_days, st.integers(1, 2), st.just("eu"))
+regions = st.sampled_from(["eu", "us", "jp"])
+dated_orders = _orders(days, _keys, _amounts, _versions, st.sampled_from([False, False, False, True]))
+_stray_orders = _orders(_wrong_days, _keys, _amounts, _versions)
+_bare_deletes = _orders(st.none() | _wrong_days, _keys, st.sampled_from([None, 0]), _versions, st.just(True))
+_partial_updates = _orders(st.none() | days, _keys, st.just(LEFT_OUT) | _amounts, _versions)
 
 
 @st.composite
 def orders(draw):
     """A change that the running history's feed accepts."""
     kinds = [dated_orders, _bare_deletes, dated_orders, _stray_orders]
-    if draw(st.runner()).reference.has_partial_updates:
+    if (reference := draw(st.runner()).reference).has_partial_updates:
         kinds += [_partial_updates] * 3
-    return draw(draw(st.sampled_from(kinds)))
+    order = draw(draw(st.sampled_from(kinds)))
+    if not reference.has_scopes:
+        return order
+    silent = [None, LEFT_OUT] if reference.has_partial_updates else [None]
+    # Mostly a key stays where it began, or every change would be a move.
+    return order._replace(region=draw(st.just(HOMES[order.id]) | regions | st.sampled_from([HOMES[order.id], *silent])))
+
+
+@st.composite
+def entries(draw):
+    entry = draw(_entries)
+    return entry._replace(region=draw(regions)) if draw(st.runner()).reference.has_scopes else entry
 
 
 @st.composite

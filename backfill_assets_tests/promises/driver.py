@@ -37,7 +37,7 @@ class Driver(Audit):
         shutil.rmtree(self.box.root)
 
     def _write(self):
-        project.write(self.box, self.terms, self.fee, self.factor, self.ahead, self.reference.has_partial_updates)
+        project.write(self.box, self.terms, self.fee, self.factor, self.ahead, self.reference)
 
     def _save(self):
         """Make the edits to the project's files."""
@@ -80,18 +80,20 @@ class Driver(Audit):
             return outcome
 
     def _unless_refused(self, request):
-        """A from-date or a migration needs an edit that suits it, an expectation its metric, and a range past days."""
+        """A from-date or a migration needs an edit that suits it, an expectation its metric, a range past days,
+        and a first release some rows in its scope."""
         may_be_refused = (
             request.from_date
             or request.kind == "migration"
             or request.expect
+            or (request.scope and not self.live)
             or any(day >= self.ws.today for day in request.days)
         )
         return suppress(UsageError) if may_be_refused else nullcontext()
 
     def _held_on_request(self):
         held = (backfill for backfill in self._waiting("held") if backfill.request.has_conditions)
-        asked = {"expected", "requested"}
+        asked = {"expected", "requested", "scope"}
         # The days of a first release have no rates but those that the held days came with.
         needed = set() if self.live else {slice for slice, _ in self.reference.slices("rates")}
         return {
@@ -133,7 +135,11 @@ class Driver(Audit):
     def _readmit_all(self):
         self.unwanted.clear()
         rules = events.decisions(self.ws.ledger)
-        for batch in {*rules.batches, *map(batch_of, rules.slices)}:
+        for batch in {
+            *rules.batches,
+            *map(batch_of, rules.slices),
+            *(batch_of(id) for ids, _ in rules.parts for id in ids),
+        }:
             recovery.readmit(self.ws, str(batch), "ana")
         for number in {event.backfill for event in rules.logic.values()}:
             recovery.readmit(self.ws, f"b{number}", "ana")

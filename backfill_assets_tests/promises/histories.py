@@ -1,9 +1,11 @@
 """Random histories of one small project. `reference.py` checks each release's rows, and `referee.py` its signatures.
 
 The long mode: python -m backfill_assets_tests.promises.histories 2000 [FIRST_SEED]
+Those of an even seed have scopes.
 """
 
 import sys
+from collections import Counter
 from datetime import timedelta
 from decimal import Decimal
 from itertools import count
@@ -15,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.core.days import span
 from backfill_assets.core.requests import Request
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, events
 from backfill_assets.upkeep import gc
 from backfill_assets.workflow import decisions, launches, recovery, rollback
 from backfill_assets_tests.promises import deliveries, referee
@@ -41,6 +43,8 @@ logic_changes = st.one_of(
 
 
 class History(Driver, RuleBasedStateMachine):
+    first_orders = Order(1, "a", 100, 1), Order(2, "b", 100, 1), Order(4, "c", 100, 1)
+
     def __init__(self):
         super().__init__()
         self.launches, self.restatements = count(), count(3)
@@ -57,7 +61,7 @@ class History(Driver, RuleBasedStateMachine):
         self.terms |= {referee.GUARD: guard, referee.GRAIN: grain}
         self._save()
         self._deliver("rates", [Rate(0, 100)])
-        self._deliver("orders", [Order(1, "a", 100, 1), Order(2, "b", 100, 1), Order(4, "c", 100, 1), *more])
+        self._deliver("orders", [*self.first_orders, *more])
         self._run(days=_days(first))
 
     def teardown(self):
@@ -88,7 +92,7 @@ class History(Driver, RuleBasedStateMachine):
     def deliver_rates(self, rows, then):
         self._deliver("rates", rows, then=then)
 
-    @rule(rows=st.lists(deliveries.entries, min_size=1, max_size=3), dated=st.integers(5, 6), then=next_steps)
+    @rule(rows=st.lists(deliveries.entries(), min_size=1, max_size=3), dated=st.integers(5, 6), then=next_steps)
     def deliver_an_extract(self, rows, dated, then):
         self._deliver("books", rows, dated, then)
 
@@ -225,7 +229,58 @@ class History(Driver, RuleBasedStateMachine):
         self._check_old_releases()
 
 
-def explore(histories, *, random_seed=0, steps=8, shrink=True, only=()):
+class ScopedHistory(History):
+    """The same, with orders and books that are admitted by region."""
+
+    first_orders = *History.first_orders[::2], Order(2, "b", 100, 1, region="us"), Order(2, "d", 100, 1, region="jp")
+
+    def __init__(self):
+        super().__init__()
+        self.reference.has_scopes = True
+
+    @rule(day=deliveries.past_days, amounts=st.permutations([100, 101, 150, None]), then=next_steps)
+    def correct_each_region(self, day, amounts, then):
+        version, homes = min(next(self.restatements), 8), deliveries.HOMES.items()
+        rows = [Order(day, id, amount, version, region=home) for (id, home), amount in zip(homes, amounts, strict=True)]
+        self._deliver("orders", rows, then=then)
+
+    @rule(
+        over=st.none() | ranges | st.just((1, 5)),
+        region=deliveries.regions,
+        rows=st.lists(deliveries.orders(), max_size=5),
+        entries=st.lists(deliveries.entries(), max_size=3),
+        edit=st.sampled_from([0, 0, 1]),
+        then=next_steps,
+    )
+    def run_in_a_scope(self, over, region, rows, entries, edit, then):
+        if rows:
+            self._deliver("orders", rows)
+        if entries:
+            self._deliver("books", entries, 6)
+        self.fee += edit
+        self._save()
+        before, is_all_wanted = self.recipes[self.live], not events.decisions(self.ws.ledger).declines_rows
+        outcome = self._run(days=_days(over), scope=(("region", region),))
+        after = self.recipes[self.live]
+        assert all(region in part.regions for part in after.admitted - before.admitted if part.regions)
+        if outcome and outcome.status == "published" and outcome.backfill.request.scope:
+            tally["published in a scope"] += 1
+            assert self._outside(before, region) == self._outside(after, region), "a row outside the scope changed"
+            asked = {day for day in after.days if not over or over[0] <= day <= over[1]}
+            own = {part for source in ("orders", "books") for part, _ in self.reference.slices(source)}
+            left = {part for part in own - after.admitted if region in part.regions and part.day in asked}
+            assert not (left and is_all_wanted), "rows in the scope were left pending"
+        self._follow(then)
+
+    def _outside(self, recipe, region):
+        tables = self.reference.tables(recipe)
+        rows = [*tables["staging.orders"], *tables["staging.books"]]
+        return Counter(row for row in rows if row.region != region) + Counter(
+            row for row in tables["mart.orders"] if row[2] != region
+        )
+
+
+def explore(histories, *, random_seed=0, steps=8, shrink=True, only=(), kind=History):
     """Run random histories. Returns what happened in them; raises with the steps of the first that goes wrong."""
     before = tally.copy()
     limits = settings(
@@ -237,8 +292,8 @@ def explore(histories, *, random_seed=0, steps=8, shrink=True, only=()):
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate, *[Phase.shrink] * shrink],
     )
-    left_out = {step.function.__name__ for step in History.setup_state().rules} - {*only} if only else ()
-    machine = type("History", (History,), dict.fromkeys(left_out))
+    left_out = {step.function.__name__ for step in kind.setup_state().rules} - {*only} if only else ()
+    machine = type("History", (kind,), dict.fromkeys(left_out))
     run_state_machine_as_test(seed(random_seed)(lambda: machine()), settings=limits)
     return tally - before
 
@@ -255,6 +310,7 @@ def _days(over):
 if __name__ == "__main__":
     wanted, batch = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
     while tally["histories"] < wanted:
-        explore(min(100, wanted - tally["histories"]), random_seed=batch, shrink=False)
+        kind = History if batch % 2 else ScopedHistory
+        explore(min(100, wanted - tally["histories"]), random_seed=batch, shrink=False, kind=kind)
         print(f"after seed {batch}: {dict(tally)}", flush=True)
         batch += 1

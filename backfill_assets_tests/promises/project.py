@@ -22,14 +22,18 @@ SETTINGS = yaml.safe_load(f"""
         day: ordered_on
         authority: [version]
         deleted_when: deleted
-        columns: {{ordered_on: date, id: text, amount: integer, version: integer, deleted: boolean}}
+        columns: {{ordered_on: date, id: text, amount: integer, version: integer, deleted: boolean, region: text}}
       rates:
         kind: dimension
         path: landing/rates
         key: [currency]
         valid_from: valid_from
         columns: {{valid_from: date, rate: integer, currency: text}}
-      books: {{kind: extracts, path: landing/books, day: booked_on, columns: {{booked_on: date, amount: integer}}}}
+      books:
+        kind: extracts
+        path: landing/books
+        day: booked_on
+        columns: {{booked_on: date, amount: integer, region: text}}
     models:
       mart.orders: {{}}
       mart.daily: {{lookback: 1}}
@@ -43,7 +47,7 @@ SETTINGS = yaml.safe_load(f"""
       queries: {{has_rows: SELECT count(*) > 0 FROM mart.orders}}
 """)
 ORDERS_SQL = """
-    SELECT o.day, o.id, o.amount * r.rate + {fee} AS usd
+    SELECT o.day, o.id, o.region, o.amount * r.rate + {fee} AS usd
     FROM staging.orders o ASOF LEFT JOIN staging.rates r ON o.day >= r.valid_from"""
 DAILY_SQL = """
     SELECT d.day, coalesce(sum(usd) FILTER (o.day = d.day), 0) AS revenue, coalesce(sum(usd), 0) AS two_days
@@ -59,9 +63,11 @@ FIRST_TERMS = {term: values[0] for term, values in (referee.RANKED | referee.UNR
 }
 
 
-def write(box, terms, fee, factor, ahead, has_partial_updates):
+def write(box, terms, fee, factor, ahead, reference):
     settings = deepcopy(SETTINGS)
-    settings["sources"]["orders"]["partial_updates"] = has_partial_updates
+    settings["sources"]["orders"]["partial_updates"] = reference.has_partial_updates
+    for source in ("orders", "books") if reference.has_scopes else ():
+        settings["sources"][source]["scope"] = ["region"]
     settings["metrics"]["revenue"]["value"] = f"sum(revenue) * {factor}"
     if ahead:
         settings["models"]["mart.daily"] = {"inputs": {"mart.orders": {"back": 1, "ahead": ahead}}}

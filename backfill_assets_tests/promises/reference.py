@@ -7,7 +7,7 @@ counted on past its ends.
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 FIRST_DAY = 1
@@ -30,6 +30,8 @@ class Order(NamedTuple):
     """A partial update may have `LEFT_OUT`."""
     version: int
     deleted: bool = False
+    region: str | None = "eu"
+    """A partial update may have `LEFT_OUT`."""
 
 
 class Rate(NamedTuple):
@@ -40,6 +42,7 @@ class Rate(NamedTuple):
 class Entry(NamedTuple):
     day: int
     amount: int
+    region: str = "eu"
 
 
 class Delivery(NamedTuple):
@@ -53,6 +56,8 @@ class Slice(NamedTuple):
     path: str
     day: int
     moved: bool = False
+    regions: frozenset[str] = frozenset()
+    """Where sources have a scope, a slice stands here as its parts, each with the regions that it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Recipe:
 class Reference:
     def __init__(self):
         self.deliveries = {}
-        self.has_partial_updates = False
+        self.has_partial_updates = self.has_scopes = False
 
     def deliver(self, path, delivery):
         if delivery not in self.deliveries.values():  # the same bytes again say nothing new
@@ -79,10 +84,13 @@ class Reference:
             yield from self._order_slices()
             return
         for path, rows in self._files(source):
-            yield from ((Slice(path, row.day), row) for row in rows)
-            if source == "books":
-                filled = {row.day for row in rows}
-                yield from ((Slice(path, day), None) for day in range(min(filled), max(filled)) if day not in filled)
+            if source == "rates":
+                yield from ((Slice(path, row.day), row) for row in rows)
+                continue
+            filled = {row.day for row in rows}
+            for day, region in product(range(min(filled), max(filled) + 1), sorted({row.region for row in rows})):
+                own = [row for row in rows if (row.day, row.region) == (day, region)] or [None]
+                yield from ((Slice(path, day, regions=self._owners(region)), row) for row in own)
 
     def everything(self, last_day, fees):
         """The recipe in which nothing is pending or declined. Rows outside its days count too: they can end a key."""
@@ -92,41 +100,51 @@ class Reference:
     def orders(self, recipe):
         """Apply each order's changes from its lowest version up. On a tie the later file and line come later."""
         changes = self._without_replays("orders", recipe, lambda order: (order.id, order.version))
-        day_of, amount_of, latest = {}, {}, {}
+        day_of, amount_of, region_of, latest = {}, {}, {}, {}
         for change in sorted(changes, key=lambda order: order.version):
             if change.deleted:
                 amount_of.pop(change.id, None)
+                region_of.pop(change.id, None)
             else:
                 if change.day is not None:
                     day_of[change.id] = change.day
                 if change.amount != LEFT_OUT:
                     amount_of[change.id] = change.amount
-            latest[change.id] = change._replace(day=day_of.get(change.id), amount=amount_of.get(change.id))
+                if change.region != LEFT_OUT:
+                    region_of[change.id] = change.region
+            latest[change.id] = change._replace(
+                day=day_of.get(change.id), amount=amount_of.get(change.id), region=region_of.get(change.id)
+            )
         return [order for order in latest.values() if not order.deleted and order.day in recipe.days]
 
     def books(self, recipe):
-        """For each day, all parts of the latest extract that covers it."""
+        """For each day and region, all parts of the latest extract that covers it."""
         parts = defaultdict(lambda: defaultdict(list))
         for each, entry in self.slices("books"):
             if each in recipe.admitted and each.day in recipe.days:
-                parts[each.day][self.deliveries[each.path].dated] += [entry] if entry else []
+                parts[each.day, each.regions][self.deliveries[each.path].dated] += [entry] if entry else []
         return [entry for extracts in parts.values() for entry in extracts[max(extracts)]]
 
     def tables(self, recipe):
         orders = self.orders(recipe)
         rates = {each.day: each.rate for each in self._without_replays("rates", recipe, lambda rate: rate.day)}
         priced = [
-            (each.day, each.id, _price(each.amount, _on(each.day, rates), _on(each.day, dict(recipe.fees))))
+            (
+                each.day,
+                each.id,
+                each.region,
+                _price(each.amount, _on(each.day, rates), _on(each.day, dict(recipe.fees))),
+            )
             for each in orders
         ]
 
         def revenue(*days):
-            return sum(usd or 0 for day, _, usd in priced if day in days)
+            return sum(usd or 0 for day, *_, usd in priced if day in days)
 
         known = recipe.days | recipe.withheld | {FIRST_DAY - 1}
         return {
             "raw.orders": [
-                order._replace(day=part.day, amount=None if order.amount == LEFT_OUT else order.amount)
+                order._replace(day=part.day, amount=_given(order.amount), region=_given(order.region))
                 for part, order in self.slices("orders")
                 if part in recipe.admitted and part.day in recipe.days
             ],
@@ -151,20 +169,46 @@ class Reference:
 
     def _order_slices(self):
         """A change that lacks a real day is filed under the day of its key's newest version so far that has one."""
-        newest, filed_under = {}, defaultdict(set)
+        newest, filed_under, so_far = {}, defaultdict(set), []
         for path, rows in self._files("orders"):
+            first = len(so_far)
+            so_far += rows
             for order in rows:
                 if order.day not in {None, ZERO_DAY} and order.version >= newest.get(order.id, order).version:
                     newest[order.id] = order
-            for order in rows:
+            for place, order in enumerate(rows, first):
                 day = NO_DAY if order.day is None else order.day
                 if (day == NO_DAY or (day == ZERO_DAY and order.deleted)) and order.id in newest:
                     day = newest[order.id].day
-                yield Slice(path, day, moved=bool(filed_under[order.id] - {day})), order
+                yield Slice(path, day, bool(filed_under[order.id] - {day}), self._regions(so_far, place)), order
                 filed_under[order.id].add(day)
+
+    def _regions(self, changes, place):
+        """A change's own region and its key's before it. One that tells none has only that, or else the newest."""
+
+        def tells(change):
+            return not change.deleted and _given(change.region) is not None
+
+        order, turn = changes[place], (changes[place].version, place)
+        others = sorted(
+            ((other.version, n), other.region)
+            for n, other in enumerate(changes)
+            if other.id == order.id and other != order and tells(other)
+        )
+        before = [region for at, region in others if at < turn][-1:]
+        if tells(order):
+            return self._owners(order.region, *before)
+        return self._owners(*(before or [region for _, region in others[-1:]] or [_given(order.region) or ""]))
+
+    def _owners(self, *regions):
+        return frozenset(regions if self.has_scopes else ())
 
     def _files(self, source):
         return [(path, delivery.rows) for path, delivery in self.deliveries.items() if delivery.source == source]
+
+
+def _given(value):
+    return None if value == LEFT_OUT else value
 
 
 def _on(day, timeline):

@@ -64,6 +64,13 @@ def backfill(shop):
     return Scene(shop, ("run", "2025-01-01", "2025-01-02"), (2, 401))
 
 
+def scoped_run(shop):
+    shop.configure(sources={"orders": {"scope": ["region"]}})
+    shop.run()
+    shop.deliver(("eu1", 1, 101, "eu", 2), ("us1", 1, 102, "us", 2))
+    return Scene(shop, ("run", "2025-01-01", "2025-01-01", "--scope", "region=eu"), (2, 601))
+
+
 def approval(shop):
     shop.run()
     shop.deliver(("eu1", 1, 500, "eu", 2))
@@ -96,7 +103,7 @@ def faults(scene, how):
 
 
 @slow
-@pytest.mark.parametrize("prepare", [first_run, backfill, approval, rollback, clean_up])
+@pytest.mark.parametrize("prepare", [first_run, backfill, scoped_run, approval, rollback, clean_up])
 def test_killed_at_every_durable_step(small, prepare):
     scene, steps = prepare(small), []
     for step, result in faults(scene, "kill"):
