@@ -18,6 +18,7 @@ from benchmarks import stages
 from benchmarks.dbt_project import dbt_project
 from benchmarks.floors import floors
 from benchmarks.review import review_app
+from benchmarks.tenants import tenants
 from benchmarks.tenfold import tenfold
 from benchmarks.timing import Clock
 from benchmarks.tools import Backfill
@@ -168,6 +169,7 @@ PARTS = {
     "models": _many_models,
     "retail": _retail,
     "review": review_app,
+    "tenants": tenants,
     "tenfold": tenfold,
     "ui": click_to_published,
 }
