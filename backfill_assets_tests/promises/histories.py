@@ -62,6 +62,9 @@ class History(Driver, RuleBasedStateMachine):
         self._save()
         self._deliver("rates", [Rate(0, 100)])
         self._deliver("orders", [*self.first_orders, *more])
+        self._begin(first)
+
+    def _begin(self, first):
         self._run(days=_days(first))
 
     def teardown(self):
@@ -237,6 +240,12 @@ class ScopedHistory(History):
     def __init__(self):
         super().__init__()
         self.reference.has_scopes = True
+
+    def _begin(self, first):
+        """With a file that is admitted in part, so that every other step meets one."""
+        super()._begin(first)
+        rows = [Order(4, "c", 101, 2), Order(4, "e", 1, 1, region="us"), Order(4, "f", 1, 1, region="jp")]
+        self.run_in_a_scope(over=(4, 4), region="eu", rows=rows, entries=[], edit=0, then="wait")
 
     @rule(day=deliveries.past_days, amounts=st.permutations([100, 101, 150, None]), then=next_steps)
     def correct_each_region(self, day, amounts, then):

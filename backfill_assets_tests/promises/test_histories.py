@@ -12,4 +12,4 @@ def test_random_histories_match_the_reference():
 def test_random_histories_with_scopes_match_the_reference():
     happened = explore(6, steps=6, kind=ScopedHistory, only=SCOPED_STEPS)
 
-    assert happened["published in a scope"] and happened["slices in part"] and happened["stopped by scope"]
+    assert happened["published in a scope"] and happened["slices in part"] and happened["held"]

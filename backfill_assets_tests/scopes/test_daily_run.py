@@ -78,3 +78,30 @@ def test_the_search_ends_and_says_so_when_every_region_is_at_fault(regions, monk
     outcome = regions.run(code=3)
     assert any("Too many scopes" in note for note in outcome["notes"])
     assert by_region(regions, 2) == {"eu": 100, "us": 100}
+
+
+def test_a_region_waits_in_every_source_and_its_correction_is_not_raised_again_by_each_extract(shop):
+    columns = {"booked_on": "date", "region": "text", "amount": "integer"}
+    books = {"kind": "extracts", "path": "landing/books", "day": "booked_on", "scope": "region", "columns": columns}
+    shop.configure(
+        sources={"orders": {"scope": "region"}, "books": books},
+        models={"mart.daily": {"key": None}},
+        metrics={"revenue": {"by": ["region"]}},
+    )
+    both = "SELECT day, region, usd FROM mart.orders UNION ALL SELECT day, region, amount FROM staging.books"
+    shop.model("mart.daily", f"SELECT day, region, sum(usd) AS revenue FROM ({both}) GROUP BY ALL")
+
+    def extract(name, eu, us):
+        shop.write(f"landing/books/{name}.csv", f"booked_on,region,amount\n2025-01-02,eu,{eu}\n2025-01-02,us,{us}\n")
+
+    extract("2025-01-09", 100, 100)
+    shop.stock()
+    extract("2025-01-10", 150, 101)
+    shop.deliver(("eu2", 2, 101, "eu", 2), ("us2", 2, 101, "us", 2))
+    held = shop.run(code=3)["backfill"]
+    assert by_region(shop, 2) == {"eu": 200, "us": 202}
+
+    extract("2025-01-11", 150, 102)
+    assert shop.run(code=3)["backfill"] == held and by_region(shop, 2) == {"eu": 200, "us": 203}
+    shop.do("approve", held, "--by", "finance")
+    assert by_region(shop, 2) == {"eu": 251, "us": 203}

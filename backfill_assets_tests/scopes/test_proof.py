@@ -88,3 +88,13 @@ def test_a_dimension_is_proved_too(shop):
     assert not findings(scoped(shop, 9, 10, "currency=USD"))
     shop.configure(sources={"rates": {"deleted_when": "currency = 'USD'"}})
     assert breaches(scoped(shop, 9, 10, "currency=EUR", code=3)).keys() == {"staging.rates"}
+
+
+def test_floats_that_differ_only_by_rounding_are_no_change(regions):
+    regions.model("mart.ratio", "SELECT day, region, revenue::DOUBLE * 0.3 AS part FROM mart.daily")
+    regions.run()
+    ratio = "SELECT day, region, revenue::DOUBLE * (0.1::DOUBLE + 0.2::DOUBLE + {}) AS part FROM mart.daily"
+    regions.model("mart.ratio", ratio.format("if(region = 'eu', 1, 0)"))
+    assert not findings(scoped(regions, 1, 10, "region=eu"))
+    regions.model("mart.ratio", ratio.format("if(region = 'eu', 1, 1e-9)"))
+    assert breaches(scoped(regions, 1, 10, "region=eu", code=3)).keys() == {"mart.ratio"}
