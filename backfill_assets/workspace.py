@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -49,6 +50,10 @@ class Workspace:
     def __post_init__(self) -> None:
         self.engine = QueryEngine(self.store, self.settings.timezone, self.settings.engine.memory_limit)
         self.calculator = Calculator(self.ledger, self.engine)
+        self.forget_caches()
+
+    def forget_caches(self) -> None:
+        """After stored files were replaced."""
         self.catalogs = CatalogCache(self.ledger, self.engine)
         self._releases = ReleaseCache(self.ledger)
 
@@ -106,6 +111,18 @@ class Workspace:
         """Held while files are written or reused that the ledger does not yet protect, to keep `gc` away."""
         with self.ledger.lock("store", shared=True):
             yield
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keeps every build away. It polls: on PostgreSQL, a queued request would block a build that locks twice."""
+        while True:
+            with self.ledger.lock("store", wait=False) as is_ours:
+                if is_ours:
+                    self.progress("waiting for builds to end", 1, 1)
+                    yield
+                    return
+            self.progress("waiting for builds to end", 0, 1)
+            time.sleep(0.1)
 
     @contextmanager
     def scratch(self, files: Path | None = None) -> Iterator["Workspace"]:

@@ -233,6 +233,8 @@ class _TableBuild:
         old = self.old.get(raw.day)
         if not old or old.content == raw.content or old.detail.get("slices") != raw.detail.get("slices"):
             return raw
+        if old.id in self.candidate.edit.rebuild:  # after an erasure, the same slices have other rows
+            return raw
         logic = self.candidate.base.recipe.newest(self.table)
         source = self.candidate.published_source(logic.source)
         slices = source.among(old.detail.get("slices", ()))

@@ -10,7 +10,18 @@ from typing import Any
 
 import click
 
-from backfill_assets.cli import checking, deciding, explaining, reading, recovering, running, starting, team, upkeep
+from backfill_assets.cli import (
+    checking,
+    deciding,
+    erasing,
+    explaining,
+    reading,
+    recovering,
+    running,
+    starting,
+    team,
+    upkeep,
+)
 from backfill_assets.cli.session import Day, Session
 from backfill_assets.errors import BackfillError, ProjectError, UsageError
 
@@ -37,6 +48,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         recovering.readmit,
         recovering.reassert,
     ],
+    "Erase": [erasing.erase, erasing.erasures],
     "Maintain": [upkeep.verify, upkeep.gc, team.team],
 }
 _WITH_AGAINST = {

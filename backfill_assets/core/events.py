@@ -30,6 +30,7 @@ Action = Literal[
     "canary",
     "notified",
     "repaired",
+    "erased",
 ]
 
 BINDING: tuple[Action, ...] = (

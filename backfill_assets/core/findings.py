@@ -34,6 +34,7 @@ class BuiltIn(StrEnum):
     DEFINITION = "definition"
     DELIVERY = "delivery"
     EMPTY_DAYS = "empty_days"
+    ERASURE = "erasure"
     EXPECTED = "expected"
     FORMER_NAME = "former_name"
     FORMULA = "formula"

@@ -23,6 +23,8 @@ def is_judged_alike(earlier: Request, request: Request) -> bool:
 
 def supersedes(newer: Backfill, older: Backfill, left: Edit) -> bool:
     """Whether `older`, which has `left` to do, ends because of what has just become of `newer`."""
+    if older.kind == "erasure":  # It has no edit that another could take over.
+        return False
     if not left and newer.state == "published":
         return True
     if older.number >= newer.number or newer.kind == "rollback":

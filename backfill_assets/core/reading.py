@@ -54,6 +54,8 @@ class Column(Section):
     """Take the value from the file's path: `date`, or NAME for a `NAME=value` folder or `{NAME}` in `path`."""
     personal: Literal["hash", "drop"] | None = None
     """Hash or drop the values at landing. The source's original files are then not kept."""
+    retain_days: int | None = Field(default=None, ge=1, le=36500, exclude=True)
+    """The daily run erases the values of rows that are more than this many days old."""
 
     @property
     def sql_type(self) -> str:
@@ -194,6 +196,13 @@ class Reading(Section):
             if column.personal != "drop"
         }
 
+    def needs(self, column: str) -> str | None:
+        """The setting for which a column cannot be empty, if there is one."""
+        uses = {"key": self.key, "row_id": self.row_id, "authority": self.authority, "scope": self.scope}
+        uses |= {"day": (self.day or "",), "valid_from": (self.valid_from or "",), "parent": self.parent_columns}
+        uses |= {"from_path": (column,) if self.columns[column].from_path else ()}
+        return next((f"`{setting}`" for setting, names in uses.items() if column in names), None)
+
     def instants(self, project_zone: str) -> dict[str, str]:
         """Hidden UTC twins of the timestamps that order or identify rows: a wall clock repeats an hour each year."""
         if project_zone == "UTC":
@@ -213,6 +222,9 @@ class Reading(Section):
             for name in [given] if isinstance(given, str) else given:
                 if name not in self.types:
                     raise ValueError(f"`{setting}` names {name}, which is not a column. {suggest(name, self.types)}")
+        for name, column in self.columns.items():
+            if column.retain_days and (need := self.needs(name)):
+                raise ValueError(f"{name} is needed for {need}, so it cannot be emptied. Remove its `retain_days`")
         if self.dated_by and not self.types[self.dated_by].startswith(("DATE", "TIMESTAMP")):
             raise ValueError(f"{self.dated_by} gives the day, so declare it as date or timestamp")
         if self.scope and self.kind == "changes" and not self.has_parts:

@@ -4,11 +4,14 @@ from datetime import date
 from typing import Literal
 
 from backfill_assets.core.days import with_unpartitioned
+from backfill_assets.core.erasures import Erasure
 from backfill_assets.core.recipes import Edit, Recipe
 from backfill_assets.core.scopes import Scope
 from backfill_assets.core.values import DaySet, Value
 
-Kind = Literal["daily", "coverage", "correction", "definition", "migration", "retraction", "rollback", "rewind"]
+Kind = Literal[
+    "daily", "coverage", "correction", "definition", "migration", "retraction", "rollback", "rewind", "erasure"
+]
 
 
 Mode = Literal["scheduled", "launched", "preview"]
@@ -35,6 +38,7 @@ class Request(Value):
     select: tuple[str, ...] = ()
     where: tuple[tuple[str, str], ...] = ()
     trial: bool = False
+    erasure: Erasure | None = None
 
     @property
     def mode(self) -> Mode:

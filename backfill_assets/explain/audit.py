@@ -10,7 +10,7 @@ from itertools import pairwise
 from backfill_assets.core.days import count, is_unpartitioned
 from backfill_assets.core.periods import Period
 from backfill_assets.core.releases import Summary
-from backfill_assets.explain import note, page, report, revisions, why, words
+from backfill_assets.explain import erasing, note, page, report, revisions, why, words
 from backfill_assets.explain.comparison import Comparison, Replay, Side, backfill_of
 from backfill_assets.explain.document import Aside, Block, Heading, Number, TableBlock, Text
 from backfill_assets.explain.manifest import manifest
@@ -118,6 +118,7 @@ def _index(
         reason, by = backfill.request.reason or "", backfill.request.by
         rows.append([Number(number), when, backfill.kind, reason, by, signers or "needed no signature"])
     yield TableBlock(["release", "published", "kind", "reason", "requested by", "signed by"], rows)
+    yield from erasing.behind(ws.ledger, (history.name for history, _ in histories), period)
     for history, lines in histories:
         if restated := [line for line in lines if line.is_restatement]:
             yield Heading(history.name)

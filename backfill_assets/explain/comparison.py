@@ -220,6 +220,8 @@ class Comparison:
         """Whether all of the new side was built, so that what did not change in it would not change."""
         if not (backfill := self.backfill):
             return True
+        if backfill.kind == "erasure":  # It has changed the old side too.
+            return False
         is_broken = any(finding.stops_the_build for finding in backfill.blocking)
         return bool(backfill.change) and not (backfill.request.mode == "preview" or is_broken)
 

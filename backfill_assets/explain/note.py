@@ -17,15 +17,15 @@ from backfill_assets.explain.signatures import approvers, signatures
 from backfill_assets.explain.words import figure, percent, sentence, signed
 from backfill_assets.ledger import events
 
-Effect = Literal["coverage", "correction", "definition", "rollback", "no effect"]
+Effect = Literal["coverage", "correction", "definition", "rollback", "erasure", "no effect"]
 MOST_ROWS, MOST_TOLD = 14, 3
 TERMS_CHECKS = {BuiltIn.CONTRACT, BuiltIn.AGEING, BuiltIn.FORMULA, BuiltIn.CALENDAR, BuiltIn.UPGRADE}
 
 
 def effect(comparison: Comparison, movements: Sequence[Movement]) -> Effect:
     """Judged by what the release does, whatever its request called it."""
-    if comparison.backfill and comparison.backfill.kind == "rollback":
-        return "rollback"
+    if comparison.backfill and comparison.backfill.kind in {"rollback", "erasure"}:
+        return "rollback" if comparison.backfill.kind == "rollback" else "erasure"
     scopes = {change.scope for change in causes.logic_changes(comparison)}
     if scopes & {"from a date", "migration"} or any(movement.moves_by_definition for movement in movements):
         return "definition"
@@ -42,6 +42,7 @@ def title(comparison: Comparison, movements: Sequence[Movement]) -> str:
         "correction": f"Restatement of {names}",
         "definition": f"New definition of {names}",
         "rollback": f"Reversal of changes to {names}",
+        "erasure": "Erasure of personal data",
         "no effect": "No reported figure changes",
     }[kind]
     if kind == "no effect" and comparison.lost_metrics:
@@ -63,6 +64,13 @@ def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Bl
         states = {"held": "is waiting for a decision", "failed": "failed its checks, and was not published"}
         state = states.get(backfill.state, "was not published")
         yield Callout("warn", "Draft.", f"This change {state}. The figures in use are still the earlier ones.")
+    if kind == "erasure":
+        yield Text("Personal data is erased from all of history. The totals that were reported stay on record.")
+        yield from sections.scope(comparison)
+        yield from (Text(finding.message) for finding in backfill.findings if finding.check == BuiltIn.ERASURE)
+        yield Heading("Who approved it" if backfill.release else "Who decides", 3)
+        yield from map(Text, _approvals(comparison, backfill))
+        return
     if comparison.where:
         yield Text(
             f"It covers only records where {words.listed(f'{name} is {value}' for name, value in comparison.where)}."
@@ -101,7 +109,7 @@ def blocks(comparison: Comparison, movements: Sequence[Movement]) -> Iterator[Bl
         published = words.moment(comparison.timezone, comparison.old.release.summary.published_at)
         yield Heading("Where the earlier figures are", 3)
         yield Text(
-            f"Nothing was erased. The earlier figures are kept as release {earlier}{called}, published {published}. "
+            f"The earlier figures are kept as release {earlier}{called}, published {published}. "
             "Anyone who can query the warehouse can list them:"
         )
         yield CodeBlock(f"SELECT * FROM ops.metric_history WHERE release = {earlier}", "sql")

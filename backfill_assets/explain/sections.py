@@ -11,7 +11,7 @@ from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.days import count, describe, is_unpartitioned
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.scopes import described
-from backfill_assets.explain import causes, fault_sections, words
+from backfill_assets.explain import causes, erasing, fault_sections, words
 from backfill_assets.explain.causes import BatchChange, LogicChange
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Aside, Block, Callout, CodeBlock, Facts, Number, TableBlock, Text, Tone
@@ -92,6 +92,11 @@ def confinement(backfill: Backfill) -> str:
 def scope(comparison: Comparison) -> Iterator[Block]:
     """What the figures below do and do not cover, and how far a change of logic reaches."""
     backfill = comparison.backfill
+    if backfill and (erasure := backfill.request.erasure):
+        done = erasing.of_backfill(comparison.ws.ledger, backfill.id)
+        text = str(done) if done else f"It erases {erasure}, from every release. That cannot be undone."
+        yield Callout("info", "Erasure.", text, [erasing.figures(done.moved)] if done else [])
+        return
     if backfill and backfill.request.mode == "preview":
         request = backfill.request
         limits = [f"rows where {name} = {value}, in the tables that have that column" for name, value in request.where]

@@ -16,7 +16,7 @@ from backfill_assets.core.releases import Summary
 from backfill_assets.core.scopes import by_column, described
 from backfill_assets.core.terms import Terms, claim_former_name
 from backfill_assets.errors import UsageError, suggest
-from backfill_assets.explain import causes, diff, sections, words
+from backfill_assets.explain import causes, diff, erasing, sections, words
 from backfill_assets.explain.causes import LogicChange
 from backfill_assets.explain.comparison import Comparison, Replay, Side
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, TableBlock, Text
@@ -91,6 +91,8 @@ class FigureHistory:
     first_whole: Revision | None
     """The revision that stood then, if there was a figure."""
     former_names: set[str]
+    erasures: list[Block]
+    """What was reported with rows that have been erased since."""
 
 
 def history(
@@ -135,7 +137,17 @@ def history(
     incomplete = _incomplete(Side.of(ws, last), name, chosen)
     first_whole = next((revision for revision in revisions[::-1] if revision.releases[-1].number <= whole_in), None)
     return FigureHistory(
-        name, chosen, where, revisions, waiting, ended, incomplete, whole_in, first_whole, {*names.values()} - {name}
+        name,
+        chosen,
+        where,
+        revisions,
+        waiting,
+        ended,
+        incomplete,
+        whole_in,
+        first_whole,
+        {*names.values()} - {name},
+        list(erasing.behind(ws.ledger, names.values(), chosen)),
     )
 
 
@@ -152,6 +164,7 @@ def blocks(history: FigureHistory) -> Iterator[Block]:
         ended = f", until release {history.ended} stopped reporting it" if history.ended else ""
         yield Callout("info", f"{subject} {'was' if ended else 'is'} {figure(last.total.new)}{ended}.", since)
     yield from sections.incomplete(history.incomplete)
+    yield from history.erasures
     if shown := [*history.revisions, *history.waiting]:
         yield TableBlock(HEADER, [_line(revision) for revision in shown]).trimmed()
     for revision in shown:

@@ -10,11 +10,11 @@ from backfill_assets import sql
 from backfill_assets.core import extracts
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of
+from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, batch_of, slice_id
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
 from backfill_assets.landing.context import Landing
-from backfill_assets.landing.formats.reader import days_touched, read
+from backfill_assets.landing.formats.reader import days_touched, erased_scopes, read
 from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.landing.labels import with_labels
 from backfill_assets.landing.moves import can_move, find_hosts, find_moves
@@ -135,6 +135,7 @@ def _index(
     for batch in group:
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
+            own = _erased_days(db, logic, deliveries[batch.id], own) if "erased" in batch.facts else own
             try:
                 own = of_part[batch.part] = extracts.cover(
                     reading, batch, own, of_part.get(batch.part, ()), start, early
@@ -179,6 +180,16 @@ def slices_of(
         own = Slice(id, rows, digests.of_sum(digest), low, high, links.get(id, ()), "rows", scope, EDITION)
         slices[batch_of(id)].append(own)
     return slices
+
+
+def _erased_days(db: sql.Connection, logic: Logic, delivery: DeliveredFile, own: list[Slice]) -> list[Slice]:
+    """An extract replaces the days and scopes of its erased rows too."""
+    assert logic.reading is not None
+    if not (scopes := erased_scopes(db, delivery, logic.reading)):
+        return own
+    days = days_touched(db, delivery, logic.reading, logic.timezone) or {UNPARTITIONED}
+    blanks = [Slice(slice_id(day, delivery.batch), 0, edition=EDITION) for day in days - {part.day for part in own}]
+    return [part._replace(scopes=[*part.scopes, *scopes]) for part in (*own, *blanks)]
 
 
 def _write(engine: QueryEngine, logic: Logic, group: Sequence[Batch], rows: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+import zipfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from backfill_assets.core.deliveries import Batch
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.context import Landing
 from backfill_assets.landing.paths import PathFacts, below
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, erasures
 from backfill_assets.ledger.database import now
 from backfill_assets.project.limits import FileLimits
 from backfill_assets.project.sources import Source
@@ -61,8 +62,8 @@ def keep(
     written: dict[Path, str] = {}
     stamps: dict[str, tuple[str, int]] = {}
     next_id = batches.next_batch_id(landing.ledger)
-    # Personal columns are removed through DuckDB's one connection, so those files go one at a time.
-    with ThreadPoolExecutor(1 if source.is_personal else 4) as pool:
+    # Personal data is removed through DuckDB's one connection, so those files go one at a time.
+    with ThreadPoolExecutor(1 if source.is_personal or erasures.standing(landing.ledger) else 4) as pool:
         copies = pool.map(
             lambda arrival: (
                 copied[arrival.path] if copied else copy_in(landing, name, arrival, newest.get(arrival.path))
@@ -84,6 +85,8 @@ def keep(
                 file, file_sha256 = copy.file.relative_to(landing.store.root).as_posix(), copy.file_sha256
                 written[copy.file] = file_sha256
             facts = _stored_facts(arrival, landing.settings.limits)
+            if "erased" in twin.facts if twin else copy.is_erased:
+                facts["erased"] = True
             if source.path and source.replaces and arrival.facts.date:
                 facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
@@ -160,11 +163,12 @@ class Copy:
     file: Path | None = None
     """None if the path still has the bytes that were last landed from it."""
     file_sha256: str = ""
+    is_erased: bool = False
+    """Whether an erasure may have taken records out of it."""
 
 
 def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | None) -> Copy | None:
     """Copy a file into the store. None if it changed meanwhile."""
-    source = landing.settings.sources[name]
     target = landing.store.new(f"originals/{name}")
     try:
         before = arrival.file.stat()
@@ -172,13 +176,9 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
         time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
         if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
             copy = Copy(arrival.stamp, previous.sha256)
-        elif source.is_personal:
-            from backfill_assets.landing.formats.reader import redact
-            from backfill_assets.landing.formats.table import DeliveredFile
-
-            delivery = DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits)
-            redact(landing.engine.db, delivery, source.reading, landing.ledger.salt(), target)
-            copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target))
+        elif _write_redacted(landing, name, arrival, target):
+            is_erased = bool(erasures.standing(landing.ledger))
+            copy = Copy(arrival.stamp, sha256(arrival.file), before.st_size, target, sha256(target), is_erased)
         else:
             digest = hashlib.sha256()
             with arrival.file.open("rb") as original, target.open("wb") as kept:
@@ -197,6 +197,24 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
         ) from None
     target.unlink(missing_ok=True)
     return None
+
+
+def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path) -> bool:
+    """Write the copy to keep of a file whose own bytes must not be kept. False for any other."""
+    source, standing = landing.settings.sources[name], erasures.standing(landing.ledger)
+    own = [erasure for erasure in standing if erasure.source == name]
+    if not (source.is_personal or own or (standing and zipfile.is_zipfile(arrival.file))):
+        return False
+    from backfill_assets.landing.formats.erased import write_if_needed
+    from backfill_assets.landing.formats.table import DeliveredFile, Refusal
+
+    delivery = DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits)
+    try:
+        return write_if_needed(landing.engine.db, delivery, source.reading, landing.ledger.salt(), own, target)
+    except Refusal as refusal:
+        target.unlink(missing_ok=True)
+        why = "" if source.is_personal else " It was not kept, as it may have someone who was erased."
+        raise BackfillError(refusal.about(delivery.path) + why) from None
 
 
 def _part(path: str, pattern: str, before: Batch | None, known: Mapping[int, Batch], present: Collection[str]) -> str:

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from backfill_assets import sql
 from backfill_assets.core.deliveries import Batch, Contents, Slice
+from backfill_assets.core.logic import Logic
 from backfill_assets.ledger import schema
 from backfill_assets.ledger.database import Ledger, Transaction
 
@@ -52,6 +53,16 @@ def contents_of(ledger: Ledger, logic: str, after: int = 0) -> dict[int, Content
         batch: Contents(batch, file, sha256, [Slice(*fields) for fields in slices], quarantine, refusal, is_guessed)
         for _, batch, file, sha256, slices, quarantine, refusal, is_guessed in rows
     }
+
+
+def readers(ledger: Ledger) -> list[Logic]:
+    """The raw logic of all settings that have read a batch, those that read the latest first."""
+    readings, logic = schema.readings.c, schema.logic.c
+    query = (
+        sa.select(logic.body).join(schema.readings, readings.logic == logic.version).group_by(logic.version, logic.body)
+    )
+    rows = ledger.read(query.order_by(sa.func.max(readings.batch).desc(), logic.version))
+    return [Logic.model_validate_json(row.body) for row in rows]
 
 
 def add_contents(ledger: Ledger, logic: str, contents: Sequence[Contents]) -> None:

@@ -85,6 +85,6 @@ def release_names(ledger: Ledger) -> dict[str, int]:
     return {str(event.subject): int(event.release or 0) for event in log(ledger, ["named"])}
 
 
-def last_id(ledger: Ledger, action: Action | None = None) -> int:
+def last_id(ledger: Ledger, *actions: Action) -> int:
     query = sa.select(sa.func.max(schema.events.c.id))
-    return int(ledger.read(query.where(schema.events.c.action == action) if action else query)[0][0] or 0)
+    return int(ledger.read(query.where(schema.events.c.action.in_(actions)) if actions else query)[0][0] or 0)

@@ -90,7 +90,7 @@ class StoredRelease(Release):
 
 
 class ReleaseCache:
-    """The last few releases that were asked for. Only a repair changes one."""
+    """The last few releases that were asked for. Only a repair or an erasure changes one."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -98,7 +98,7 @@ class ReleaseCache:
         self._recent: list[StoredRelease] = []
 
     def get(self, number: int) -> StoredRelease:
-        if (last_repair := events.last_id(self._ledger, "repaired")) != self._last_repair:
+        if (last_repair := events.last_id(self._ledger, "repaired", "erased")) != self._last_repair:
             self._last_repair, self._recent = last_repair, []
         kept = {release.number: release for release in self._recent}
         release = kept.pop(number, None) or StoredRelease(self._ledger, number, self._recent)

@@ -39,7 +39,12 @@ def show_history(visit: Visit) -> Response:
     def work(ws: Workspace) -> Story:
         history = _history(visit, ws, every=bool(visit.parameter("every")))
         lines = [Line.of(revision) for revision in history.revisions]
-        blocks = [*_totals(history, lines), *sections.incomplete(history.incomplete), *_chart(history, lines)]
+        blocks = [
+            *_totals(history, lines),
+            *sections.incomplete(history.incomplete),
+            *history.erasures,
+            *_chart(history, lines),
+        ]
         return Story(note.period_name(history.period), blocks, lines, [Line.of(held) for held in history.waiting])
 
     name, story, problem = visit.request.path_params["metric"], None, None

@@ -5,7 +5,7 @@ from functools import partial
 
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.logic import Logic
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, events
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import digests, part_sizes
 from backfill_assets.store.engine import QueryEngine
@@ -15,10 +15,13 @@ class CatalogCache:
     def __init__(self, ledger: Ledger, engine: QueryEngine) -> None:
         self._ledger, self._engine = ledger, engine
         self._catalogs: dict[str, Catalog] = {}
+        self._last_erasure = 0
 
     def as_read(self, logic: Logic) -> Catalog:
-        """The batches that a source's raw logic has read so far. A catalog only grows, so only the new are loaded."""
+        """The batches that a source's raw logic has read so far. But for an erasure, a catalog only grows."""
         assert logic.kind == "raw" and logic.reading is not None
+        if (last_erasure := events.last_id(self._ledger, "erased")) != self._last_erasure:
+            self._last_erasure, self._catalogs = last_erasure, {}
         old = self._catalogs.get(logic.version) or Catalog(
             logic.source, logic.reading, {}, {}, partial(part_sizes.measure, self._engine, logic)
         )

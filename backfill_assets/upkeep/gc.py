@@ -1,8 +1,5 @@
 """Freeing what no release, batch or open backfill needs: dropped candidates, and the litter of crashes."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from backfill_assets.core.backfills import OPEN
@@ -25,7 +22,7 @@ class Garbage:
 
 def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
     """Find the garbage once no build is running, and with `apply` remove it."""
-    with _alone(ws):
+    with ws.alone():
         for problem in check_ledger(ws):
             raise BackfillError(f"{problem.message} Nothing was removed.")
         garbage = _find(ws)
@@ -53,16 +50,3 @@ def _find(ws: Workspace) -> Garbage:
         if file.batches or any(version.id not in spare for version in file.versions)
     }
     return Garbage(spare, {name: size for name, size in sorted(ws.store.listing()) if name not in kept})
-
-
-@contextmanager
-def _alone(ws: Workspace) -> Iterator[None]:
-    """Polls and does not queue: on PostgreSQL, a queued request would block a build that takes the lock twice."""
-    while True:
-        with ws.ledger.lock("store", wait=False) as is_ours:
-            if is_ours:
-                ws.progress("waiting for builds to end", 1, 1)
-                yield
-                return
-        ws.progress("waiting for builds to end", 0, 1)
-        time.sleep(0.1)

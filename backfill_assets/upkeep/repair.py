@@ -23,7 +23,6 @@ from backfill_assets.ledger import batches, events, inventory, releases
 from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import digests
-from backfill_assets.store.catalogs import CatalogCache
 from backfill_assets.store.files import sha256
 from backfill_assets.upkeep import verify
 from backfill_assets.workflow import followers
@@ -148,7 +147,7 @@ def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str]) ->
     with ws.ledger.write() as transaction:
         inventory.substitute(transaction, old, new)
         events.record(transaction, "repaired", "verify", subject=old[0].name, note=f"Replaced by {', '.join(new)}.")
-    ws.catalogs = CatalogCache(ws.ledger, ws.engine)  # they name the old files
+    ws.forget_caches()
 
 
 def _substance(contents: Contents) -> tuple[object, ...]:

@@ -23,6 +23,8 @@ def advance(ws: Workspace, number: int) -> Result:
     """Take a backfill through the gate, and again if another publishes first."""
     with ws.ledger.lock(f"backfill-{number}"):
         while (backfill := backfills.get(ws.ledger, number)).state in OPEN:
+            if backfill.kind == "erasure":
+                return Result(backfill, is_news=False, is_due=True)
             head = ws.head()
             with suppress(ConflictError):
                 limits = gate.before_building(ws, head, backfill)

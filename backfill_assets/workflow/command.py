@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from backfill_assets.ledger import erasures
 from backfill_assets.publish import former_names
 from backfill_assets.publish.notices import send_notices
 from backfill_assets.workflow import followers
@@ -17,6 +18,7 @@ def command(ws: Workspace) -> Iterator[Outcome]:
     try:
         with ws.writing():
             yield outcome
+        _see_to_erasures(ws, outcome)
         live = ws.release()
         outcome.release, outcome.incomplete = live.number, live.summary.outline.incomplete
     finally:
@@ -24,3 +26,18 @@ def command(ws: Workspace) -> Iterator[Outcome]:
     outcome.notes += former_names.refusals(ws.project, ws.ledger, ws.today)
     if not ws.is_scratch:
         outcome.notes += send_notices(ws.project, ws.ledger)
+
+
+def _see_to_erasures(ws: Workspace, outcome: Outcome) -> None:
+    """Carry out those that are due, and finish one that a crash interrupted."""
+    if ws.is_scratch or not (any(result.is_due for result in outcome.results) or erasures.unfinished(ws.ledger)):
+        return
+    from backfill_assets.workflow.erasure import applying, finishing  # the readers are slow to import
+
+    for n, result in enumerate(outcome.results):
+        if result.is_due:
+            with ws.alone():
+                outcome.results[n] = applying.carry_out(ws, result.backfill.number)
+    finishing.finish(ws, outcome)
+    ended = {result.backfill.id for result in outcome.results if result.is_news}
+    outcome.notes += [str(done) for done in erasures.certificates(ws.ledger) if done.backfill in ended]

@@ -10,6 +10,7 @@ from backfill_assets import sql
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.graph import Graph
 from backfill_assets.ledger import locks, releases, versions
+from backfill_assets.project.loader import Project
 from backfill_assets.publish.duckdb_file import DuckDBFile
 from backfill_assets.publish.former_names import with_former_names
 from backfill_assets.workspace import Workspace
@@ -21,14 +22,17 @@ NAME = "dev.duckdb"
 def scratch(ws: Workspace) -> Iterator[Workspace]:
     """A scratch copy whose files outlast it. The last result goes first, so that it never passes for this one."""
     project = ws.project
-    path, home = project.root / NAME, project.state_folder / "dev"
     with locks.file_lock(project.state_folder / "locks" / "dev"):
-        if _is_ours(path):
-            path.unlink()
-        shutil.rmtree(home, ignore_errors=True)
-        with ws.scratch(home) as copy:
+        remove(project)
+        with ws.scratch(project.state_folder / "dev") as copy:
             versions.reuse_only_published(copy.ledger)
             yield copy
+
+
+def remove(project: Project) -> None:
+    if _is_ours(path := project.root / NAME):
+        path.unlink()
+    shutil.rmtree(project.state_folder / "dev", ignore_errors=True)
 
 
 def write(copy: Workspace, backfill: Backfill | None) -> str:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
 
 from backfill_assets.core.releases import Release, Snapshot
 from backfill_assets.core.values import digest
 from backfill_assets.errors import BackfillError
-from backfill_assets.ledger import backfills, events, releases
-from backfill_assets.ledger.database import Ledger
+from backfill_assets.ledger import backfills, erasures, events, inventory, releases
+from backfill_assets.ledger.database import FILE, Ledger
 from backfill_assets.publish.duckdb_file import DuckDBFile
 from backfill_assets.publish.former_names import asked_for, with_former_names
 from backfill_assets.publish.target import Target
+from backfill_assets.workflow import dev_file
 from backfill_assets.workspace import Workspace
 
 _KEEP = "keep-warehouse"
@@ -21,6 +23,7 @@ _Shown = Callable[[Ledger, Release], Snapshot]
 def catch_up(ws: Workspace) -> list[str]:
     """Bring every target up to the ledger. Returns a note for each that could not be reached."""
     notes = []
+    _forget_erased(ws)
     for target, shown in _targets(ws):
         try:
             if target.shows() != _mark(ws):
@@ -55,6 +58,29 @@ def keep_warehouse_here(ws: Workspace) -> None:
 def warehouse_file(ws: Workspace, *, is_canary: bool = False) -> DuckDBFile:
     path = ws.warehouse.with_name("canary.duckdb") if is_canary else ws.warehouse
     return DuckDBFile(ws.project, ws.ledger, ws.engine, path)
+
+
+def _forget_erased(ws: Workspace) -> None:
+    """Each machine removes what it made or fetched for itself before an erasure, once it learns of that."""
+    root, note = ws.project.root, ws.project.state_folder / "last-erasure"
+    last = 0 if ws.is_scratch else events.last_id(ws.ledger, "erased")
+    if not last or (note.exists() and note.read_text() == str(last)):
+        return
+    stale = [*root.glob("report-b[0-9]*.html"), root / "warehouse.duckdb.new", root / "canary.duckdb.new"]
+    if not ws.ledger.is_embedded:  # `team move` leaves the old ledger behind.
+        stale += ws.project.state_folder.glob(f"{FILE}*")
+    if ws.settings.team.store_url_env:
+        named = {ws.store.root / name for name in inventory.stored_files(ws.ledger)}
+        stale += [path for path in ws.store.root.rglob("*") if path.is_file() and path not in named]
+    erased_at = datetime.fromisoformat(erasures.certificates(ws.ledger)[-1].at).timestamp()
+    for path in stale:
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < erased_at:  # A newer one may be a build's, and not named yet.
+                path.unlink()
+    dev_file.remove(ws.project)
+    for is_canary in (False, True):  # Or it would copy parts of itself.
+        warehouse_file(ws, is_canary=is_canary).forget()
+    note.write_text(str(last))
 
 
 def _configured(ws: Workspace, *, is_canary: bool) -> Iterator[Target]:

@@ -79,7 +79,7 @@ def attempt(ws: Workspace, head: Head, backfill: Backfill) -> Attempt:
         findings.append(finding("requested", "hold", None, (), f"{request.by} asked for it to be {why}."))
     findings += [earlier for earlier in backfill.findings if earlier.is_about_size]
     findings += carried_holds(review, backfill, findings)
-    findings = with_signatures(findings, _signatures(ws.ledger, head, backfill), declined)
+    findings = with_signatures(findings, signatures(ws.ledger, head, backfill), declined)
     return Attempt(review, contracts, findings, time.perf_counter() - began, declined)
 
 
@@ -100,11 +100,11 @@ def before_building(ws: Workspace, head: Head, backfill: Backfill) -> list[Findi
     """The project's limits on when, and how large, a launched backfill may be."""
     if backfill.change or not backfill.edit or backfill.request.is_routine or backfill.request.mode == "preview":
         return []
-    signed = _signatures(ws.ledger, head, backfill)
+    signed = signatures(ws.ledger, head, backfill)
     return with_signatures(_limits(ws, head, backfill), signed, backfill.declined_digest)
 
 
-def _signatures(ledger: Ledger, head: Head, backfill: Backfill) -> list[Event]:
+def signatures(ledger: Ledger, head: Head, backfill: Backfill) -> list[Event]:
     """Those that count under the terms in force, which may have come to ask for more since they were given."""
     given = events.log(ledger, ["approved", "waived"], backfill.number) if backfill.number else []
     return [

@@ -23,6 +23,8 @@ class Result:
     """The days that were built and checked. After a rejection or rollback: the live versions that stand again."""
     is_news: bool = True
     """False for a waiting backfill that was only found to be waiting still."""
+    is_due: bool = False
+    """Set for an erasure, which is judged as its command ends, when no build holds the store."""
 
 
 @dataclass

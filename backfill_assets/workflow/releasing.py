@@ -1,7 +1,7 @@
 """Publishing: one compare-and-swap in the ledger makes a candidate the next release."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any
 
@@ -10,14 +10,16 @@ import sqlalchemy as sa
 from backfill_assets.checks.anchors import Anchors
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.core.backfills import Backfill
-from backfill_assets.core.contracts import Formula
+from backfill_assets.core.contracts import Formula, Metric
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.identity import Who
 from backfill_assets.core.lifecycle import Trigger
-from backfill_assets.core.periods import GRAINS
+from backfill_assets.core.periods import GRAINS, Period, around
 from backfill_assets.core.releases import Summary
 from backfill_assets.core.terms import Terms
+from backfill_assets.core.versions import Tables, Versions
 from backfill_assets.ledger import releases, schema
+from backfill_assets.ledger.database import Transaction
 from backfill_assets.ledger.releases import Entries, StoredRelease
 from backfill_assets.project.revision import revision
 from backfill_assets.store.calculator import Calculator
@@ -60,16 +62,53 @@ def commit(
     **data: Any,
 ) -> Backfill:
     """Write a backfill's release, all or nothing."""
-    change = backfill.change
+    with ws.ledger.write() as transaction:
+        return write_release(transaction, ws, backfill, summary, entries, decision_count, trigger, by, **data)
+
+
+def write_release(
+    transaction: Transaction,
+    ws: Workspace,
+    backfill: Backfill,
+    summary: Summary,
+    entries: Mapping[sa.Table, Entries],
+    decision_count: int,
+    trigger: Trigger = "publish",
+    by: Who | None = None,
+    **data: Any,
+) -> Backfill:
+    change, request = backfill.change, backfill.request
     assert change is not None
     summary = summary.but(today=ws.today, changed=change.changed, revision=revision(ws.project.root))
-    with ws.ledger.write() as transaction:
-        number = releases.swap_head(transaction, change.base, decision_count)
-        request, backfill = backfill.request, backfill.but(release=number)
-        by = by or request.by
-        backfill = transition(transaction, backfill, trigger, by, release=number, note=request.reason, **data)
-        releases.add(transaction, summary.but(number=number, backfill=backfill.number), entries)
+    number = releases.swap_head(transaction, change.base, decision_count)
+    backfill = backfill.but(release=number)
+    backfill = transition(transaction, backfill, trigger, by or request.by, release=number, note=request.reason, **data)
+    releases.add(transaction, summary.but(number=number, backfill=backfill.number), entries)
     return backfill
+
+
+def reported_anew(
+    ws: Workspace, release: StoredRelease, tables: Tables, changed: Mapping[str, Iterable[date]]
+) -> Entries:
+    """A release's figures for the periods of some days, from these tables. An erasure parts the two."""
+    calendars, figures = ws.terms_of(release).calendars, dict[tuple[str, str], str | None]()
+    for name, metric in release.summary.metrics.items():
+        versions, days = tables.get(metric.model, {}), changed.get(metric.model, ())
+        periods = around(days, versions, metric.grain, calendars)
+        figures |= {(name, period.name): None for period in periods.values()}
+        figures |= _stored_figures(ws.calculator, name, metric, versions, periods)
+    return figures
+
+
+def _stored_figures(
+    calculator: Calculator, name: str, metric: Metric, versions: Versions, periods: Mapping[date, Period]
+) -> dict[tuple[str, str], str]:
+    stored = {}
+    for period, values in calculator.compute(metric, versions, periods).items():
+        if listed := sorted(([list(segment), value] for segment, value in values.items()), key=str):
+            body = {"first": period.first, "last": period.last, "by": metric.by, "values": listed}
+            stored[name, period.name] = json.dumps(body, default=str)
+    return stored
 
 
 def _with_formulas(terms: Terms, formulas: Mapping[str, Formula]) -> Terms:
@@ -123,9 +162,5 @@ def _figure_edits(calculator: Calculator, base: StoredRelease, contracts: Mappin
             edits |= {key: None for key in have if key[0] == contract.name}
         edits |= {(contract.name, period.name): None for period in contract.periods(contract.changed).values()}
         periods = contract.periods(contract.new) if anew else contract.around(contract.changed, contract.new)
-        for period, values in calculator.compute(contract.metric, contract.new, periods).items():
-            listed = sorted(([list(segment), value] for segment, value in values.items()), key=str)
-            if listed:
-                body = {"first": period.first, "last": period.last, "by": contract.metric.by, "values": listed}
-                edits[contract.name, period.name] = json.dumps(body, default=str)
+        edits |= _stored_figures(calculator, contract.name, contract.metric, contract.new, periods)
     return {key: value for key, value in edits.items() if have.get(key) != value}

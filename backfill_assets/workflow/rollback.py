@@ -22,13 +22,13 @@ from backfill_assets.core.releases import Change, Release, Summary
 from backfill_assets.core.requests import Request
 from backfill_assets.core.terms import Terms
 from backfill_assets.errors import NotAllowedError, UsageError
-from backfill_assets.ledger import releases, schema
+from backfill_assets.ledger import erasures, releases, schema
 from backfill_assets.ledger.database import now
 from backfill_assets.store.calculator import Calculator
 from backfill_assets.workflow import planning
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.outcome import Outcome, Result
-from backfill_assets.workflow.releasing import commit
+from backfill_assets.workflow.releasing import commit, reported_anew
 from backfill_assets.workflow.shown import require_live
 from backfill_assets.workspace import Workspace
 
@@ -63,6 +63,10 @@ def roll_back(ws: Workspace, by: Who, reason: str, to: int | None = None, shown:
         edit = edit_between(undone, then)
         maps = (schema.admissions, schema.placements, schema.anchors, schema.drifts, schema.figures)
         entries = {table: releases.entries_to_reach(live.entries(table), target.entries(table)) for table in maps}
+        if any(done.at > target.summary.published_at and done.tables for done in erasures.certificates(ws.ledger)):
+            # What that release reported still counts rows that were erased since.
+            restated = {**target.entries(schema.figures), **reported_anew(ws, target, target.tables, target.tables)}
+            entries[schema.figures] = releases.entries_to_reach(live.entries(schema.figures), restated)
         versions: dict[str, dict[date, str | None]] = {}
         for (table, day), id in entries[schema.placements].items():
             versions.setdefault(table, {})[date.fromisoformat(day)] = id

@@ -32,6 +32,8 @@ def run(ws: Workspace, request: Request) -> Outcome:
     request = checked(ws, request)
     with command(ws) as outcome:
         outcome.notes += take_deliveries(ws, request)
+        if request.mode != "preview" and not ws.is_scratch:
+            _ask_for_expiries(ws, request, outcome)
         if request.mode == "scheduled":
             run_scheduled(ws, request, outcome)
             return outcome
@@ -43,6 +45,14 @@ def run(ws: Workspace, request: Request) -> Outcome:
             backfill = pin(ws, request, edit, outcome)
             outcome.results.append(advance(ws, backfill.number))
     return outcome
+
+
+def _ask_for_expiries(ws: Workspace, request: Request, outcome: Outcome) -> None:
+    if any(column.retain_days for source in ws.settings.sources.values() for column in source.columns.values()):
+        from backfill_assets.workflow.erasure import requests  # the readers are slow to import
+
+        for due in requests.due_by_age(ws, request.by):
+            requests.ask(ws, due, outcome)
 
 
 def dry_run(ws: Workspace, request: Request) -> tuple[Head, Candidate, list[str]]:

@@ -11,7 +11,7 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.core.values import allowed
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
-from backfill_assets.landing.formats.table import BadValue, Cells, Refusal, TextRecord, too_long
+from backfill_assets.landing.formats.table import IS_ERASED, BadValue, Cells, Refusal, TextRecord, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.limits import FileLimits
 
@@ -48,6 +48,8 @@ def write_copy(opened: OpenedFile, reading: Reading, rows: Path, quarantine: Pat
     bad, total = 0, 0
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
         for total, record in enumerate(opened.table.records(), 1):
+            if record.fault == IS_ERASED:
+                continue
             result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
             if not isinstance(result, BadRow):
                 left_out = opened.left_out(reading, record) if reading.partial_updates else ""

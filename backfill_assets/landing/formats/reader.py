@@ -15,10 +15,9 @@ import duckdb
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
-from backfill_assets.errors import BackfillError
-from backfill_assets.landing.formats import datetimes, incoming, normalize, personal, redacted, unpack
+from backfill_assets.landing.formats import datetimes, incoming, normalize, unpack
 from backfill_assets.landing.formats.opened import OpenedFile, open_delivery
-from backfill_assets.landing.formats.table import BadValue, DeliveredFile, Refusal, Scan
+from backfill_assets.landing.formats.table import IS_ERASED, BadValue, DeliveredFile, Refusal, Scan
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.sql import Connection
 from backfill_assets.store.tombstones import is_left_out_sql, is_tombstone_sql
@@ -82,14 +81,17 @@ def days_touched(db: Connection, delivery: DeliveredFile, reading: Reading, time
     return days
 
 
-def redact(db: Connection, delivery: DeliveredFile, reading: Reading, salt: str, out: Path) -> None:
-    """Writes the file to keep in place of the original: declared columns only, less or hashed where personal."""
-    try:
-        with unpack.scratch_folder() as scratch:
-            redacted.write(personal.redact(open_delivery(db, delivery, reading, scratch), reading, salt), out)
-    except Refusal as refusal:
-        out.unlink(missing_ok=True)
-        raise BackfillError(refusal.about(delivery.path)) from None
+def erased_scopes(db: Connection, delivery: DeliveredFile, reading: Reading) -> set[str]:
+    """The scopes that an extract's erased records were of."""
+    scopes = set()
+    with unpack.scratch_folder() as scratch:
+        opened = open_delivery(db, delivery, reading, scratch)
+        for record in opened.table.records():
+            if record.fault == IS_ERASED and record.cells:
+                cells = {name: record.cells[at] for name, at in opened.positions.declared} | opened.constants
+                texts = [(opened.parser(reading.columns[name]), cells.get(name)) for name in reading.scope]
+                scopes.add("\x1f".join((text and parser.normalize(text)) or "" for parser, text in texts))
+    return scopes
 
 
 def _read_directly(db: Connection, files: Sequence[OpenedFile], reading: Reading, timezone: str) -> set[int]:
@@ -159,7 +161,7 @@ def _has_only_tombstones(db: Connection, opened: OpenedFile, reading: Reading) -
     batch = opened.delivery.batch
     with suppress(Refusal):
         tombstones = incoming.rows_where(db, reading, [batch], is_tombstone_sql(reading)).get(batch, ())
-        return 0 < len(tombstones) == sum(1 for _ in opened.table.records())
+        return 0 < len(tombstones) == sum(record.fault != IS_ERASED for record in opened.table.records())
     return False
 
 
@@ -168,7 +170,7 @@ def _already_hashed(opened: OpenedFile, reading: Reading) -> OpenedFile:
         if reading.columns[name].personal == "hash" and not opened.is_hashed(name):
             raise Refusal(
                 f"it was stored before column {name} was marked personal, so it still holds those values. "
-                "Land the files again under a new source name."
+                f"Erase them from history: backfill erase SOURCE --columns {name} --by NAME --reason TEXT --apply"
             )
     return opened
 

@@ -1,4 +1,4 @@
-"""The file that is kept in place of an original with personal data.
+"""The file that is kept in place of an original with personal data, or from which someone was erased.
 
 It is gzipped JSON Lines: a heading, then each record's line, fault and cells. Cells keep the text that they were
 written with, so that a corrected type or format still reads them again.
@@ -26,6 +26,8 @@ def write(table: TextTable, out: Path) -> None:
     }
     if table.is_encoding_guessed:
         heading["is_encoding_guessed"] = True
+    if table.notation:
+        heading["notation"] = table.notation
     # With no name or time in the gzip header, the same delivery always gives the same bytes.
     with out.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as stream:
         stream.write(json.dumps(heading).encode() + b"\n")
@@ -62,5 +64,6 @@ def table(file: Path) -> TextTable:
         unit=heading["unit"],
         strings_are_json=heading["strings_are_json"],
         hashed=frozenset(heading["hashed"]),
+        notation=tuple(heading.get("notation", ())),
         is_encoding_guessed=heading.get("is_encoding_guessed", False),
     )

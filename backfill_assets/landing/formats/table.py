@@ -45,6 +45,9 @@ class TypedText(str):
 
 Cells = list[str | None]
 
+IS_ERASED = "was erased"
+"""The fault of the placeholder that an erased record leaves."""
+
 
 class TextRecord(NamedTuple):
     line: int
@@ -83,6 +86,8 @@ class TextTable:
     """The places of the columns that some record leaves out, saying that its value has not changed."""
     hashed: frozenset[str] = frozenset()
     """The headers whose values are already hashes."""
+    notation: tuple[str, ...] = ()
+    """The decimal marks and date orders that its erased records showed."""
     is_encoding_guessed: bool = False
     """Whether it was read as Windows-1252, which nearly any bytes pass for."""
     limits: FileLimits = field(default_factory=FileLimits)

@@ -48,7 +48,8 @@ class FileNotation:
         if self.settings.decimal:
             return {self.settings.decimal: ""}
         texts = self._texts(lambda column: is_number(column.type))
-        return _evidence((text for text in texts if "." in text or "," in text), numbers.readings)
+        shown = _evidence((text for text in texts if "." in text or "," in text), numbers.readings)
+        return self._erased(".", ",") | shown
 
     @cached_property
     def date_orders(self) -> dict[str, str]:
@@ -56,7 +57,10 @@ class FileNotation:
             return {self.settings.date_order: ""}
         texts = self._texts(lambda column: is_datetime(column.type) and not column.format)
         year_last = (datetimes.with_century(text, self.settings.years_from) for text in texts if not text[:4].isdigit())
-        return _evidence(year_last, partial(datetimes.readings, rounds=True))
+        return self._erased(*datetimes.ORDERS) | _evidence(year_last, partial(datetimes.readings, rounds=True))
+
+    def _erased(self, *notations: str) -> dict[str, str]:
+        return {notation: "an erased value" for notation in notations if notation in self.table.notation}
 
     def _texts(self, is_wanted: Callable[[Column], bool]) -> Iterable[str]:
         positions = [at for at, column in self._columns if is_wanted(column)]

@@ -5,7 +5,7 @@ import pytest
 
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import BackfillError
-from backfill_assets.landing.formats.reader import redact
+from backfill_assets.landing.formats.erased import write_if_needed
 
 COLUMNS = {
     "email": {"type": "text", "personal": "hash"},
@@ -21,7 +21,7 @@ def hashed(text):
 
 def keep(desk, content, columns=COLUMNS, name="a.csv"):
     out = desk.folder / "kept"
-    redact(desk.db, desk.deliver(content, name), Reading(kind="extracts", columns=columns), "salt", out)
+    write_if_needed(desk.db, desk.deliver(content, name), Reading(kind="extracts", columns=columns), "salt", (), out)
     return out.read_bytes()
 
 

@@ -1,0 +1,288 @@
+"""Finding an erasure's rows in a source's deliveries, and writing those again without them.
+
+The ledger that is changed here is a copy. Landed files are edited and not read again, so that no other row can change.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from backfill_assets import sql
+from backfill_assets.core.catalog import Catalog
+from backfill_assets.core.days import UNPARTITIONED
+from backfill_assets.core.deliveries import Batch, Contents, Slice
+from backfill_assets.core.erasures import Erasure
+from backfill_assets.core.logic import Logic
+from backfill_assets.landing import index
+from backfill_assets.landing.formats import erased, headers, redacted, unpack
+from backfill_assets.landing.formats.erased import Eraser
+from backfill_assets.landing.formats.table import IS_ERASED, DeliveredFile, Refusal, TextTable
+from backfill_assets.landing.originals import facts_of
+from backfill_assets.ledger import batches
+from backfill_assets.project.limits import FileLimits
+from backfill_assets.store.damage import require_intact
+from backfill_assets.workspace import Workspace
+
+
+@dataclass
+class Rewritten:
+    erasure: Erasure
+    """With the keys that were found."""
+    batches: dict[int, Batch] = field(default_factory=dict)
+    contents: dict[str, dict[int, Contents]] = field(default_factory=lambda: defaultdict(dict))
+    """By the code version that read them."""
+    slices: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """Those whose rows changed, by code version too."""
+    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each landed file that is replaced, the new one's name and SHA-256."""
+    rows: dict[int, int] = field(default_factory=dict)
+    """How many each batch had."""
+    unreadable: list[Batch] = field(default_factory=list)
+    other_versions: int = 0
+    """Of the same keys, with another value. They stay."""
+    names: set[str] = field(default_factory=set)
+    """The values that were asked for, as the files have them."""
+    cells: set[str] = field(default_factory=set)
+    """All text that is erased."""
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """What goes from one batch, as one version of the settings numbers it."""
+
+    numbers: set[int]
+    lines: set[int]
+    extras: list[str]
+    """The headers of the erased columns, should these settings not declare them."""
+
+
+def rewrite(ws: Workspace, erasure: Erasure) -> Rewritten:
+    """Write the new files. The first settings that can open an original give the one that replaces it."""
+    done, earlier_suspects = Rewritten(erasure), set[int]()
+    readers = readers_of(ws, erasure.source)
+    for logic in readers:
+        source = ws.catalogs.as_read(logic)
+        landed = _landed_rows(ws, logic, source, done)
+        is_first = logic is readers[0]
+        suspects = {*earlier_suspects, *landed, *_unlanded(source, erasure, with_unread=is_first)}
+        suspects &= source.batches.keys() if is_first else source.contents.keys()
+        cuts = {}
+        for n, id in enumerate(sorted(suspects)):
+            ws.progress(f"searching {erasure.source}", n, len(suspects))
+            with suppress(Refusal):
+                cuts[id] = _cut(ws, logic, source, source.batches[id], landed.get(id, set()), done)
+        earlier_suspects |= {id for id, cut in cuts.items() if cut.numbers} | (suspects - cuts.keys())
+        if is_first:
+            unopened = suspects - cuts.keys()
+        unopened -= cuts.keys()
+        _rewrite_landed(ws, logic, source, {id: cut for id, cut in cuts.items() if cut.numbers}, done)
+    known = batches.all_batches(ws.ledger)
+    for id in sorted(unopened):
+        done.unreadable.append(known[id])
+        _replace_original(ws, known[id], TextTable(("unreadable, and dropped by an erasure",), lambda: iter(())), done)
+    _share_originals(ws, known, done)
+    return done
+
+
+def readers_of(ws: Workspace, source: str) -> list[Logic]:
+    """The raw logic of each version of a source's settings that has read a batch. The project's own is first."""
+    own = ws.project.logic.get(f"raw.{source}")
+    stored = [logic for logic in batches.readers(ws.ledger) if logic.source == source]
+    return [*filter(None, [own]), *(logic for logic in stored if not own or logic.version != own.version)]
+
+
+def _unlanded(source: Catalog, erasure: Erasure, *, with_unread: bool) -> Iterator[int]:
+    """The batches that may have rows which no landed file shows."""
+    for id, batch in source.batches.items():
+        contents = source.contents.get(id)
+        is_unseen = (contents.refusal or contents.quarantine) if contents else with_unread and not batch.repeats
+        if is_unseen and (not erasure.before or batch.landed_on < erasure.before.isoformat()):
+            yield id
+
+
+def _landed_rows(ws: Workspace, logic: Logic, source: Catalog, done: Rewritten) -> dict[int, set[int]]:
+    """The numbers of the landed rows that an erasure concerns, by batch."""
+    erasure, db, reading = done.erasure, ws.engine.db, source.reading
+    if not (files := source.files(source.slices)):
+        return {}
+    rows = sql.parquet(ws.store.paths(files))
+    if erasure.column:
+        if not (names := erased.declared_as(erasure.column, erasure, reading)):
+            return {}  # The files that newer settings found are searched.
+        column, salt = sql.name(names[0]), sql.literal(ws.ledger.salt())
+        pseudonym = "value" if reading.columns[names[0]].personal else f"sha256({salt} || value::VARCHAR)"
+        db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE named AS FROM (SELECT DISTINCT {column} AS value FROM {rows})
+                WHERE sha256({salt} || 'erased' || {pseudonym}) IN (SELECT unnest(?::VARCHAR[]))""",
+            [list(erasure.hashes)],
+        )
+        condition = f"{column} IN (FROM named)"
+        if reading.key and reading.kind != "extracts" and names[0] not in reading.key:
+            keys = sql.names(reading.key)
+            db.execute(
+                f"CREATE OR REPLACE TEMP TABLE named_keys AS SELECT DISTINCT {keys} FROM {rows} WHERE {condition}"
+            )
+            rows = f"(FROM {rows} SEMI JOIN named_keys USING ({keys}) UNION FROM {rows} WHERE {condition})"
+            others = sql.value(db, f"SELECT count(*) FROM {rows} WHERE NOT ({condition}) AND {column} IS NOT NULL")
+            done.other_versions, condition = max(done.other_versions, others), f"{column} IS NULL OR {condition}"
+    else:
+        names = [
+            name for own in (*erasure.emptied, *erasure.hashed) for name in erased.declared_as(own, erasure, reading)
+        ]
+        filled = [f"{sql.name(name)} IS NOT NULL" for name in names] or ["_extra IS NOT NULL"]
+        condition = f"({' OR '.join(filled)})" if erasure.before else "true"
+        if erasure.before:
+            day = f"coalesce(nullif(_day, {sql.literal(UNPARTITIONED)}), _landed_at::DATE)"
+            condition += f" AND {day} < {sql.literal(erasure.before)}"
+    found = db.execute(f"SELECT _batch, list(_row) FROM {rows} WHERE {condition} GROUP BY 1").fetchall()
+    return {batch: set(numbers) for batch, numbers in found}
+
+
+def _cut(ws: Workspace, logic: Logic, source: Catalog, batch: Batch, landed: set[int], done: Rewritten) -> _Cut:
+    erasure, contents = done.erasure, source.contents.get(batch.id)
+    bad_lines = _bad_lines(ws, contents)
+    is_read = contents is not None and not contents.refusal
+    with _opened(ws, logic, batch) as (delivery, table):
+        eraser = Eraser(erasure, delivery, table, source.reading, ws.ledger.salt())
+        places = eraser.places([*erasure.emptied, *erasure.hashed])
+        places = [at for at in places if table.header[at] not in table.hashed or not erasure.hashed]
+        where = eraser.places(filter(None, [erasure.column]))
+        numbers, lines, keys = set(), set(), set(erasure.key_hashes)
+        for number, record in enumerate(table.records(), 1):
+            is_bad = bool(record.fault) or record.line in bad_lines
+            is_due = not erasure.column and (is_bad or not is_read)
+            if record.fault == IS_ERASED or not (number in landed or is_due or eraser.is_match(record)):
+                continue
+            cells = record.cells if is_bad or erasure.removes_rows else [record.cells[at] for at in places]
+            if any(cell is not None for cell in cells):
+                numbers.add(number)
+                lines.add(record.line)
+                done.cells.update(filter(None, cells))
+                named = () if record.fault else (record.cells[at] for at in where)
+                done.names.update(cell for cell in named if cell and cell in cells)
+            keys.update(filter(None, [eraser.key_hash(record)]))
+        done.erasure = erasure.but(key_hashes=tuple(sorted(keys)))
+        if numbers and batch.id not in done.batches:
+            done.rows[batch.id] = len(numbers)
+            _replace_original(ws, batch, eraser.without(numbers, bad_lines), done)
+        return _Cut(numbers, lines, [headers.distinct(table.header)[at] for at in places])
+
+
+@contextmanager
+def _opened(ws: Workspace, logic: Logic, batch: Batch) -> Iterator[tuple[DeliveredFile, TextTable]]:
+    assert logic.reading is not None
+    require_intact(ws.store, batch.file, batch.file_sha256)
+    limits = FileLimits(**batch.facts.get("limits", {}))
+    delivery = DeliveredFile(batch.id, ws.store.path(batch.file), batch.path, facts_of(batch), limits)
+    with unpack.scratch_folder() as scratch:
+        yield delivery, erased.open_bare(ws.engine.db, delivery, logic.reading, scratch)
+
+
+def _bad_lines(ws: Workspace, contents: Contents | None) -> set[int]:
+    if not (contents and contents.quarantine):
+        return set()
+    rows = sql.parquet(ws.store.paths([contents.quarantine["file"]]))
+    return {
+        line for (line,) in ws.engine.db.execute(f"SELECT line FROM {rows} WHERE _batch = {contents.batch}").fetchall()
+    }
+
+
+def _replace_original(ws: Workspace, batch: Batch, table: TextTable, done: Rewritten) -> None:
+    """It keeps the delivered file's SHA-256, by which a replay is known."""
+    path = ws.store.new(f"originals/{batch.source}")
+    redacted.write(table, path)
+    name, sha256 = ws.store.keep([path]).popitem()
+    done.batches[batch.id] = batch._replace(file=name, file_sha256=sha256, facts=batch.facts | {"erased": True})
+
+
+def _share_originals(ws: Workspace, known: Mapping[int, Batch], done: Rewritten) -> None:
+    """Repeats share their original's file. Another source that read the same workbook keeps only its own sheet."""
+    by_bytes = {(batch.source, batch.sha256): batch for batch in done.batches.values()}
+    for id, batch in known.items():
+        if id in done.batches:
+            continue
+        if new := by_bytes.get((batch.source, batch.sha256)):
+            facts = batch.facts | {"erased": True}
+            done.batches[id] = batch._replace(file=new.file, file_sha256=new.file_sha256, facts=facts)
+        elif (done.erasure.source, batch.sha256) in by_bytes:
+            for logic in readers_of(ws, batch.source)[:1]:
+                with suppress(Refusal), _opened(ws, logic, batch) as (_, table):
+                    if table.sheet is not None:
+                        _replace_original(ws, batch, table, done)
+
+
+def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[int, _Cut], done: Rewritten) -> None:
+    db, changed = ws.engine.db, done.contents[logic.version]
+    read = {id: source.contents[id] for id in cuts if id in source.contents}
+    db.execute("CREATE OR REPLACE TEMP TABLE cut (_batch INTEGER, _row BIGINT)")
+    db.execute("CREATE OR REPLACE TEMP TABLE cut_lines (_batch INTEGER, line BIGINT)")
+    for id in read:
+        db.execute(f"INSERT INTO cut SELECT {id}, * FROM ({sql.members(cuts[id].numbers, 'BIGINT')})")
+        db.execute(f"INSERT INTO cut_lines SELECT {id}, * FROM ({sql.members(cuts[id].lines, 'BIGINT')})")
+    extras = {header for cut in cuts.values() for header in cut.extras}
+
+    files = sorted({(contents.file, contents.sha256) for contents in read.values() if contents.file})
+    for n, (file, sha256) in enumerate(files):
+        ws.progress(f"rewriting {logic.source}", n, len(files))
+        require_intact(ws.store, file, str(sha256))
+        old = sql.parquet(ws.store.paths([file]))
+        touched = [
+            id
+            for (id,) in db.execute(f"SELECT DISTINCT _slice FROM {old} SEMI JOIN cut USING (_batch, _row)").fetchall()
+        ]
+        if not touched:
+            continue
+        name, sha256 = done.files[file] = _copy(
+            ws, f"landed/{logic.source}", _without(old, logic, done.erasure, extras)
+        )
+        done.slices[logic.version].update(touched)
+        left = f"{sql.parquet(ws.store.paths([name]))} WHERE _slice IN ({sql.members(touched, 'BIGINT')})"
+        by_batch = index.slices_of(db, left, source.reading, logic.timezone, {})
+        measured = {part.id: part for slices in by_batch.values() for part in slices}
+        for id, contents in source.contents.items():
+            if contents.file == file:
+                slices = [_as_left(part, measured, source) if part.id in touched else part for part in contents.slices]
+                changed[id] = replace(contents, file=name, sha256=sha256, slices=slices)
+
+    for file in {contents.quarantine["file"] for contents in read.values() if contents.quarantine}:
+        left = f"FROM {sql.parquet(ws.store.paths([file]))} ANTI JOIN cut_lines USING (_batch, line)"
+        name, sha256 = _copy(ws, f"quarantine/{logic.source}", left)
+        counts = dict(db.execute(f"SELECT _batch, count(*) FROM ({left}) GROUP BY 1").fetchall())
+        for id, contents in source.contents.items():
+            if contents.quarantine.get("file") == file:
+                quarantine = {"file": name, "sha256": sha256, "rows": counts[id]} if id in counts else {}
+                changed[id] = replace(changed.get(id, contents), quarantine=quarantine)
+
+
+def _without(rows: str, logic: Logic, erasure: Erasure, extras: Iterable[str]) -> str:
+    """A query for a landed file's rows, less what `cut` has."""
+    assert logic.reading is not None
+    if erasure.removes_rows:
+        return f"FROM {rows} ANTI JOIN cut USING (_batch, _row) ORDER BY _slice"
+    patch = ", ".join(f"{sql.literal(header)}, NULL" for header in extras)
+    values = {"_extra": f"nullif(json_merge_patch(_extra, json_object({patch}))::VARCHAR, '{{}}')::JSON"}
+    for own in (*erasure.emptied, *erasure.hashed):
+        for name in erased.declared_as(own, erasure, logic.reading):
+            is_hashed = own in erasure.hashed and logic.reading.types[name] == "VARCHAR"
+            values[name] = f"sha256(getvariable('salt') || {sql.name(name)})" if is_hashed else "NULL"
+    replaced = ", ".join(
+        f"if(_is_cut, {value}, {sql.name(name)}) AS {sql.name(name)}" for name, value in values.items()
+    )
+    marked = f"{rows} LEFT JOIN (SELECT *, true AS _is_cut FROM cut) USING (_batch, _row)"
+    return f"SELECT * EXCLUDE (_is_cut) REPLACE ({replaced}) FROM {marked} ORDER BY _slice"
+
+
+def _copy(ws: Workspace, folder: str, query: str) -> tuple[str, str]:
+    path: Path = ws.store.new(folder, ".parquet")
+    ws.engine.db.execute("SET VARIABLE salt = ?", [ws.ledger.salt()])
+    ws.engine.db.execute(f"COPY ({query}) TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)")
+    return ws.store.keep([path]).popitem()
+
+
+def _as_left(old: Slice, measured: Mapping[int, Slice], source: Catalog) -> Slice:
+    """A slice keeps its id, since recipes name it, also when no row is left. An extract keeps what it replaces."""
+    new = measured.get(old.id, Slice(old.id, 0))
+    scopes = old.scopes if source.reading.replaces else new.scopes
+    return old._replace(rows=new.rows, digest=new.digest, low=new.low, high=new.high, scopes=scopes)
