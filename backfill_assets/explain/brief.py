@@ -9,7 +9,6 @@ from backfill_assets.explain import document, note, sections
 from backfill_assets.explain.comparison import Comparison
 from backfill_assets.explain.document import Block, Callout, Heading, Text
 from backfill_assets.explain.movement import Movement, movements_of
-from backfill_assets.explain.status import rejection
 from backfill_assets.workspace import Workspace
 
 
@@ -44,14 +43,7 @@ def brief(ws: Workspace, backfill: Backfill) -> Brief:
         for_finance = document.markdown(
             [Heading(note.title(comparison, movements)), *note.blocks(comparison, movements)]
         )
-    return Brief(_verdict(ws, backfill), blocks, for_finance)
-
-
-def _verdict(ws: Workspace, backfill: Backfill) -> Callout:
-    if backfill.state != "rejected":
-        return sections.verdict(ws, backfill)
-    who, why = rejection(ws, backfill)
-    return Callout("info", who, f"{why} Nothing of it is published.")
+    return Brief(sections.verdict(ws, backfill), blocks, for_finance)
 
 
 def _is_routine(backfill: Backfill) -> bool:

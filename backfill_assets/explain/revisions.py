@@ -45,7 +45,7 @@ class Line:
             published_at=last.published_at if last else None,
             backfill=backfill.id if backfill else None,
             kind=backfill.kind if backfill else "daily",
-            is_restatement=revision.movement.is_restated,
+            is_restatement=bool(last) and revision.movement.is_restated,
             before=total.old,
             after=total.new,
             change=None if is_first else total.change,

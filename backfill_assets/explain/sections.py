@@ -19,7 +19,7 @@ from backfill_assets.explain.headline import SHORT_GRAINS, Headline
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift
 from backfill_assets.explain.signatures import approvers, signatures
-from backfill_assets.explain.status import next_step, state_of
+from backfill_assets.explain.status import next_step, rejection, state_of
 from backfill_assets.explain.words import figure, percent, signed
 from backfill_assets.workspace import Workspace
 
@@ -32,6 +32,9 @@ UNSPLIT = "The old logic fails on the new data, so this change cannot be split i
 def verdict(ws: Workspace, backfill: Backfill) -> Callout:
     """What became of a backfill, who must act, and how."""
     tones: dict[str, Tone] = {"published": "pass", "unchanged": "pass", "held": "hold", "failed": "fail"}
+    if backfill.state == "rejected":
+        who, why_not = rejection(ws, backfill)
+        return Callout("info", who, f"{why_not} Nothing of it is published.")
     live = ws.ledger.head()[0]
     readers = f"Readers see release {live}." if live else "Readers have nothing yet."
     if backfill.state == "published":

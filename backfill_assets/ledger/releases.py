@@ -31,6 +31,7 @@ class StoredRelease(Release):
         """If one of the `others` has loaded its tables, only the days that differ from it are read."""
         self._ledger = ledger
         self.number = number
+        self._whole: dict[str, Versions] = {}
         self._near = next(((other.number, other.tables) for other in others if "tables" in vars(other)), None)
 
     @cached_property
@@ -61,9 +62,12 @@ class StoredRelease(Release):
         """One table, without loading the others. With `days`, it may have only the days from their first to last."""
         if self._near or "tables" in vars(self):
             return self.tables.get(name, {})
+        if days is None and name in self._whole:
+            return self._whole[name]
         placed = schema.placements.c
         within = sa.true() if days is None else placed.key.between(str(min(days)), str(max(days)))
-        return {version.day: version for version in self._versions(sa.and_(placed.name == name, within))}
+        found = {version.day: version for version in self._versions(sa.and_(placed.name == name, within))}
+        return self._whole.setdefault(name, found) if days is None else found
 
     def placed_since(self, other: int) -> list[tuple[str, date, int]]:
         """Each table and day whose version another release lacks, with the release that placed it."""

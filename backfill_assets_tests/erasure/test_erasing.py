@@ -234,3 +234,18 @@ def test_a_file_that_cannot_be_searched_is_not_kept(with_her):
 )
 def test_a_wrong_request_is_refused_with_its_cause(store, options, cause):
     assert cause in store.do("erase", *options, *ANA, "--apply", code=2)["error"]
+
+
+@pytest.mark.parametrize("kind", ["changes", "extracts"])
+def test_she_goes_from_a_file_of_which_only_one_scope_is_published(store, kind):
+    own = {"authority": None} if kind == "extracts" else {}
+    store.configure(sources={"orders": {"kind": kind, "scope": "version", **own}})
+    store.stock()
+    store.deliver(("z1", 9, NAME, 30, 2), ("a1", 9, "Ada", 1, 2), ("z2", 9, NAME, 40, 3), ("b1", 9, "Bo", 2, 3))
+    store.run("2025-01-09", "2025-01-09", "--scope", "version=2")
+    assert store.revenue() == 2031
+    store.erase("--apply")
+    assert (store.revenue(), store.revenue("--release", 2)) == (2001, 2001)
+    store.run()
+    assert store.revenue() == 2003
+    assert_gone(store)

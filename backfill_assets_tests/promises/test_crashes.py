@@ -18,6 +18,7 @@ from backfill_assets.core.backfills import OPEN
 from backfill_assets.ledger import backfills, inventory
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.upkeep.verify import verify
+from backfill_assets_tests.erasure.traces import traces
 from backfill_assets_tests.promises.children import Child, Fault, Pause
 from backfill_assets_tests.promises.readers import seen
 from backfill_assets_tests.sandbox import Sandbox, Shop
@@ -91,6 +92,15 @@ def clean_up(shop):
     return Scene(shop, ("gc", "--apply"), (1, 600))
 
 
+def erasure(shop):
+    shop.deliver(("quillfeather", 2, 50))
+    shop.run()
+    held = shop.do(
+        "erase", "orders", "--where", "id=quillfeather", "--by", "ana", "--reason", "asked", "--apply", code=3
+    )
+    return Scene(shop, ("approve", held["backfill"], "--by", "finance"), (2, 600))
+
+
 def faults(scene, how):
     """Fail at step 1, then 2, until the command runs out of steps. Yields each step with what the command said."""
     for n in count(1):
@@ -114,6 +124,19 @@ def test_killed_at_every_durable_step(small, prepare):
     print(f"{prepare.__name__}: killed at {len(steps)} steps")
     last = "before unlink" if prepare is clean_up else "before replace of warehouse.duckdb"
     assert all(any(name in step for step in steps) for name in ("before a commit", "after a commit", last))
+
+
+@slow
+def test_an_erasure_that_is_killed_at_any_durable_step_is_finished_by_the_same_command(small):
+    scene, steps = erasure(small), 0
+    assert traces(small, "quillfeather")
+    for step, _ in faults(scene, "kill"):
+        assert seen(small) in {scene.before, scene.after}, step
+        small.do(*scene.command)
+        assert (seen(small), traces(small, "quillfeather")) == (scene.after, []), step
+        small.do("verify")
+        steps += 1
+    assert steps > 10
 
 
 @slow

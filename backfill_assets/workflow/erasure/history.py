@@ -139,7 +139,7 @@ def _source_days(ws: Workspace, graph: Graph, done: Rewritten, admitted: frozens
     if logic.parent:  # Only a build finds the days of a child's rows.
         return {raw: {UNPARTITIONED}, staging: set(graph.days(staging))}
     days = {source.day(id, graph.first) for id in ids}
-    linked = days | {source.day(id, graph.first) for id in source.linked(ids, source.slices)}
+    linked = days | {source.day(id, graph.first) for id in source.linked(ids, frozenset(source.slices))}
     if logic.is_dimension:
         linked = {day for day in graph.days(staging) if day >= min(linked)}
     return {raw: days, staging: linked}
