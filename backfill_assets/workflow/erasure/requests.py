@@ -49,10 +49,11 @@ def request_for(
             "Say whose rows with --where COLUMN=VALUE. To erase a column in every row, first mark it `personal`."
         )
     _check_emptied(ws, source, reading, erasure.emptied)
-    for name in {*erasure.hashed, *([column] if reading.replaces else [])}.intersection(reading.scope):
-        raise UsageError(
-            f"{name} is the `scope` of {source}, and the ledger must keep its values. Erase by another column."
-        )
+    for name in reading.scope:
+        if name in erasure.hashed or (reading.replaces and name == column):
+            raise UsageError(
+                f"{name} is the `scope` of {source}, and the ledger must keep its values. Erase by another column."
+            )
     reason = Remnants(filter(is_telling, values)).scrub(reason)
     return Request(kind="erasure", by=by, reason=reason, erasure=_with_settings(erasure, reading))
 
