@@ -16,13 +16,13 @@ from backfill_assets.core.deliveries import Batch
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.parts import part_ids
 from backfill_assets.core.portions import without
+from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Reading
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import words
 from backfill_assets.explain.comparison import Side
 from backfill_assets.explain.document import Block, Callout, Number, TableBlock
 from backfill_assets.explain.sections import cell
-from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import events, schema
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import parts, views

@@ -11,10 +11,10 @@ from backfill_assets.core.deliveries import batch_of, day_of
 from backfill_assets.core.head import Head
 from backfill_assets.core.parts import Part, tag_of, value_digest
 from backfill_assets.core.portions import slice_of, without
+from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.scopes import Scope, described, values_of
 from backfill_assets.errors import UsageError, suggest
-from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.store import landed, parts, scopes, views
 from backfill_assets.workspace import Workspace
 

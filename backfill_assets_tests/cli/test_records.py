@@ -5,7 +5,7 @@ FIELDS = {
     "plan": "release tables logic gaps consumers estimated_seconds notes",
     "status": "release published_at days incomplete uncovered waiting unlanded unmarked pending outside declined"
     " refused edits closed frozen behind",
-    "show b2": "backfill status kind days reason requested_by requested_at release changed removed incomplete"
+    "show b2": "backfill status kind days scope reason requested_by requested_at release changed removed incomplete"
     " waits_for findings next logic log",
 }
 

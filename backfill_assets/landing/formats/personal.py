@@ -1,16 +1,12 @@
 """Takes personal data out of a delivery before anything of it is stored."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Reading
 from backfill_assets.landing.formats.opened import OpenedFile
 from backfill_assets.landing.formats.table import BadValue, Cells, TextRecord, TextTable
-
-
-def pseudonym(salt: str, value: str) -> str:
-    return hashlib.sha256((salt + value).encode(errors="surrogatepass")).hexdigest()
 
 
 def redact(opened: OpenedFile, reading: Reading, salt: str) -> TextTable:

@@ -5,12 +5,12 @@ from datetime import timedelta
 
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.erasures import Erasure, keyed_hash
+from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Reading
 from backfill_assets.core.recipes import Edit
 from backfill_assets.core.remnants import Remnants, is_telling
 from backfill_assets.core.requests import Request
 from backfill_assets.errors import UsageError, suggest
-from backfill_assets.landing.formats.personal import pseudonym
 from backfill_assets.ledger import backfills, batches, erasures, events
 from backfill_assets.ledger.database import now
 from backfill_assets.workflow import planning
