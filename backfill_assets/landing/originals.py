@@ -206,15 +206,10 @@ def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path)
     if not (source.is_personal or own or (standing and zipfile.is_zipfile(arrival.file))):
         return False
     from backfill_assets.landing.formats.erased import write_if_needed
-    from backfill_assets.landing.formats.table import DeliveredFile, Refusal
+    from backfill_assets.landing.formats.table import DeliveredFile
 
     delivery = DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits)
-    try:
-        return write_if_needed(landing.engine.db, delivery, source.reading, landing.ledger.salt(), own, target)
-    except Refusal as refusal:
-        target.unlink(missing_ok=True)
-        why = "" if source.is_personal else " It was not kept, as it may have someone who was erased."
-        raise BackfillError(refusal.about(delivery.path) + why) from None
+    return write_if_needed(landing.engine.db, delivery, source.reading, landing.ledger.salt(), own, target)
 
 
 def _part(path: str, pattern: str, before: Batch | None, known: Mapping[int, Batch], present: Collection[str]) -> str:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from backfill_assets.core.erasures import Erasure, keyed_hash
 from backfill_assets.core.reading import Column, Reading
+from backfill_assets.errors import BackfillError
 from backfill_assets.landing.formats import headers, personal, redacted, unpack
 from backfill_assets.landing.formats.detect import open_table
 from backfill_assets.landing.formats.opened import open_delivery
-from backfill_assets.landing.formats.table import IS_ERASED, BadValue, DeliveredFile, TextRecord, TextTable
+from backfill_assets.landing.formats.table import IS_ERASED, BadValue, DeliveredFile, Refusal, TextRecord, TextTable
 from backfill_assets.landing.formats.values import FileNotation, parser_for
 from backfill_assets.sql import Connection
 
@@ -127,18 +128,23 @@ def write_if_needed(
 
     A workbook's other sheets may have, so only the one that is read is kept.
     """
-    with unpack.scratch_folder() as scratch:
-        if reading.is_personal:
-            table = personal.redact(open_delivery(db, delivery, reading, scratch), reading, salt)
-        else:
-            table = open_bare(db, delivery, reading, scratch)
-        is_needed = reading.is_personal or table.sheet is not None
-        for erasure in erasures:
-            eraser = Eraser(erasure, delivery, table, reading, salt)
-            if numbers := {number for number, record in enumerate(table.records(), 1) if eraser.is_match(record)}:
-                table, is_needed = eraser.without(numbers), True
-        if is_needed:
-            redacted.write(table, out)
+    try:
+        with unpack.scratch_folder() as scratch:
+            if reading.is_personal:
+                table = personal.redact(open_delivery(db, delivery, reading, scratch), reading, salt)
+            else:
+                table = open_bare(db, delivery, reading, scratch)
+            is_needed = reading.is_personal or table.sheet is not None
+            for erasure in erasures:
+                eraser = Eraser(erasure, delivery, table, reading, salt)
+                if numbers := {number for number, record in enumerate(table.records(), 1) if eraser.is_match(record)}:
+                    table, is_needed = eraser.without(numbers), True
+            if is_needed:
+                redacted.write(table, out)
+    except Refusal as refusal:
+        out.unlink(missing_ok=True)
+        why = "" if reading.is_personal else " It was not kept, as it may have someone who was erased."
+        raise BackfillError(refusal.about(delivery.path) + why) from None
     return is_needed
 
 
