@@ -74,6 +74,7 @@ def approve_with_sign_in(cluster, provider, say=print):
     cluster.project.configure(
         owners={"finance": ["group:finance-approvers"], "growth": ["group:finance-approvers"]},
         review={"oidc": provider.settings, "require_sign_in": True},
+        history={"settle_days": 7},  # so that the late order restates a settled day
     )
     cluster.deliver_late_order()
     held = cluster.backfill(cluster.project, "run", EARLY, EARLY, "--by", "ana", code=3)
