@@ -150,7 +150,7 @@ class Referee:
             share = Decimal(terms[TOLERANCE].rstrip("%")) / 100
             bases = [sum(anchor[day] for day in days) for anchor in anchors]
             is_near = any(abs(new.total(days) - base) <= base * share for base in bases)
-            assert is_near, f"{period} moved past its tolerance with no signature{_how(old, new)}"
+            assert is_near, f"{period} moved past its tolerance with no signature{self._how(name, old, new, days)}"
         if self.is_guarded:
             assert new.factor == old.factor, "the formula changed with no signature"
 
@@ -170,11 +170,12 @@ class Referee:
             for day in series.figures
         }
 
-
-def _how(old, new):
-    if new.factor != old.factor:
-        return ", by a new formula"
-    return ", behind a wider window" if new.ahead > old.ahead else ""
+    def _how(self, name, old, new, days):
+        if new.factor != old.factor:
+            return ", by a new formula"
+        # The window may have been widened by an earlier release.
+        began_sooner = any(self._begins[name][day] < day + new.ahead for day in days)
+        return ", behind a wider window" if began_sooner or new.ahead > old.ahead else ""
 
 
 def _settle_days(terms):
