@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from backfill_assets.core.erasures import Erasure, keyed_hash
+from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Column, Reading
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.formats import headers, personal, redacted, unpack
@@ -96,7 +97,7 @@ class Eraser:
             return text
         with suppress(BadValue):
             text = self._parsers[name].normalize(text)
-        return None if text is None else personal.pseudonym(self._salt, text)
+        return None if text is None else pseudonym(self._salt, text)
 
     def _is_named(self, pseudonym: str | None) -> bool:
         return pseudonym is not None and keyed_hash(self._salt, pseudonym) in self._hashes
