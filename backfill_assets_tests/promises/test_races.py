@@ -71,7 +71,7 @@ def test_approvals_of_two_backfills_both_land(live):
 def test_two_approvals_of_one_backfill_make_one_release(live):
     approve = ("approve", hold(live, "eu1", 1, 500, "eu", 2), "--by", "finance")
     first = paused(live, *approve, before=PUBLISHING)
-    second = paused(live, *approve, before="backfill_assets.workflow.decisions.advance")
+    second = paused(live, *approve, before="backfill_assets.workflow.decisions._deciding")
 
     assert first.resume().json["status"] == second.resume().json["status"] == "published"
     assert seen(live) == (2, 1000)
