@@ -9,6 +9,7 @@ from backfill_assets_tests.promises.readers import ACROSS_TABLES, seen
 pytestmark = pytest.mark.slow
 
 PUBLISHING = "backfill_assets.workflow.advance.publish"
+DECIDING = "backfill_assets.workflow.decisions._deciding"
 ROLLING_BACK = "backfill_assets.workflow.rollback.commit"
 UNDO = ("rollback", "--by", "ana", "--reason", "undo")
 
@@ -71,7 +72,7 @@ def test_approvals_of_two_backfills_both_land(live):
 def test_two_approvals_of_one_backfill_make_one_release(live):
     approve = ("approve", hold(live, "eu1", 1, 500, "eu", 2), "--by", "finance")
     first = paused(live, *approve, before=PUBLISHING)
-    second = paused(live, *approve, before="backfill_assets.workflow.decisions._deciding")
+    second = paused(live, *approve, before=DECIDING)
 
     assert first.resume().json["status"] == second.resume().json["status"] == "published"
     assert seen(live) == (2, 1000)
@@ -79,10 +80,12 @@ def test_two_approvals_of_one_backfill_make_one_release(live):
 
 def test_a_rejection_that_comes_first_stops_the_approval(live):
     held = hold(live, "eu1", 1, 500, "eu", 2)
-    approval = paused(live, "approve", held, "--by", "finance", before=PUBLISHING)
+    approval = paused(live, "approve", held, "--by", "finance", before=DECIDING)
     live.do("reject", held, "--by", "ana")
 
-    assert approval.resume().json["status"] == "rejected"
+    result = approval.resume()
+
+    assert result.code == 2 and "rejected" in result.err
     assert seen(live) == (1, 600)
 
 
