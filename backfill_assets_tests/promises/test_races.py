@@ -134,7 +134,7 @@ def test_a_slow_writer_of_the_warehouse_file_does_not_put_an_older_release_back(
 def test_clean_up_waits_for_a_build_whose_files_the_ledger_does_not_protect_yet(live):
     live.deliver(("eu1", 1, 101, "eu", 2))
     run = paused(live, "run", before=PUBLISHING)
-    gc = paused(live, "gc", "--apply", before="backfill_assets.upkeep.gc.time.sleep")
+    gc = paused(live, "gc", "--apply", before="backfill_assets.workspace.time.sleep")
 
     assert run.resume().code == 0
     assert gc.resume().json["files"] == []
