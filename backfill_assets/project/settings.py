@@ -22,6 +22,7 @@ from backfill_assets.core.terms import History
 from backfill_assets.core.values import Amount, Cron, Identifier, Names, Section, Zone
 from backfill_assets.core.windows import Extent, Window
 from backfill_assets.project.former_names import FormerNames
+from backfill_assets.project.iceberg import IcebergPublish
 from backfill_assets.project.limits import Limits
 from backfill_assets.project.sources import Source
 from backfill_assets.project.team import Team
@@ -144,6 +145,8 @@ class Engine(Section):
 class Publish(Section):
     native: Names = ()
     """Tables that are copied into `warehouse.duckdb` instead of being views: faster to query, slower to publish."""
+    iceberg: IcebergPublish | None = None
+    """Also publish each release as Iceberg tables."""
 
 
 class Dagster(Section):

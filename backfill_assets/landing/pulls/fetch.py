@@ -1,17 +1,14 @@
 """Fetching one window of a source into a file."""
 
-import os
-import re
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from datetime import date, datetime, time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
 from zoneinfo import ZoneInfo
 
 from backfill_assets.core.days import DAY
@@ -28,11 +25,7 @@ from backfill_assets.landing.pulls.window import (
     timeout_setting,
 )
 from backfill_assets.project.loader import Project
-
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
-_PASSWORD = re.compile(r"://[^:/]*:(.+)@|(?:password|pwd|token|key|secret)=([^&;\s]+)", re.IGNORECASE)
-_IN_URL = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=\?)[^\s=]+=[^\s'\")]*")
-_CREDENTIALS = re.compile(r"\b(Basic|Bearer) [\w.~+/=-]{8,}")
+from backfill_assets.project.secrets import without_secrets
 
 
 class PullFailed(BackfillError):
@@ -98,10 +91,10 @@ class Remote:
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, BackfillError):
-            return _scrub(str(error))
+            return without_secrets(str(error))
         cause = getattr(error, "orig", None) or error
         # An error may quote the value that it met.
-        message = "" if self._source.is_personal else _scrub(str(cause)).split("\nLINE ")[0]
+        message = "" if self._source.is_personal else without_secrets(str(cause)).split("\nLINE ")[0]
         text = f"{type(cause).__name__}: {' '.join(message.split())[:400]}".rstrip(":. ")
         if setting := timeout_setting(error):
             text += f". Unless the function sets its own, the limit in seconds is {self._limits.describe(setting)}"
@@ -110,27 +103,3 @@ class Remote:
         own = str(self._project.root / self._file)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == own]
         return f"{self._file}:{lines[-1]}: {text}" if lines else text
-
-
-def _scrub(text: str) -> str:
-    """Takes secrets out of other people's error messages, before they are shown or stored.
-
-    Nothing says which variables a function read, so any value from the environment gives way to its name.
-    """
-    names = {form: name for name, value in os.environ.items() for form in _forms(name, value.strip()) if form}
-    if names:
-        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        text = re.sub(longest_first, lambda match: f"${names[match[0]]}", text)
-    return _CREDENTIALS.sub(r"\1 …", _IN_URL.sub("…", text))
-
-
-def _forms(name: str, value: str) -> Iterator[str]:
-    """A value as errors spell it. A short one that is not named as a secret, such as `1`, is in every text."""
-    secrets = [value] if len(value) >= (4 if _SECRET_NAME.search(name) else 8) else []
-    for match in _PASSWORD.finditer(value):
-        password = match[1] or match[2]
-        # A driver takes a password apart at an unescaped `@` or `/`, and quotes the pieces as a host or a port.
-        secrets += [password, *(piece for piece in re.split(r"[@/:?#]", password) if len(piece) > 2)]
-    for secret in secrets:
-        yield from (secret, unquote(secret), repr(secret)[1:-1])
-        yield from (encode(os.fsencode(secret)) for encode in (quote, quote_plus))

@@ -1,0 +1,53 @@
+"""Opening an Iceberg catalog. PyIceberg is an optional extra, so it is imported only here and by what this serves."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from backfill_assets.errors import BackfillError, UsageError
+from backfill_assets.project.iceberg import IcebergCatalog
+from backfill_assets.project.loader import Project
+from backfill_assets.project.secrets import without_secrets
+from backfill_assets.project.team import require
+
+if TYPE_CHECKING:
+    from pyiceberg.catalog import Catalog
+
+CATALOG_FILE = "catalog.db"
+
+
+def require_iceberg() -> None:
+    for library in ("pyiceberg", "pyarrow"):
+        require(library, "iceberg")
+
+
+@contextmanager
+def open_catalog(project: Project, settings: IcebergCatalog) -> Iterator["Catalog"]:
+    """Whatever fails within becomes a BackfillError: PyIceberg's errors, and its clients', share no base class."""
+    require_iceberg()
+    try:
+        with _load(project, settings) as catalog:
+            yield catalog
+    except BackfillError:
+        raise
+    except Exception as error:
+        cause = " ".join(without_secrets(str(getattr(error, "orig", None) or error)).split())
+        raise BackfillError(f"{type(error).__name__}: {cause[:400]}".rstrip(":. ") + ".") from error
+
+
+def _load(project: Project, settings: IcebergCatalog) -> "Catalog":
+    from pyiceberg.catalog import load_catalog
+    from pyiceberg.catalog.sql import SqlCatalog
+    from sqlalchemy import URL
+
+    name = settings.name or project.settings.name
+    if settings.path:
+        folder = (project.root / settings.path).resolve()
+        uri = URL.create("sqlite", database=str(folder / CATALOG_FILE), query={"timeout": "60"})
+        return SqlCatalog(name, uri=uri.render_as_string(), warehouse=f"file://{folder}")
+    for setting, variable in settings.catalog_env.items():
+        if not os.environ.get(variable):
+            raise UsageError(f"{variable} is not set. Set it to the Iceberg catalog's `{setting}`.")
+    secrets = {setting: os.environ[variable] for setting, variable in settings.catalog_env.items()}
+    return load_catalog(name, **settings.catalog | secrets)
