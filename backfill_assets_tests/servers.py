@@ -169,9 +169,10 @@ class Seaweed(Server):
 
     def prepare(self):
         parts = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+        parts.append("s3.port.iceberg")
         ports = dict(zip(parts, free_ports(len(parts)), strict=True))
         self.port, self.key, self.secret = ports["s3.port"], "test", secrets.token_hex(8)
-        self.endpoint = f"http://{HOST}:{self.port}"
+        self.endpoint, self.ports = f"http://{HOST}:{self.port}", ports
         user = {"name": "test", "credentials": [{"accessKey": self.key, "secretKey": self.secret}]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
         flags = ports | {
@@ -185,7 +186,6 @@ class Seaweed(Server):
             "s3": "true",
             "s3.config": "s3.json",
             "s3.localSocket": self.folder / "s3.sock",
-            "s3.port.iceberg": 0,
         }
         self.command = [find("weed"), "server", *(f"-{name}={value}" for name, value in flags.items())]
         self.environment = {

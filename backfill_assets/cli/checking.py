@@ -93,6 +93,7 @@ def test(session: Session, names: tuple[str, ...]) -> None:
 def _compiled(session: Session) -> tuple[Project, dict[str, Shape]]:
     from backfill_assets.build.validation import check
     from backfill_assets.project.loader import load_despite
+    from backfill_assets.publish.iceberg.target import mistakes_in
     from backfill_assets.workspace import todays_date
 
     mistakes = Mistakes()
@@ -100,6 +101,7 @@ def _compiled(session: Session) -> tuple[Project, dict[str, Shape]]:
     with mistakes.gathered():
         project.check_days(session.today or todays_date(project.settings))
     shapes = check(project, mistakes)
+    mistakes += mistakes_in(project)
     mistakes.raise_if_any()
     return project, shapes
 

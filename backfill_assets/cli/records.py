@@ -58,7 +58,8 @@ def of_status(ws: Workspace, status: Status) -> dict[str, Any]:
         "edits": status.edits,
         "closed": status.closed,
         "frozen": {name: {"by": event.by, "reason": event.note} for name, event in status.frozen.items()},
-        "behind": status.behind,
+        "behind": list(status.behind),
+        "releases_behind": status.behind,
     }
 
 

@@ -14,7 +14,7 @@ from backfill_assets.errors import UsageError
 @click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
 @pass_session
 def verify(session: Session, start: str | None, end: str | None, repair: bool, rebuild: bool) -> None:
-    """Check the stored files, the ledger and warehouse.duckdb. Exits 1 on damage.
+    """Check the stored files, the ledger, warehouse.duckdb and Iceberg. Exits 1 on damage.
 
     \b
     backfill verify --rebuild 2025-01-01 2025-01-31
@@ -62,13 +62,14 @@ def gc(session: Session, apply: bool) -> None:
     from rich.filesize import decimal
 
     from backfill_assets.cli import history, render
-    from backfill_assets.upkeep.gc import collect
+    from backfill_assets.upkeep.gc import collect, with_iceberg
     from backfill_assets.workflow.followers import catch_up
 
     with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
         history.wait_for_follower(ws.project.state_folder)  # It may be reading a candidate that is about to go.
         garbage = collect(ws, apply=apply)
         notes = catch_up(ws) if apply else []
+        garbage = with_iceberg(ws, garbage, notes, apply=apply)
     if session.json:
         return session.emit({"applied": apply, "bytes": garbage.size, "files": list(garbage.files), "notes": notes})
     amount = f"{count(len(garbage.files), 'file')} ({decimal(garbage.size)})"

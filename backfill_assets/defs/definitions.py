@@ -40,7 +40,7 @@ def definitions(
         sensors.stopped_backfills_sensor(translator),
         sensors.release_status_sensor(translator),
     ]
-    if settings.team.publish_url_env:
+    if settings.team.publish_url_env or settings.publish.iceberg:
         all_jobs.append(sync := jobs.sync_job(translator))
         all_sensors.append(sensors.target_behind_sensor(translator, sync))
     return dg.Definitions(

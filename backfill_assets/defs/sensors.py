@@ -61,7 +61,7 @@ def unrecorded_commands_sensor(translator: Translator, job: dg.JobDefinition) ->
 def target_behind_sensor(translator: Translator, job: dg.JobDefinition) -> dg.SensorDefinition:
     @dg.sensor(
         name=translator.name("target_behind"),
-        description="Starts `sync` when PostgreSQL has stayed behind the ledger from one tick to the next.",
+        description="Starts `sync` when a publish target has stayed behind the ledger from one tick to the next.",
         job=job,
         minimum_interval_seconds=15,
         default_status=_RUNNING,

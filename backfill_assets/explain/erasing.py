@@ -80,6 +80,8 @@ def out_of_reach(ws: Workspace, erasure: Erasure) -> list[str]:
         places.append("Old versions of objects in the bucket, and each machine's cache until its next command.")
     if team.ledger_url_env or team.publish_url_env or ws.settings.dagster.postgres_url_env:
         places.append("PostgreSQL's own files, log and replicas.")
+    if ws.settings.publish.iceberg:
+        places.append("What warehouses have cached or copied of the Iceberg tables, and old versions in their bucket.")
     return places
 
 

@@ -67,8 +67,8 @@ class Status:
     """The files that wait for a `_SUCCESS` in their folder."""
     closed: list[date]
     frozen: dict[str, Event]
-    behind: list[str]
-    """The publish targets that do not show the live release."""
+    behind: dict[str, int | None]
+    """The publish targets that do not show the ledger's state, each with how many releases it lacks, if known."""
     pending: list[LandedRows] = field(default_factory=list)
     outside: list[LandedRows] = field(default_factory=list)
     """Dated outside the project's days."""
@@ -91,7 +91,7 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
         [path for listing in files.values() for path in listing.unmarked],
         sorted(decisions.closed),
         decisions.frozen,
-        followers.behind(ws),
+        {name: _releases_behind(ws, name) for name in followers.behind(ws)},
     )
     changes = edited(head)
     keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
@@ -109,10 +109,16 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
     return current
 
 
+def _releases_behind(ws: Workspace, target: str) -> int | None:
+    shown = followers.last_shown(ws, target)
+    return None if shown is None else max(ws.ledger.head()[0] - shown, 0)
+
+
 def status_lines(current: Status) -> Iterator[tuple[str, str]]:
     """All but the live release and the open backfills, each line with its label."""
-    for name in current.behind:
-        yield "Behind", f"{name} lacks this release. `backfill team sync` says why."
+    for name, lacking in current.behind.items():
+        how = "lacks this release" if lacking is None else f"is {count(lacking, 'release')} behind"
+        yield "Behind", f"{name} {'is not up to date' if lacking == 0 else how}. `backfill team sync` says why."
     for name, event in current.frozen.items():
         yield "Frozen", f"{name}, by {event.by}: {event.note}"
     if current.closed:

@@ -1,21 +1,31 @@
 """Where an Iceberg catalog is, and what is published to it."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from backfill_assets.core.releases import Snapshot
 from backfill_assets.core.values import Names, Section
+from backfill_assets.errors import UsageError
+from backfill_assets.project.team import is_chosen
 
 _SECRET = re.compile(r"(token|credential|secret|password|secret-access-key|account-key|connection-string)$")
 _URL_WITH_PASSWORD = re.compile(r"://[^/]*:[^/]*@")
 
 
-def _as_text(value: Any) -> Any:
-    """PyIceberg takes every setting as text."""
-    if isinstance(value, bool | int | float):
-        return str(value).lower()
-    return value
+def _flattened(block: Any, prefix: str = "") -> Any:
+    """Each setting by its dotted name, and as text, which is how PyIceberg takes it."""
+    if not isinstance(block, dict):
+        return block
+    flat: dict[str, Any] = {}
+    for name, value in block.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = str(value).lower() if isinstance(value, bool | int | float) else value
+    return flat
 
 
 class IcebergCatalog(Section):
@@ -23,12 +33,18 @@ class IcebergCatalog(Section):
 
     path: str | None = None
     """A folder for the tables, with an embedded catalog in its `catalog.db`."""
-    catalog: dict[str, Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]] = {}
+    catalog: Annotated[dict[str, str], BeforeValidator(_flattened, json_schema_input_type=dict[str, Any])] = {}
     """PyIceberg's own catalog settings, such as `type`, `uri` and `warehouse`."""
     catalog_env: dict[str, str] = {}
     """Those of its settings that are secret, each with the environment variable that holds it."""
     name: str | None = None
     """The catalog's name. The project's, unless set."""
+
+    def folder(self, root: Path) -> Path | None:
+        folder = (root / self.path).resolve() if self.path else None
+        if folder and re.search(r"[?#]", str(folder)):
+            raise UsageError(f"Iceberg names files by URL, which would end at the ? or # in {folder}. Choose another.")
+        return folder
 
     @model_validator(mode="after")
     def _is_one_place(self) -> Self:
@@ -52,3 +68,11 @@ class IcebergPublish(IcebergCatalog):
     """The tables to publish there, as names or patterns such as `mart.*`. All but the raw ones, unless set."""
     keep_days: int = Field(default=30, ge=1)
     """For how many days a release stays readable by its tag, after another has replaced it."""
+
+    def chosen(self, snapshot: Snapshot) -> list[str]:
+        """The names under which a release's tables are published. A former name follows its table."""
+        return [
+            name
+            for name, days in snapshot.named.items()
+            if days and any(is_chosen(table, self.tables) for table in (name, snapshot.former_names.get(name, name)))
+        ]

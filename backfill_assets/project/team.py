@@ -37,9 +37,7 @@ class Team(Section):
     """How many chunks of backfills run at once. Set it to the slots of the workers on the `backfills` queue."""
 
     def publishes(self, table: str) -> bool:
-        if self.publish_tables:
-            return any(fnmatchcase(table, pattern) for pattern in self.publish_tables)
-        return not table.startswith("raw.")
+        return is_chosen(table, self.publish_tables)
 
     @model_validator(mode="after")
     def _shares_enough(self) -> Self:
@@ -48,6 +46,11 @@ class Team(Section):
         if self.broker_url_env and not self.store_url_env:
             raise ValueError("workers share no disk, so they need a bucket. Set `store_url_env` too")
         return self
+
+
+def is_chosen(table: str, patterns: tuple[str, ...]) -> bool:
+    """Whether a target gets a table. With no patterns it gets all but the raw ones."""
+    return any(fnmatchcase(table, pattern) for pattern in patterns) if patterns else not table.startswith("raw.")
 
 
 def url_in(variable: str, *schemes: str) -> str:

@@ -21,7 +21,7 @@ from backfill_assets import sql
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.releases import Snapshot
 from backfill_assets.core.values import digest
-from backfill_assets.core.versions import Version, Versions
+from backfill_assets.core.versions import Versions
 from backfill_assets.errors import BackfillError, UnavailableError
 from backfill_assets.ledger import postgres
 from backfill_assets.ledger.database import Ledger
@@ -30,6 +30,7 @@ from backfill_assets.project.loader import Project
 from backfill_assets.publish import ops
 from backfill_assets.publish.postgres_tables import PostgresTable, attempt, lock_out_readers
 from backfill_assets.publish.postgres_types import PostgresColumn, column
+from backfill_assets.publish.stamps import stamp
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import Store, sha256
@@ -194,7 +195,7 @@ class _Export:
         columns = self._columns(name, views.select(store, days, (), trace=True))
         key = self.project.table(logic).key
         key = key if set(key) <= columns.keys() else ()
-        stamps = {str(day): _stamp(days[day]) for day in sorted(days)}
+        stamps = {str(day): stamp(days[day]) for day in sorted(days)}
         if not logic.has_separate_days:
             stamps = {_ALL: digest(stamps)}
         has = self._has(name, columns)
@@ -203,6 +204,8 @@ class _Export:
         changed = None
         if has and _ALL not in {*has, *stamps}:
             changed = [date.fromisoformat(day) for day in {*has, *stamps} if has.get(day) != stamps.get(day)]
+            if logic.kind == "raw" and min(changed) <= min(days):
+                changed = None  # Its first day may have opening rows, whose `day` is earlier.
         file = self._write(name, columns, views.select(store, days, changed, trace=True))
         return _Load(name, _types(columns), key, stamps, file, changed)
 
@@ -265,12 +268,6 @@ def _tidy(cursor: Cursor, loads: list[_Load], before: Mapping[str, Mapping[str, 
     for name, unused in spare:
         PostgresTable(cursor, name).drop_column(unused)
     return [name for name in gone if PostgresTable(cursor, name).drop()]
-
-
-def _stamp(version: Version) -> str:
-    """Files never change, and a day that is built again with the same rows keeps its files."""
-    detail, is_raw = version.detail, version.shape.layout == "raw"
-    return digest(version.shape_json, detail.get("files"), detail.get("slices") if is_raw else None)
 
 
 def _types(columns: Mapping[str, PostgresColumn]) -> dict[str, str]:

@@ -41,9 +41,12 @@ def as_written(table: Versions, query: str) -> str:
 
 
 def without_added_day(names: Iterable[str], query: str) -> str:
+    return f"SELECT {written_columns(names)} FROM ({query})"
+
+
+def written_columns(names: Iterable[str]) -> str:
     own = (name for name in names if name not in {"day", IS_ON_ITS_DAY})
-    shown = (f"{sql.name(name)} AS {sql.name(name.removeprefix(OWN_DAY))}" for name in own)
-    return f"SELECT {', '.join(shown)} FROM ({query})"
+    return ", ".join(f"{sql.name(name)} AS {sql.name(name.removeprefix(OWN_DAY))}" for name in own)
 
 
 def for_readers(store: Store, table: Versions) -> str:

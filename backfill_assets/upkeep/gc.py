@@ -1,11 +1,12 @@
 """Freeing what no release, batch or open backfill needs: dropped candidates, and the litter of crashes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, inventory
 from backfill_assets.upkeep.verify import check_ledger
+from backfill_assets.workflow import followers
 from backfill_assets.workspace import Workspace
 
 
@@ -33,6 +34,16 @@ def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
             for name in garbage.files:
                 ws.store.remove(name)
         return garbage
+
+
+def with_iceberg(ws: Workspace, garbage: Garbage, notes: list[str], *, apply: bool) -> Garbage:
+    """Add the files there that no snapshot has any more. If it cannot be reached, `notes` says so."""
+    try:
+        files = lake.free_files(apply=apply) if (lake := followers.iceberg(ws)) else {}
+    except BackfillError as error:
+        notes.append(f"Iceberg's files were left: {error}")
+        return garbage
+    return replace(garbage, files=garbage.files | files)
 
 
 def _find(ws: Workspace) -> Garbage:

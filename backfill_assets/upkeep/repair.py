@@ -18,6 +18,7 @@ from backfill_assets.core.days import describe
 from backfill_assets.core.deliveries import Contents
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.core.versions import Version
+from backfill_assets.errors import BackfillError
 from backfill_assets.landing.index import read_again
 from backfill_assets.ledger import batches, events, inventory, releases
 from backfill_assets.ledger.inventory import StoredFile
@@ -48,7 +49,19 @@ def repair(ws: Workspace) -> list[Finding]:
                 warehouse.forget()
                 followers.catch_up(ws)
                 done += [f"{warehouse.name} was written again."] if warehouse.path.exists() else []
+            done += _iceberg(ws)
     return [*(finding("repair", "warn", None, (), message) for message in done), *verify.verify(ws)]
+
+
+def _iceberg(ws: Workspace) -> list[str]:
+    if not (lake := followers.iceberg(ws)) or not ws.ledger.head()[0]:
+        return []
+    try:
+        tables = list(lake.damaged()[1])
+        lake.write_anew(tables)
+    except BackfillError:
+        return []  # `verify` says why it cannot be reached.
+    return [f"{table} is written to Iceberg again." for table in tables]
 
 
 def _original(ws: Workspace, file: StoredFile, broken: dict[str, StoredFile]) -> Iterator[str]:

@@ -37,7 +37,7 @@ def verify(ws: Workspace) -> list[Finding]:
             known = batches.all_batches(ws.ledger)
             return [sound, *(_report(files[name], what, known) for name, what in damage.items())]
         intact = finding("file", "pass", None, (), f"All hashes match, over {count(len(files), 'stored file')}.")
-        return [sound, intact, *_check_warehouse(ws), *_suspects(ws)]
+        return [sound, intact, *_check_warehouse(ws), *_check_iceberg(ws), *_suspects(ws)]
 
 
 def _suspects(ws: Workspace) -> Iterator[Finding]:
@@ -107,6 +107,17 @@ def _check_warehouse(ws: Workspace) -> Iterator[Finding]:
     if (number := ws.ledger.head()[0]) and ws.warehouse.exists():
         done = "was behind the ledger or had moved, and now shows" if name in behind else "shows"
         yield finding("warehouse", "pass", None, (), f"{name} {done} release {number}.")
+
+
+def _check_iceberg(ws: Workspace) -> Iterator[Finding]:
+    """That it is behind has been said already."""
+    if not (lake := followers.iceberg(ws)) or not ws.ledger.head()[0] or lake.name in followers.behind(ws):
+        return
+    number, problems = lake.damaged()
+    for table, problem in problems.items():
+        yield finding("iceberg", "fail", table, (), f"In Iceberg, {table} {problem}. {_REPAIR}")
+    if not problems:
+        yield finding("iceberg", "pass", None, (), f"Every table in Iceberg has the rows of release {number}.")
 
 
 def _digest(db: sql.Connection, query: str) -> object:

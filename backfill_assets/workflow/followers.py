@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 from backfill_assets.core.releases import Release, Snapshot
 from backfill_assets.core.values import digest
@@ -11,6 +12,7 @@ from backfill_assets.ledger import backfills, erasures, events, inventory, relea
 from backfill_assets.ledger.database import FILE, Ledger
 from backfill_assets.publish.duckdb_file import DuckDBFile
 from backfill_assets.publish.former_names import asked_for, with_former_names
+from backfill_assets.publish.iceberg.target import IcebergTarget
 from backfill_assets.publish.target import Target
 from backfill_assets.workflow import dev_file
 from backfill_assets.workspace import Workspace
@@ -34,6 +36,7 @@ def catch_up(ws: Workspace) -> list[str]:
                             ws.project, ws.ledger, ws.today, shown(ws.ledger, live), live.number
                         )
                         target.show(snapshot, live, mark)
+                        _note_shown(ws, target, live.number)
         except BackfillError as error:
             notes.append(f"{target.name} is behind: {error} Any command tries again.")
     return notes
@@ -50,6 +53,13 @@ def behind(ws: Workspace) -> list[str]:
     return names
 
 
+def last_shown(ws: Workspace, name: str) -> int | None:
+    """The release that this machine last gave a target. One that cannot be reached cannot be asked."""
+    with suppress(FileNotFoundError, ValueError):
+        return int(_shown_note(ws, name).read_text())
+    return None
+
+
 def keep_warehouse_here(ws: Workspace) -> None:
     """Have this machine keep `warehouse.duckdb` up to date from now on, though the store is in a bucket."""
     (ws.project.state_folder / _KEEP).touch()
@@ -58,6 +68,20 @@ def keep_warehouse_here(ws: Workspace) -> None:
 def warehouse_file(ws: Workspace, *, is_canary: bool = False) -> DuckDBFile:
     path = ws.warehouse.with_name("canary.duckdb") if is_canary else ws.warehouse
     return DuckDBFile(ws.project, ws.ledger, ws.engine, path)
+
+
+def iceberg(ws: Workspace) -> IcebergTarget | None:
+    settings = None if ws.is_scratch else ws.settings.publish.iceberg
+    return IcebergTarget(ws.project, ws.ledger, ws.engine, settings, ws.today) if settings else None
+
+
+def _note_shown(ws: Workspace, target: Target, release: int) -> None:
+    if not isinstance(target, DuckDBFile):
+        _shown_note(ws, target.name).write_text(str(release))
+
+
+def _shown_note(ws: Workspace, name: str) -> Path:
+    return ws.project.state_folder / f"shown-{digest(name)}"
 
 
 def _forget_erased(ws: Workspace) -> None:
@@ -84,7 +108,7 @@ def _forget_erased(ws: Workspace) -> None:
 
 
 def _configured(ws: Workspace, *, is_canary: bool) -> Iterator[Target]:
-    """The targets that the project asks for. Each has a twin for the canary."""
+    """The targets that the project asks for. Each but Iceberg has a twin for the canary."""
     team = ws.settings.team
     # The file needs a copy of the whole release, which a worker or a laptop should not fetch unasked.
     if not team.store_url_env or ws.warehouse.exists() or (ws.project.state_folder / _KEEP).exists():
@@ -93,6 +117,8 @@ def _configured(ws: Workspace, *, is_canary: bool) -> Iterator[Target]:
         from backfill_assets.publish.postgres import PostgresTarget
 
         yield PostgresTarget(ws.project, ws.ledger, ws.engine, team.publish_url_env, "canary_" if is_canary else "")
+    if not is_canary and (lake := iceberg(ws)):
+        yield lake
 
 
 def _targets(ws: Workspace) -> Iterator[tuple[Target, _Shown]]:

@@ -1,0 +1,39 @@
+"""Reading a published table back through PyIceberg, and comparing its rows with those that it should have."""
+
+from pyiceberg.expressions import AlwaysTrue
+from pyiceberg.io.pyarrow import ArrowScan
+from pyiceberg.schema import Schema
+from pyiceberg.table import Table
+
+from backfill_assets import sql
+from backfill_assets.publish.iceberg import columns
+from backfill_assets.publish.iceberg.contents import Contents
+
+_FILES_AT_ONCE = 8
+
+
+def difference(db: sql.Connection, table: Table, contents: Contents | None) -> str | None:
+    """With no `contents`, any rows will do that can be read."""
+    schema = table.schema()
+    if contents and schema.fields != columns.schema_for(contents.columns, schema).fields:
+        return "has other columns"
+    rows = total = 0
+    try:
+        files, scan = list(table.scan().plan_files()), ArrowScan(table.metadata, table.io, schema, AlwaysTrue())
+        for at in range(0, len(files), _FILES_AT_ONCE):
+            db.register("shown", scan.to_table(files[at : at + _FILES_AT_ONCE]))
+            shown_rows, shown_total = _digest(db, schema, "FROM shown")
+            rows, total = rows + shown_rows, total + shown_total
+    except (OSError, ValueError, EOFError) as error:
+        return f"cannot be read ({' '.join(str(error).split())[:200]})"
+    if not contents:
+        return None
+    wanted = _digest(db, schema, f"SELECT {columns.values(schema)} FROM ({contents.query(None)})")
+    return None if (rows, total) == wanted else "has other rows"
+
+
+def _digest(db: sql.Connection, schema: Schema, query: str) -> tuple[int, int]:
+    kinds = {field.name: columns.duckdb_type(field.field_type) for field in schema.fields}
+    row = sql.row_hash((f"{sql.name(name)}::{kind}", kind) for name, kind in kinds.items())
+    [(rows, total)] = db.execute(f"SELECT count(*), coalesce(sum({row}), 0) FROM ({query})").fetchall()
+    return rows, total
