@@ -138,7 +138,8 @@ def _canary(ledger: Ledger, live: Release) -> Snapshot:
 
 
 def _mark(ws: Workspace) -> str:
-    """Changes whenever readers should see something else."""
-    mark = f"{ws.ledger.head()[0]}.{events.last_id(ws.ledger)}.{backfills.checksum(ws.ledger)}"
+    """Changes whenever readers should see something else. It has a time, as a restored ledger reuses its numbers."""
+    live = ws.release()
+    mark = f"{live.number}.{live.summary.published_at}.{events.last_id(ws.ledger)}.{backfills.checksum(ws.ledger)}"
     names = asked_for(ws.project, ws.today)
     return f"{mark}.{digest(names, sorted(ws.settings.former_names))}" if names else mark
