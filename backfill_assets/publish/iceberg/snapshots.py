@@ -6,6 +6,7 @@ PyIceberg's own writes always build on the current snapshot and schema, so this 
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from uuid import UUID, uuid4
 
 from pyiceberg.manifest import (
     DataFile,
@@ -105,7 +106,7 @@ class _Draft:
     def write(self, wanted: str) -> Snapshot:
         table, parent_id = self.table, self.parent.snapshot_id if self.parent else None
         manifests, number = list(self._manifests()), table.metadata.next_sequence_number()
-        location = self._location(f"snap-{self.id}")
+        location = f"{table.location()}/metadata/snap-{self.id}-0-{uuid4()}.avro"
         with write_manifest_list(2, table.io.new_output(location), self.id, parent_id, number, "deflate") as writer:
             writer.add_manifests(manifests)
         noted = {_CONTENTS: wanted, _SPEC: str(self.spec.spec_id), GENERATION: table.properties[GENERATION]}
@@ -146,7 +147,7 @@ class _Draft:
     def _manifests(self) -> Iterator[ManifestFile]:
         io = self.table.io
         earlier = {_name(manifest): manifest for manifest in (self.parent.manifests(io) if self.parent else ())}
-        names = {f"{month}-{stamp}": month for month, stamp in self.contents.months.items()}
+        names = {digest(month, stamp): month for month, stamp in self.contents.months.items()}
         replaced = (manifest for name, manifest in earlier.items() if name not in names)
         spare = [entry for manifest in replaced for entry in manifest.fetch_manifest_entry(io)]
         needed: set[str] = set()
@@ -182,7 +183,7 @@ class _Draft:
         if not self.removed:
             return
         schema, spec = schema_of(self.table, self.parent), self.table.specs()[self.removed[0].data_file.spec_id]
-        output = self.table.io.new_output(self._location("removed"))
+        output = self.table.io.new_output(self._location(digest("removed")))
         with write_manifest(2, spec, schema, output, self.id, "deflate") as writer:
             for entry in self.removed:
                 self.changes.remove_file(entry.data_file, schema, spec)
@@ -191,11 +192,12 @@ class _Draft:
         yield writer.to_manifest_file()
 
     def _location(self, name: str) -> str:
-        return f"{self.table.location()}/metadata/{name}-{secrets.token_hex(4)}.avro"
+        """Some catalogs accept only the usual form of a manifest's name, so its digest is the first half of a UUID."""
+        return f"{self.table.location()}/metadata/{UUID(name + secrets.token_hex(8))}-m0.avro"
 
 
 def _name(manifest: ManifestFile) -> str:
-    return manifest.manifest_path.rpartition("/")[2].rpartition("-")[0]
+    return manifest.manifest_path.rpartition("/")[2].replace("-", "")[:16]
 
 
 def _noted(snapshot: Snapshot, name: str) -> str | None:
