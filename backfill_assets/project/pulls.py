@@ -1,4 +1,4 @@
-"""A source's `pull` block: fetching rows from a database or a function."""
+"""A source's `pull` block: fetching rows from a database, a function or an Iceberg table."""
 
 import re
 from datetime import date
@@ -7,10 +7,24 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from backfill_assets.core.values import Section
+from backfill_assets.project.iceberg import IcebergCatalog
+
+
+class IcebergTable(IcebergCatalog):
+    """An Iceberg table, and the catalog that it is in."""
+
+    table: str
+    """The table, as `namespace.name`."""
+
+    @model_validator(mode="after")
+    def _has_namespace(self) -> Self:
+        if not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
+            raise ValueError("`table` names a namespace and a table in it. Write it as shop.orders")
+        return self
 
 
 class Pull(Section):
-    """Fetches a source by day window, from a database or from a function."""
+    """Fetches a source by day window, from a database, a function or an Iceberg table."""
 
     url_env: str | None = None
     """The environment variable that holds a SQLAlchemy URL."""
@@ -18,6 +32,8 @@ class Pull(Section):
     """SQL with the dates `:start` and `:end` (the day after the window), or the instants `:start_at` and `:end_at`."""
     function: str | None = None
     """`file.py:name`, a function of the window that yields rows."""
+    iceberg: IcebergTable | None = None
+    """An Iceberg table. Each run lands the days whose rows have changed in it."""
     window_days: int = Field(default=7, ge=1)
     """The most days in one pull."""
     since: date | None = None
@@ -31,8 +47,11 @@ class Pull(Section):
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if bool(self.function) == bool(self.query) or bool(self.query) != bool(self.url_env):
-            raise ValueError("give either `function`, or `query` with `url_env`")
+        ways = [way for way in (self.function, self.query, self.iceberg) if way]
+        if len(ways) != 1 or bool(self.query) != bool(self.url_env):
+            raise ValueError("give either `function`, or `query` with `url_env`, or `iceberg`")
+        if self.iceberg and "refresh_days" in self.model_fields_set:
+            raise ValueError("an Iceberg table's changes are found on any day. Remove `refresh_days`")
         if self.function and not re.fullmatch(r".+\.py:\w+", self.function):
             raise ValueError("`function` names a file and a function in it. Write it as pulls.py:orders")
         if self.url_env and not self.url_env.isidentifier():

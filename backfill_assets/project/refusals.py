@@ -90,7 +90,8 @@ def _of_source(source: Source) -> _Idle:
         yield from ((["columns", name, *location], why) for location, why in _of_column(column))
     yield from _of_notation(source)
     if source.pull and source.is_pulled_whole:
-        for setting in sorted(source.pull.model_fields_set & {"window_days", "refresh_days"}):
+        idle = {"window_days", "since" if source.pull.iceberg else "refresh_days"}
+        for setting in sorted(source.pull.model_fields_set & idle):
             yield ["pull", setting], "each pull of this source is the whole table. Remove it"
 
 

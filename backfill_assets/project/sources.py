@@ -17,7 +17,7 @@ class Source(Reading):
     path: str | None = None
     """A folder, a file or a pattern, relative to the project."""
     pull: Pull | None = None
-    """Fetch the rows from a database or a function, instead of `path`."""
+    """Fetch the rows from a database, a function or an Iceberg table, instead of `path`."""
     description: str | None = None
     """Shown in Dagster."""
     column_descriptions: dict[str, str] = {}
@@ -36,15 +36,22 @@ class Source(Reading):
     @property
     def is_pulled_whole(self) -> bool:
         """Whether each pull is the whole table, so that there are no windows."""
-        return self.snapshots or (self.kind == "extracts" and not self.day)
+        is_iceberg = bool(self.pull and self.pull.iceberg)
+        return self.snapshots or (not self.dated_by and (self.kind == "extracts" or is_iceberg))
+
+    def first_pulled(self, start: date) -> date:
+        """The earliest day whose rows are pulled."""
+        assert self.pull
+        # A version from before `start` can outrank a later one, so a table of changes is read from its beginning.
+        reads_all = self.pull.iceberg and (not self.replaces or self.before_start == "opening")
+        return min(self.pull.since or (date.min if reads_all else start), start)
 
     def days_to_pull(self, days: Collection[date], start: date) -> set[date]:
         """What must have been pulled for these days to be complete. The day before `start` stands for all earlier."""
-        assert self.pull
         if self.is_pulled_whole:
             return {UNPARTITIONED} if days else set()
         needed = set(span(start, max(days, default=date.min)) if self.kind == "dimension" else days)
-        return needed | {start - DAY} if start in needed and self.pull.since and self.pull.since < start else needed
+        return needed | {start - DAY} if start in needed and self.first_pulled(start) < start else needed
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -64,5 +71,7 @@ class Source(Reading):
         if self.partial_updates:
             raise ValueError("a pull fetches whole rows, so `partial_updates` has no meaning for it. Remove it")
         opens_early = not self.is_pulled_whole and (self.kind == "dimension" or self.before_start == "opening")
-        if opens_early and not pull.since:
+        if pull.iceberg and self.dated_by and not self.snapshots and self.columns[self.dated_by].from_path:
+            raise ValueError(f"{self.dated_by} gives the day, so it must be a column of the table. Remove `from_path`")
+        if opens_early and not (pull.since or pull.iceberg):
             raise ValueError("rows from before `start` count in this source. Set `pull.since` to their earliest day")

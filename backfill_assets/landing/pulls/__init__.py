@@ -1,1 +1,1 @@
-"""Sources that are fetched by day window, from a database or a function, and then land as files do."""
+"""Sources that are fetched by day window, from a database, a function or Iceberg, and then land as files do."""

@@ -3,19 +3,19 @@
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from datetime import date, datetime, time
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from backfill_assets.core.days import DAY
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.pulls.database import Database
 from backfill_assets.landing.pulls.rows import TooLarge, write_csv
-from backfill_assets.landing.pulls.watch import Deadline, TookTooLong, Watch
+from backfill_assets.landing.pulls.watch import Deadline, NoAnswer, TookTooLong, Watch
 from backfill_assets.landing.pulls.window import (
     LONGEST_WAIT,
     Pacer,
@@ -26,6 +26,8 @@ from backfill_assets.landing.pulls.window import (
 )
 from backfill_assets.project.loader import Project
 from backfill_assets.project.secrets import without_secrets
+
+T = TypeVar("T")
 
 
 class PullFailed(BackfillError):
@@ -54,19 +56,39 @@ class Remote:
         """Write these days' rows as CSV. Returns a digest of them that ignores their order."""
         window = PullWindow(first, last + DAY, self._midnight(first), self._midnight(last + DAY), self._pacer)
         header = [name for name, column in self._source.columns.items() if not column.from_path]
-        too_long = TookTooLong(
-            f"it was stopped unfinished. The limit in seconds is {self._limits.describe('pull_seconds')}"
-        )
-        deadline = Deadline.after(self._limits.pull_seconds, too_long)
+        deadline = self._deadline()
 
         def write(rows_of: Callable[[PullWindow], Any]) -> str:
             return self._watch.run(lambda: write_csv(rows_of(window), file, header, self._limits), deadline)
 
-        try:
+        with self._explained():
             if self._pull.query:  # A query that breaks off is one failed request, and starts its file again.
                 return window.call(write, self._database.select)
             with redirect_stdout(sys.stderr):  # Standard output may be a command's JSON.
                 return write(lambda window: self._function(window))  # Loading its file may hang too.
+
+    def ask(self, request: Callable[[], T], *, is_short: bool = False) -> T:
+        """Make one request of any other kind, under the limits and retries of a window."""
+        deadline, limits = self._deadline(), self._limits
+        silence = NoAnswer(f"it did not answer in time. The limit in seconds is {limits.describe('pull_read_seconds')}")
+
+        def attempt() -> T:
+            soon = Deadline.after(limits.pull_read_seconds, silence)
+            return self._watch.run(request, soon if is_short and soon.at < deadline.at else deadline)
+
+        with self._explained():
+            return self._pacer.call(attempt)
+
+    def _deadline(self) -> Deadline:
+        too_long = TookTooLong(
+            f"it was stopped unfinished. The limit in seconds is {self._limits.describe('pull_seconds')}"
+        )
+        return Deadline.after(self._limits.pull_seconds, too_long)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except TookTooLong:
             raise
         except (Exception, SystemExit) as error:

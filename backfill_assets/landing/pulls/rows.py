@@ -29,7 +29,7 @@ def write_csv(rows: Iterable[object], file: Path, header_if_empty: Sequence[str]
                 raise TooLarge(f"one window has too many rows. The limit is {limits.describe('pull_rows')}")
             if not isinstance(row, Mapping):
                 raise BackfillError(f"the function must yield one dict for each row, and gave {type(row).__name__}")
-            cells = {str(name): _text(value) for name, value in row.items()}
+            cells = {str(name): as_text(value) for name, value in row.items()}
             header.update(cells)
             line = json.dumps(cells, sort_keys=True).encode()
             total += int.from_bytes(hashlib.sha256(line).digest())
@@ -49,7 +49,7 @@ def _line(cells: Iterable[str | None]) -> str:
     return ",".join("" if cell is None else '"' + cell.replace('"', '""') + '"' for cell in cells) + "\n"
 
 
-def _text(value: object) -> str | None:
+def as_text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, Decimal):
@@ -66,4 +66,4 @@ def _json(value: object) -> str:
         return "{" + ",".join(f"{_json(str(key))}:{_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(_json, value)) + "]"
-    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False, default=_text)
+    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False, default=as_text)
