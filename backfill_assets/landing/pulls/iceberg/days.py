@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg import types
 from pyiceberg.conversions import from_bytes
 from pyiceberg.manifest import DataFile
@@ -67,6 +68,16 @@ class DayColumn:
                 f"has no day. {advice + ', or correct' if advice else 'Correct'} it in the table"
             )
         return days["day"].combine_chunks()
+
+    def near(self, rows: pa.RecordBatch, first: date, last: date) -> pa.RecordBatch:
+        """Drop rows that are plainly on other days, which is far quicker than finding each one's day."""
+        if self._kind == "string" or first <= self._before:
+            return rows
+        cells = rows[self.field.name]
+        days = cells.cast(pa.timestamp(cells.type.unit)) if self._kind != "date" else cells
+        days = days.cast(pa.date32()).cast(pa.int32())
+        low, high = first.toordinal() - self._margin - _EPOCH, last.toordinal() + self._margin - _EPOCH
+        return rows.filter(pc.and_(pc.greater_equal(days, low), pc.less_equal(days, high)))
 
     def may_be_null(self, file: DataFile, spec: PartitionSpec) -> bool:
         nulls = (file.null_value_counts or {}).get(self.field.field_id)

@@ -90,7 +90,10 @@ class Snapshot:
 
     def _rows(self, days: Sequence[date]) -> Iterator[tuple[date, dict[str, Any]]]:
         for file in self._having(days):
-            for batch in scans.read(self._table, self._schema, file.task):
+            for rows in scans.read(self._table, self._schema, file.task):
+                batch = self._day.near(rows, days[0], days[-1]) if self._day else rows
+                if not batch.num_rows:
+                    continue
                 own = self._day.of_rows(self._db, batch) if self._day else pa.repeat(UNPARTITIONED, len(batch))
                 is_wanted = pc.is_in(own, pa.array(days))
                 yield from zip(own.filter(is_wanted).to_pylist(), _dicts(batch.filter(is_wanted)), strict=True)
