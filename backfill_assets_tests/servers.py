@@ -212,3 +212,22 @@ class Seaweed(Server):
         if not (client := self.client()).exists("backfill"):
             client.mkdir("backfill")
         return f"s3://backfill/{secrets.token_hex(4)}"
+
+    def new_catalog(self):
+        """PyIceberg's settings, less the secret key, for an empty catalog of its Iceberg REST server."""
+        name, ports = f"lake-{secrets.token_hex(4)}", self.ports
+        servers = [
+            f"-{part}={HOST}:{ports[f'{part}.port']}.{ports[f'{part}.port.grpc']}" for part in ("master", "filer")
+        ]
+        command = f"s3tables.bucket -create -name {name} -account 000000000000"
+        subprocess.run(
+            [find("weed"), "shell", *servers], input=command + "\n", text=True, capture_output=True, check=True
+        )
+        return {
+            "type": "rest",
+            "uri": f"http://{HOST}:{ports['s3.port.iceberg']}",
+            "prefix": name,
+            "s3.endpoint": self.endpoint,
+            "s3.region": "us-east-1",
+            "s3.access-key-id": self.key,
+        }
