@@ -11,12 +11,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import yaml
-
 from backfill_assets import sql
 from benchmarks import stages
 from benchmarks.dbt_project import dbt_project
 from benchmarks.floors import floors
+from benchmarks.iceberg import iceberg
 from benchmarks.review import review_app
 from benchmarks.tenants import tenants
 from benchmarks.tenfold import tenfold
@@ -45,7 +44,7 @@ def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     source = stages.generate(work / "stages/full", 365, 10_000)
     shutil.copytree(source, tool.landing, copy_function=os.link)  # a copy, as `_small_change` adds a file
     tool.last = stages.last_day(source)
-    _configure(tool.folder, engine={"memory_limit": "300MB"})
+    tool.configure(engine={"memory_limit": "300MB"})
     tool.do("first", clock := Clock())
     assert not stages.wrong_days(tool.warehouse, source)
     yield "The year of 10,000 orders a day, with `memory_limit: 300MB`", _shown(clock)
@@ -59,7 +58,7 @@ def _build(work: Path, days: int, per_day: int, limit: str | None) -> tuple[Cloc
     tool = Backfill(work, "scale")
     shutil.copytree(source, tool.landing, copy_function=os.link)
     if limit:
-        _configure(tool.folder, engine={"memory_limit": limit})
+        tool.configure(engine={"memory_limit": limit})
     newest = sorted((tool.landing / "order_events").iterdir())[-3:]
     for folder in newest:
         folder.rename(tool.folder / folder.name)
@@ -117,7 +116,7 @@ def _many_models(work: Path) -> Iterator[tuple[str, str]]:
         (tool.folder / f"models/mart/m{n}.sql").write_text(
             f"SELECT day, region, sum(orders) + {n} AS orders FROM {upstream} GROUP BY ALL"
         )
-    _configure(tool.folder, engine={"chunk_days": 365})
+    tool.configure(engine={"chunk_days": 365})
     tool.last = date.fromordinal(tool.last.toordinal() - 1)
     tool.do("first", first := Clock())
     tool.last = stages.last_day(tool.landing)
@@ -141,11 +140,6 @@ def _retail(work: Path) -> Iterator[tuple[str, str]]:
     yield "The retail project: 374 days, 305 small files", _shown(clock)
 
 
-def _configure(folder: Path, **settings: object) -> None:
-    file = folder / "backfill.yaml"
-    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings, sort_keys=False))
-
-
 def _milliseconds(db: sql.Connection, query: str) -> float:
     def once() -> float:
         began = time.perf_counter()
@@ -163,6 +157,7 @@ PARTS = {
     "dbt": dbt_project,
     "floors": floors,
     "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
+    "iceberg": iceberg,
     "tight": partial(_growth, sizes=[(3650, 1000)], limit="150MB"),
     "rows": partial(_growth, sizes=[(62, 100_000)]),
     "memory": _memory_limit,

@@ -8,6 +8,8 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
+import yaml
+
 from backfill_assets.cli.history import wait_for_follower
 from benchmarks import stages
 from benchmarks.timing import Clock
@@ -74,6 +76,10 @@ class Backfill(Tool):
         outcome = self.command(clock, "run", *(["--kind", "correction"] if job == "bad" else []))
         for owner in outcome["waits_for"]:
             self.command(clock, "approve", outcome["backfill"], "--by", owner)
+
+    def configure(self, **settings: object) -> None:
+        file = self.folder / "backfill.yaml"
+        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings, sort_keys=False))
 
     def command(self, clock: Clock, *arguments: object) -> dict:
         options = "--project", self.folder, "--today", self.last + timedelta(1), "--json"

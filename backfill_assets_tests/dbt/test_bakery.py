@@ -9,8 +9,9 @@ from contextlib import closing
 import dagster as dg
 import pytest
 
-from backfill_assets import definitions
+from backfill_assets import definitions, sql
 from backfill_assets_tests.dbt.conftest import contents, dbt
+from backfill_assets_tests.iceberg.lake import Lake
 from backfill_assets_tests.sandbox import findings
 
 pytestmark = pytest.mark.slow
@@ -53,6 +54,20 @@ def test_two_commands_give_each_table_the_columns_types_and_rows_that_dbt_gives_
     assert {table: (model["build"], model["day"]) for table, model in models.items()} == BUILDS
     assert "window function" in models["main_finance.running_revenue"]["not_incremental"]
     live.do("verify", "--rebuild")
+
+
+def test_iceberg_gets_dbts_columns_and_partitions_by_a_day_of_its_own(live):
+    live.configure(publish={"iceberg": {"path": "lake", "name": "shop"}})
+    deliver(live, "900,1,2025-01-02 10:00:00,100,paid")
+    assert live.run_and_approve()["notes"][1:] == []
+    lake = Lake(live)
+    for table, (build, _) in BUILDS.items():
+        columns, rows = contents(live.root / "warehouse.duckdb", table)
+        names = [name for name, _ in columns]
+        assert lake.rows(table, sql.names(names)) == rows
+        added = [field.name for field in lake.table(table).spec().fields]
+        assert lake.arrow(table).column_names == names + added and added == ["_day"] * (build != "unpartitioned")
+    assert live.do("verify")["status"] == "ok"
 
 
 def test_all_that_is_not_carried_over_is_listed_at_once(bakery):

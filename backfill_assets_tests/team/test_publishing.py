@@ -46,6 +46,16 @@ def test_only_changed_days_are_written_even_when_a_key_moves(shop, bi):
     assert same_as_the_file(shop, bi)
 
 
+def test_raw_rows_from_before_the_start_are_not_loaded_twice(shop, bi):
+    shop.configure(sources={"orders": {"before_start": "opening"}}, team={"publish_tables": ["*"]})
+    shop.deliver(("old", -5, 1))
+    shop.stock()
+    shop.deliver(("eu1", 1, 101, "eu", 2))
+    shop.run_and_approve()
+    assert bi.value("SELECT count(*) FROM raw.orders WHERE id = 'old'") == 1
+    assert same_as_the_file(shop, bi)
+
+
 def test_grants_and_views_outlive_an_added_column_and_its_rollback(shop, bi):
     shop.stock()
     bi.rows("CREATE VIEW public.total AS SELECT sum(revenue) FROM mart.daily; GRANT SELECT ON mart.daily TO PUBLIC")
