@@ -17,6 +17,7 @@ from benchmarks.dbt_project import dbt_project
 from benchmarks.floors import floors
 from benchmarks.iceberg import iceberg
 from benchmarks.review import review_app
+from benchmarks.spellings import spellings
 from benchmarks.tenants import tenants
 from benchmarks.tenfold import tenfold
 from benchmarks.timing import Clock
@@ -164,6 +165,7 @@ PARTS = {
     "models": _many_models,
     "retail": _retail,
     "review": review_app,
+    "spellings": spellings,
     "tenants": tenants,
     "tenfold": tenfold,
     "ui": click_to_published,

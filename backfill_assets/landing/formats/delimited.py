@@ -9,15 +9,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from backfill_assets.core.reading import Format
 from backfill_assets.landing.formats import headers, unpack
-from backfill_assets.landing.formats.table import Cells, Refusal, Scan, TextRecord, TextTable, too_long
+from backfill_assets.landing.formats.table import Cells, PlainRows, Refusal, Scan, TextRecord, TextTable, too_long
 from backfill_assets.project.limits import FileLimits
 
 DELIMITERS = (",", ";", "\t", "|")
+BULK_BYTES = 2**18
+"""A smaller file is normalized sooner row by row."""
+_LONGEST_PLAIN, _MOST_IN_MEMORY = 100_000, 2**24
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
@@ -41,13 +45,49 @@ def table(file: Path, columns: headers.Columns, settings: Format, limits: FileLi
     def has_records(scanned: int) -> bool:
         return _has_rows(file, delimiter, limits, scanned + header_line)
 
-    is_regular = header_line <= 1 and not padded and delimiter in DELIMITERS and _is_regular(file, delimiter)
-    scan = Scan("csv" if settings.header else "headerless", file, has_records)
-    return TextTable(names, records, delimiter, scan if is_regular and not settings.every_row else None)
+    if padded or delimiter not in DELIMITERS or settings.every_row:
+        return TextTable(names, records, delimiter)
+    is_regular = header_line <= 1 and _is_regular(file, delimiter)
+    scan = Scan("csv" if settings.header else "headerless", file, has_records) if is_regular else None
+    return TextTable(names, records, delimiter, scan, partial(_plain_rows, file, names, header_line, delimiter, limits))
 
 
 def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:
     return next((record.cells for record in _split(file, delimiter, limits)), [])
+
+
+def _plain_rows(
+    file: Path, names: tuple[str, ...], header_line: int, delimiter: str, limits: FileLimits, out: Path
+) -> PlainRows | None:
+    if file.stat().st_size < BULK_BYTES:
+        return None
+    is_plain, lines = _plain_line(delimiter, len(names)).fullmatch, unpack.lines(file, limits)
+    others: dict[int, TextRecord] = {}
+    total = size = 0
+    with out.open("w", encoding="utf-8", newline="") as plain, suppress(Refusal):  # Row by row, it is raised again.
+        for number, line in lines:
+            if number > header_line and len(line) < _LONGEST_PLAIN and (match := is_plain(line)):
+                total += 1
+                plain.write(f"{total}{delimiter}{number}{delimiter}{match['fields']}\n")
+                continue
+            row = _record(number, line, lines, delimiter, False, limits)
+            if row and number > header_line and any(headers.body([row], names)):
+                total += 1
+                others[total] = row
+                if (size := size + 100 + sum(map(len, filter(None, row.cells)))) > _MOST_IN_MEMORY:
+                    return None
+        # Only the file's last row can be its totals.
+        later = [] if total in others else [TextRecord(0, ["a plain row"])]
+        return PlainRows(out, list(zip(others, headers.body([*others.values(), *later], names), strict=False)), total)
+    return None
+
+
+def _plain_line(delimiter: str, width: int) -> re.Pattern[str]:
+    """A whole record of just this width, that cannot be blank or totals, and has quotes only around whole fields."""
+    mark = re.escape(delimiter)
+    field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|[^{mark}"\r\n\0]*+)'
+    has_data = rf"(?=\W*+(?!(?i:{headers.TOTAL.pattern}))\w)"
+    return re.compile(rf"{has_data}(?P<fields>(?:{field}{mark}){{{width - 1}}}{field})[\r\n]*")
 
 
 def _has_rows(file: Path, delimiter: str, limits: FileLimits, expected: int) -> bool:
@@ -114,11 +154,19 @@ def _is_escaped(data: mmap.mmap, at: int) -> bool:
 def _split(file: Path, delimiter: str, limits: FileLimits, padded: bool = False) -> Iterator[TextRecord]:
     lines = unpack.lines(file, limits)
     for number, line in lines:
-        if '"' in line:
-            yield _split_quoted(number, line, lines, delimiter, padded, limits)
-        elif line := line.rstrip("\r\n"):
-            cells = line.split(delimiter)
-            yield TextRecord(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in cells])
+        if record := _record(number, line, lines, delimiter, padded, limits):
+            yield record
+
+
+def _record(
+    number: int, line: str, lines: Iterator[tuple[int, str]], delimiter: str, padded: bool, limits: FileLimits
+) -> TextRecord | None:
+    """The record that begins on a line, which takes further ones from `lines` while a quote is open."""
+    if '"' in line:
+        return _split_quoted(number, line, lines, delimiter, padded, limits)
+    if not (line := line.rstrip("\r\n")):
+        return None
+    return TextRecord(number, [(cell.removeprefix(" ") if padded else cell) or None for cell in line.split(delimiter)])
 
 
 def _split_quoted(

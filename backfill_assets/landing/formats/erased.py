@@ -80,7 +80,7 @@ class Eraser:
         shown = FileNotation(replace(table, records=lambda: iter(gone)), declared, reading.format)
         notation = tuple(sorted({*shown.decimal_marks, *shown.date_orders}))
         marked = table.hashed.union(table.header[at] for at in hashed)
-        return replace(table, records=records, scan=None, hashed=marked, notation=notation)
+        return table.with_records(records, hashed=marked, notation=notation)
 
     def _find(self, name: str) -> list[int]:
         wanted = spellings(name, self.erasure, self._reading)

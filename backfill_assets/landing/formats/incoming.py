@@ -13,6 +13,8 @@ from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import Refusal, Scan
 
 _UNNUMBERED, _NOT_CANONICAL = 0, -1
+STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
+    hive_partitioning = false, compression = 'none'"""
 _USUAL_LINE = 2_000_000
 """DuckDB sizes its buffers by the longest line that it allows, so a file with a longer one is normalized."""
 
@@ -39,10 +41,13 @@ def tables(db: sql.Connection, reading: Reading, timezone: str) -> Iterator[None
 
 
 def insert(db: sql.Connection, files: Sequence[tuple[OpenedFile, Scan]], reading: Reading, timezone: str) -> None:
-    """Adds the rows of files that are alike in format, delimiter and columns. Call `number_rows` afterwards."""
+    """Adds the rows of files that are alike in format, delimiter and columns. Call `number_rows` afterwards.
+
+    Respelt rows have their numbers already, and those that need normalizing get the negative of it.
+    """
     first, scan = files[0]
     width, zone = first.positions.width, reading.timezone or timezone
-    is_normalized = scan.format == "normalized"
+    is_normalized, is_respelt = scan.format == "normalized", scan.format == "respelt"
     casts: list[str] = []
     in_utc, needs_normalizing = {}, ["false"]
     for n, name in enumerate(reading.types):
@@ -54,8 +59,15 @@ def insert(db: sql.Connection, files: Sequence[tuple[OpenedFile, Scan]], reading
         if is_delivered and reading.format.nulls:  # The usual spellings of null are not canonical anyway.
             cell = f"CASE WHEN {is_missing} THEN NULL ELSE {cell} END"
         cast = parser.shortcut_sql if is_delivered else parser.cast_sql
-        casts.append(cast(cell, (zone, timezone)))
-        in_utc[name] = cast(cell, (zone, "UTC"))
+        typed = [cast(cell, (zone, stored_in)) for stored_in in (timezone, "UTC")]
+        if is_respelt and is_delivered and parser.column.type != "text":
+            respelt = f"CASE WHEN {is_missing} THEN NULL ELSE r{at} END"
+            typed = [
+                f"coalesce({shortcut}, {parser.cast_sql(respelt, (zone, stored_in))})"
+                for shortcut, stored_in in zip(typed, (timezone, "UTC"), strict=True)
+            ]
+        casts.append(typed[0])
+        in_utc[name] = typed[1]
         if name == reading.dated_by and not reading.may_lack_day:
             needs_normalizing.append(f"t{n} IS NULL")
         elif parser.column.type != "text":
@@ -67,10 +79,11 @@ def insert(db: sql.Connection, files: Sequence[tuple[OpenedFile, Scan]], reading
         needs_normalizing.append(" AND ".join(f"coalesce(c{at}, '') < '!'" for at in range(width)))
 
     row = f"c{width}::BIGINT" if is_normalized else _UNNUMBERED
+    row, odd_row = ("number", "-number") if is_respelt else (row, _NOT_CANONICAL)
     db.execute(f"""
         INSERT INTO incoming
         SELECT {_per_file([file.delivery.batch for file, _ in files], "INTEGER")},
-            CASE WHEN ({") OR (".join(needs_normalizing)}) THEN {_NOT_CANONICAL} ELSE {row} END,
+            CASE WHEN ({") OR (".join(needs_normalizing)}) THEN {odd_row} ELSE {row} END,
             {"".join(f"t{n}, " for n in range(len(casts)))}{_extra(first.positions)}
         FROM (SELECT *{"".join(f", {cast} AS t{n}" for n, cast in enumerate(casts))} FROM ({_text_cells(files)}))""")
 
@@ -112,6 +125,8 @@ def _text_cells(files: Sequence[tuple[OpenedFile, Scan]]) -> str:
     """The files as text columns `c0`, `c1` and so on."""
     first, scan = files[0]
     paths, width, delimiter = [scan.file for _, scan in files], first.positions.width, first.table.delimiter
+    if scan.format == "respelt":
+        return "FROM respelt"
     if scan.format == "parquet":
         cells = "".join(f", #{at + 1}::VARCHAR AS c{at}" for at in range(width))
         selects = (f"SELECT {n} AS file{cells} FROM {sql.parquet([path])}" for n, path in enumerate(paths))
@@ -125,9 +140,7 @@ def _text_cells(files: Sequence[tuple[OpenedFile, Scan]]) -> str:
     columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
     return f"""
         SELECT file_index::BIGINT AS file, * FROM read_csv({sql.files(paths)}, columns = {{{columns}}},
-            delim = {sql.literal(delimiter)}, quote = '"', escape = '"',
-            auto_detect = false, strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
-            compression = 'none', {options})"""
+            delim = {sql.literal(delimiter)}, {STRICT_CSV}, {options})"""
 
 
 def _extra(positions: ColumnPositions) -> str:

@@ -1,7 +1,7 @@
 """Copies a file's records with their values in canonical notation, and sets its bad rows aside."""
 
 import json
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from backfill_assets.core.reading import Reading
 from backfill_assets.core.values import allowed
 from backfill_assets.landing.formats import headers
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
-from backfill_assets.landing.formats.table import IS_ERASED, BadValue, Cells, Refusal, TextRecord, too_long
+from backfill_assets.landing.formats.table import IS_ERASED, BadValue, Cells, Numbered, Refusal, TextRecord, too_long
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.project.limits import FileLimits
 
@@ -35,25 +35,39 @@ class BadRow(NamedTuple):
         return f"column {self.column}: {shown!r} {self.reason}"
 
 
-def write_copy(opened: OpenedFile, reading: Reading, rows: Path, quarantine: Path, undated: Set[int]) -> None:
+class Rest(NamedTuple):
+    """The records of a file that are still to be read."""
+
+    opened: OpenedFile
+    records: Iterable[Numbered]
+    already_read: int = 0
+
+    @classmethod
+    def all_of(cls, opened: OpenedFile) -> "Rest":
+        return cls(opened, enumerate(opened.table.records(), 1))
+
+
+def write_copy(rest: Rest, reading: Reading, rows: Path, quarantine: Path, undated: Set[int]) -> None:
     """Writes the good rows as CSV and the bad ones as JSON Lines. Raises `Refusal` if too many are bad.
 
     `undated` has the numbers of records that are known to lack a day which they need.
     """
+    opened = rest.opened
     convert = _converter(opened, reading)
     names = headers.distinct(opened.table.header)
     holds_personal = any(reading.columns[name].personal == "drop" for name, _ in opened.positions.declared)
     is_share = reading.bad_rows.endswith("%") and allowed(reading.bad_rows, 100) > 0
     listed: list[BadRow] = []
-    bad, total = 0, 0
+    bad, total = 0, rest.already_read
     with rows.open("wb") as good, quarantine.open("wb") as set_aside:
-        for total, record in enumerate(opened.table.records(), 1):
+        for number, record in rest.records:
+            total += 1
             if record.fault == IS_ERASED:
                 continue
-            result = BadRow(record.line, reading.day, None, NO_DAY) if total in undated else convert(record)
+            result = BadRow(record.line, reading.day, None, NO_DAY) if number in undated else convert(record)
             if not isinstance(result, BadRow):
                 left_out = opened.left_out(reading, record) if reading.partial_updates else ""
-                good.write(_encode(_line(result, total, left_out), record.line, opened.table.limits))
+                good.write(_encode(_line(result, number, left_out), record.line, opened.table.limits))
                 continue
             bad += 1
             if bad <= _MOST_LISTED:

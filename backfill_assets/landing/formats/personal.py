@@ -1,7 +1,6 @@
 """Takes personal data out of a delivery before anything of it is stored."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Reading
@@ -33,4 +32,4 @@ def redact(opened: OpenedFile, reading: Reading, salt: str) -> TextTable:
             yield TextRecord(line, [] if fault else [cell(name, cells) for name in kept], fault, kept_left_out)
 
     header, hashes = tuple(map(opened.header, kept)), frozenset(map(opened.header, hashed))
-    return replace(opened.table, header=header, records=records, scan=None, hashed=hashes)
+    return opened.table.with_records(records, header=header, hashed=hashes)

@@ -15,7 +15,7 @@ import duckdb
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
-from backfill_assets.landing.formats import datetimes, incoming, normalize, unpack
+from backfill_assets.landing.formats import bulk, datetimes, incoming, normalize, unpack
 from backfill_assets.landing.formats.opened import OpenedFile, open_delivery
 from backfill_assets.landing.formats.table import IS_ERASED, BadValue, DeliveredFile, Refusal, Scan
 from backfill_assets.landing.formats.values import Ambiguous
@@ -128,7 +128,8 @@ def _read_normalized(
     db: Connection, opened: OpenedFile, reading: Reading, timezone: str, scratch: Path, undated: Set[int] = frozenset()
 ) -> None:
     rows, bad = scratch / f"{opened.delivery.batch}.csv", scratch / f"{opened.delivery.batch}.jsonl"
-    normalize.write_copy(opened, reading, rows, bad, undated)
+    with bulk.insert(db, opened, reading, timezone, scratch, undated) as rest:
+        normalize.write_copy(rest, reading, rows, bad, undated)
     if rows.stat().st_size:
         incoming.insert(db, [(opened, Scan("normalized", rows))], reading, timezone)
         if incoming.number_rows(db):

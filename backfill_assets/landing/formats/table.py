@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.paths import PathFacts
@@ -58,9 +58,23 @@ class TextRecord(NamedTuple):
     """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
 
+Numbered = tuple[int, TextRecord]
+"""A record, after its place among the file's records, from 1."""
+
+
+class PlainRows(NamedTuple):
+    """A CSV file's records, parted into those that DuckDB splits as we do, and the others."""
+
+    file: Path
+    """A line for each of the first kind: its number, its line, and then its fields as they were delivered."""
+    others: list[Numbered]
+    total: int
+
+
 class Scan(NamedTuple):
     format: str
-    """`csv`, `headerless`, `parquet`, or `normalized`: canonical CSV, then the row's number and what it leaves out."""
+    """`csv`, `headerless` or `parquet`. `normalized` is canonical CSV, then the row's number and what it leaves out.
+    `respelt` is the view that `bulk.py` makes."""
     file: Path
     has_records: Callable[[int], bool] = lambda scanned: True
     """Whether the file has exactly as many records as the scan found."""
@@ -74,6 +88,8 @@ class TextTable:
     delimiter: str | None = None
     scan: Scan | None = None
     """Set if DuckDB would find these same records by itself."""
+    plain_rows: Callable[[Path], PlainRows | None] = lambda out: None
+    """Writes them to a file, if that is worth it."""
     unit: str = "line"
     """What a record's `line` counts: lines of text, rows of a sheet, or records."""
     sheet: str | None = None
@@ -91,6 +107,10 @@ class TextTable:
     is_encoding_guessed: bool = False
     """Whether it was read as Windows-1252, which nearly any bytes pass for."""
     limits: FileLimits = field(default_factory=FileLimits)
+
+    def with_records(self, records: Callable[[], Iterator[TextRecord]], **changes: Any) -> "TextTable":
+        """Other records than the file's, which rules out the quicker ways to read those."""
+        return replace(self, records=records, scan=None, plain_rows=lambda out: None, **changes)
 
 
 def too_long(line: int, limits: FileLimits, advice: str = "Look for a quote that is never closed") -> Refusal:

@@ -89,6 +89,14 @@ class Parser:
         """The value of a cell as it was delivered, if `normalize` would give the same, and otherwise null."""
         return f"NULL::{self.column.sql_type}" if self.column.format else self.cast_sql(cell, zones)
 
+    def spelling_sql(self, cell: str) -> str:
+        """What `normalize` is asked in a cell's place, so that many cells share one answer."""
+        return cell
+
+    def respelt_sql(self, cell: str, answer: str) -> str:
+        """A cell in canonical notation, given that answer."""
+        return answer
+
     def _is_canonical_sql(self, cell: str) -> str:
         return "true"
 
@@ -146,6 +154,10 @@ class NumberParser(Parser):
 
     def shortcut_sql(self, cell: str, zones: Zones) -> str:
         mark = self.settings.decimal or "."
+        if self.settings.decimal and self.file.table.delimiter:  # In other formats, a point may be a typed number's.
+            other = "," if mark == "." else "."
+            is_grouped = _matches(cell, rf"-?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?")
+            cell = f"if(contains({cell}, '{other}') AND {is_grouped}, replace({cell}, '{other}', ''), {cell})"
         test = "false" if self.column.format else self._is_canonical_sql(cell, mark, 2)  # So that no double overflows.
         if not self.settings.decimal and not trusts_point(self.file.table.delimiter):
             test += " AND NOT " + _matches(cell, r"-?[1-9]\d{0,2}\.\d{3}")
@@ -199,6 +211,23 @@ class TimestampParser(DateParser):
         return f"""CASE WHEN {cell} < '0001' THEN NULL
             WHEN {cell} LIKE '____-__-__ __:__:__' OR {_matches(cell, f"{_ISO_DATE}([ T]{_ISO_TIME})?")} THEN {naive}
             WHEN {_matches(cell, f"{_ISO_DATE}[ T]{_ISO_TIME}{_ISO_OFFSET}")} THEN {zoned} END"""
+
+    def spelling_sql(self, cell: str) -> str:
+        """With 0 for its minutes and seconds, which mean the same in every spelling."""
+        colon, n = f"strpos({cell}, ':')", self._minutes_length_sql(cell)
+        return f"left({cell}, {colon}) || left('00:00', {n}) || substr({cell}, {colon} + {n} + 1)"
+
+    def respelt_sql(self, cell: str, answer: str) -> str:
+        colon, n = f"strpos({cell}, ':')", self._minutes_length_sql(cell)
+        return f"left({answer}, 14) || substr({cell}, {colon} + 1, {n}) || substr({answer}, 15 + {n})"
+
+    def _minutes_length_sql(self, cell: str) -> str:
+        """That of `MM:SS` or `MM` after the first colon, or 0 unless it is plain that they are those."""
+        if self.column.format and not re.fullmatch(r"[^:]*%[HI]:%M(:%S)?( ?%p)?", self.column.format):
+            return "0"
+        minutes = r"^\w[^:]*[ T]([01]?\d|2[0-3]):[0-5]\d"
+        return rf"""CASE WHEN regexp_matches({cell}, '{minutes}:[0-5]\d') THEN 5
+                         WHEN regexp_matches({cell}, '{minutes}') THEN 2 ELSE 0 END"""
 
 
 class TimeParser(Parser):
