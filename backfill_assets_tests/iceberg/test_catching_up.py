@@ -2,6 +2,7 @@
 
 import shutil
 
+import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitStateUnknownException
@@ -96,6 +97,24 @@ def test_a_table_of_someone_elses_is_never_touched(shop, lake, tmp_path):
     shop.configure(publish={"iceberg": {"tables": ["mart.daily", "mart.orders"]}})
     shop.do("team", "sync")
     assert lake.whole_release() == (2, 600, 600) and lake.tags("mart.more") == []
+
+
+def test_a_table_in_the_folder_that_the_catalog_picks_keeps_its_files(shop, lake):
+    shop.configure(publish={"iceberg": {"tables": ["mart.daily"]}})
+    lake.folder.mkdir()
+    rows = pa.table({"n": [7]})
+    with lake.catalog() as catalog:
+        catalog.create_namespace("mart")
+        catalog.create_table("mart.daily", rows.schema).append(rows)
+        catalog.rename_table("mart.daily", "mart.theirs")  # It stays in the folder of its old name.
+        theirs = set((lake.folder / "mart/daily").rglob("*"))
+        assert shop.stock(2)["notes"] == shop.do("gc", "--apply")["notes"] == []
+        assert set((lake.folder / "mart/daily").rglob("*")) == theirs
+        assert lake.revenue() == 400
+
+        catalog.create_table("mart.later", rows.schema, lake.table("mart.daily").location()).append(rows)
+    assert "did not make, so nothing is removed" in shop.do("gc", "--apply")["notes"][0]
+    assert lake.rows("mart.theirs") == lake.rows("mart.later") == [(7,)]
 
 
 def test_a_copy_of_the_project_does_not_write_to_the_originals_folder(shop, lake, tmp_path):

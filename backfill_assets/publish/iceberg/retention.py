@@ -1,7 +1,10 @@
 """Letting go of old releases: first of their tags and snapshots, and later of the files that only they had."""
 
+import gzip
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from pyarrow.fs import FileInfo, FileSelector, FileSystem
@@ -9,6 +12,10 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.table import Table, update
 from pyiceberg.table.update import TableUpdate
 
+from backfill_assets.errors import BackfillError
+
+LEDGER = "backfill.ledger"
+"""A property of a table: the identity of the ledger that made it."""
 _TAG = re.compile(r"release-(\d+)")
 
 
@@ -37,6 +44,11 @@ def to_erase(table: Table) -> list[TableUpdate]:
 def unused_files(table: Table) -> dict[str, int]:
     """The location and size of each file that no snapshot has, such as what a crash left."""
     listed = {location: file for folder in ("data", "metadata") for location, file in _listing(table, folder)}
+    if theirs := foreign_metadata(table):
+        raise BackfillError(
+            f"{theirs} is of a table that this project did not make, so nothing is removed from the folder of "
+            f"{'.'.join(table.name())}. Move that table's files elsewhere."
+        )
     table.refresh()  # after the listing, so that a commit meanwhile keeps its files
     log, used = table.metadata.metadata_log, _used(table)
     # A later one may be of a commit that is under way.
@@ -46,6 +58,20 @@ def unused_files(table: Table) -> dict[str, int]:
         for location, file in listed.items()
         if location not in used and (not location.endswith(".json") or file.mtime.timestamp() < oldest)
     }
+
+
+def foreign_metadata(table: Table) -> str | None:
+    """A file that shows another's table to be in this one's folder, as one that was renamed from this name is."""
+    own = {table.metadata_location, *(entry.metadata_file for entry in table.metadata.metadata_log)}
+    for location, _ in _listing(table, "metadata"):
+        if ".metadata.json" in location and location not in own:
+            with table.io.new_input(location).open() as stream, suppress(ValueError):  # A crash may leave half a file.
+                text = stream.read()
+                metadata = json.loads(gzip.decompress(text) if text.startswith(b"\x1f\x8b") else text)
+                is_this = metadata.get("table-uuid") == str(table.metadata.table_uuid)
+                if not is_this and metadata.get("properties", {}).get(LEDGER) != table.properties[LEDGER]:
+                    return location
+    return None
 
 
 def remove_unused_files(table: Table) -> dict[str, int]:

@@ -18,7 +18,7 @@ from backfill_assets.publish.iceberg.contents import Contents
 
 POINTER = "ops.releases"
 """Its live row tells readers which tag to read. It moves last, and carries the note."""
-_NOTE, _LEDGER = "backfill.shown", "backfill.ledger"
+_NOTE = "backfill.shown"
 
 
 class Note(Value):
@@ -49,8 +49,23 @@ class Tables:
         return self._loaded[name]
 
     def get_or_create(self, name: str, contents: Contents) -> Table:
-        if table := self.get(name):
-            return table
+        table = self.get(name) or self._create(name, contents)
+        if not table.snapshots():
+            self._keep_apart(table)
+        return table
+
+    def _keep_apart(self, table: Table) -> None:
+        """A catalog picks a folder by the table's name, and may pick one that another's table is in."""
+        try:
+            is_shared = bool(retention.foreign_metadata(table))
+        except (OSError, ValueError):
+            return  # Nothing is ever removed from a folder that cannot be listed.
+        if is_shared:
+            left = table.metadata_location
+            catalogs.commit(table, [update.SetLocationUpdate(location=f"{table.location()}-{self._ledger}")])
+            table.io.delete(left)
+
+    def _create(self, name: str, contents: Contents) -> Table:
         schema = columns.schema_for(contents.columns)
         self.catalog.create_namespace_if_not_exists(name.partition(".")[0])
         table = self._loaded[name] = self.catalog.create_table(
@@ -60,7 +75,7 @@ class Tables:
             properties={
                 "format-version": "2",
                 "write.metadata.previous-versions-max": "10",
-                _LEDGER: self._ledger,
+                retention.LEDGER: self._ledger,
                 snapshots.GENERATION: secrets.token_hex(4),
             },
         )
@@ -103,7 +118,7 @@ class Tables:
         )
 
     def _checked(self, name: str, table: Table) -> Table:
-        if table.properties.get(_LEDGER) != self._ledger:
+        if table.properties.get(retention.LEDGER) != self._ledger:
             del self._loaded[name]
             raise BackfillError(
                 f"it has a {name} that this project's ledger did not make, and nothing is overwritten. "
