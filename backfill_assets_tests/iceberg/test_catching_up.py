@@ -158,3 +158,14 @@ def test_verify_compares_the_rows_and_repair_writes_them_again(shop, lake, probl
     shop.do("verify", "--repair")
     lake.assert_is_the_warehouse("mart.daily")
     assert lake.files("mart.orders") == untouched
+
+
+def test_a_damaged_manifest_is_repaired(shop, lake):
+    shop.configure(publish={"iceberg": {"tables": ["mart.daily"]}})
+    shop.stock(2)
+    [manifest] = lake.folder.glob("mart/daily/metadata/*-m0.avro")
+    whole = manifest.read_bytes()
+    block = whole.index(whole[-16:]) + 16  # The header ends with the mark that ends each block.
+    manifest.write_bytes(whole[: block + 3] + b"\xff" * 20 + whole[block + 23 :])
+    assert "mart.daily is written to Iceberg again" in str(shop.do("verify", "--repair"))
+    assert lake.revenue() == 400

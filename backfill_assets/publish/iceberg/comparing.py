@@ -6,6 +6,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 
 from backfill_assets import sql
+from backfill_assets.project.secrets import without_secrets
 from backfill_assets.publish.iceberg import columns
 from backfill_assets.publish.iceberg.contents import Contents
 
@@ -24,8 +25,8 @@ def difference(db: sql.Connection, table: Table, contents: Contents | None) -> s
             db.register("shown", scan.to_table(files[at : at + _FILES_AT_ONCE]))
             shown_rows, shown_total = _digest(db, schema, "FROM shown")
             rows, total = rows + shown_rows, total + shown_total
-    except (OSError, ValueError, EOFError) as error:
-        return f"cannot be read ({' '.join(str(error).split())[:200]})"
+    except Exception as error:  # A damaged manifest fails in whichever way its bytes lead the reader.
+        return f"cannot be read ({' '.join(without_secrets(str(error)).split())[:200]})"
     if not contents:
         return None
     wanted = _digest(db, schema, f"SELECT {columns.values(schema)} FROM ({contents.query(None)})")
