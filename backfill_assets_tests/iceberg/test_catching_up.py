@@ -1,12 +1,14 @@
 """Outages, lost replies, other people's writes, and damage."""
 
 import shutil
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitStateUnknownException
 
+from backfill_assets.publish.iceberg import snapshots
 from backfill_assets_tests.iceberg.lake import Lake
 from backfill_assets_tests.sandbox import Shop
 
@@ -99,6 +101,19 @@ def test_a_table_of_someone_elses_is_never_touched(shop, lake, tmp_path):
     assert lake.whole_release() == (2, 600, 600) and lake.tags("mart.more") == []
 
 
+def test_a_table_that_someone_has_replaced_can_be_left_out(shop, lake):
+    shop.configure(publish={"iceberg": {"tables": ["mart.*"]}})
+    shop.stock(2)
+    rows = pa.table({"n": [7]})
+    with lake.catalog() as catalog:
+        catalog.drop_table("mart.daily")
+        catalog.create_table("mart.daily", rows.schema).append(rows)
+    assert "did not make" in shop.cli("team", "sync").text
+    shop.configure(publish={"iceberg": {"tables": ["mart.orders"]}})
+    shop.do("team", "sync")
+    assert lake.rows("mart.daily") == [(7,)]
+
+
 def test_a_table_in_the_folder_that_the_catalog_picks_keeps_its_files(shop, lake):
     shop.configure(publish={"iceberg": {"tables": ["mart.daily"]}})
     lake.folder.mkdir()
@@ -145,6 +160,30 @@ def test_a_restored_ledger_leaves_no_tag_of_the_releases_that_it_lost(shop, lake
             shop.run()
     shop.do("team", "sync")
     assert lake.whole_release() == (3, 2020, 2020) and lake.tags("mart.daily") == [3]
+
+
+def test_a_release_number_that_is_given_out_again_is_never_a_mix(shop, lake, tmp_path, monkeypatch):
+    shop.configure(publish={"iceberg": {"tables": ["mart.*"]}})
+    shop.stock(2)
+    backup = shutil.copytree(shop.root / ".backfill", tmp_path / "backup")
+    lost = shop.deliver(("new", 2, 1))
+    shop.run()
+    (shop.root / lost).unlink()
+    shutil.rmtree(shop.root / ".backfill")
+    backup.rename(shop.root / ".backfill")
+    with lake.down():
+        shop.deliver(("other", 2, 2))
+        shop.run()
+    real, seen = snapshots.stage, set()
+
+    def stage(*arguments):
+        with suppress(ValueError):  # The tag is not there.
+            seen.add(lake.whole_release())
+        return real(*arguments)
+
+    monkeypatch.setattr(snapshots, "stage", stage)
+    shop.do("team", "sync")
+    assert seen == {(2, 402, 402)}
 
 
 @pytest.mark.parametrize("problem", ["has other rows", "cannot be read"])

@@ -80,3 +80,17 @@ def test_an_erasure_removes_old_snapshots_and_every_file_even_after_an_outage(sh
     assert lake.whole_release() == (3, 2001, 2001)
     assert set(lake.table("mart.orders").refs()) == {"main", "release-3"} and "mart.gone" not in lake.names()
     assert shop.do("verify")["status"] == "ok"
+
+
+def test_an_erasure_reaches_an_emptied_table_that_someone_has_dropped(shop, lake):
+    shop.configure(publish={"iceberg": {"tables": ["mart.*"]}})
+    shop.model("mart.gone", "FROM mart.orders")
+    shop.deliver((NAME, 2, 1))
+    shop.stock(2)
+    (shop.root / "models/mart/gone.sql").unlink()
+    shop.run_and_approve("--kind", "correction")
+    with lake.catalog() as catalog:
+        catalog.drop_table("mart.gone")
+    held = shop.do("erase", "orders", "--where", f"id={NAME}", "--by", "ana", "--reason", "asked", "--apply", code=3)
+    shop.do("approve", held["backfill"], "--by", "finance")
+    assert not traces(shop, NAME, lake.folder) and "mart.gone" not in lake.names()

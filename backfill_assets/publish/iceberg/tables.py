@@ -1,10 +1,11 @@
 """The tables that this project has made in a catalog, and the note of what they show."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from duckdb.sqltypes import DATE
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.partitioning import PartitionSpec
@@ -14,11 +15,15 @@ from pyiceberg.table.update import TableUpdate
 from backfill_assets.core.values import Value
 from backfill_assets.errors import BackfillError
 from backfill_assets.publish.iceberg import catalogs, columns, retention, snapshots
-from backfill_assets.publish.iceberg.contents import Contents
+from backfill_assets.publish.iceberg.contents import Contents, Nothing
 
 POINTER = "ops.releases"
 """Its live row tells readers which tag to read. It moves last, and carries the note."""
 _NOTE = "backfill.shown"
+
+
+class NotOurs(BackfillError):
+    """A table of that name is there, and this project's ledger did not make it."""
 
 
 class Note(Value):
@@ -82,7 +87,28 @@ class Tables:
         return table
 
     def made(self) -> dict[str, Table]:
-        return {name: table for name in self.note.tables if (table := self.get(name))}
+        """Without any that someone has dropped, or replaced with their own."""
+        made = {}
+        for name in self.note.tables:
+            with suppress(NotOurs):
+                if table := self.get(name):
+                    made[name] = table
+        return made
+
+    def untag(self, release: int) -> None:
+        tag = retention.tag(release)
+        for table in self.made().values():
+            catalogs.commit(table, [update.RemoveSnapshotRefUpdate(ref_name=tag)] if tag in table.refs() else [])
+
+    def recover_folders(self, published: Collection[str]) -> None:
+        """A table that is no longer published, and that someone has dropped, leaves files that no erasure would find.
+
+        It is made again with no tag, and so the next publish drops it with all that is in its folder.
+        """
+        for name in self.note.tables:
+            if name not in published:
+                with suppress(NotOurs):
+                    self.get_or_create(name, Nothing({"day": DATE}, None))
 
     def drop(self, name: str) -> None:
         """It is empty, and so is its folder of all but metadata, which a crash may leave."""
@@ -120,7 +146,7 @@ class Tables:
     def _checked(self, name: str, table: Table) -> Table:
         if table.properties.get(retention.LEDGER) != self._ledger:
             del self._loaded[name]
-            raise BackfillError(
+            raise NotOurs(
                 f"it has a {name} that this project's ledger did not make, and nothing is overwritten. "
                 "Publish to another catalog, rename that table, or leave it out of `publish.iceberg.tables`."
             )
