@@ -11,8 +11,10 @@ from backfill_assets.core.values import Names, Section
 from backfill_assets.errors import UsageError
 from backfill_assets.project.team import is_chosen
 
-_SECRET = re.compile(r"(token|credential|secret|password|secret-access-key|account-key|connection-string)$")
-_URL_WITH_PASSWORD = re.compile(r"://[^/]*:[^/]*@")
+_SECRET = re.compile(
+    r"(?i)(token|credential|secret|password|authorization|(secret-access|account|api)-key|connection-string)$"
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/]*:[^/]*@|[?&]password=")
 
 
 def _flattened(block: Any, prefix: str = "") -> Any:

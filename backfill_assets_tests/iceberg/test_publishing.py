@@ -181,6 +181,8 @@ def test_every_kind_of_value_arrives_and_verifies(shop, lake):
         ({"keep_days": 3}, "give either `path`"),
         ({"catalog": {"uri": "postgresql://me:hunter22@db/lake"}}, "`uri` holds a secret"),
         ({"catalog": {"auth": {"oauth2": {"client_secret": "hunter22"}}}}, "client_secret` holds a secret"),
+        ({"catalog": {"uri": "postgresql://db/lake?password=hunter22"}}, "`uri` holds a secret"),
+        ({"catalog": {"header.Authorization": "Bearer hunter22"}}, "Authorization` holds a secret"),
         ({"catalog_env": {"token": "hunter22!"}}, "name of an environment variable"),
     ],
 )
