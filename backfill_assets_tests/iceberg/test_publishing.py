@@ -72,6 +72,16 @@ def test_columns_come_change_type_and_go_and_each_tag_keeps_its_own(shop, lake):
     assert lake.files() == files
 
 
+def test_a_column_whose_case_changes_keeps_its_earlier_values(shop, lake):
+    shop.configure(publish={"iceberg": {"tables": ["mart.daily"]}})
+    shop.model("mart.daily", DAILY.format(", 1 AS note"))
+    shop.stock(2)
+    for note in (", 2 AS Note", ", 3 AS NOTE"):
+        shop.model("mart.daily", DAILY.format(note))
+        shop.run_and_approve("--kind", "correction", "--from", "2025-01-02")
+    assert lake.rows("mart.daily", "DISTINCT note") == [(1,), (3,)]
+
+
 def test_a_table_loses_and_gains_its_days(shop, lake):
     by_day, whole = "SELECT day, revenue FROM mart.daily", "SELECT sum(revenue) AS revenue FROM mart.daily"
     shop.model("mart.total", by_day)

@@ -7,6 +7,7 @@ from pyiceberg.avro.file import AvroFile
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from backfill_assets.publish.iceberg import releases
+from backfill_assets.workflow import followers
 from backfill_assets_tests.erasure.traces import traces
 
 NAME = "quillfeather"
@@ -94,3 +95,23 @@ def test_an_erasure_reaches_an_emptied_table_that_someone_has_dropped(shop, lake
     held = shop.do("erase", "orders", "--where", f"id={NAME}", "--by", "ana", "--reason", "asked", "--apply", code=3)
     shop.do("approve", held["backfill"], "--by", "finance")
     assert not traces(shop, NAME, lake.folder) and "mart.gone" not in lake.names()
+
+
+def test_an_erasure_while_an_earlier_release_is_being_published_is_still_carried_out(shop, lake, monkeypatch):
+    shop.configure(publish={"iceberg": {"tables": ["mart.orders"]}})
+    shop.deliver((NAME, 9, 1))
+    shop.stock()
+    real = releases.Publisher.publish
+
+    def publish(*arguments):
+        monkeypatch.undo()
+        with monkeypatch.context() as patch:
+            patch.setattr(followers, "catch_up", lambda ws: [])  # It would wait for this one to end.
+            shop.do("erase", "orders", "--where", f"id={NAME}", "--by", "ana", "--reason", "asked", "--apply")
+        real(*arguments)
+
+    monkeypatch.setattr(releases.Publisher, "publish", publish)
+    shop.configure(publish={"iceberg": {"keep_days": 31}})
+    shop.do("releases")
+    shop.do("team", "sync")
+    assert lake.tags("mart.orders") == [2] and not traces(shop, NAME, lake.folder)

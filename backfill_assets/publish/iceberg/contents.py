@@ -119,7 +119,9 @@ class ByDay:
         return f"SELECT {views.written_columns(views.columns(self.versions))}, day AS {ADDED_DAY} FROM ({query})"
 
     def _types_in(self, version: Version) -> list[str]:
-        return [str(self.columns.get(name.removeprefix(views.OWN_DAY))) for name, _ in version.shape.columns]
+        """With the names that they have now: to DuckDB, but not to Iceberg, `note` and `NOTE` are one column."""
+        shown = {name.lower(): f"{name} {kind}" for name, kind in self.columns.items()}
+        return [shown.get(name.removeprefix(views.OWN_DAY).lower(), "") for name, _ in version.shape.columns]
 
     @cached_property
     def _by_month(self) -> dict[str, list[Version]]:

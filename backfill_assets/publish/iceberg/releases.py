@@ -38,6 +38,8 @@ class Publisher:
 
     def publish(self, snapshot: Snapshot, live: StoredRelease, mark: str) -> None:
         erasure, note = events.last_id(self.ledger, "erased"), self.tables.note
+        if self.ledger.head()[0] != live.number:  # A newer release may be the erasure's, and this one has the rows.
+            erasure = note.erasure
         cutoff = datetime.now(UTC) - timedelta(self.settings.keep_days)
         # Earlier releases are left out at first, after an erasure, and if a restored ledger gives numbers out again.
         follows_on = note.erasure == erasure and releases.was_published(self.ledger, note.release, note.published_at)
