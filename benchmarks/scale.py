@@ -14,6 +14,7 @@ from statistics import median
 from backfill_assets import sql
 from benchmarks import stages
 from benchmarks.dbt_project import dbt_project
+from benchmarks.erasure import erasure
 from benchmarks.floors import floors
 from benchmarks.iceberg import iceberg
 from benchmarks.review import review_app
@@ -156,6 +157,7 @@ def _shown(clock: Clock) -> str:
 
 PARTS = {
     "dbt": dbt_project,
+    "erasure": erasure,
     "floors": floors,
     "history": partial(_growth, sizes=[(365, 1000), (3650, 1000)]),
     "iceberg": iceberg,

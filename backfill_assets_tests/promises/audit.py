@@ -62,6 +62,20 @@ class Audit:
 
     def _check_release(self, release):
         before, recipe = self.recipes[self.live], self._recipe(release)
+        report = self._report(release, self._check_rows(release, recipe))
+        reported = {
+            key: Decimal(json.loads(text)["values"][0][1]) for key, text in release.entries(schema.figures).items()
+        }
+        wanted = {(name, period): n for name, own in report.series.items() for period, n in own.by_period().items()}
+        assert reported == wanted, f"release {release.number} reports figures that its rows do not give"
+        assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
+        summary = release.summary
+        self.referee.judge(
+            summary.number, summary.backfill, report, self.terms, _number(self.ws.today), summary.restores
+        )
+
+    def _check_rows(self, release, recipe):
+        """Returns each series' revenue by day."""
         queries, revenue = self._queries(release), {}
         for suffix in _suffixes(release):
             rows = self._rows(queries, suffix)
@@ -69,15 +83,10 @@ class Audit:
             assert {_in_series(table, suffix) for table in wanted} <= release.recipe.logic.keys(), "a table is missing"
             assert rows == counted(wanted), f"release {release.number} is not its recipe"
             revenue[f"mart.daily{suffix}"] = {day: amount for day, amount, _ in wanted["mart.daily"]}
-        assert not (recipe.admitted - before.admitted) & self.unwanted, "what was declined came back"
-        summary = release.summary
-        report = self._report(release, revenue)
-        self.referee.judge(
-            summary.number, summary.backfill, report, self.terms, _number(self.ws.today), summary.restores
-        )
         self.recipes[release.number], self.read[release.number] = recipe, queries
         for version in (version for table in release.tables.values() for version in table.values()):
             self.stored |= version.detail.get("files", {})
+        return revenue
 
     def _check_old_releases(self):
         """The same SQL over the same bytes reads the same, and costs far less than running every query again."""
@@ -87,7 +96,7 @@ class Audit:
             assert sha256(self.ws.store.path(name)) == digest
 
     def _report(self, release, revenue):
-        """The figures that a release should report, once they are seen to be those that it does."""
+        """The figures that a release should report."""
         terms, series = project.recorded_terms(release), {}
         for name, metric in release.summary.metrics.items():
             factor = project.factor_of(metric)
@@ -95,11 +104,6 @@ class Audit:
             figures = {day: amount * factor for day, amount in revenue[metric.model].items()}
             periods = {day: _period(day, metric.grain, terms[P2_START]) for day in figures}
             series[name] = Series(factor, ahead, figures, periods)
-        reported = {
-            key: Decimal(json.loads(text)["values"][0][1]) for key, text in release.entries(schema.figures).items()
-        }
-        wanted = {(name, period): total for name in series for period, total in series[name].by_period().items()}
-        assert reported == wanted, f"release {release.number} reports figures that its rows do not give"
         return Report(terms, _number(release.summary.terms.today), series)
 
     def _recipe(self, release):

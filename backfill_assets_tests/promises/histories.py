@@ -1,7 +1,7 @@
 """Random histories of one small project. `reference.py` checks each release's rows, and `referee.py` its signatures.
 
 The long mode: python -m backfill_assets_tests.promises.histories 2000 [FIRST_SEED]
-Those of an even seed have scopes.
+Those of an even seed have scopes. Those of seeds 3 and 4, 7 and 8, and so on have erasures.
 """
 
 import sys
@@ -23,6 +23,7 @@ from backfill_assets.workflow import decisions, launches, recovery, rollback
 from backfill_assets_tests.promises import deliveries, referee
 from backfill_assets_tests.promises.audit import tally
 from backfill_assets_tests.promises.driver import Driver
+from backfill_assets_tests.promises.erasing import Erasing
 from backfill_assets_tests.promises.reference import Order, Rate, Slice, date_of
 
 ranges = st.tuples(deliveries.past_days, deliveries.past_days).map(sorted)
@@ -83,7 +84,7 @@ class History(Driver, RuleBasedStateMachine):
 
     @rule(pick=picks, change=st.sampled_from(["amount", "day", "deleted"]), other=deliveries.orders(), then=next_steps)
     def deliver_a_tie(self, pick, change, other, then):
-        order = _pick([row for _, row in self.reference.slices("orders")], pick)
+        order = _pick([row for _, row in self.reference.slices("orders")] or self.first_orders, pick)
         self._deliver("orders", [deliveries.tied_with(order, other, change)], then=then)
 
     @rule(pick=picks, how=st.sampled_from(list(deliveries.REPLAYS)), then=next_steps)
@@ -289,6 +290,14 @@ class ScopedHistory(History):
         )
 
 
+class ErasingHistory(Erasing, History):
+    """The same, with orders that are erased."""
+
+
+class ScopedErasingHistory(Erasing, ScopedHistory):
+    """With both."""
+
+
 def explore(histories, *, random_seed=0, steps=8, shrink=True, only=(), kind=History):
     """Run random histories. Returns what happened in them; raises with the steps of the first that goes wrong."""
     before = tally.copy()
@@ -319,7 +328,7 @@ def _days(over):
 if __name__ == "__main__":
     wanted, batch = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
     while tally["histories"] < wanted:
-        kind = History if batch % 2 else ScopedHistory
+        kind = (ScopedErasingHistory, History, ScopedHistory, ErasingHistory)[batch % 4]
         explore(min(100, wanted - tally["histories"]), random_seed=batch, shrink=False, kind=kind)
         print(f"after seed {batch}: {dict(tally)}", flush=True)
         batch += 1

@@ -71,8 +71,10 @@ class Referee:
         """For each backfill: who has approved it, and the owners for whom they might."""
         self._begins = defaultdict(dict)
         self._anchors = {}
-        """For each metric, what its days were when they settled, and again at each approval since."""
+        """For each metric, the release in which each day settled, and again that of each approval since."""
         self._anchors_of_release = {}
+        self.series = {}
+        """What each release's rows give. An erasure changes that, and so the anchors."""
 
     def note_approval(self, backfill, name, files):
         terms = self.live.terms if self.is_guarded else files
@@ -88,13 +90,25 @@ class Referee:
         if self.live:
             self._check_date(report, signed)
             self._check_terms(report, files, signed, restores)
+        self.series[number] = report.series
         if restores:
             self._anchors = self._anchors_of_release[restores]
         else:
-            self._anchors = {name: self._check_figures(name, report, signed) for name in report.series}
+            self._anchors = {name: self._check_figures(number, name, report, signed) for name in report.series}
         for name, series in report.series.items():
             self._age(name, series, report, signed)
         self.live, self._anchors_of_release[number] = report, self._anchors
+
+    def judge_erasure(self, backfill, clock):
+        """Call it once `series` is without the rows. Not even a tolerance lets a protected figure move."""
+        terms, today = self.live.terms, max(self.live.today, clock)
+        for name, new in self.series[max(self.series)].items():
+            old = self.live.series[name]
+            assert name not in self.frozen or new.by_period() == old.by_period(), "an erasure moved a frozen figure"
+            if terms[METRIC] and terms[OWNER] not in self.signatures[backfill]:
+                protected = self._settled(name, old, new, terms, today) | self._closed(new, terms, today)
+                for days in (new.days_of(period) & protected for period in new.periods.values()):
+                    assert new.total(days) == old.total(days), "an erasure moved a protected figure with no signature"
 
     def _check_date(self, report, signed):
         if report.today < self.live.today:
@@ -112,11 +126,12 @@ class Referee:
             if self.is_guarded and _loosens(term, old, new) and not (restores and term == P2_START):
                 assert _has_signed(signed, _owners_of(term, old)), f"{term} was loosened with no signature"
 
-    def _check_figures(self, name, report, signed):
+    def _check_figures(self, number, name, report, signed):
         """Returns the metric's anchors from now on."""
         new, old = report.series[name], self.live and self.live.series.get(name)
+        own = dict.fromkeys(new.figures, number)
         if not old:
-            return [dict(new.figures)]
+            return [own]
         if name in self.frozen:
             was, becomes = old.by_period(), new.by_period()
             assert all(becomes[period] == was[period] for period in was.keys() & becomes), "a frozen figure moved"
@@ -128,15 +143,13 @@ class Referee:
             if terms[OWNER] not in signed:
                 self._check_unsigned(name, old, new, terms, report.today, anchors)
         settled = self._settled(name, old, new, report.terms, report.today) if report.terms[METRIC] else old.figures
-        anchors = [new.figures | {day: anchor[day] for day in settled} for anchor in anchors]
+        anchors = [own | {day: anchor[day] for day in settled} for anchor in anchors]
         is_approved = any(terms[OWNER] in signed for terms in judges)
         is_measured_anew = not judges or report.terms[GRAIN] != self.live.terms[GRAIN]
-        return [*anchors, dict(new.figures)] if is_approved or is_measured_anew else anchors
+        return [*anchors, own] if is_approved or is_measured_anew else anchors
 
     def _check_unsigned(self, name, old, new, terms, today, anchors):
-        settled = self._settled(name, old, new, terms, today)
-        is_month_closed = terms[CLOSE] is not None and today - END_OF_JANUARY > terms[CLOSE]
-        closed = set(new.figures) if is_month_closed else self.closed
+        settled, closed = self._settled(name, old, new, terms, today), self._closed(new, terms, today)
         for day in closed:
             assert new.total([day]) == old.total([day]), f"closed day {day} moved with no signature"
         for period in set(new.periods.values()):
@@ -148,11 +161,15 @@ class Referee:
                 continue
             assert step > 0 or not terms[DIRECTION], f"{period} fell with no signature"
             share = Decimal(terms[TOLERANCE].rstrip("%")) / 100
-            bases = [sum(anchor[day] for day in days) for anchor in anchors]
+            bases = [sum(self.series[anchor[day]][name].figures[day] for day in days) for anchor in anchors]
             is_near = any(abs(new.total(days) - base) <= base * share for base in bases)
             assert is_near, f"{period} moved past its tolerance with no signature{self._how(name, old, new, days)}"
         if self.is_guarded:
             assert new.factor == old.factor, "the formula changed with no signature"
+
+    def _closed(self, series, terms, today):
+        is_month_closed = terms[CLOSE] is not None and today - END_OF_JANUARY > terms[CLOSE]
+        return set(series.figures) if is_month_closed else self.closed
 
     def _settled(self, name, old, new, terms, today):
         begins = self._begins[name]

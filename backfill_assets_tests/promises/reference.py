@@ -73,6 +73,8 @@ class Reference:
     def __init__(self):
         self.deliveries = {}
         self.has_partial_updates = self.has_scopes = False
+        self.erased = set()
+        """The ids of orders that are in no release, whenever they were delivered."""
 
     def deliver(self, path, delivery):
         if delivery not in self.deliveries.values():  # the same bytes again say nothing new
@@ -81,7 +83,7 @@ class Reference:
     def slices(self, source):
         """Each of a source's rows with its slice, in the order delivered. An extract's empty days have the row None."""
         if source == "orders":
-            yield from self._order_slices()
+            yield from ((part, order) for part, order in self._order_slices() if order.id not in self.erased)
             return
         for path, rows in self._files(source):
             if source == "rates":
