@@ -126,12 +126,14 @@ def _saved_requests(ws: Workspace, file: Path, by: str) -> list[Request]:
 
 
 def _erase(ws: Workspace, asked: list[Request]) -> Outcome:
+    from backfill_assets.explain.blind_spots import blind_spots
     from backfill_assets.explain.erasing import out_of_reach
     from backfill_assets.workflow.erasure import requests
 
     outcome = requests.erase(ws, asked)
     if outcome.status in {"published", "unchanged"}:
-        places = (place for request in asked if request.erasure for place in out_of_reach(ws, request.erasure))
+        done = [request.erasure for request in asked if request.erasure]
+        places = (place for erasure in done for place in (*blind_spots(ws, erasure), *out_of_reach(ws, erasure)))
         outcome.notes += [f"Not reached: {place}" for place in dict.fromkeys(places)]
     return outcome
 
@@ -139,12 +141,15 @@ def _erase(ws: Workspace, asked: list[Request]) -> Outcome:
 def _preview(session: Session, ws: Workspace, request: Request) -> None:
     from backfill_assets.cli import render
     from backfill_assets.explain import erasing
+    from backfill_assets.explain.blind_spots import blind_spots
+    from backfill_assets.explain.document import Text
     from backfill_assets.workflow.erasure import requests
     from backfill_assets.workflow.outcome import days_to_json, finding_to_json
 
     trial = requests.preview(ws, request)
+    unseen = list(blind_spots(ws, trial.done.erasure))
     if not session.json:
-        render.show_blocks(erasing.preview(ws, trial))
+        render.show_blocks([*erasing.preview(ws, trial), *map(Text, unseen)])
         return render.say("\nTo erase, add --apply. It cannot be undone.")
     changed = trial.live.change.changed if trial.live else {}
     holds = [finding for finding in trial.judged.findings if finding.status == "hold"]
@@ -158,6 +163,6 @@ def _preview(session: Session, ws: Workspace, request: Request) -> None:
             "waits_for": sorted({hold.owner or "anyone" for hold in holds}),
             "findings": [finding_to_json(finding) for finding in trial.judged.findings],
             "notes": list(erasing.cautions(ws, trial)),
-            "not_reached": erasing.out_of_reach(ws, trial.done.erasure),
+            "not_reached": [*erasing.out_of_reach(ws, trial.done.erasure), *unseen],
         }
     )

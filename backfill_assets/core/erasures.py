@@ -1,6 +1,7 @@
 """An erasure: which of a source's rows or values must go from all of history. It names them only by keyed hashes."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 
@@ -10,6 +11,7 @@ from backfill_assets.core.values import Value
 
 ERASED = "[erased]"
 """Stands where a text had an erased value."""
+_LEARNT = "key_hashes", "shared", "record_hashes"
 
 
 class Erasure(Value):
@@ -21,6 +23,10 @@ class Erasure(Value):
     key: tuple[str, ...] = ()
     key_hashes: tuple[str, ...] = ()
     """Of the keys that had such a value. Their versions that leave the column empty are the same person's."""
+    shared: tuple[str, ...] = ()
+    """Those of the keys that someone else has had too, whose versions go only if they name the person."""
+    record_hashes: tuple[str, ...] = ()
+    """Or if they are one of these, which went though they named no one."""
     before: date | None = None
     """For `retain_days`: it concerns only the rows of earlier days."""
     emptied: tuple[str, ...] = ()
@@ -32,6 +38,22 @@ class Erasure(Value):
     @property
     def removes_rows(self) -> bool:
         return not (self.emptied or self.hashed)
+
+    @property
+    def as_asked(self) -> "Erasure":
+        """Without what was learnt from the rows."""
+        return self.but(**dict.fromkeys(_LEARNT, ()))
+
+    def with_keys_of(self, other: "Erasure") -> "Erasure":
+        return self.but(**{name: tuple(sorted({*getattr(self, name), *getattr(other, name)})) for name in _LEARNT})
+
+    def learnt_since(self, before: "Erasure") -> "Erasure | None":
+        new = {name: tuple({*getattr(self, name)}.difference(getattr(before, name))) for name in _LEARNT}
+        return self.but(**new) if any(new.values()) else None
+
+    def is_like(self, other: "Erasure") -> bool:
+        """Whether they do the same, though perhaps to other people."""
+        return self.as_asked.but(hashes=()) == other.as_asked.but(hashes=())
 
     def __str__(self) -> str:
         what = "the rows" if self.removes_rows else ", ".join([*self.emptied, *self.hashed])
@@ -63,14 +85,18 @@ class Certificate(Value):
     files: int
     unreadable: int = 0
     """Refused files that could not be searched, and whose stored copies were dropped."""
+    other_versions: int = 0
+    """Of the same keys, with another value. They stay."""
     tables: tuple[str, ...] = ()
     releases: int = 0
     moved: tuple[Reported, ...] = ()
 
     def __str__(self) -> str:
         tables = f", and from {', '.join(self.tables)} in {count(self.releases, 'release')}" if self.tables else ""
+        left = f" Left: {count(self.other_versions, 'version')} of the same keys with another {self.erasure.column}."
         return (
-            f"Erased {self.erasure}: {count(self.rows, 'row')} in {count(self.files, 'delivered file')}{tables}. "
+            f"Erased {self.erasure}: {count(self.rows, 'row')} in {count(self.files, 'delivered file')}{tables}."
+            f"{left if self.other_versions else ''} "
             f"{self.backfill}, asked for by {self.by}, done {self.at[:19]} UTC. Reason: {self.reason}"
         )
 
@@ -82,9 +108,10 @@ def keyed_hash(salt: str, pseudonym: str) -> str:
 
 def merged(erasures: Iterable[Erasure]) -> list[Erasure]:
     """As few as do the same to a new delivery."""
-    alike: dict[str, Erasure] = {}
+    alike: dict[str, list[Erasure]] = defaultdict(list)
     for erasure in erasures:
-        kind = erasure.model_dump_json(exclude={"hashes", "key_hashes"})
-        first = alike.get(kind, erasure.but(hashes=(), key_hashes=()))
-        alike[kind] = first.but(hashes=first.hashes + erasure.hashes, key_hashes=first.key_hashes + erasure.key_hashes)
-    return list(alike.values())
+        alike[erasure.as_asked.model_dump_json(exclude={"hashes"})].append(erasure)
+    return [
+        own[0].but(**{name: tuple(item for one in own for item in getattr(one, name)) for name in ("hashes", *_LEARNT)})
+        for own in alike.values()
+    ]

@@ -65,7 +65,8 @@ def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Conte
     if logic.reading and not any(part.edition == EDITION for id in ids for part in contents[id].slices):
         # The first edition read tombstones as it read any other row.
         logic = logic.model_copy(update={"reading": logic.reading.model_copy(update={"deleted_when": None})})
-    return _index(landing, logic, group, _parse(landing, logic, group), known, earlier)
+    has_file = any(contents[id].file for id in ids)  # even if an erasure has left no row in it
+    return _index(landing, logic, group, _parse(landing, logic, group), known, earlier, has_file)
 
 
 def _groups(unread: Iterable[Batch]) -> list[list[Batch]]:
@@ -102,6 +103,7 @@ def _index(
     parsed: _Parsed,
     known: Mapping[int, Batch],
     earlier: Mapping[int, Contents],
+    needs_file: bool = False,
 ) -> list[Contents]:
     db, reading, (deliveries, refused) = landing.engine.db, logic.reading, parsed
     assert reading is not None
@@ -124,7 +126,7 @@ def _index(
         links = {}  # A child's versions are searched for when it is built.
     slices = slices_of(db, "sliced", reading, logic.timezone, links)
     labelled = with_labels(landing.engine, reading, logic.timezone, earlier.values()) if _is_labelled(reading) else None
-    file, sha256 = _write(landing.engine, logic, group, labelled or "sliced") if slices else (None, None)
+    file, sha256 = _write(landing.engine, logic, group, labelled or "sliced") if slices or needs_file else (None, None)
 
     contents: dict[int, Contents] = {}
     of_part = {known[id].part: before.slices for id, before in earlier.items() if id in known and not before.refusal}

@@ -209,7 +209,12 @@ def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path)
     from backfill_assets.landing.formats.table import DeliveredFile
 
     delivery = DeliveredFile(0, arrival.file, arrival.path, arrival.facts, landing.settings.limits)
-    return write_if_needed(landing.engine.db, delivery, source.reading, landing.ledger.salt(), own, target)
+    searched = list(own)
+    is_written = write_if_needed(landing.engine.db, delivery, source.reading, landing.ledger.salt(), searched, target)
+    for before, after in zip(own, searched, strict=True):
+        if learnt := after.learnt_since(before):
+            erasures.add_keys(landing.ledger, learnt)
+    return is_written
 
 
 def _part(path: str, pattern: str, before: Batch | None, known: Mapping[int, Batch], present: Collection[str]) -> str:

@@ -10,7 +10,7 @@ from backfill_assets.ledger.database import Ledger, Transaction
 
 def record(transaction: Transaction, certificate: Certificate, backfill: int, left: dict[str, Any]) -> None:
     """`left` is what the rest of the work needs, such as the values to look for in Dagster. `finish` removes it."""
-    data = {"certificate": certificate.model_dump(mode="json", exclude_defaults=True), "left": left}
+    data = {"certificate": _stored(certificate), "left": left}
     about = {"backfill": backfill, "subject": certificate.erasure.source, "note": certificate.reason}
     events.record(transaction, "erased", certificate.by, **about, **data)  # type: ignore[arg-type]
 
@@ -30,6 +30,26 @@ def unfinished(ledger: Ledger) -> list[Event]:
 
 def note_left(ledger: Ledger, event: Event, left: dict[str, Any] | None) -> None:
     """None says that nothing is."""
-    data = {"certificate": event.data["certificate"]} | ({} if left is None else {"left": left})
+    with ledger.lock("certificates"):
+        [data] = (own.data for own in events.log(ledger, ["erased"]) if own.id == event.id)
+        _save(ledger, event, {"certificate": data["certificate"]} | ({} if left is None else {"left": left}))
+
+
+def add_keys(ledger: Ledger, learnt: Erasure) -> None:
+    """Keep what a new delivery has shown of an erased person's keys, with the last erasure of that kind."""
+    with ledger.lock("certificates"):
+        for event in reversed(events.log(ledger, ["erased"])):
+            certificate = Certificate.model_validate(event.data["certificate"])
+            if certificate.erasure.is_like(learnt):
+                certificate = certificate.but(erasure=certificate.erasure.with_keys_of(learnt))
+                _save(ledger, event, event.data | {"certificate": _stored(certificate)})
+                return
+
+
+def _stored(certificate: Certificate) -> dict[str, Any]:
+    return certificate.model_dump(mode="json", exclude_defaults=True)
+
+
+def _save(ledger: Ledger, event: Event, data: dict[str, Any]) -> None:
     with ledger.write() as transaction:
         transaction.execute(schema.events.update().where(schema.events.c.id == event.id).values(data=data))

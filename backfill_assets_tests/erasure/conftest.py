@@ -3,6 +3,7 @@ import gzip
 import openpyxl
 import pytest
 
+from backfill_assets_tests.erasure.traces import traces
 from backfill_assets_tests.sandbox import Sandbox, january
 
 NAME, HEADER = "Zephyrine Quillfeather", ("id", "ordered_on", "customer", "email", "amount", "version", "remark")
@@ -84,6 +85,17 @@ class Store(Sandbox):
 
     def revenue(self, *options):
         return self.do("query", "SELECT sum(amount) AS total FROM mart.orders", *options)[0]["total"]
+
+
+def assert_gone(project, words=WORDS):
+    assert [found for word in words for found in traces(project, word)] == []
+    project.do("verify", "--rebuild")
+
+
+def lose_and_repair(project):
+    for file in project.root.glob(".backfill/store/[lt]*/**/*.parquet"):
+        file.unlink()
+    project.do("verify", "--repair")
 
 
 @pytest.fixture

@@ -5,13 +5,12 @@ import shutil
 
 import pytest
 
-from backfill_assets_tests.erasure.conftest import ANA, NAME, TABLES, WORDS
+from backfill_assets_tests.erasure.conftest import ANA, NAME, TABLES, assert_gone, lose_and_repair
 from backfill_assets_tests.erasure.traces import every_row, traces
 
 
-def assert_gone(store):
-    assert [traces(store, word) for word in WORDS] == [[], []]
-    store.do("verify", "--rebuild")
+def update(id, version, **fields):
+    return json.dumps({"id": id, "version": version, **fields}) + "\n"
 
 
 def test_a_preview_says_what_would_go_and_move_and_changes_nothing(with_her):
@@ -48,6 +47,38 @@ def test_a_protected_figure_waits_even_within_its_tolerance_and_what_was_reporte
     assert_gone(with_her)
 
 
+def test_a_figure_that_moves_only_in_an_earlier_release_is_shown_and_waits_too(with_her):
+    with_her.deliver(("z1", 2, "Bo", 30, 2))
+    with_her.run()
+    [move] = with_her.erase()["moved"]
+    assert (move["period"], move["before"], move["after"]) == ("2025-01-02 in release 1", "230.00", "200.00")
+
+    with_her.do("freeze", "revenue", *ANA)
+    held = with_her.erase("--apply", code=3)["backfill"]
+    assert with_her.do("approve", held, "--by", "finance")["status"] == "held"
+    assert with_her.revenue("--release", 1) == 2030
+    with_her.do("unfreeze", "revenue", "--by", "ana")
+    assert "Left: 1 version of the same keys" in with_her.erase("--apply")["notes"][0]
+    assert (with_her.revenue("--release", 1), with_her.revenue()) == (2000, 2030)
+
+
+def test_the_last_owner_to_approve_sets_the_anchor_and_the_date(with_her):
+    with_her.configure(
+        metrics={"orders": {"model": "mart.orders", "value": "count(*)", "tolerance": 9, "owner": "ops"}}
+    )
+    with_her.deliver(("Bo2", 2, "Bo", 200, 2))
+    with_her.run()
+    with_her.next_day(3)
+    held = with_her.erase("--apply", code=3)["backfill"]
+    assert with_her.do("approve", held, "--by", "ops")["waits_for"] == ["finance"] and with_her.revenue() == 2130
+    assert with_her.do("approve", held, "--by", "finance")["status"] == "published"
+    with with_her.open() as ws:
+        assert ws.release().summary.terms.today == with_her.today
+
+    with_her.deliver(("Bo2", 2, "Bo", 10, 3))  # 110 is within 50% of the 200 that had settled, and not of 300
+    assert with_her.run("2025-01-02", "2025-01-02", code=3)["waits_for"] == ["finance"]
+
+
 def test_a_rejected_erasure_erases_nothing_and_a_freeze_holds_one(with_her):
     with_her.do("reject", with_her.erase("--apply", code=3)["backfill"], "--by", "finance")
     with_her.do("freeze", "revenue", *ANA)
@@ -78,9 +109,7 @@ def test_no_replay_delivery_readmission_or_repair_brings_her_back(with_her):
     with_her.deliver(("z1", 2, NAME, 30, 2), ("z3", 10, NAME, 1), ("a2", 10, "Ada", 1), kind="xlsx")
     with_her.do("readmit", rejected, *ANA)
     with_her.run_and_approve()
-    for file in with_her.root.glob(".backfill/store/[lt]*/**/*.parquet"):
-        file.unlink()
-    with_her.do("verify", "--repair")
+    lose_and_repair(with_her)
     assert with_her.revenue() == 2901
     assert_gone(with_her)
 
@@ -123,16 +152,51 @@ def test_releases_that_shared_a_day_each_get_their_own(store):
 def test_her_partial_updates_go_with_her_and_another_persons_version_of_the_key_stays(store):
     store.configure(sources={"orders": {"partial_updates": True}})
     store.stock(("z1", 9, NAME, 30), ("handed-on", 9, NAME, 5))
-    update = '{"id": "z1", "version": 2, "email": "quillfeather@example.com"}\n'
-    store.write("landing/update.jsonl", update)
+    store.write("landing/update.jsonl", hers := update("z1", 2, email="quillfeather@example.com"))
     store.deliver(("handed-on", 9, "Bo", 5, 2))
     store.run()
     assert "1 other version" in store.erase()["notes"][0]
     store.erase("--apply")
-    store.write("landing/update-again.jsonl", update * 2)
+    store.write("landing/update-again.jsonl", hers * 2)
     store.run()
     assert store.revenue() == 2005
     assert_gone(store)
+
+
+def test_a_key_that_was_handed_on_keeps_the_other_persons_updates_and_tombstone(store):
+    store.configure(sources={"orders": {"partial_updates": True, "deleted_when": "amount < 0"}})
+    store.stock(("to-bo", 9, NAME, 5), ("to-bo", 9, "Bo", 5, 3), ("from-bo", 9, "Bo", 7), ("from-bo", 9, NAME, 7, 2))
+    hers = update("to-bo", 2, email="quillfeather@example.com")
+    store.write("landing/a.jsonl", hers + update("to-bo", 4, amount=50) + update("from-bo", 3, amount=-1))
+    store.run()
+    store.erase("--apply")
+    assert store.revenue() == 2050
+
+    store.write("landing/b.jsonl", hers + update("to-bo", 5, amount=60))
+    store.run()
+    assert store.revenue() == 2060
+    assert_gone(store)
+
+
+def test_a_key_that_she_gets_later_takes_its_updates_along_until_it_is_handed_on(store):
+    store.configure(sources={"orders": {"partial_updates": True}})
+    store.erase("--apply")
+    store.deliver(("new", 9, NAME, 5))
+    store.write("landing/a.jsonl", update("new", 2, email="quillfeather@example.com"))
+    store.write("landing/b.jsonl", update("new", 3, customer="Bo", ordered_on="2025-01-09", amount=6))
+    store.write("landing/c.jsonl", update("new", 4, amount=7))
+    store.stock()
+    assert store.revenue() == 2007
+    assert_gone(store)
+
+
+def test_it_says_what_it_cannot_find_or_must_keep(store):
+    store.configure(sources={"orders": {"kind": "extracts", "authority": None, "scope": "version"}})
+    store.stock(("z1", 9, NAME, 30))
+    assert "has emptied" not in str(store.erase("--apply", "--columns", "customer")["notes"])
+    for said in (store.erase()["not_reached"], store.erase("--apply")["notes"]):
+        assert "b2 has emptied customer" in str(said) and "version stays on record" in str(said)
+    assert "has emptied" not in str(store.erase(where="customer=Bo")["not_reached"])
 
 
 def test_an_extract_still_replaces_the_day_that_only_she_was_on(store):
@@ -195,6 +259,15 @@ def test_retain_days_empties_a_column_as_its_rows_come_of_age(with_her):
     with_her.run()
     assert (with_her.value(kept), with_her.revenue()) == ("2025-01-04", 2031)
     assert traces(with_her, "quillfeather@") == [] and traces(with_her, "ada@")
+
+
+def test_retain_days_leaves_a_quarantined_row_until_it_has_been_kept_that_long(store):
+    store.configure(sources={"orders": {"columns": {"email": {"type": "text", "retain_days": 5}}}})
+    store.stock(("z1", 10, NAME, "unreadable"))
+    assert any("quarantine" in file for file in traces(store, "quillfeather@"))
+    store.next_day(6)
+    store.run()
+    assert traces(store, "quillfeather@") == []
 
 
 def test_logic_that_fails_without_the_values_erases_nothing(with_her):

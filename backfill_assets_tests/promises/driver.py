@@ -103,12 +103,11 @@ class Driver(Audit):
         }
 
     def _approve(self, backfill, by):
-        shown = self._slices(backfill.edit.admit)
-        before = self.recipes[self.live].admitted
+        shown, live = self._slices(backfill.edit.admit), self.live
         tally["approved"] += 1
         self.referee.note_approval(backfill.number, by, self.terms)
         self._do(decisions.approve, backfill.id, by)
-        after = self.recipes[self.live].admitted
+        before, after = self.recipes[live].admitted, self.recipes[self.live].admitted
         assert after - before <= shown, "an approval published what was not shown"
         assert before - after <= self._slices(backfill.edit.retract), "an approval undid newer work"
 

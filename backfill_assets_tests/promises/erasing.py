@@ -43,24 +43,22 @@ class Erasing:
         for certificate in erasures.certificates(self.ws.ledger)[self.certified :]:
             self.certified += 1
             self.reference.erased.add(self.asked[certificate.erasure.hashes])
-            self._check_anew()
-            if self.live:
-                number = backfills.get(self.ws.ledger, certificate.backfill).number
-                self.referee.judge_erasure(number, (self.ws.today - date_of(0)).days)
+            self._check_anew(backfills.get(self.ws.ledger, certificate.backfill).number)
         super()._check_old_releases()
         for number in range(1, self.ws.ledger.head()[0] + 1):
             figures = StoredRelease(self.ws.ledger, number).entries(schema.figures)
             assert self.reported.setdefault(number, figures) == figures, "what was reported did not stay on record"
         self._check_the_store()
 
-    def _check_anew(self):
+    def _check_anew(self, erasure):
         self.stored.clear()
         left = {part for source in deliveries.COLUMNS for part, _ in self.reference.slices(source)}
         for number in range(1, self.live + 1):
             release, was, read = StoredRelease(self.ws.ledger, number), self.recipes[number], self.read[number]
             recipe = self._recipe(release)
             assert recipe.admitted & left == was.admitted & left, "an erasure changed a recipe"
-            self.referee.series[number] = self._report(release, self._check_rows(release, recipe)).series
+            series = self._report(release, self._check_rows(release, recipe)).series
+            self.referee.judge_erasure(erasure, number, series, (self.ws.today - date_of(0)).days)
             tally["releases changed by erasure"] += self.read[number] != read
 
     def _check_the_store(self):

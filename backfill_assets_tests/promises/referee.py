@@ -99,14 +99,15 @@ class Referee:
             self._age(name, series, report, signed)
         self.live, self._anchors_of_release[number] = report, self._anchors
 
-    def judge_erasure(self, backfill, clock):
-        """Call it once `series` is without the rows. Not even a tolerance lets a protected figure move."""
+    def judge_erasure(self, backfill, release, left, clock):
+        """`left` is what a release's rows give now. Not even a tolerance lets a protected figure move."""
         terms, today = self.live.terms, max(self.live.today, clock)
-        for name, new in self.series[max(self.series)].items():
-            old = self.live.series[name]
+        before, self.series[release] = self.series[release], left
+        for name in left.keys() & self.live.series.keys():
+            old, new, live = before[name], left[name], self.live.series[name]
             assert name not in self.frozen or new.by_period() == old.by_period(), "an erasure moved a frozen figure"
             if terms[METRIC] and terms[OWNER] not in self.signatures[backfill]:
-                protected = self._settled(name, old, new, terms, today) | self._closed(new, terms, today)
+                protected = self._settled(name, live, live, terms, today) | self._closed(live, terms, today)
                 for days in (new.days_of(period) & protected for period in new.periods.values()):
                     assert new.total(days) == old.total(days), "an erasure moved a protected figure with no signature"
 

@@ -4,7 +4,7 @@ A record that goes leaves a placeholder, so that the others keep their numbers. 
 and scope it was of, since the file replaces those.
 """
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, MutableSequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -29,24 +29,41 @@ class Eraser:
         self, erasure: Erasure, delivery: DeliveredFile, table: TextTable, reading: Reading, salt: str
     ) -> None:
         self.erasure, self.table, self._delivery, self._reading, self._salt = erasure, table, delivery, reading, salt
-        self._hashes, self._key_hashes = frozenset(erasure.hashes), frozenset(erasure.key_hashes)
+        self._hashes, self._keys = frozenset(erasure.hashes), set(erasure.key_hashes)
+        self._shared, self._records = set(erasure.shared), set(erasure.record_hashes)
         self._places = {name: self._find(name) for name in {*erasure.settings, *reading.columns}}
         notation = FileNotation(table, (), reading.format)
         self._parsers = {name: parser_for(column, notation) for name, column in erasure.settings.items()}
         self._pseudonym = lru_cache(maxsize=2**16, typed=True)(self._pseudonym_of)
 
-    def is_match(self, record: TextRecord) -> bool:
-        if not (column := self.erasure.column) or record.fault == IS_ERASED:
-            return False
-        if record.fault:  # In a row that doesn't fit the header, any cell may be the one.
-            return any(self._is_named(self._pseudonym(column, cell, False)) for cell in record.cells)
-        if values := [value for value in self._values(column, record) if value]:
-            return any(map(self._is_named, values))
-        return bool(self._key_hashes) and self.key_hash(record) in self._key_hashes
+    def search(self) -> set[int]:
+        """The numbers of the records that go: those that name the person, and those of their keys that name no one."""
+        numbers = set()
+        for number, record in enumerate(self.table.records(), 1):
+            if self._is_theirs(record):
+                numbers.add(number)
+                self.remember(record)
+        nameless = []
+        for number, record in enumerate(self.table.records() if self._keys else (), 1):
+            if number not in numbers and (key := self._key_hash(record)) in self._keys:
+                if self._is_theirs(record) is None:
+                    nameless.append((number, key, self._record_hash(record)))
+                else:
+                    self._shared.add(key)
+        return numbers | {number for number, key, own in nameless if key not in self._shared or own in self._records}
 
-    def key_hash(self, record: TextRecord) -> str | None:
-        parts = [next(iter(self._values(name, record)), None) for name in self.erasure.key if not record.fault]
-        return keyed_hash(self._salt, " ".join(map(str, parts))) if parts and all(parts) else None
+    def remember(self, record: TextRecord, is_shared: bool = False) -> None:
+        """Note that a record goes, so that its key's other versions are known when they come."""
+        if key := self._key_hash(record):
+            self._keys.add(key)
+            if is_shared:
+                self._shared.add(key)
+                self._records.update([self._record_hash(record)] if self._is_theirs(record) is None else ())
+
+    def with_keys(self) -> Erasure:
+        """The erasure, with all that this file has shown."""
+        learnt = {"key_hashes": self._keys, "shared": self._shared, "record_hashes": self._records}
+        return self.erasure.but(**{name: tuple(sorted(hashes)) for name, hashes in learnt.items()})
 
     def places(self, names: Iterable[str]) -> list[int]:
         return [at for name in names for at in self._places[name]]
@@ -81,6 +98,23 @@ class Eraser:
         notation = tuple(sorted({*shown.decimal_marks, *shown.date_orders}))
         marked = table.hashed.union(table.header[at] for at in hashed)
         return table.with_records(records, hashed=marked, notation=notation)
+
+    def _is_theirs(self, record: TextRecord) -> bool | None:
+        """None if it names no one."""
+        if not (column := self.erasure.column) or record.fault == IS_ERASED:
+            return False
+        if record.fault:  # In a row that doesn't fit the header, any cell may be the one.
+            return any(self._is_named(self._pseudonym(column, cell, False)) for cell in record.cells)
+        values = [value for value in self._values(column, record) if value]
+        return any(map(self._is_named, values)) if values else None
+
+    def _key_hash(self, record: TextRecord) -> str:
+        """Empty if it has no key."""
+        parts = [next(iter(self._values(name, record)), None) for name in self.erasure.key if not record.fault]
+        return keyed_hash(self._salt, " ".join(map(str, parts))) if parts and all(parts) else ""
+
+    def _record_hash(self, record: TextRecord) -> str:
+        return keyed_hash(self._salt, pseudonym(self._salt, "\x1f".join(sorted(filter(None, record.cells)))))
 
     def _find(self, name: str) -> list[int]:
         wanted = spellings(name, self.erasure, self._reading)
@@ -123,11 +157,12 @@ def open_bare(db: Connection, delivery: DeliveredFile, reading: Reading, scratch
 
 
 def write_if_needed(
-    db: Connection, delivery: DeliveredFile, reading: Reading, salt: str, erasures: Sequence[Erasure], out: Path
+    db: Connection, delivery: DeliveredFile, reading: Reading, salt: str, erasures: MutableSequence[Erasure], out: Path
 ) -> bool:
     """Write the file to keep in place of a new original, unless that has nothing of anyone who was erased.
 
-    A workbook's other sheets may have, so only the one that is read is kept.
+    A workbook's other sheets may have, so only the one that is read is kept. Each of `erasures` gains the keys that
+    the file shows to be the person's.
     """
     try:
         with unpack.scratch_folder() as scratch:
@@ -136,10 +171,11 @@ def write_if_needed(
             else:
                 table = open_bare(db, delivery, reading, scratch)
             is_needed = reading.is_personal or table.sheet is not None
-            for erasure in erasures:
+            for n, erasure in enumerate(erasures):
                 eraser = Eraser(erasure, delivery, table, reading, salt)
-                if numbers := {number for number, record in enumerate(table.records(), 1) if eraser.is_match(record)}:
+                if numbers := eraser.search():
                     table, is_needed = eraser.without(numbers), True
+                erasures[n] = eraser.with_keys()
             if is_needed:
                 redacted.write(table, out)
     except Refusal as refusal:

@@ -5,7 +5,7 @@ crash find all of it or none. What is left after that is only removal, which `fi
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from backfill_assets.core import lifecycle
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.erasures import Certificate, Erasure
+from backfill_assets.core.events import Event
 from backfill_assets.core.findings import BuiltIn, Finding, finding
 from backfill_assets.core.remnants import is_telling
 from backfill_assets.core.requests import Request
@@ -26,10 +27,10 @@ from backfill_assets.ledger.copying import copy_ledger
 from backfill_assets.ledger.database import Ledger, Transaction, now
 from backfill_assets.store.files import Store
 from backfill_assets.workflow import gate
-from backfill_assets.workflow.erasure import deliveries, history, lost, records, swapping
+from backfill_assets.workflow.erasure import deliveries, history, lost, originals, records, swapping
 from backfill_assets.workflow.erasure.deliveries import Rewritten
 from backfill_assets.workflow.erasure.history import RebuildError, Rebuilt
-from backfill_assets.workflow.erasure.judging import Judged, judge
+from backfill_assets.workflow.erasure.judging import Judged, judge, terms_today, with_earlier
 from backfill_assets.workflow.erasure.records import Scrub
 from backfill_assets.workflow.outcome import Result
 from backfill_assets.workflow.releasing import reported_anew, write_release
@@ -47,6 +48,8 @@ class Trial:
     done: Rewritten
     live: Candidate | None
     judged: Judged
+    rebuilt: Rebuilt | None
+    """Every release. That is put off while the live one alone is held for every metric."""
 
 
 @contextmanager
@@ -65,17 +68,23 @@ def working_copy(ws: Workspace) -> Iterator[Workspace]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def try_out(copy: Workspace, request: Request, erasure: Erasure) -> Trial:
+def try_out(copy: Workspace, request: Request, erasure: Erasure, signed: Sequence[Event] = ()) -> Trial:
     done = deliveries.rewrite(copy, erasure)
     with copy.ledger.write() as transaction:
-        swapping.swap_deliveries(transaction, done)
+        swapping.swap_landed(transaction, done)
         # A source's versions are cached by their slices' ids, which now stand for other rows.
         of_sources = sa.or_(*(schema.versions.c.table_name.startswith(layer) for layer in ("raw.", "staging.")))
         transaction.execute(schema.versions.update().where(of_sources).values(inputs=""))
     copy.forget_caches()
     number = copy.ledger.head()[0]
     live = history.rebuild_release(copy, number, done) if number else None
-    return Trial(done, live, judge(copy, request, erasure, live))
+    judged = judge(copy, request, erasure, live)
+    findings = with_signatures(judged.findings, signed, "")
+    held = {finding.metric for finding in findings if finding.check == BuiltIn.ERASURE and finding.status == "hold"}
+    if verdict(findings) == "failed" or (verdict(findings) == "held" and held >= judged.metrics):
+        return Trial(done, live, judged, None)
+    rebuilt = history.rebuild_all(copy, done, live)
+    return Trial(done, live, with_earlier(copy, judged, rebuilt), rebuilt)
 
 
 def carry_out(ws: Workspace, number: int) -> Result:
@@ -84,22 +93,28 @@ def carry_out(ws: Workspace, number: int) -> Result:
         return Result(backfill, is_news=False)
     assert backfill.request.erasure is not None
     head = ws.head()
+    signed = gate.signatures(ws.ledger, head, backfill)
+    if _waits_for_another(backfill, findings := with_signatures(backfill.findings, signed, "")):
+        return wait(ws.ledger, backfill, "hold", backfill.but(findings=findings))
     with working_copy(ws) as copy:
         try:
-            trial = try_out(copy, backfill.request, backfill.request.erasure)
-            findings = with_signatures(trial.judged.findings, gate.signatures(ws.ledger, head, backfill), "")
-            rebuilt = Rebuilt()
-            if verdict(findings) == "pass":
-                rebuilt = history.rebuild_all(copy, trial.done, trial.live)
-            elif trial.live:
-                rebuilt.add(head.release.number, trial.live)
+            trial = try_out(copy, backfill.request, backfill.request.erasure, signed)
         except RebuildError as error:
             return wait(ws.ledger, backfill, "fail", backfill.but(findings=[_failure(error)]))
+        findings, rebuilt = with_signatures(trial.judged.findings, signed, ""), trial.rebuilt or Rebuilt()
+        if trial.live and not trial.rebuilt:
+            rebuilt.add(head.release.number, trial.live)
         scrub = _scrub(ws, copy, trial, rebuilt, findings, backfill)
         judged = backfill.but(findings=scrub.findings(findings))
         if (trigger := lifecycle.after_judging(judged, has_work=True)) != "publish":
             return wait(ws.ledger, backfill, trigger, judged)
         return Result(_commit(ws, copy, judged, trial, rebuilt, scrub))
+
+
+def _waits_for_another(backfill: Backfill, findings: list[Finding]) -> bool:
+    """One owner has just signed, and another has yet to. It is worked out again when the last one does."""
+    left = [finding for finding in findings if finding.blocks and not finding.lasts_until]
+    return backfill.state == "held" and 0 < len(left) < len(backfill.approvable)
 
 
 def _failure(error: RebuildError) -> Finding:
@@ -142,7 +157,8 @@ def _commit(
     ws: Workspace, copy: Workspace, backfill: Backfill, trial: Trial, rebuilt: Rebuilt, scrub: Scrub
 ) -> Backfill:
     done, live, head, request = trial.done, trial.live, ws.head(), backfill.request
-    swap = swapping.prepare(copy, rebuilt)
+    afresh = trial.judged.anchor_edits(backfill.findings)
+    swap, new_originals = swapping.prepare(copy, rebuilt), originals.rewrite(copy, done)
     change = live.change if live and live.change.changed else None
     figures = reported_anew(copy, copy.release(), live.tables, change.changed) if live and change else {}
     _move_files(copy.store, ws.store)
@@ -155,21 +171,22 @@ def _commit(
         rows=sum(done.rows.values()),
         files=len(done.rows),
         unreadable=len(done.unreadable),
+        other_versions=done.other_versions,
         tables=tuple(rebuilt.tables),
         releases=rebuilt.releases(head.release.number),
         moved=tuple(trial.judged.moved),
     )
     with ws.ledger.write() as transaction:
-        swapping.swap_deliveries(transaction, done)
+        swapping.swap_originals(transaction, new_originals)
+        swapping.swap_landed(transaction, done)
         swapping.swap_versions(transaction, swap)
         _forget_readings(transaction, ws, done.erasure)
         scrub.ledger(transaction)
         backfill = backfill.but(request=request.but(reason=scrub.remnants.scrub(certificate.reason)), change=change)
         if change:
-            summary = head.release.summary.but(restores=None, terms=ws.terms_of(head.release))
-            backfill = write_release(
-                transaction, ws, backfill, summary, {schema.figures: figures}, head.decisions.count
-            )
+            summary = head.release.summary.but(restores=None, terms=terms_today(ws, head.release))
+            entries = {schema.figures: figures, **afresh}
+            backfill = write_release(transaction, ws, backfill, summary, entries, head.decisions.count)
         else:
             backfill = transition(transaction, backfill, "find unchanged", by=None)
         quoted = lost.gone(copy, done, scrub.dropped, _live_tables(trial, rebuilt.tables)) | set(scrub.segments)

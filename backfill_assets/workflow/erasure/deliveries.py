@@ -1,4 +1,4 @@
-"""Finding an erasure's rows in a source's deliveries, and writing those again without them.
+"""Finding an erasure's rows in a source's deliveries, and writing the landed files again without them.
 
 The ledger that is changed here is a copy. Landed files are edited and not read again, so that no other row can change.
 """
@@ -7,38 +7,52 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.core.catalog import Catalog
-from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import Batch, Contents, Slice
 from backfill_assets.core.erasures import Erasure
 from backfill_assets.core.logic import Logic
 from backfill_assets.landing import index
-from backfill_assets.landing.formats import erased, headers, redacted, unpack
+from backfill_assets.landing.formats import erased, headers, unpack
 from backfill_assets.landing.formats.erased import Eraser
 from backfill_assets.landing.formats.table import IS_ERASED, DeliveredFile, Refusal, TextTable
 from backfill_assets.landing.originals import facts_of
-from backfill_assets.ledger import batches
+from backfill_assets.ledger import batches, inventory
 from backfill_assets.project.limits import FileLimits
 from backfill_assets.store.damage import require_intact
+from backfill_assets.workflow.erasure import search
 from backfill_assets.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What goes from one batch, as one version of the settings numbers it."""
+
+    logic: Logic
+    records: dict[int, int]
+    """Each one's line, by its number."""
+    bad_lines: set[int]
+    extras: list[str]
+    """The headers of the erased columns, should these settings not declare them."""
 
 
 @dataclass
 class Rewritten:
     erasure: Erasure
     """With the keys that were found."""
-    batches: dict[int, Batch] = field(default_factory=dict)
+    cuts: dict[int, Cut] = field(default_factory=dict)
+    """By batch. The first settings that find anything in an original give the one that replaces it."""
     contents: dict[str, dict[int, Contents]] = field(default_factory=lambda: defaultdict(dict))
     """By the code version that read them."""
     slices: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     """Those whose rows changed, by code version too."""
     files: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each landed file that is replaced, the new one's name and SHA-256."""
-    rows: dict[int, int] = field(default_factory=dict)
-    """How many each batch had."""
+    days_built_from: dict[int, set[date]] = field(default_factory=lambda: defaultdict(set))
+    """For a child's slices: the days of its staging that have read each."""
     unreadable: list[Batch] = field(default_factory=list)
     other_versions: int = 0
     """Of the same keys, with another value. They stay."""
@@ -47,42 +61,41 @@ class Rewritten:
     cells: set[str] = field(default_factory=set)
     """All text that is erased."""
 
-
-@dataclass(frozen=True)
-class _Cut:
-    """What goes from one batch, as one version of the settings numbers it."""
-
-    numbers: set[int]
-    lines: set[int]
-    extras: list[str]
-    """The headers of the erased columns, should these settings not declare them."""
+    @property
+    def rows(self) -> dict[int, int]:
+        """How many each batch had."""
+        return {id: len(self.cuts[id].records) for id in sorted(self.cuts)}
 
 
 def rewrite(ws: Workspace, erasure: Erasure) -> Rewritten:
-    """Write the new files. The first settings that can open an original give the one that replaces it."""
+    """Write the new landed and quarantined files."""
     done, earlier_suspects = Rewritten(erasure), set[int]()
     readers = readers_of(ws, erasure.source)
     for logic in readers:
         source = ws.catalogs.as_read(logic)
-        landed = _landed_rows(ws, logic, source, done)
+        found = search.landed_rows(ws, source, erasure)
+        landed, done.other_versions = found.rows, max(done.other_versions, found.other_versions)
         is_first = logic is readers[0]
         suspects = {*earlier_suspects, *landed, *_unlanded(source, erasure, with_unread=is_first)}
         suspects &= source.batches.keys() if is_first else source.contents.keys()
         cuts = {}
-        for n, id in enumerate(sorted(suspects)):
+        for n, id in enumerate(sorted(suspects, key=lambda id: (id not in landed, id))):  # keys are learnt first
             ws.progress(f"searching {erasure.source}", n, len(suspects))
             with suppress(Refusal):
-                cuts[id] = _cut(ws, logic, source, source.batches[id], landed.get(id, set()), done)
-        earlier_suspects |= {id for id, cut in cuts.items() if cut.numbers} | (suspects - cuts.keys())
+                cuts[id] = _cut(ws, logic, source, source.batches[id], landed.get(id, {}), done)
+        earlier_suspects |= {id for id, cut in cuts.items() if cut.records} | (suspects - cuts.keys())
         if is_first:
             unopened = suspects - cuts.keys()
         unopened -= cuts.keys()
-        _rewrite_landed(ws, logic, source, {id: cut for id, cut in cuts.items() if cut.numbers}, done)
+        cuts = {id: cut for id, cut in cuts.items() if cut.records}
+        done.cuts = cuts | done.cuts
+        _rewrite_landed(ws, logic, source, cuts, done)
+    if any(logic.parent for logic in readers):
+        for version in inventory.all_versions(ws.ledger):
+            for id in version.detail.get("slices", ()) if version.table == f"staging.{erasure.source}" else ():
+                done.days_built_from[id].add(version.day)
     known = batches.all_batches(ws.ledger)
-    for id in sorted(unopened):
-        done.unreadable.append(known[id])
-        _replace_original(ws, known[id], TextTable(("unreadable, and dropped by an erasure",), lambda: iter(())), done)
-    _share_originals(ws, known, done)
+    done.unreadable = [known[id] for id in sorted(unopened)]
     return done
 
 
@@ -98,80 +111,49 @@ def _unlanded(source: Catalog, erasure: Erasure, *, with_unread: bool) -> Iterat
     for id, batch in source.batches.items():
         contents = source.contents.get(id)
         is_unseen = (contents.refusal or contents.quarantine) if contents else with_unread and not batch.repeats
-        if is_unseen and (not erasure.before or batch.landed_on < erasure.before.isoformat()):
+        if is_unseen and _is_of_age(batch, erasure):
             yield id
 
 
-def _landed_rows(ws: Workspace, logic: Logic, source: Catalog, done: Rewritten) -> dict[int, set[int]]:
-    """The numbers of the landed rows that an erasure concerns, by batch."""
-    erasure, db, reading = done.erasure, ws.engine.db, source.reading
-    if not (files := source.files(source.slices)):
-        return {}
-    rows = sql.parquet(ws.store.paths(files))
-    if erasure.column:
-        if not (names := erased.declared_as(erasure.column, erasure, reading)):
-            return {}  # The files that newer settings found are searched.
-        column, salt = sql.name(names[0]), sql.literal(ws.ledger.salt())
-        pseudonym = "value" if reading.columns[names[0]].personal else f"sha256({salt} || value::VARCHAR)"
-        db.execute(
-            f"""CREATE OR REPLACE TEMP TABLE named AS FROM (SELECT DISTINCT {column} AS value FROM {rows})
-                WHERE sha256({salt} || 'erased' || {pseudonym}) IN (SELECT unnest(?::VARCHAR[]))""",
-            [list(erasure.hashes)],
-        )
-        condition = f"{column} IN (FROM named)"
-        if reading.key and reading.kind != "extracts" and names[0] not in reading.key:
-            keys = sql.names(reading.key)
-            db.execute(
-                f"CREATE OR REPLACE TEMP TABLE named_keys AS SELECT DISTINCT {keys} FROM {rows} WHERE {condition}"
-            )
-            rows = f"(FROM {rows} SEMI JOIN named_keys USING ({keys}) UNION FROM {rows} WHERE {condition})"
-            others = sql.value(db, f"SELECT count(*) FROM {rows} WHERE NOT ({condition}) AND {column} IS NOT NULL")
-            done.other_versions, condition = max(done.other_versions, others), f"{column} IS NULL OR {condition}"
-    else:
-        names = [
-            name for own in (*erasure.emptied, *erasure.hashed) for name in erased.declared_as(own, erasure, reading)
-        ]
-        filled = [f"{sql.name(name)} IS NOT NULL" for name in names] or ["_extra IS NOT NULL"]
-        condition = f"({' OR '.join(filled)})" if erasure.before else "true"
-        if erasure.before:
-            day = f"coalesce(nullif(_day, {sql.literal(UNPARTITIONED)}), _landed_at::DATE)"
-            condition += f" AND {day} < {sql.literal(erasure.before)}"
-    found = db.execute(f"SELECT _batch, list(_row) FROM {rows} WHERE {condition} GROUP BY 1").fetchall()
-    return {batch: set(numbers) for batch, numbers in found}
-
-
-def _cut(ws: Workspace, logic: Logic, source: Catalog, batch: Batch, landed: set[int], done: Rewritten) -> _Cut:
+def _cut(
+    ws: Workspace, logic: Logic, source: Catalog, batch: Batch, landed: Mapping[int, bool], done: Rewritten
+) -> Cut:
     erasure, contents = done.erasure, source.contents.get(batch.id)
     bad_lines = _bad_lines(ws, contents)
     is_read = contents is not None and not contents.refusal
-    with _opened(ws, logic, batch) as (delivery, table):
+    # The landed rows have been searched, and each version told from its key's others. Only the rest is searched here.
+    is_searched = is_read and (not erasure.column or bool(erased.declared_as(erasure.column, erasure, source.reading)))
+    is_due = not erasure.column and _is_of_age(batch, erasure)
+    with opened(ws, logic, batch) as (delivery, table):
         eraser = Eraser(erasure, delivery, table, source.reading, ws.ledger.salt())
         places = eraser.places([*erasure.emptied, *erasure.hashed])
         places = [at for at in places if table.header[at] not in table.hashed or not erasure.hashed]
         where = eraser.places(filter(None, [erasure.column]))
-        numbers, lines, keys = set(), set(), set(erasure.key_hashes)
+        matches = eraser.search() if erasure.column and (bad_lines or not is_searched) else set()
+        records = {}
         for number, record in enumerate(table.records(), 1):
             is_bad = bool(record.fault) or record.line in bad_lines
-            is_due = not erasure.column and (is_bad or not is_read)
-            if record.fault == IS_ERASED or not (number in landed or is_due or eraser.is_match(record)):
+            if number in landed:
+                eraser.remember(record, is_shared=landed[number])
+            elif record.fault == IS_ERASED or not ((is_bad or not is_searched) and (is_due or number in matches)):
                 continue
             cells = record.cells if is_bad or erasure.removes_rows else [record.cells[at] for at in places]
             if any(cell is not None for cell in cells):
-                numbers.add(number)
-                lines.add(record.line)
+                records[number] = record.line
                 done.cells.update(filter(None, cells))
                 named = () if record.fault else (record.cells[at] for at in where)
                 done.names.update(cell for cell in named if cell and cell in cells)
-            keys.update(filter(None, [eraser.key_hash(record)]))
-        done.erasure = erasure.but(key_hashes=tuple(sorted(keys)))
-        if numbers and batch.id not in done.batches:
-            done.rows[batch.id] = len(numbers)
-            _replace_original(ws, batch, eraser.without(numbers, bad_lines), done)
-        return _Cut(numbers, lines, [headers.distinct(table.header)[at] for at in places])
+        done.erasure = eraser.with_keys()
+        return Cut(logic, records, bad_lines, [headers.distinct(table.header)[at] for at in places])
+
+
+def _is_of_age(batch: Batch, erasure: Erasure) -> bool:
+    """Rows that could not be read have no day, so they age from when they landed."""
+    return not erasure.before or batch.landed_on < erasure.before.isoformat()
 
 
 @contextmanager
-def _opened(ws: Workspace, logic: Logic, batch: Batch) -> Iterator[tuple[DeliveredFile, TextTable]]:
+def opened(ws: Workspace, logic: Logic, batch: Batch) -> Iterator[tuple[DeliveredFile, TextTable]]:
     assert logic.reading is not None
     require_intact(ws.store, batch.file, batch.file_sha256)
     limits = FileLimits(**batch.facts.get("limits", {}))
@@ -189,38 +171,14 @@ def _bad_lines(ws: Workspace, contents: Contents | None) -> set[int]:
     }
 
 
-def _replace_original(ws: Workspace, batch: Batch, table: TextTable, done: Rewritten) -> None:
-    """It keeps the delivered file's SHA-256, by which a replay is known."""
-    path = ws.store.new(f"originals/{batch.source}")
-    redacted.write(table, path)
-    name, sha256 = ws.store.keep([path]).popitem()
-    done.batches[batch.id] = batch._replace(file=name, file_sha256=sha256, facts=batch.facts | {"erased": True})
-
-
-def _share_originals(ws: Workspace, known: Mapping[int, Batch], done: Rewritten) -> None:
-    """Repeats share their original's file. Another source that read the same workbook keeps only its own sheet."""
-    by_bytes = {(batch.source, batch.sha256): batch for batch in done.batches.values()}
-    for id, batch in known.items():
-        if id in done.batches:
-            continue
-        if new := by_bytes.get((batch.source, batch.sha256)):
-            facts = batch.facts | {"erased": True}
-            done.batches[id] = batch._replace(file=new.file, file_sha256=new.file_sha256, facts=facts)
-        elif (done.erasure.source, batch.sha256) in by_bytes:
-            for logic in readers_of(ws, batch.source)[:1]:
-                with suppress(Refusal), _opened(ws, logic, batch) as (_, table):
-                    if table.sheet is not None:
-                        _replace_original(ws, batch, table, done)
-
-
-def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[int, _Cut], done: Rewritten) -> None:
+def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[int, Cut], done: Rewritten) -> None:
     db, changed = ws.engine.db, done.contents[logic.version]
     read = {id: source.contents[id] for id in cuts if id in source.contents}
     db.execute("CREATE OR REPLACE TEMP TABLE cut (_batch INTEGER, _row BIGINT)")
     db.execute("CREATE OR REPLACE TEMP TABLE cut_lines (_batch INTEGER, line BIGINT)")
     for id in read:
-        db.execute(f"INSERT INTO cut SELECT {id}, * FROM ({sql.members(cuts[id].numbers, 'BIGINT')})")
-        db.execute(f"INSERT INTO cut_lines SELECT {id}, * FROM ({sql.members(cuts[id].lines, 'BIGINT')})")
+        db.execute(f"INSERT INTO cut SELECT {id}, * FROM ({sql.members(cuts[id].records, 'BIGINT')})")
+        db.execute(f"INSERT INTO cut_lines SELECT {id}, * FROM ({sql.members(cuts[id].records.values(), 'BIGINT')})")
     extras = {header for cut in cuts.values() for header in cut.extras}
 
     files = sorted({(contents.file, contents.sha256) for contents in read.values() if contents.file})

@@ -136,8 +136,8 @@ def _source_days(ws: Workspace, graph: Graph, done: Rewritten, admitted: frozens
     source, ids = ws.catalogs.as_read(logic), done.slices.get(logic.version, set())
     if not (ids := ids if admitted is None else ids & admitted):
         return {}
-    if logic.parent:  # Only a build finds the days of a child's rows.
-        return {raw: {UNPARTITIONED}, staging: set(graph.days(staging))}
+    if logic.parent:  # Only a build finds the days of a child's rows, and each version names the slices that it read.
+        return {raw: {UNPARTITIONED}, staging: {day for id in ids for day in done.days_built_from.get(id, ())}}
     days = {source.day(id, graph.first) for id in ids}
     linked = days | {source.day(id, graph.first) for id in source.linked(ids, frozenset(source.slices))}
     if logic.is_dimension:

@@ -104,7 +104,10 @@ class Scrub:
         if is_unpublished and (samples or stored["status"] != "pass"):
             self.dropped.update([message, *(str(cell) for row in samples for cell in row.values())])
             return stored | {"message": WITHHELD, "samples": []}
-        if samples and not stored.get("metric") and (reach := self.reach.get(stored.get("table") or "")):
+        table = stored.get("table") or ""
+        if stored["check"] == "orphans":  # They are on no day of staging.
+            table = table.replace("staging.", "raw.")
+        if samples and not stored.get("metric") and (reach := self.reach.get(table)):
             days = Finding.model_validate(stored).days
             if not days or days & reach:
                 self.dropped.update(str(cell) for row in samples for cell in row.values())

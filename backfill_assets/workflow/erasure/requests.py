@@ -78,8 +78,8 @@ def ask(ws: Workspace, request: Request, outcome: Outcome) -> None:
     """Record a request, or go on with the same one. It is carried out as the command ends."""
     assert request.erasure is not None
     _read_all(ws, request.erasure)
-    asked, done = request.erasure.but(key_hashes=()), erasures.certificates(ws.ledger)
-    same = [certificate for certificate in done if certificate.erasure.but(key_hashes=()) == asked]
+    asked, done = request.erasure.as_asked, erasures.certificates(ws.ledger)
+    same = [certificate for certificate in done if certificate.erasure.as_asked == asked]
     if same and not preview(ws, request).done.rows:
         outcome.notes.append(f"Already done. {same[-1]}")
         return

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from backfill_assets import sql
+from backfill_assets.core.deliveries import Batch
 from backfill_assets.core.versions import Version
 from backfill_assets.ledger import inventory, schema
 from backfill_assets.ledger.database import Transaction
@@ -34,11 +35,14 @@ def prepare(copy: Workspace, rebuilt: Rebuilt) -> Swap:
     return Swap(placements, successors, kept | _repacked(copy, kept.values()))
 
 
-def swap_deliveries(transaction: Transaction, done: Rewritten) -> None:
-    batches, readings, versions = schema.batches, schema.readings, schema.versions
-    for id, batch in done.batches.items():
+def swap_originals(transaction: Transaction, batches: Iterable[Batch]) -> None:
+    for batch in batches:
         values = {"file": batch.file, "file_sha256": batch.file_sha256, "facts": batch.facts}
-        transaction.execute(batches.update().where(batches.c.id == id).values(values))
+        transaction.execute(schema.batches.update().where(schema.batches.c.id == batch.id).values(values))
+
+
+def swap_landed(transaction: Transaction, done: Rewritten) -> None:
+    readings, versions = schema.readings, schema.versions
     for logic, changed in done.contents.items():
         for id, contents in changed.items():
             transaction.execute(

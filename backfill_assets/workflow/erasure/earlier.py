@@ -1,0 +1,51 @@
+"""What an erasure does to the figures of earlier releases. They can be queried, and a rollback publishes them again."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+from backfill_assets.checks.contracts import Contract
+from backfill_assets.core import figures
+from backfill_assets.core.contracts import Metric
+from backfill_assets.core.figures import Move
+from backfill_assets.core.periods import Period, around
+from backfill_assets.core.versions import Versions
+from backfill_assets.workflow.erasure.history import Rebuilt
+from backfill_assets.workspace import Workspace
+
+
+class Moved(NamedTuple):
+    release: int
+    moves: list[Move]
+    is_protected: bool
+    """Whether a figure moves over the days that have settled or closed by now."""
+
+
+def moved_in(ws: Workspace, contract: Contract, rebuilt: Rebuilt) -> Iterator[Moved]:
+    """Newest first, and each by its own formula. A change is told once, though many releases share it."""
+    live, seen = contract.review.candidate.base.number, set[str]()
+    protected = {day for day in contract.old if day in contract.settled or contract.review.is_closed(day)}
+    for number in sorted(rebuilt.replaced, reverse=True):
+        if not rebuilt.replaced[number]:
+            continue
+        release = ws.release(number)
+        if not (metric := release.summary.metrics.get(contract.published_name)):
+            continue
+        old = release.tables.get(metric.model, {})
+        new = {**old, **{day: own for (table, day), own in rebuilt.replaced[number].items() if table == metric.model}}
+        changes = {day: f"{metric.formula} {old[day].id} {new[day].id}" for day in old}
+        days = [day for day in old if new[day].content != old[day].content and changes[day] not in seen]
+        seen.update(changes[day] for day in days)
+        if number == live or not days:
+            continue
+        calendars = ws.terms_of(release).calendars
+        moves, at_stake = (
+            _compare(ws, metric, old, new, around(among.intersection(days), among, metric.grain, calendars))
+            for among in (set(old), protected & old.keys())
+        )
+        if moves or at_stake:
+            yield Moved(number, moves or at_stake, bool(at_stake))
+
+
+def _compare(ws: Workspace, metric: Metric, old: Versions, new: Versions, periods: dict[date, Period]) -> list[Move]:
+    return list(figures.moves(ws.calculator.compute(metric, old, periods), ws.calculator.compute(metric, new, periods)))
