@@ -103,13 +103,17 @@ class Driver(Audit):
         }
 
     def _approve(self, backfill, by):
-        shown, live = self._slices(backfill.edit.admit), self.live
+        live, waiting = self.live, self._waiting("held", "failed") if backfill.kind == "erasure" else []
         tally["approved"] += 1
         self.referee.note_approval(backfill.number, by, self.terms)
         self._do(decisions.approve, backfill.id, by)
-        before, after = self.recipes[live].admitted, self.recipes[self.live].admitted
-        assert after - before <= shown, "an approval published what was not shown"
-        assert before - after <= self._slices(backfill.edit.retract), "an approval undid newer work"
+        # After an erasure the others are judged again, and each that now passes is a release of its own.
+        edits = {backfills.get(self.ws.ledger, other.id).release: other.edit for other in waiting}
+        for number in range(live + 1, self.live + 1):
+            before, after = self.recipes[number - 1].admitted, self.recipes[number].admitted
+            shown = edits.get(number, backfill.edit)
+            assert after - before <= self._slices(shown.admit), "an approval published what was not shown"
+            assert before - after <= self._slices(shown.retract), "an approval undid newer work"
 
     def _approve_for_all(self, backfill):
         for owner in backfill.waits_for or ["ana"]:

@@ -39,6 +39,12 @@ class Erasing:
         self._deliver("orders", [rows[0]._replace(id=key), *rows[1:]], then=then)
         self.erase(key, "approve")
 
+    def _settle(self):
+        """Every history has an erasure, whichever steps were drawn."""
+        if not self.certified:
+            self.erase("a", "approve")
+        super()._settle()
+
     def _check_old_releases(self):
         for certificate in erasures.certificates(self.ws.ledger)[self.certified :]:
             self.certified += 1
