@@ -29,7 +29,8 @@ def judge(review: Review, held_on: date) -> tuple[list[Finding], list[Contract]]
         findings += check_former_names(review, contracts)
     today = max(review.terms.today, held_on)
     tried = [review.terms]
-    for terms in (proposal.own, proposal.in_force() if proposal.is_guarded else review.terms):
+    guarded = [proposal.in_force(), proposal.with_published_settling()] if proposal.is_guarded else [review.terms]
+    for terms in (proposal.own, *guarded):
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)
             others = _run_checks(replace(review, terms=terms, terms_must_fit=False))[0]

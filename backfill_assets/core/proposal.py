@@ -56,6 +56,11 @@ class Proposal:
         today = max(self.own.today, rewinds_to(adopted) or self.published.today)
         return self.own.with_values(kept).model_copy(update={"today": today})
 
+    def with_published_settling(self) -> Terms:
+        """Those in force, but for shorter settling. It adds days to a period's figure, so a move is a smaller share."""
+        kept = {amendment.path: amendment.old for amendment in self.amendments if amendment.path[-1] == "settle_days"}
+        return self.in_force().with_values(kept)
+
     def remaining(self, edit: Edit, decisions: Decisions) -> frozenset[str]:
         """The terms that an edit still adopts: those that the files go on asking for, and that are not declined.
 

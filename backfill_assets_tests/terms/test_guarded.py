@@ -130,6 +130,15 @@ def test_a_tightening_is_released_at_once_and_is_then_guarded(books):
     assert books.run(code=3)["waits_for"] == ["finance"]
 
 
+def test_shorter_settling_does_not_thin_out_a_move_that_comes_with_it(books):
+    books.publish(history={"guard_terms": True}, metrics={"revenue": {"grain": "month"}})
+    books.configure(metrics={"revenue": {"settle_days": 1}})
+    books.deliver({32: 120})  # 2.9% of February's 7 settled days, and 1.5% of 13
+
+    assert books.run("2025-02-01", "2025-02-01", code=3)["waits_for"] == ["finance"]
+    assert books.revenue(32) == 100
+
+
 def test_a_tightening_applies_while_a_loosening_waits(guarded):
     guarded.configure(metrics={"revenue": {"tolerance": "0.5%", "owner": "me"}})
     guarded.deliver({10: 101})
