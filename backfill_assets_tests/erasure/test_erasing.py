@@ -62,6 +62,15 @@ def test_a_figure_that_moves_only_in_an_earlier_release_is_shown_and_waits_too(w
     assert (with_her.revenue("--release", 1), with_her.revenue()) == (2000, 2030)
 
 
+def test_a_settled_day_that_a_rollback_took_out_is_still_protected(store):
+    store.deliver(("a", 1, "Ada", 100), ("z1", 2, NAME, 30))
+    store.run("2025-01-01", "2025-01-01")
+    store.run("2025-01-02", "2025-01-02")
+    store.do("rollback", *ANA)
+    assert store.erase("--apply", code=3)["waits_for"] == ["finance"]
+    assert store.revenue("--release", 2) == 130
+
+
 def test_the_last_owner_to_approve_sets_the_anchor_and_the_date(with_her):
     with_her.configure(
         metrics={"orders": {"model": "mart.orders", "value": "count(*)", "tolerance": 9, "owner": "ops"}}

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.core import figures
 from backfill_assets.core.contracts import Metric
+from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.figures import Move
 from backfill_assets.core.periods import Period, around
+from backfill_assets.core.releases import Release
 from backfill_assets.core.versions import Versions
 from backfill_assets.workflow.erasure.history import Rebuilt
 from backfill_assets.workspace import Workspace
@@ -24,7 +26,6 @@ class Moved(NamedTuple):
 def moved_in(ws: Workspace, contract: Contract, rebuilt: Rebuilt) -> Iterator[Moved]:
     """Newest first, and each by its own formula. A change is told once, though many releases share it."""
     live, seen = contract.review.candidate.base.number, set[str]()
-    protected = {day for day in contract.old if day in contract.settled or contract.review.is_closed(day)}
     for number in sorted(rebuilt.replaced, reverse=True):
         if not rebuilt.replaced[number]:
             continue
@@ -39,12 +40,24 @@ def moved_in(ws: Workspace, contract: Contract, rebuilt: Rebuilt) -> Iterator[Mo
         if number == live or not days:
             continue
         calendars = ws.terms_of(release).calendars
+        protected = {day for day in old if _is_protected(contract, day, release)}
         moves, at_stake = (
             _compare(ws, metric, old, new, around(among.intersection(days), among, metric.grain, calendars))
-            for among in (set(old), protected & old.keys())
+            for among in (set(old), protected)
         )
         if moves or at_stake:
             yield Moved(number, moves or at_stake, bool(at_stake))
+
+
+def _is_protected(contract: Contract, day: date, release: Release) -> bool:
+    review = contract.review
+    if day == UNPARTITIONED or review.is_closed(day):
+        return True
+    if day in contract.old:
+        return day in contract.settled
+    # A rollback has taken the day out of the live release.
+    is_old = review.is_old_enough(contract.metric.model, day, contract.metric.settle_days)
+    return is_old and day not in release.recipe.incomplete
 
 
 def _compare(ws: Workspace, metric: Metric, old: Versions, new: Versions, periods: dict[date, Period]) -> list[Move]:
