@@ -45,3 +45,16 @@ def test_her_order_leaves_orphans_until_its_lines_are_erased_too(family):
     family.run()
     assert (family.orphans(), family.lines(10)) == (["7"], ["eu10a", "late", "us10a"])
     assert_gone(family, ["quill-line"])
+
+
+def test_an_orphans_sample_goes_though_its_values_are_too_short_to_look_for(tmp_path):
+    family = Family(tmp_path / "family")
+    family.send("lines", "7,9,1,1")
+    first = family.stock()["backfill"]
+
+    def samples():
+        return [row for found in family.do("show", first)["findings"] for row in found["samples"]]
+
+    assert len(samples()) == 1
+    family.do("erase", "lines", "--where", "order_id=9", *ANA, "--apply")
+    assert samples() == []
