@@ -4,7 +4,7 @@ FIELDS = {
     "run": "status backfill release changed removed incomplete waits_for findings notes seconds",
     "plan": "release tables logic gaps consumers estimated_seconds notes",
     "status": "release published_at days incomplete uncovered waiting unlanded unmarked pending outside declined"
-    " refused edits closed frozen behind",
+    " refused edits closed frozen behind releases_behind",
     "show b2": "backfill status kind days scope reason requested_by requested_at release changed removed incomplete"
     " waits_for findings next logic log",
 }
