@@ -84,7 +84,7 @@ SOURCES = st.sampled_from(
 MOMENTS = st.sampled_from(["timestamp", "timestamptz", {"type": "timestamp", "format": "%d/%m/%Y %H:%M"}, "date"])
 
 
-@settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     files(),
     FORMATS,
