@@ -147,6 +147,13 @@ def row_hash(columns: Iterable[str | tuple[str, str]]) -> str:
     return f"hash(hash({', '.join(words)}))"  # twice, as DuckDB mixes in the last column only weakly
 
 
+def count_and_digest(db: Connection, query: str) -> tuple[int, int]:
+    """How many rows a query has, and the sum of their hashes. Those of its parts add up to those of the whole."""
+    columns = [(name(column), kind) for column, kind, *_ in db.execute(f"DESCRIBE {query}").fetchall()]
+    [(n, total)] = db.execute(f"SELECT count(*), coalesce(sum({row_hash(columns)}), 0) FROM ({query})").fetchall()
+    return n, total
+
+
 def format_1_hash(columns: Iterable[str]) -> str:
     """What format 1 hashed rows with. It is sound only for whole numbers of up to 64 bits."""
     return f"hash(hash({', '.join(columns)}))"

@@ -88,8 +88,10 @@ def warehouse_problem(ws: Workspace) -> str | None:
             if not number or number > ws.ledger.head()[0]:
                 return f"shows release {number}, which the ledger does not have"
             for table, versions in StoredRelease(ws.ledger, number).tables.items():
-                shown = f"FROM shown.{sql.table(table)}"
-                if versions and _digest(db, shown) != _digest(db, views.for_readers(ws.store, versions)):
+                if not versions:
+                    continue
+                shown, stored = f"FROM shown.{sql.table(table)}", views.for_readers(ws.store, versions)
+                if sql.count_and_digest(db, shown) != sql.count_and_digest(db, stored):
                     return f"has other rows in {table} than release {number} has"
         except duckdb.Error as error:
             return f"cannot be read ({sql.cause(error)})"
@@ -118,11 +120,6 @@ def _check_iceberg(ws: Workspace) -> Iterator[Finding]:
         yield finding("iceberg", "fail", table, (), f"In Iceberg, {table} {problem}. {_REPAIR}")
     if not problems:
         yield finding("iceberg", "pass", None, (), f"Every table in Iceberg has the rows of release {number}.")
-
-
-def _digest(db: sql.Connection, query: str) -> object:
-    columns = [(sql.name(name), kind) for name, kind, *_ in db.execute(f"DESCRIBE {query}").fetchall()]
-    return db.execute(f"SELECT count(*), sum({sql.row_hash(columns)}) FROM ({query})").fetchall()
 
 
 def _ledger_problems(ws: Workspace) -> Iterator[str]:

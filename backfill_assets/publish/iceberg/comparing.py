@@ -34,7 +34,7 @@ def difference(db: sql.Connection, table: Table, contents: Contents | None) -> s
 
 
 def _digest(db: sql.Connection, schema: Schema, query: str) -> tuple[int, int]:
-    kinds = {field.name: columns.duckdb_type(field.field_type) for field in schema.fields}
-    row = sql.row_hash((f"{sql.name(name)}::{kind}", kind) for name, kind in kinds.items())
-    [(rows, total)] = db.execute(f"SELECT count(*), coalesce(sum({row}), 0) FROM ({query})").fetchall()
-    return rows, total
+    casts = ", ".join(
+        f"{sql.name(f.name)}::{columns.duckdb_type(f.field_type)} AS c{f.field_id}" for f in schema.fields
+    )
+    return sql.count_and_digest(db, f"SELECT {casts} FROM ({query})")

@@ -148,9 +148,7 @@ def of_release(db: sql.Connection, store: Store, snapshot: Snapshot, names: Coll
 def of_table(db: sql.Connection, table: str) -> Contents:
     """Of a small table that is in `db`."""
     select = f"FROM {table}"
-    columns = _columns(db, select)
-    rows = sql.row_hash((sql.name(name), str(kind)) for name, kind in columns.items())
-    return Whole(columns, select, digest(db.execute(f"SELECT count(*), sum({rows}) {select}").fetchall()))
+    return Whole(_columns(db, select), select, digest(sql.count_and_digest(db, select)))
 
 
 def _columns(db: sql.Connection, query: str) -> Columns:
