@@ -41,15 +41,18 @@ class Publisher:
         if self.ledger.head()[0] != live.number:  # A newer release may be the erasure's, and this one has the rows.
             erasure = note.erasure
         cutoff = datetime.now(UTC) - timedelta(self.settings.keep_days)
-        # Earlier releases are left out at first, after an erasure, and if a restored ledger gives numbers out again.
-        follows_on = note.erasure == erasure and releases.was_published(self.ledger, note.release, note.published_at)
-        first = note.first_release if follows_on else live.number
+        # A restored ledger gives numbers out again, and a tag that moved table by table would show a mix.
+        if not (is_same_history := releases.was_published(self.ledger, note.release, note.published_at)):
+            self.tables.untag(live.number)
+        # Earlier releases are left out at first, after a restore, and after an erasure.
+        first = note.first_release if is_same_history and note.erasure == erasure else live.number
         live_then = releases.live_at(self.ledger, cutoff.isoformat(timespec="microseconds"))
         kept = range(max(first, live_then), live.number + 1)
         ops.create(self.ledger, self.db, live, snapshot.recipe, as_live=True)
         wanted = self._contents_of(snapshot) | {
             f"ops.{table}": contents.of_table(self.db, f"ops.{table}") for table in ops.COLUMNS
         }
+        self.tables.recover_folders(wanted)
         self.tables.get_or_create(POINTER, wanted[POINTER])
         for missed in self._releases(max(note.release + 1, kept.start), live.number):
             self._stage(self._contents_of(self.as_shown(missed)), missed.number)

@@ -11,11 +11,10 @@ from backfill_assets.core.values import digest
 from backfill_assets.errors import BackfillError, UsageError, suggest
 from backfill_assets.ledger import events
 from backfill_assets.ledger.database import Ledger
-from backfill_assets.ledger.releases import StoredRelease, was_published
+from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.project.iceberg import IcebergPublish
 from backfill_assets.project.loader import Project
 from backfill_assets.project.team import is_chosen
-from backfill_assets.publish import ops
 from backfill_assets.publish.former_names import with_former_names
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.iceberg import open_catalog, require_iceberg
@@ -73,13 +72,8 @@ class IcebergTarget:
 
     def show(self, snapshot: Snapshot, release: StoredRelease, mark: str) -> None:
         with self._publisher() as publisher:
-            names, note = self._settings.chosen(snapshot), publisher.tables.note
-            for fault in filter(None, map(_fault_in_name, names)):
+            for fault in filter(None, map(_fault_in_name, self._settings.chosen(snapshot))):
                 raise BackfillError(f"{fault}.")
-            # A restored ledger gives numbers out again, and a tag that moved table by table would show a mix.
-            if not was_published(self._ledger, note.release, note.published_at):
-                publisher.tables.untag(release.number)
-            publisher.tables.recover_folders({*names, *(f"ops.{table}" for table in ops.COLUMNS)})
             publisher.publish(snapshot, release, f"{mark} {self._choice}")
 
     def damaged(self) -> tuple[int, dict[str, str]]:
