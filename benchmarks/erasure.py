@@ -1,9 +1,7 @@
 """Erasing one customer from the year's workload, against its first build. CPU seconds hold up on a shared machine."""
 
-import sys
 from collections.abc import Iterator
-from datetime import timedelta
-from json import loads
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,28 +17,23 @@ REQUEST = "--where", f"customer_id={CUSTOMER}", "--by", "ana", "--reason", "benc
 
 def erasure(work: Path) -> Iterator[tuple[str, str]]:
     tool = Backfill(work, "erasure")
+    command = partial(tool.command, with_history=False)
     tool.deliver(stages.generate(work / "stages/full", 365, 10_000))
-    _command(tool, first := Clock(), "run")
+    command(first := Clock(), "run")
     yield "First build of the year", _shown(first, first)
     others = f"SELECT sum(hash({stages.COMPARED['mart.orders']})) FROM mart.orders WHERE NOT {HERS}"
     before, days = _value(tool, others), _value(tool, f"SELECT count(DISTINCT day) FROM mart.orders WHERE {HERS}")
 
-    seen = _command(tool, clock := Clock(), "erase", "orders", *REQUEST)
+    seen = command(clock := Clock(), "erase", "orders", *REQUEST)
     yield f"Preview: {seen['rows']} events in {seen['files']} files, for orders on {days} days", _shown(clock, first)
     for source in ("orders", "customers"):
-        outcome = _command(tool, clock := Clock(), "erase", source, *REQUEST, "--apply")
+        outcome = command(clock := Clock(), "erase", source, *REQUEST, "--apply")
         yield f"`erase {source} --apply`, which ends {outcome['status']}", _shown(clock, first)
         for owner in outcome["waits_for"]:
-            outcome = _command(tool, clock := Clock(), "approve", outcome["backfill"], "--by", owner)
+            outcome = command(clock := Clock(), "approve", outcome["backfill"], "--by", owner)
             yield f"`approve` by {owner}, which ends {outcome['status']}", _shown(clock, first)
         assert _value(tool, f"SELECT count(*) FROM staging.{source} WHERE {HERS}") == 0
     assert days and _value(tool, others) == before
-
-
-def _command(tool: Backfill, clock: Clock, *arguments: str) -> Any:
-    options = "--project", tool.folder, "--today", tool.last + timedelta(1), "--json"
-    command = sys.executable, "-m", "backfill_assets.cli", *options, *arguments
-    return loads(clock.run(*command, env={"BACKFILL_DAGSTER_HISTORY": "off"}, codes=(0, 3)))
 
 
 def _value(tool: Backfill, query: str) -> Any:

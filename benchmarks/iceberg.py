@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -34,9 +33,7 @@ class _Project:
 
     def command(self, *arguments: str) -> Clock:
         self.tool.configure(publish={"iceberg": {"path": "lake"}})
-        clock, today = Clock(), self.tool.last + timedelta(1)
-        command = sys.executable, "-m", "backfill_assets.cli", "--project", self.tool.folder, "--today", today
-        clock.run(*command, *arguments, env={"BACKFILL_DAGSTER_HISTORY": "off"})
+        self.tool.command(clock := Clock(), *arguments, with_history=False)
         self.tool.configure(publish={})
         return clock
 

@@ -81,9 +81,10 @@ class Backfill(Tool):
         file = self.folder / "backfill.yaml"
         file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | settings, sort_keys=False))
 
-    def command(self, clock: Clock, *arguments: object) -> dict:
+    def command(self, clock: Clock, *arguments: object, with_history: bool = True) -> dict:
         options = "--project", self.folder, "--today", self.last + timedelta(1), "--json"
-        return json.loads(clock.run(self.bin / "backfill", *options, *arguments, codes=(0, 3)))
+        env = {} if with_history else {"BACKFILL_DAGSTER_HISTORY": "off"}
+        return json.loads(clock.run(self.bin / "backfill", *options, *arguments, env=env, codes=(0, 3)))
 
 
 class Recompute(Tool):
