@@ -1,7 +1,8 @@
 """The `ops` tables: the ledger, as readers can query it beside their own tables."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
 from backfill_assets.store.files import Store
 
+Placed = list[tuple[str, date, int]]
+"""Tables and days, each with the release that placed its version."""
 EARLIER = sql.name("earlier file")  # a name that no schema can have
 COLUMNS = {
     "backfill_runs": """backfill TEXT, status TEXT, kind TEXT, first_day DATE, last_day DATE, from_date DATE,
@@ -55,22 +58,20 @@ def create(
     *,
     as_live: bool = False,
     earlier: int = 0,
+    with_partitions: bool = True,
 ) -> None:
     """Create the `ops` schema in a database. `ops.partitions` describes `release`; the rest is the whole ledger.
 
     `shown` is the recipe of the tables beside it: the release's, or a candidate's.
     With `as_live`, a release that is published meanwhile stays out of `ops.releases`, as its tables are not there.
     `earlier` is the release of a database attached as `EARLIER`, whose unchanged partitions are copied.
+    Without `with_partitions`, that table is left empty, for `fill_partitions`.
     """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
+    placed = release.placed_since(earlier) if with_partitions else []
     with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
-        for table, rows in _rows(ledger, release, shown, earlier).items():
-            file = Path(folder, table)
-            file.write_bytes(to_json(list(rows)))
-            types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
-            columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
-            scan = f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
-            db.execute(f"CREATE TABLE ops.{table} AS FROM {scan}")
+        for table, rows in _rows(ledger, release, shown, placed).items():
+            db.execute(f"CREATE TABLE ops.{table} AS FROM {_scan(table, rows, Path(folder))}")
         _create_figures(ledger, db, Path(folder, "figures"))
     if earlier:
         ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
@@ -81,6 +82,13 @@ def create(
         db.execute(f"DELETE FROM ops.releases WHERE release > {release.number}")
         db.execute(f"UPDATE ops.releases SET is_live = (release = {release.number})")
     db.execute(f"CREATE VIEW ops.metric_history AS {METRIC_HISTORY}")
+
+
+def fill_partitions(db: sql.Connection, release: StoredRelease, placed: Placed, made_by: Mapping[int, str]) -> None:
+    """Have `ops.partitions` describe just these days of a release. `made_by` has each release's backfill."""
+    with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
+        scan = _scan("partitions", _partitions(release, placed, made_by), Path(folder))
+        db.execute(f"CREATE OR REPLACE TABLE ops.partitions AS FROM {scan}")
 
 
 def create_quarantine(ledger: Ledger, store: Store, db: sql.Connection, recipe: Recipe) -> None:
@@ -102,14 +110,21 @@ def create_quarantine(ledger: Ledger, store: Store, db: sql.Connection, recipe: 
             views.define(db, f"quarantine.{logic.source}", query)
 
 
-def _rows(ledger: Ledger, release: StoredRelease, shown: Recipe, earlier: int) -> dict[str, Iterable[dict[str, Any]]]:
+def _scan(table: str, rows: Iterable[dict[str, Any]], folder: Path) -> str:
+    (file := folder / table).write_bytes(to_json(list(rows)))
+    types = dict(column.split() for column in " ".join(COLUMNS[table].split()).split(", "))
+    columns = ", ".join(f"{sql.literal(name)}: {sql.literal(kind)}" for name, kind in types.items())
+    return f"read_json({sql.files([file])}, format = 'array', columns = {{{columns}}})"
+
+
+def _rows(ledger: Ledger, release: StoredRelease, shown: Recipe, placed: Placed) -> dict[str, Iterable[dict[str, Any]]]:
     runs = backfills.headlines(ledger)
     published = {run["release"]: run for run in runs if run["release"]}
     releases = list(_releases(ledger, published))
     return {
         "backfill_runs": runs,
         "releases": releases,
-        "partitions": _partitions(release, earlier, published),
+        "partitions": _partitions(release, placed, {number: run["backfill"] for number, run in published.items()}),
         "incomplete_days": ({"day": day} for day in sorted(shown.incomplete)),
         "logic": _logic(ledger),
         "definitions": _definitions(releases),
@@ -165,8 +180,8 @@ def _definitions(releases: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         )
 
 
-def _partitions(release: StoredRelease, earlier: int, published: dict[int, dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    for table, day, since in release.placed_since(earlier):
+def _partitions(release: StoredRelease, placed: Placed, made_by: Mapping[int, str]) -> Iterator[dict[str, Any]]:
+    for table, day, since in placed:
         version = release.tables[table][day]
         yield {
             "table_name": table,
@@ -177,7 +192,7 @@ def _partitions(release: StoredRelease, earlier: int, published: dict[int, dict[
             "batches": sorted(set(map(batch_of, version.detail.get("slices", ())))),
             "built_at": version.built_at,
             "release": since,
-            "backfill": published[since]["backfill"],
+            "backfill": made_by[since],
         }
 
 

@@ -160,6 +160,7 @@ def test_a_restored_ledger_leaves_no_tag_of_the_releases_that_it_lost(shop, lake
             shop.run()
     shop.do("team", "sync")
     assert lake.whole_release() == (3, 2020, 2020) and lake.tags("mart.daily") == [3]
+    lake.assert_is_the_warehouse("ops.partitions")
 
 
 def test_a_release_number_that_is_given_out_again_is_never_a_mix(shop, lake, tmp_path, monkeypatch):

@@ -21,11 +21,12 @@ def test_a_release_writes_only_the_days_that_changed_and_a_rollback_none(shop, l
     tables = {"staging.orders", "staging.rates", "mart.orders", "mart.daily"}
     assert lake.names() == tables | {f"ops.{name}" for name in ops.COLUMNS}
     assert [field.name for field in lake.table("mart.daily").spec().fields] == ["day"]
-    first = lake.files()
+    first, described = lake.files(), lake.files("ops.partitions")
 
     shop.deliver(("eu3", 3, 101, "eu", 2))
     assert shop.run()["notes"] == []
     second = lake.files()
+    assert (len(described), len(lake.files("ops.partitions") - described)) == (2, 1)  # January's, and not February's
     assert days_of(second - first) == [(name, "day=2025-01-03") for name in ("daily", "orders", "orders")]
     lake.assert_is_the_warehouse(*tables, "ops.releases", "ops.partitions", "ops.figures", "ops.audit_log")
     assert (lake.whole_release(), lake.revenue(1)) == ((2, 8001, 8001), 8000)
@@ -39,6 +40,7 @@ def test_a_release_writes_only_the_days_that_changed_and_a_rollback_none(shop, l
 
     shop.do("rollback", "--to", 1, "--by", "ana", "--reason", "undo")
     assert lake.files() == second
+    lake.assert_is_the_warehouse("ops.partitions")
     assert (lake.whole_release(), lake.revenue(), lake.revenue(2)) == ((3, 8000, 8000), 8000, 8001)
     assert lake.table("mart.daily").current_snapshot() == lake.table("mart.daily").snapshot_by_name("release-1")
 

@@ -79,6 +79,7 @@ def test_an_erasure_removes_old_snapshots_and_every_file_even_after_an_outage(sh
     shop.run()
     assert not traces(shop, NAME, lake.folder) and not in_manifests(lake)
     assert lake.whole_release() == (3, 2001, 2001)
+    lake.assert_is_the_warehouse("ops.partitions")
     assert set(lake.table("mart.orders").refs()) == {"main", "release-3"} and "mart.gone" not in lake.names()
     assert shop.do("verify")["status"] == "ok"
 

@@ -17,6 +17,8 @@ from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.releases import Snapshot
 from backfill_assets.core.values import digest
 from backfill_assets.core.versions import Version, Versions
+from backfill_assets.ledger.releases import StoredRelease
+from backfill_assets.publish import ops
 from backfill_assets.publish.iceberg.columns import Columns
 from backfill_assets.publish.stamps import stamp
 from backfill_assets.store import views
@@ -129,6 +131,36 @@ class ByDay:
         for day in sorted(self.versions):
             grouped[day.year, day.month].append(self.versions[day])
         return {f"{year}-{month:02}": versions for (year, month), versions in grouped.items()}
+
+
+class Partitions:
+    """`ops.partitions` has a row for every table and day, so it gets a file for each month and is never made whole."""
+
+    day_column = None
+
+    def __init__(self, db: sql.Connection, release: StoredRelease) -> None:
+        """`db` has the other `ops` tables."""
+        self._db, self._release, self.columns = db, release, _columns(db, "FROM ops.partitions")
+        self._made_by = dict(db.execute("SELECT release, backfill FROM ops.releases").fetchall())
+        self._placed: dict[tuple[int, int], ops.Placed] = defaultdict(list)
+        for placed in release.placed_since(0):
+            self._placed[placed[1].year, placed[1].month].append(placed)
+        self.months = {str(date(*month, 1)): self._stamp(placed) for month, placed in sorted(self._placed.items())}
+
+    def days(self, month: str) -> dict[date, str]:
+        return {date.fromisoformat(month): self.months[month]}
+
+    def query(self, days: Collection[date] | None) -> str:
+        """It holds until the next is asked for."""
+        months = self._placed if days is None else [(day.year, day.month) for day in days]
+        placed = [one for month in months for one in self._placed[month]]
+        ops.fill_partitions(self._db, self._release, placed, self._made_by)
+        return "FROM ops.partitions"
+
+    def _stamp(self, placed: ops.Placed) -> str:
+        tables = self._release.tables
+        texts = (f"{(v := tables[table][day]).id}{v.fingerprint}{n}{self._made_by[n]}" for table, day, n in placed)
+        return _digest_of(digest(self.columns) + " ".join(texts))
 
 
 def of_release(db: sql.Connection, store: Store, snapshot: Snapshot, names: Collection[str]) -> Iterator[Contents]:

@@ -48,10 +48,11 @@ class Publisher:
         first = note.first_release if is_same_history and note.erasure == erasure else live.number
         live_then = releases.live_at(self.ledger, cutoff.isoformat(timespec="microseconds"))
         kept = range(max(first, live_then), live.number + 1)
-        ops.create(self.ledger, self.db, live, snapshot.recipe, as_live=True)
+        ops.create(self.ledger, self.db, live, snapshot.recipe, as_live=True, with_partitions=False)
         wanted = self._contents_of(snapshot) | {
             f"ops.{table}": contents.of_table(self.db, f"ops.{table}") for table in ops.COLUMNS
         }
+        wanted["ops.partitions"] = contents.Partitions(self.db, live)
         self.tables.recover_folders(wanted)
         self.tables.get_or_create(POINTER, wanted[POINTER])
         for missed in self._releases(max(note.release + 1, kept.start), live.number):
