@@ -20,8 +20,9 @@ else:
 __all__ = ["Connection"]
 
 Row = dict[str, Any]
-PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000"
-"""Giving up early on a dictionary of ids, and storing numbers as deltas, each saves about a quarter."""
+PARQUET = "FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1000, WRITE_BLOOM_FILTER false"
+"""Giving up early on a dictionary of ids, storing numbers as deltas, and no bloom filter each save about a quarter."""
+SESSION = "SET enable_progress_bar = false; SET python_enable_replacements = false"
 _ONE_WORD = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\((\d|1[0-8]),\d+\)|DOUBLE|FLOAT"
     r"|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"
@@ -33,10 +34,7 @@ def connect(timezone: str = "UTC", database: str = ":memory:", **settings: str) 
     import duckdb
 
     db = duckdb.connect(database, config={"autoinstall_known_extensions": False, **settings})
-    db.execute(
-        f"SET GLOBAL TimeZone = {literal(timezone)}; SET GLOBAL Calendar = 'gregorian';"
-        "SET enable_progress_bar = false; SET python_enable_replacements = false"
-    )
+    db.execute(f"SET GLOBAL TimeZone = {literal(timezone)}; SET GLOBAL Calendar = 'gregorian'; {SESSION}")
     return db
 
 

@@ -1,7 +1,8 @@
 """Walking an edit's footprint, table by table. The plan and the build are the same walk."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 
@@ -25,6 +26,7 @@ from backfill_assets.ledger import versions
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.project.loader import Project
 from backfill_assets.store.engine import QueryEngine
+from backfill_assets.store.lanes import side_by_side
 
 
 @dataclass(frozen=True)
@@ -165,11 +167,16 @@ class _TableBuild:
         for logic, days in self._groups(keys):
             in_one_piece = logic.kind in {"raw", "whole"} or logic.is_dimension
             size = len(days) if in_one_piece else self.chunk_days
+            chunks = [{day: keys[day] for day in days[n : n + size]} for n in range(0, len(days), size)]
             sql.use_zone(self.engine.db, logic.timezone)
             try:
-                for n in range(0, len(days), size):
-                    self._chunk(logic, {day: keys[day] for day in days[n : n + size]}, divisible=not in_one_piece)
-                    self.builder.progress(f"building {self.table}", min(n + size, len(days)), len(days))
+                with closing(self._ahead(logic, chunks)) as ahead:
+                    for n, chunk in enumerate(chunks, 1):
+                        if built := next(ahead, None):
+                            self._keep(logic, built)
+                        else:
+                            self._chunk(logic, chunk, divisible=not in_one_piece)
+                        self.builder.progress(f"building {self.table}", min(n * size, len(days)), len(days))
             except ModelError as error:
                 message = str(error)
                 for read in models.varying_inputs(logic, self.graph, self.candidate.tables)[:1]:
@@ -188,11 +195,25 @@ class _TableBuild:
             logic = self.graph.logic(self.table, own[0])
             yield from ((logic, group) for group in models.alike(logic, self.graph, self.candidate.tables, own))
 
+    def _ahead(self, logic: Logic, chunks: Sequence[dict[date, str]]) -> Generator[dict[date, Version], None, None]:
+        """The first chunks, computed side by side. Python models and children keep state, so theirs take turns."""
+
+        def compute(lane: QueryEngine, keys: dict[date, str]) -> dict[date, Version]:
+            sql.use_zone(lane.db, logic.timezone)
+            return self._compute(lane, logic, keys)
+
+        if len(chunks) > 1 and not (logic.is_python or self.child):
+            with explained(logic):
+                for read in logic.inputs.values():
+                    if self.graph.logic(read.table).is_dimension:  # once, for both lanes
+                        dimensions.history(self.engine, read.table, self.candidate.tables[read.table])
+            yield from side_by_side(self.engine, compute, chunks)
+
     def _chunk(self, logic: Logic, keys: dict[date, str], divisible: bool) -> None:
         """Build some days as one checkpoint. If their rows break the model, halve them to find the days that do."""
         try:
             with explained(logic):
-                built = self._compute(logic, keys)
+                built = self._compute(self.engine, logic, keys)
         except DataError as error:
             days = list(keys)
             if divisible and len(days) > 1:
@@ -201,6 +222,9 @@ class _TableBuild:
             else:
                 self.errors[next(iter(self.errors), str(error))].update(days)
             return
+        self._keep(logic, built)
+
+    def _keep(self, logic: Logic, built: Mapping[date, Version]) -> None:
         self._place(built.values())
         if logic.is_staged_dimension:
             dimensions.keep_staged(self.engine, self.table, self.versions)
@@ -208,8 +232,8 @@ class _TableBuild:
         new = [version for day, version in built.items() if not logic.is_dimension or self.versions[day] is version]
         versions.add_versions(self.ledger, new)
 
-    def _compute(self, logic: Logic, keys: dict[date, str]) -> dict[date, Version]:
-        engine, graph = self.engine, self.graph
+    def _compute(self, engine: QueryEngine, logic: Logic, keys: dict[date, str]) -> dict[date, Version]:
+        graph = self.graph
         if logic.reading is None:
             days = graph.days(self.table) if logic.kind == "whole" else keys
             output = models.run(engine, logic, graph, self.candidate.tables, days)

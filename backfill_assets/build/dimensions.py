@@ -52,7 +52,8 @@ def history(engine: QueryEngine, table: str, versions: Versions) -> str:
 
     Every chunk of every model reads all of it, so it is kept for as long as the versions stay the same.
     """
-    staged, copy, state = sql.name(f"staged {table}"), sql.name(f"history of {table}"), _state(versions)
+    staged, state = sql.name(f"staged {table}"), _state(versions)
+    copy = "memory.main." + sql.name(f"history of {table}")  # in full, so that lanes find it
     if engine.copies.get(copy) != state:
         shape = next(iter(versions.values())).shape
         query = views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
@@ -60,7 +61,7 @@ def history(engine: QueryEngine, table: str, versions: Versions) -> str:
             query = f"SELECT {sql.names(dict(shape.columns))}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
         engine.db.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
         engine.copies[copy] = state
-    return f"main.{copy}"
+    return copy
 
 
 def last_end(engine: QueryEngine, table: str, versions: Versions, first: date, last: date) -> date | None:

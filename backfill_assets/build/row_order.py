@@ -104,11 +104,10 @@ def _differing(
 @contextmanager
 def _keeping_order(db: sql.Connection, logic: Logic) -> Iterator[None]:
     """Lets the order of the inputs show: DuckDB would otherwise drop it, or list small groups by their key."""
-    was = sql.value(db, "SELECT current_setting('preserve_insertion_order')")
-    db.execute("SET preserve_insertion_order = true; SET perfect_ht_threshold = 0")
+    db.execute("SET SESSION preserve_insertion_order = true; SET perfect_ht_threshold = 0")
     try:
         yield
     finally:
-        db.execute(f"SET preserve_insertion_order = {was}; RESET perfect_ht_threshold; DROP TABLE IF EXISTS forwards")
+        db.execute("RESET SESSION preserve_insertion_order; RESET perfect_ht_threshold; DROP TABLE IF EXISTS forwards")
         for name in logic.inputs:
             db.execute(f"DROP TABLE IF EXISTS {models.sorted_table(name)}")

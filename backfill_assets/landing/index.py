@@ -2,9 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
+
+import duckdb
 
 from backfill_assets import sql
 from backfill_assets.core import extracts
@@ -27,6 +33,7 @@ from backfill_assets.project.limits import FileLimits
 from backfill_assets.store import digests, parts
 from backfill_assets.store.damage import require_intact
 from backfill_assets.store.engine import QueryEngine
+from backfill_assets.store.lanes import side_by_side
 
 _GROUP_BYTES = 64 << 20
 
@@ -38,11 +45,12 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
         contents.update(batches.contents_of(landing.ledger, logic.version, after=max(contents, default=0)))
         return _groups(batch for batch in known.values() if batch.id not in contents and not batch.repeats)
 
-    def prepare(group: list[Batch]) -> Callable[[], None]:
-        parsed = _parse(landing, logic, group)
+    def prepare(engine: QueryEngine, group: list[Batch]) -> Callable[[], None]:
+        on_engine = replace(landing, engine=engine)
+        parsed = _parse(on_engine, logic, group)
 
         def record() -> None:
-            indexed = _index(landing, logic, group, parsed, known, contents)
+            indexed = _index(on_engine, logic, group, parsed, known, contents)
             batches.add_contents(landing.ledger, logic.version, indexed)
             contents.update({added.batch: added for added in indexed})
             landing.progress(f"reading {logic.source}", sum(id in contents for id in wanted), len(wanted))
@@ -53,7 +61,14 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
         read_new(landing, logic.parent, parent.batches, dict(parent.contents))
     with landing.writing():
         wanted = [batch.id for group in waiting() for batch in group]
-        take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", prepare)
+        if landing.ledger.is_embedded:  # In a team, workers share the groups.
+            with landing.ledger.lock("landing"), suppress(duckdb.OutOfMemoryException):
+                usual = list(takewhile(lambda group: group[0].size <= _GROUP_BYTES, waiting()))
+                with closing(side_by_side(landing.engine, prepare, usual)) as records:
+                    for record in records:
+                        record()
+        alone = partial(prepare, landing.engine)
+        take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", alone)
 
 
 def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Contents]:

@@ -18,6 +18,7 @@ class QueryEngine:
     def __init__(self, store: Store, timezone: str, memory_limit: str) -> None:
         self.store, self._timezone, self._memory_limit = store, timezone, memory_limit
         self._results: dict[str, list[tuple[Any, ...]]] = {}
+        self._catalog: str | None = None
         self.copies: dict[str, Mapping[date, tuple[str, str]]] = {}
         """The tables of `db` that hold stored rows, each with the content and shape of the versions that it copies."""
 
@@ -27,6 +28,14 @@ class QueryEngine:
         db = self.connect()
         db.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
         return db
+
+    def lane(self) -> "QueryEngine":
+        """An engine for another thread. It has tables of its own, and shares the memory limit and the `copies`."""
+        lane = QueryEngine(self.store, self._timezone, self._memory_limit)
+        lane.copies, lane._catalog = dict(self.copies), f"lane_{os.urandom(6).hex()}"
+        lane.db = self.db.cursor()
+        lane.db.execute(f"ATTACH ':memory:' AS {lane._catalog}; USE {lane._catalog}; {sql.SESSION}")
+        return lane
 
     def connect(self, database: Path | str = ":memory:") -> sql.Connection:
         """A new database, in the project's zone and within its memory limit."""
@@ -43,5 +52,7 @@ class QueryEngine:
     def close(self) -> None:
         self._results.clear()
         self.copies.clear()
+        if self._catalog:
+            self.db.execute(f"USE memory; DETACH {self._catalog}")
         if "db" in vars(self):
             vars(self).pop("db").close()

@@ -31,11 +31,11 @@ def tables(db: sql.Connection, reading: Reading, timezone: str) -> Iterator[None
         CREATE OR REPLACE TEMP TABLE incoming (_batch INTEGER, _row BIGINT, {columns}_extra JSON);
         CREATE OR REPLACE TEMP TABLE quarantine
             (_batch INTEGER, line BIGINT, column_name VARCHAR, value VARCHAR, reason VARCHAR, record JSON);
-        SET preserve_insertion_order = true""")
+        SET SESSION preserve_insertion_order = true""")
     try:
         yield
     finally:
-        db.execute(f"SET preserve_insertion_order = {was_ordered}")
+        db.execute(f"SET SESSION preserve_insertion_order = {was_ordered}")
     for name, stand_in in stand_ins.items():
         db.execute(f"ALTER TABLE incoming RENAME {stand_in} TO {sql.name(name)}")
 
