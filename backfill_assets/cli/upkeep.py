@@ -51,7 +51,9 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
 
 
 @click.command()
-@click.option("--apply", is_flag=True, help="Remove the files. Without it, nothing changes.")
+@click.option(
+    "--apply", is_flag=True, help="Remove the files, and compact small ones for readers. Without it, nothing changes."
+)
 @pass_session
 def gc(session: Session, apply: bool) -> None:
     """Show, or free, the files that no release, batch or open backfill needs.
@@ -63,12 +65,12 @@ def gc(session: Session, apply: bool) -> None:
 
     from backfill_assets.cli import history, render
     from backfill_assets.upkeep.gc import collect, with_iceberg
-    from backfill_assets.workflow.followers import catch_up
+    from backfill_assets.workflow.followers import catch_up, compact
 
     with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
         history.wait_for_follower(ws.project.state_folder)  # It may be reading a candidate that is about to go.
         garbage = collect(ws, apply=apply)
-        notes = catch_up(ws) if apply else []
+        notes = compact(ws) + catch_up(ws) if apply else []
         garbage = with_iceberg(ws, garbage, notes, apply=apply)
     if session.json:
         return session.emit({"applied": apply, "bytes": garbage.size, "files": list(garbage.files), "notes": notes})

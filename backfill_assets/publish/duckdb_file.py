@@ -4,19 +4,25 @@ import json
 import shutil
 import tempfile
 from contextlib import AbstractContextManager, suppress
+from datetime import date
 from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.core.releases import Snapshot
 from backfill_assets.core.values import digest
+from backfill_assets.core.versions import Tables, Versions
 from backfill_assets.ledger import locks, releases
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.project.loader import Project
 from backfill_assets.publish import ops
+from backfill_assets.publish.compaction import MANY_FILES, CompactedFiles, as_compacted, can_be_compacted
 from backfill_assets.store import orphans, views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import sync
+
+_TINY_TABLE = 20_000
+"""In rows."""
 
 
 class DuckDBFile:
@@ -28,6 +34,7 @@ class DuckDBFile:
         self._lock = project.state_folder / "locks" / "targets"
         self._note = project.state_folder / f"{path.name}.json"
         self._log = path.with_name(f"{path.name}.wal")
+        self._compacted = CompactedFiles(engine, project.state_folder / "compacted")
 
     def locked(self) -> AbstractContextManager[object]:
         return locks.file_lock(self._lock, shared=False, wait=True)
@@ -47,7 +54,10 @@ class DuckDBFile:
             with self._engine.connect(Path(folder, self.name)) as db:
                 earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")
-                views.create(db, self._engine.store, snapshot.named, self._native)
+                index = self._compacted.index()
+                tables = {name: as_compacted(table, index) for name, table in snapshot.named.items()}
+                native = {*self._native, *(name for name, table in snapshot.named.items() if _is_scattered(table))}
+                views.create(db, self._compacted.store if index else self._engine.store, tables, native)
                 ops.create(self._ledger, db, release, snapshot.recipe, as_live=True, earlier=earlier)
                 ops.create_quarantine(self._ledger, self._engine.store, db, snapshot.recipe)
                 orphans.create(db, self._engine.store, snapshot)
@@ -68,8 +78,17 @@ class DuckDBFile:
             return False
 
     def forget(self) -> None:
-        """Have the file written again, whatever it seems to show."""
-        self._note.unlink(missing_ok=True)
+        """Have the file written again from the store, whatever it seems to show."""
+        with self.locked():
+            self._note.unlink(missing_ok=True)
+            self._compacted.remove()
+
+    def compact(self, tables: Tables, before: date) -> None:
+        """Make the views faster from the next `show` on. Days from `before` are likely to be replaced, and are left."""
+        with self.locked():
+            for name, table in tables.items():
+                if name not in self._native:
+                    self._compacted.add(table, before)
 
     def _attach_earlier(self, db: sql.Connection, copy: Path) -> int:
         """Attach a copy of the present file, which locks no reader out. Returns its release, or 0 if it is no help."""
@@ -92,5 +111,12 @@ class DuckDBFile:
     def _identity(self) -> list[object]:
         """Views name their files by absolute path, so the file is stale once it or the store has moved."""
         status = self.path.stat()
-        form = digest(self._native, ops.COLUMNS)
+        form = digest(self._native, ops.COLUMNS, *self._compacted.names())
         return [str(self._engine.store.root), status.st_size, status.st_mtime_ns, form]
+
+
+def _is_scattered(table: Versions) -> bool:
+    """Whether a table is so small, and in so many files, that opening them would be most of any query."""
+    if not can_be_compacted(table) or sum(version.rows for version in table.values()) > _TINY_TABLE:
+        return False
+    return len({name for version in table.values() for name in version.detail.get("files", ())}) >= MANY_FILES

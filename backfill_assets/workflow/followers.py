@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
+from backfill_assets import sql
 from backfill_assets.core.releases import Release, Snapshot
 from backfill_assets.core.values import digest
 from backfill_assets.errors import BackfillError
@@ -40,6 +41,20 @@ def catch_up(ws: Workspace) -> list[str]:
         except BackfillError as error:
             notes.append(f"{target.name} is behind: {error} Any command tries again.")
     return notes
+
+
+def compact(ws: Workspace) -> list[str]:
+    """Compact the settled days for `warehouse.duckdb`, if this machine keeps one. Returns a note if that failed."""
+    import duckdb
+
+    if ws.is_scratch or not ws.warehouse.exists():
+        return []
+    try:
+        with ws.writing():
+            warehouse_file(ws).compact(ws.release().tables, ws.today - timedelta(ws.settings.history.settle_days))
+    except (BackfillError, OSError, duckdb.Error) as error:
+        return [f"Small files were not compacted, which only leaves queries slower: {sql.cause(error)}"]
+    return []
 
 
 def behind(ws: Workspace) -> list[str]:

@@ -22,20 +22,26 @@ from backfill_assets.core.signatures import Verdict
 from backfill_assets.errors import ConflictError
 from backfill_assets.ledger import backfills, events
 from backfill_assets.ledger.database import now
-from backfill_assets.workflow import gate, planning, scoping
+from backfill_assets.workflow import followers, gate, planning, scoping
 from backfill_assets.workflow.advance import advance, conclude
 from backfill_assets.workflow.gate import Attempt
 from backfill_assets.workflow.outcome import Outcome, Result
 from backfill_assets.workflow.transitions import supersede
 from backfill_assets.workspace import Workspace
 
+_COMPACT_EVERY = 7
+"""Releases. It is left to this run, as no person waits for it."""
+
 
 def run_scheduled(ws: Workspace, request: Request, outcome: Outcome) -> None:
     with ws.ledger.lock("daily"):
+        before = ws.ledger.head()[0]
         while True:
             with suppress(ConflictError):  # someone else published or decided, so plan again
                 _ScheduledRun(ws, request, outcome).run()
-                return
+                break
+    if ws.ledger.head()[0] // _COMPACT_EVERY > before // _COMPACT_EVERY:
+        outcome.notes += followers.compact(ws)
 
 
 class _ScheduledRun:
