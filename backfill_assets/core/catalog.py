@@ -1,10 +1,12 @@
 """The catalog of a source: every slice that has landed, as one version of its settings reads it."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import chain
 
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.deliveries import Batch, Contents, Slice, batch_of, day_number, day_of
@@ -55,8 +57,7 @@ class Catalog:
     def by_day(self, ids: Iterable[int], start: date, days: Collection[date] | None = None) -> dict[date, list[Slice]]:
         """As much of this source's slices as `ids` has, by partition; only on `days`, if given."""
         if days is not None and not (self.opens_early and start in days):
-            ordinals = {day.toordinal() for day in days}
-            ids = (id for id in ids if day_number(id) in ordinals)
+            ids = as_in(frozenset(ids), chain.from_iterable(map(self._ids_on, days)))
         slices_by_day = defaultdict(list)
         for slice in self.among(ids):
             day = self.day(slice.id, start)
@@ -158,6 +159,15 @@ class Catalog:
         """The landed files that hold these slices' rows, each with its SHA-256."""
         holders = (self.contents[batch_of(id)] for id in ids if not is_mark(id) and self.slices[id].rows)
         return {str(contents.file): str(contents.sha256) for contents in holders}
+
+    def _ids_on(self, day: date) -> Sequence[int]:
+        ids = self._sorted_ids
+        return ids[bisect_left(ids, day.toordinal(), key=day_number) : bisect_right(ids, day.toordinal(), key=day_number)]
+
+    @cached_property
+    def _sorted_ids(self) -> list[int]:
+        """By day, since an id begins with that."""
+        return sorted(self.slices)
 
     @cached_property
     def _parts(self) -> dict[int, Sequence[Part]]:

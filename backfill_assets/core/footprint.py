@@ -39,7 +39,7 @@ def stale_days(
 
 def _from_slices(table: str, graph: Graph, base: Release, source: Catalog) -> Stale:
     before, after, start = base.recipe.admitted, graph.recipe.admitted, graph.first
-    differing = source.slices.keys() & map(slice_of, before ^ after)
+    differing = {id for id in map(slice_of, before ^ after) if id in source.slices}
     stale: Stale = {}
     if graph.logic(table).kind == "staging":
         linked = source.linked(differing, before) | source.linked(differing, after)

@@ -38,7 +38,7 @@ def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Perio
         return Period(first, month_end(first.replace(month=first.month + 2)), f"{day.year}-Q{first.month // 3 + 1}")
     if grain == "year":
         return Period(date(day.year, 1, 1), date(day.year, 12, 31), str(day.year))
-    month = Period(day.replace(day=1), month_end(day), day.strftime("%Y-%m"))
+    month = Period(day.replace(day=1), month_end(day), day.isoformat()[:7])
     if grain not in calendars:
         return month
     calendar = calendars[grain]

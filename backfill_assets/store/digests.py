@@ -14,7 +14,7 @@ from backfill_assets.ledger.database import Ledger
 from backfill_assets.store.engine import QueryEngine
 
 _MARK = "2:"
-"""Tells a digest from format 1's, which were equal for some different roengine."""
+"""Tells a digest from format 1's, which were equal for some different rows."""
 
 
 def row_hash(reading: Reading, timezone: str) -> str:
@@ -26,7 +26,8 @@ def of_sum(total: int) -> str:
 
 
 def is_current(contents: Contents) -> bool:
-    return all(part.digest.startswith(_MARK) for part in contents.slices if part.rows)
+    """A batch's digests are all made at once, so one speaks for the rest."""
+    return next((part.digest.startswith(_MARK) for part in contents.slices if part.rows), True)
 
 
 def renewed(ledger: Ledger, engine: QueryEngine, logic: Logic, read: Mapping[int, Contents]) -> dict[int, Contents]:

@@ -1,6 +1,7 @@
 """The SQL that tells the parts of a slice apart. `core/parts.py` says what a part is."""
 
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from backfill_assets import sql
 from backfill_assets.core.parts import DIGITS
@@ -28,8 +29,9 @@ def digest_sql(text: str) -> str:
 def among_sql(ids: Iterable[int], label: Sequence[str]) -> str:
     """The condition that a landed row is in a set of slices, or in those parts of them that the set has."""
     ids = list(ids)
-    condition = f"_slice IN ({sql.members((id for id in ids if not is_mark(id)), 'BIGINT')})"
-    if not (cut := dict(sorted(portions(ids).items()))):
+    has_marks = is_mark(max(ids, default=0))
+    condition = f"_slice IN ({sql.members(filterfalse(is_mark, ids) if has_marks else ids, 'BIGINT')})"
+    if not (has_marks and (cut := dict(sorted(portions(ids).items())))):
         return condition
     named = ",".join(f"{id}_{tag:0{DIGITS}x}" for id, portion in cut.items() for tag in sorted(portion.tags))
     partial, rests = sql.members(cut, "BIGINT"), sql.members((id for id in cut if cut[id].is_rest), "BIGINT")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 from itertools import chain
+from operator import attrgetter
 
 from backfill_assets import sql
 from backfill_assets.core.versions import Shape, Tables, Version, Versions
@@ -101,7 +102,9 @@ def nothing(columns: Iterable[tuple[str, str]]) -> str:
 
 def _shapes(table: Versions) -> dict[str, Version]:
     """A version of each shape. The newest is first, so that the columns come in today's order."""
-    return {table[day].shape_json: table[day] for day in sorted(table, reverse=True)}
+    is_uniform = len(set(map(attrgetter("shape_json"), table.values()))) == 1
+    days = [next(iter(table))] if is_uniform else sorted(table, reverse=True)
+    return {table[day].shape_json: table[day] for day in days}
 
 
 def _select(store: Store, shape: Shape, versions: list[Version], trace: bool) -> str:
