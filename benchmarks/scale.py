@@ -38,7 +38,7 @@ def _growth(work: Path, sizes: Iterable[tuple[int, int]], limit: str | None = No
     for days, per_day in sizes:
         first, day = _build(work, days, per_day, limit)
         size = f"{days:,} days of {per_day:,} orders" + (f", with `memory_limit: {limit}`" if limit else "")
-        yield f"{size}: first build; then a new day", f"{_shown(first)}; {_shown(day)}"
+        yield f"{size}: first build; then a new day", f"{first}; {day}"
 
 
 def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
@@ -49,7 +49,7 @@ def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     tool.configure(engine={"memory_limit": "300MB"})
     tool.do("first", clock := Clock())
     assert not stages.wrong_days(tool.warehouse, source)
-    yield "The year of 10,000 orders a day, with `memory_limit: 300MB`", _shown(clock)
+    yield "The year of 10,000 orders a day, with `memory_limit: 300MB`", str(clock)
     yield from _small_change(tool)
     yield from _dashboard(tool)
 
@@ -122,10 +122,10 @@ def _many_models(work: Path) -> Iterator[tuple[str, str]]:
     tool.last = date.fromordinal(tool.last.toordinal() - 1)
     tool.do("first", first := Clock())
     tool.last = stages.last_day(tool.landing)
-    yield "50 models, 3 years: first build", _shown(first)
+    yield "50 models, 3 years: first build", str(first)
     for command in ("plan", "status"):
         tool.command(clock := Clock(), command)
-        yield f"50 models, 3 years, a day pending: `{command}`", _shown(clock)
+        yield f"50 models, 3 years, a day pending: `{command}`", str(clock)
 
 
 def _retail(work: Path) -> Iterator[tuple[str, str]]:
@@ -139,7 +139,7 @@ def _retail(work: Path) -> Iterator[tuple[str, str]]:
     shutil.copytree(RETAIL / "retail", tool.landing / "invoice_lines", copy_function=shutil.copyfile)
     tool.last = date(2011, 12, 9)
     tool.do("first", clock := Clock())
-    yield "The retail project: 374 days, 305 small files", _shown(clock)
+    yield "The retail project: 374 days, 305 small files", str(clock)
 
 
 def _milliseconds(db: sql.Connection, query: str) -> float:
@@ -149,10 +149,6 @@ def _milliseconds(db: sql.Connection, query: str) -> float:
         return (time.perf_counter() - began) * 1000
 
     return median(once() for _ in range(7))
-
-
-def _shown(clock: Clock) -> str:
-    return f"{clock.seconds:.1f} s, {clock.megabytes:,.0f} MB"
 
 
 PARTS = {

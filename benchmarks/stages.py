@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -37,25 +38,39 @@ def prepare(work: Path) -> dict[str, Path]:
     """Each stage builds on the one before: base (364 days), full, restated (June again), late (one more file)."""
     stages = {name: work / "stages" / name for name in ("base", "full", "restated", "late")}
     generate(stages["full"], 365, 10_000)
-    for name, source, change in (
-        ("base", "full", _hold_back),
-        ("restated", "full", _restate),
-        ("late", "restated", _add_late),
-    ):
-        if not stages[name].exists():
-            partial = stages[name].with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            shutil.copytree(stages[source], partial, copy_function=os.link)
-            change(stages[source], partial)
-            partial.rename(stages[name])
+    _derive(stages["base"], stages["full"], _hold_back)
+    _derive(stages["restated"], stages["full"], _restate)
+    _derive(stages["late"], stages["restated"], _add_late)
     return stages
+
+
+def without_last(source: Path, days: int) -> Path:
+    """A landing folder as it was some days earlier."""
+    if not days:
+        return source
+    return _derive(source.with_name(f"{source.name}-{days}"), without_last(source, days - 1), _hold_back)
+
+
+def final_orders(work: Path) -> Path:
+    """Two months in which each order is delivered once, on its own day, and never changes."""
+    return _derive(work / "stages/final", generate(work / "stages/62x10000", 62, 10_000), _keep_final)
+
+
+def _derive(stage: Path, source: Path, change: Callable[[Path, Path], None]) -> Path:
+    if not stage.exists():
+        partial = stage.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.copytree(source, partial, copy_function=os.link)
+        change(source, partial)
+        partial.rename(stage)
+    return stage
 
 
 def last_day(stage: Path) -> date:
     return date.fromisoformat(max((stage / "order_events").iterdir()).name.removeprefix("dt="))
 
 
-def wrong_days(warehouse: Path, stage: Path) -> dict[str, int]:
+def wrong_days(warehouse: Path, stage: Path, tables: Iterable[str] = COMPARED) -> dict[str, int]:
     """For each table that differs from the oracle's, on how many days it does."""
     kept = stage.with_suffix(".truth.json")
     if not kept.exists():
@@ -65,8 +80,8 @@ def wrong_days(warehouse: Path, stage: Path) -> dict[str, int]:
     truth = json.loads(kept.read_text())
     with sql.connect() as db:
         db.execute(f"ATTACH {sql.literal(warehouse)} AS warehouse (READ_ONLY); USE warehouse")
-        found = {table: _digests(db, table, table) for table in COMPARED}
-    wrong = {table: {day for day, _ in truth[table].items() ^ found[table].items()} for table in COMPARED}
+        found = {table: _digests(db, table, table) for table in tables}
+    wrong = {table: {day for day, _ in truth[table].items() ^ found[table].items()} for table in found}
     return {table: len(days) for table, days in wrong.items() if days}
 
 
@@ -82,6 +97,16 @@ def _events(stage: Path, days: list[date]) -> str:
 
 def _hold_back(_: Path, stage: Path) -> None:
     shutil.rmtree(stage / f"order_events/dt={last_day(stage)}")
+
+
+def _keep_final(source: Path, stage: Path) -> None:
+    days = [FIRST + timedelta(n) for n in range((last_day(source) - FIRST).days + 1)]
+    shutil.rmtree(stage / "order_events")
+    with sql.connect() as db:
+        db.execute(f"""
+            COPY (SELECT *, ordered_at::DATE AS dt FROM {_events(source, days)}
+                  QUALIFY row_number() OVER (PARTITION BY order_id ORDER BY event_time DESC) = 1)
+            TO {sql.literal(stage / "order_events")} (FORMAT csv, PARTITION_BY dt)""")
 
 
 def _restate(source: Path, stage: Path) -> None:

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+import psutil
 
 QUIET = {
     "TZ": "UTC",
@@ -36,6 +39,22 @@ class Clock:
     """Until readers saw the result, if that was before the process ended."""
     began: float = 0
     """When the last process started."""
+    machine_seconds: float = 0
+    """The CPU that the whole machine used, so that of Dagster's detached follower too."""
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
+
+    @property
+    def until_seen(self) -> float:
+        return self.readers_seconds or self.seconds
+
+    @contextmanager
+    def all_processes(self) -> Iterator[None]:
+        before = psutil.cpu_times()
+        yield
+        after = psutil.cpu_times()
+        self.machine_seconds = sum(getattr(after, kind) - getattr(before, kind) for kind in ("user", "nice", "system"))
 
     def run(self, *command: object, env: Mapping[str, object] | None = None, codes: tuple[int, ...] = (0,)) -> str:
         done = subprocess.run(

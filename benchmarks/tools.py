@@ -20,6 +20,8 @@ HERE = Path(__file__).parent
 class Tool:
     name: str
     packages: tuple[str, ...] = ()
+    tables: tuple[str, ...] = tuple(stages.COMPARED)
+    skipped: tuple[str, ...] = ()
 
     def __init__(self, work: Path, folder: str = "") -> None:
         self.folder = work / "runs" / (folder or self.name)
@@ -38,6 +40,9 @@ class Tool:
         """Jobs: first, day, nothing, restate, late; bad, which publishes doubled rates; and undo."""
         raise NotImplementedError
 
+    def wrong_days(self) -> dict[str, int]:
+        return stages.wrong_days(self.warehouse, self.landing.resolve(), self.tables)
+
     def env(self, job: str) -> dict[str, object]:
         return {"LANDING": self.landing, "WORKDIR": self.folder, "FX_FACTOR": 2 if job == "bad" else 1}
 
@@ -51,10 +56,11 @@ class Tool:
 
 class Backfill(Tool):
     name = "backfill"
+    project = HERE / "workload/project"
 
     def __init__(self, work: Path, folder: str = "") -> None:
         super().__init__(work, folder)
-        shutil.copytree(HERE / "workload/project", self.folder, dirs_exist_ok=True)
+        shutil.copytree(self.project, self.folder, dirs_exist_ok=True)
 
     def do(self, job: str, clock: Clock) -> None:
         """Dagster's follower is timed apart, and ends before the next job starts."""
@@ -89,6 +95,7 @@ class Backfill(Tool):
 
 class Recompute(Tool):
     name = "recompute"
+    skipped = ("day", "nothing", "restate")  # It does the same work for every job, so the late file stands for these.
 
     def do(self, job: str, clock: Clock) -> None:
         clock.run(self.bin / "python", HERE / "peers/recompute.py", job, env=self.env(job))
@@ -132,11 +139,40 @@ class Dbt(Tool):
     name = "dbt"
     packages = ("dbt-core==1.11.16", "dbt-duckdb==1.12.0")
 
+    project = HERE / "peers/dbt"
+
     def do(self, job: str, clock: Clock) -> None:
         again = ["-s", "mart_orders+", "--full-refresh"] if job in {"bad", "undo"} else []
+        self.dbt(job, clock, "build", *again)
+
+    def dbt(self, job: str, clock: Clock, *arguments: object) -> None:
         paths = {"DBT_TARGET_PATH": self.folder / "target", "DBT_LOG_PATH": self.folder / "logs"}
-        project = "--project-dir", HERE / "peers/dbt", "--profiles-dir", HERE / "peers/dbt"
-        clock.run(self.bin / "dbt", "build", *again, *project, env=self.env(job) | paths)
+        project = "--project-dir", self.project, "--profiles-dir", HERE / "peers/dbt"
+        clock.run(self.bin / "dbt", *arguments, *project, env=self.env(job) | paths)
+
+
+class Microbatch(Dbt):
+    """dbt at its best: it is told the one day, and looks back over none."""
+
+    project = HERE / "peers/microbatch"
+    tables = ("mart.orders", "mart.daily_revenue")
+
+    def do(self, job: str, clock: Clock) -> None:
+        first = stages.FIRST if job == "first" else self.last
+        self.dbt(job, clock, "build", "--event-time-start", first, "--event-time-end", self.last + timedelta(1))
+
+
+class FromManifest(Backfill):
+    """That dbt project, compiled once."""
+
+    project, tables = Microbatch.project, Microbatch.tables
+
+    def __init__(self, work: Path) -> None:
+        super().__init__(work)
+        compiler = Microbatch(work, "compiler")
+        compiler.project, compiler.folder = self.folder, self.folder
+        compiler.dbt("first", Clock(), "compile", "--full-refresh")
+        self.warehouse.unlink(missing_ok=True)  # dbt's own
 
 
 TOOLS = {tool.name: tool for tool in (Recompute, SQLMesh, Dbt, Backfill)}

@@ -162,7 +162,9 @@ class Catalog:
 
     def _ids_on(self, day: date) -> Sequence[int]:
         ids = self._sorted_ids
-        return ids[bisect_left(ids, day.toordinal(), key=day_number) : bisect_right(ids, day.toordinal(), key=day_number)]
+        return ids[
+            bisect_left(ids, day.toordinal(), key=day_number) : bisect_right(ids, day.toordinal(), key=day_number)
+        ]
 
     @cached_property
     def _sorted_ids(self) -> list[int]:
