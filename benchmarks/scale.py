@@ -51,7 +51,6 @@ def _memory_limit(work: Path) -> Iterator[tuple[str, str]]:
     assert not stages.wrong_days(tool.warehouse, source)
     yield "The year of 10,000 orders a day, with `memory_limit: 300MB`", str(clock)
     yield from _small_change(tool)
-    yield from _dashboard(tool)
 
 
 def _build(work: Path, days: int, per_day: int, limit: str | None) -> tuple[Clock, Clock]:
@@ -93,7 +92,20 @@ def _small_change(tool: Backfill) -> Iterator[tuple[str, str]]:
     yield "A release that changes 3 days adds", added
 
 
-def _dashboard(tool: Backfill) -> Iterator[tuple[str, str]]:
+def _dashboard(work: Path) -> Iterator[tuple[str, str]]:
+    """Each day of the large tables has its own file from the first build, as it would after a year of daily runs."""
+    source, tool = stages.generate(work / "stages/full", 365, 10_000), Backfill(work, "scale")
+    for release, days in enumerate(range(12, -1, -1), 1):
+        tool.deliver(stages.without_last(source, days))
+        tool.command(clock := Clock(), "run", with_history=False)
+        if release == 7:
+            yield "The daily run that first compacts the year", str(clock)
+        if release in {1, 7, 13}:
+            yield from ((f"Release {release}: {what}", result) for what, result in _queries(tool))
+    assert not tool.wrong_days()
+
+
+def _queries(tool: Backfill) -> Iterator[tuple[str, str]]:
     queries = {
         "mart.daily_revenue": "SELECT date_trunc('month', day), region, sum(revenue_usd) FROM {} GROUP BY ALL",
         "mart.orders": "SELECT region, status, sum(amount_usd) FROM {} WHERE day >= '2025-10-01' GROUP BY ALL",
@@ -105,8 +117,8 @@ def _dashboard(tool: Backfill) -> Iterator[tuple[str, str]]:
             db.execute(f"CREATE OR REPLACE TABLE native.copy AS FROM warehouse.{table} ORDER BY day; CHECKPOINT native")
             view, native = (_milliseconds(db, query.format(name)) for name in (f"warehouse.{table}", "native.copy"))
             yield (
-                f"A dashboard query on {table}: through its view; on a native table",
-                f"{view:.0f} ms; {native:.0f} ms",
+                f"a dashboard query on {table}, as published; on a native table",
+                f"{view:.1f} ms; {native:.1f} ms",
             )
 
 
@@ -148,10 +160,11 @@ def _milliseconds(db: sql.Connection, query: str) -> float:
         db.execute(query).fetchall()
         return (time.perf_counter() - began) * 1000
 
-    return median(once() for _ in range(7))
+    return median(once() for _ in range(21))
 
 
 PARTS = {
+    "dashboard": _dashboard,
     "dbt": dbt_project,
     "erasure": erasure,
     "floors": floors,

@@ -1,14 +1,15 @@
 """Compacted copies of a table's small files, for the views of `warehouse.duckdb`.
 
 Daily runs leave a file for each day, and a view opens them all. The copies are a cache on this machine: the ledger does
-not name them, so no release changes, and deleting them loses nothing.
+not name them, so no release changes, and deleting them loses nothing. A copy is read whole or not at all, since picking
+days out of it would double a query's time.
 """
 
 import json
 import secrets
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -24,9 +25,12 @@ MANY_FILES = 8
 _SMALL_FILE, _FULL_FILE = 150_000, 300_000
 """In rows."""
 
+Copies = Mapping[str, Sequence[str]]
+"""One table's copies, by file name, each with the `_key` of its versions. No two share a version."""
+
 
 class CompactedFiles:
-    """The caller holds the warehouse's lock."""
+    """The caller holds the warehouse's lock to change them."""
 
     def __init__(self, engine: QueryEngine, folder: Path) -> None:
         self._engine, self._folder, self._index = engine, folder, folder / "index.json"
@@ -36,55 +40,64 @@ class CompactedFiles:
     def names(self) -> list[str]:
         return sorted(path.name for path in self._folder.glob("*"))
 
-    def index(self) -> dict[str, str]:
-        """The copy that has each day, by `_key`."""
+    def by_table(self) -> dict[str, Copies]:
         try:
             index, present = json.loads(self._index.read_text()), set(self.names())
         except (OSError, ValueError):
             return {}
-        return {key: name for key, name in index.items() if name in present}
+        return {table: {name: copies[name] for name in present & copies.keys()} for table, copies in index.items()}
 
-    def add(self, table: Versions, before: date) -> None:
-        """Copy the days before a date that lie in small files, if there are many of those."""
-        index = self.index()
-        for days in _groups(as_compacted(table, index), before):
-            own = {day: table[day] for day in days}
-            added = dict.fromkeys(map(_key, own.values()), name := f"{secrets.token_hex(8)}{views.SHARED}")
-            self._write(own, name, as_compacted(own, added))
-            index |= added
+    def add(self, name: str, table: Versions, before: date) -> None:
+        """Copy the days before a date that lie in small files, if there are many of those.
+
+        A copy that is replaced stays on disk, for the readers who have an earlier warehouse open.
+        """
+        index = self.by_table()
+        for days in _groups(as_compacted(table, index.get(name, {})), before):
+            file = self._write({day: table[day] for day in days})
+            keys = {_key(table[day]) for day in days}
+            others = {_key(version) for version in table.values()} - keys
+            kept = {other: own for other, own in index.get(name, {}).items() if others.issuperset(own)}
+            index[name] = kept | {file: sorted(keys)}
             (aside := self._index.with_suffix(".new")).write_text(json.dumps(index))
             aside.replace(self._index)
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _write(self, days: Versions, name: str, copied: Versions) -> None:
-        db, path = self._engine.db, self._folder / name
+    def _write(self, days: Versions) -> str:
+        db, path = self._engine.db, self._folder / f"{secrets.token_hex(8)}.parquet"
         self._folder.mkdir(exist_ok=True)
         try:
             db.execute(f"""
-                COPY (SELECT *, {views.first_piece(name)} + {sql.ordinal("day")} AS _piece
-                      FROM {views.files_of(self.store, days.values())} ORDER BY day)
+                COPY (FROM {views.files_of(self.store, days.values())} ORDER BY day)
                 TO {sql.literal(path)} ({sql.PARQUET}, USE_TMP_FILE false)""")
             sync(path)
+            copied = as_compacted(days, {path.name: list(map(_key, days.values()))})
             old, new = (sql.count_and_digest(db, views.select(self.store, side, trace=True)) for side in (days, copied))
             if old != new:
                 raise BackfillError(f"A copy of {days[min(days)].table} came out with other rows, and was dropped.")
         except BaseException:
             path.unlink(missing_ok=True)
             raise
+        return path.name
 
 
-def as_compacted(table: Versions, index: Mapping[str, str]) -> Versions:
-    """The same rows, each day's read from its copy if it has one."""
-    if not (index and can_be_compacted(table)):
+def as_compacted(table: Versions, copies: Copies) -> Versions:
+    """The same rows, from each copy whose versions the table still has. Only all days together may be selected."""
+    if not copies:
         return table
-    return {
-        day: version._replace(detail_json=f'{{"files": {{"{name}": ""}}}}')
-        if (name := index.get(_key(version)))
-        else version
-        for day, version in table.items()
-    }
+    days, compacted = {_key(version): day for day, version in table.items()}, dict(table)
+    for name, keys in copies.items():
+        if days.keys() >= set(keys):
+            detail = json.dumps({"files": {name: ""}})
+            compacted |= {days[key]: table[days[key]]._replace(detail_json=detail) for key in keys}
+    return compacted
+
+
+def can_be_compacted(table: Versions) -> bool:
+    """Raw tables have large files already, and a dimension's do not say which day a row is stored under."""
+    return bool(table) and not is_unpartitioned(table) and table[max(table)].shape.layout in {"staging", "model"}
 
 
 def _key(version: Version) -> str:
@@ -92,27 +105,22 @@ def _key(version: Version) -> str:
     return f"{version.id} {version.content}"
 
 
-def can_be_compacted(table: Versions) -> bool:
-    """The files of raw tables and dimensions do not say which day a row is stored under."""
-    return bool(table) and not is_unpartitioned(table) and table[max(table)].shape.layout in {"staging", "model"}
-
-
 def _groups(table: Versions, before: date) -> Iterator[list[date]]:
-    files = {day: tuple(version.detail.get("files", ())) for day, version in table.items() if day < before}
-    rows = Counter[tuple[str, ...]]()
-    for day, names in files.items():
-        rows[names] += table[day].rows
-    by_shape = defaultdict(list)
-    for day in sorted(files) if can_be_compacted(table) else ():
-        if table[day].rows and rows[files[day]] < _SMALL_FILE:
+    if not can_be_compacted(table):
+        return
+    files = {
+        day: tuple(table[day].detail.get("files", ())) for day in sorted(table) if day < before and table[day].rows
+    }
+    rows, by_shape = Counter[tuple[str, ...]](), defaultdict(list)
+    for day in files:
+        rows[files[day]] += table[day].rows
+    for day in files:
+        if rows[files[day]] < _SMALL_FILE:
             by_shape[table[day].shape_json].append(day)
     for days in by_shape.values():
-        if len({files[day] for day in days}) < MANY_FILES:
-            continue
         group, size = list[date](), 0
-        for day in days:
+        for day in days if len({files[day] for day in days}) >= MANY_FILES else ():
             group.append(day)
             if (size := size + table[day].rows) >= _FULL_FILE or day == days[-1]:
-                if len({files[day] for day in group}) > 1:
-                    yield group
+                yield group
                 group, size = [], 0

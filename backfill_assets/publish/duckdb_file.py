@@ -54,8 +54,8 @@ class DuckDBFile:
             with self._engine.connect(Path(folder, self.name)) as db:
                 earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")
-                index = self._compacted.index()
-                tables = {name: as_compacted(table, index) for name, table in snapshot.named.items()}
+                index = self._compacted.by_table()
+                tables = {name: as_compacted(table, index.get(name, {})) for name, table in snapshot.named.items()}
                 native = {*self._native, *(name for name, table in snapshot.named.items() if _is_scattered(table))}
                 views.create(db, self._compacted.store if index else self._engine.store, tables, native)
                 ops.create(self._ledger, db, release, snapshot.recipe, as_live=True, earlier=earlier)
@@ -88,7 +88,7 @@ class DuckDBFile:
         with self.locked():
             for name, table in tables.items():
                 if name not in self._native:
-                    self._compacted.add(table, before)
+                    self._compacted.add(name, table, before)
 
     def _attach_earlier(self, db: sql.Connection, copy: Path) -> int:
         """Attach a copy of the present file, which locks no reader out. Returns its release, or 0 if it is no help."""
