@@ -39,7 +39,7 @@ def _notes_on_terms(terms: Terms) -> Iterator[str]:
 @click.command()
 @pass_session
 def validate(session: Session) -> None:
-    """Check the project's settings and SQL, without reading any data. It reports every mistake."""
+    """Check the project's settings and SQL, without reading data. It reports every mistake."""
     project, shapes = _compiled(session)
     settings = project.settings
     notes = [*(project.dbt.notes() if project.dbt else ()), *_notes_on_terms(project.terms(settings.start))]
@@ -63,9 +63,9 @@ def validate(session: Session) -> None:
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @pass_session
 def test(session: Session, names: tuple[str, ...]) -> None:
-    """Run the unit tests in tests/, and dbt's: all, or those with these names or of these models.
+    """Run the unit tests of your models, from tests/ and from dbt.
 
-    Exits 1 if one fails.
+    NAME picks a test, or the tests of a model. Exits 1 if one fails.
     """
     from backfill_assets.build.unit_tests import run_unit_test
     from backfill_assets.project.unit_tests import unit_tests
@@ -86,7 +86,7 @@ def test(session: Session, names: tuple[str, ...]) -> None:
             _show(result)
         click.echo(f"\n{len(results) - failed - skipped} passed, {failed} failed, {skipped} skipped.")
     else:
-        click.echo("There are no unit tests. Write them in tests/NAME.yaml, as docs/models.md shows.")
+        click.echo("There are no unit tests. Write them in tests/NAME.yaml, as docs/editing.md shows.")
     click.get_current_context().exit(1 if failed else 0)
 
 

@@ -23,7 +23,7 @@ optional_reason = click.option("--reason", help="Why. It goes in the audit log."
 @click.option("--note", "--reason", "note", help="A remark for the audit log and the restatement note.")
 @acts(signs=True)
 def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
-    """Sign the holds that you own. It is published once every owner has.
+    """Approve a held backfill. It is published once every owner that it waits for has approved.
 
     \b
     backfill approve b3 --by finance --note "matches the bank"
@@ -39,7 +39,7 @@ def approve(ws: Workspace, id: str, by: str, note: str | None) -> Outcome:
 @optional_reason
 @acts()
 def reject(ws: Workspace, id: str, by: str, reason: str | None) -> Outcome:
-    """Drop a backfill. Its data and logic are declined until readmitted."""
+    """Reject a backfill. No later run publishes its data or logic, unless you `readmit` them."""
     from backfill_assets.workflow import decisions
 
     return decisions.reject(ws, id, by, reason)
@@ -63,7 +63,7 @@ def waive(ws: Workspace, id: str, check: str, by: str, reason: str) -> Outcome:
 @by
 @acts(signs=True)
 def canary(ws: Workspace, id: str, by: str) -> Outcome:
-    """Show a held backfill in canary.duckdb, and run the canary queries on it."""
+    """Let readers try a held backfill in canary.duckdb. It also runs the canary queries."""
     from backfill_assets.workflow import decisions
 
     return decisions.canary(ws, id, by)
@@ -76,7 +76,7 @@ def canary(ws: Workspace, id: str, by: str) -> Outcome:
 @optional_reason
 @acts()
 def close(ws: Workspace, period: str, by: str, name: str | None, reason: str | None) -> Outcome:
-    """Close a period, so that any change to it but a rollback needs approval.
+    """Close a period, so that changes to it need approval. Only a rollback does not.
 
     PERIOD is 2025-03, 2025-Q1, 2025-W11, a day, FIRST..LAST, or a period of one of your calendars.
     """
@@ -91,7 +91,7 @@ def close(ws: Workspace, period: str, by: str, name: str | None, reason: str | N
 @by
 @acts()
 def name(ws: Workspace, release: str, name: str, by: str) -> Outcome:
-    """Give a release a name, to use wherever its number works."""
+    """Give a release a name. The name works wherever its number does."""
     from backfill_assets.ledger.names import release_number
     from backfill_assets.workflow import decisions
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 def erase(
     session: Session, source: str, where: tuple[str, ...], columns: str | None, by: str, reason: str, apply: bool
 ) -> None:
-    """Erase a person from all of history, and from all that is delivered later.
+    """Erase a person from all releases, and from later deliveries.
 
     Without --where, it erases columns that were marked `personal` after files had landed.
 

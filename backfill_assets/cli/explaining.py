@@ -77,7 +77,7 @@ def why(
     every: bool,
     key: tuple[str, ...],
 ) -> None:
-    """Explain each revision of a figure: how much was data, and how much logic.
+    """Explain why a figure changed: new data, or new logic.
 
     PERIOD is a day, week, month, quarter, year, FIRST..LAST, or one of your calendars' periods. Default: all days.
 
@@ -172,7 +172,7 @@ def note(session: Session, subject: str | None, output: Path | None) -> None:
 @click.argument("subject", required=False, metavar="[RELEASE|ID]")
 @pass_session
 def manifest(session: Session, subject: str | None) -> None:
-    """Print a release's manifest: its files, SQL, findings and approvals.
+    """List a release's files, SQL, check results and approvals.
 
     \b
     backfill manifest 4 > release-4.json

@@ -26,37 +26,34 @@ from backfill_assets.cli.session import Day, Session
 from backfill_assets.errors import BackfillError, ProjectError, UsageError
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Start": [starting.demo, starting.init, checking.validate, checking.test, starting.ui],
-    "Run": [running.plan, running.run, running.resume],
-    "Look": [reading.status, reading.show, reading.releases, reading.query],
-    "Explain": [explaining.diff, explaining.why, explaining.report, explaining.note, explaining.manifest],
-    "Decide": [
-        starting.review,
-        deciding.approve,
+    "Start here": [starting.demo, starting.init, running.run, reading.status, deciding.approve, reading.query],
+    "Open in a browser": [starting.ui, starting.review],
+    "Check before a run": [checking.validate, checking.test, running.plan],
+    "Decide on a backfill that waits": [
+        reading.show,
+        explaining.diff,
+        explaining.report,
         deciding.reject,
         deciding.waive,
         deciding.canary,
-        deciding.close,
-        deciding.name,
+        running.resume,
     ],
-    "Recover": [
+    "Explain what changed": [explaining.why, reading.releases, explaining.note, explaining.manifest],
+    "Protect reported figures": [deciding.close, deciding.name, recovering.freeze, recovering.unfreeze],
+    "Undo a mistake": [
         recovering.rollback,
-        recovering.rewind,
-        recovering.freeze,
-        recovering.unfreeze,
         recovering.retract,
         recovering.readmit,
         recovering.reassert,
+        recovering.rewind,
     ],
-    "Erase": [erasing.erase, erasing.erasures],
+    "Erase personal data": [erasing.erase, erasing.erasures],
     "Maintain": [upkeep.verify, upkeep.gc, team.team],
 }
 _WITH_AGAINST = {
-    "validate",
-    "test",
-    "plan",
-    "run",
-    *(command.name for command in SECTIONS["Look"] + SECTIONS["Explain"]),
+    *("validate", "test", "plan", "run"),
+    *("status", "show", "releases", "query"),
+    *("diff", "why", "report", "note", "manifest"),
 }
 """The commands that change no state. `run` sees to `--scratch` itself."""
 
@@ -112,6 +109,11 @@ def _global_options(*, on_group: bool) -> list[click.Option]:
 
 
 class _Sections(click.Group):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Commands come first, since a newcomer needs none of the options."""
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
@@ -122,7 +124,7 @@ class _Sections(click.Group):
 
 cli = _Sections(
     "backfill",
-    help="Backfills as releases: build a candidate, check it against what is published, and publish it whole.",
+    help="Reprocess history without changing reported figures by accident. `backfill COMMAND --help` has the details.",
     epilog="Exit codes: 0 published or nothing to do, 1 failed, 2 wrong call or project file, 3 held.",
     params=[*_global_options(on_group=True)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.command()
 @pass_session
 def status(session: Session) -> None:
-    """Show what is live, what waits and for whom, and what is pending or declined."""
+    """Show what is published, what is waiting, and what to do next."""
     from backfill_assets.cli import records
     from backfill_assets.explain.status import status
     from backfill_assets.workflow import planning
@@ -39,7 +39,7 @@ def status(session: Session) -> None:
 @click.argument("id")
 @pass_session
 def show(session: Session, id: str) -> None:
-    """Show a backfill: its request, what it changes, its findings and who decided what."""
+    """Show a backfill's request, changes, check results and decisions."""
     from backfill_assets.cli import records, render
     from backfill_assets.explain.manifest import event_to_json
     from backfill_assets.explain.preview import describe_logic_edits
@@ -117,7 +117,7 @@ def releases(session: Session) -> None:
 def query(
     session: Session, sql: str, release: str | None, as_of: str | None, backfill: str | None, output: Path | None
 ) -> None:
-    """Run a SELECT on the live release, an earlier one, or a candidate.
+    """Query the published tables, an earlier release or a backfill.
 
     \b
     backfill query "SELECT sum(revenue_usd) FROM mart.daily_revenue" --release 1

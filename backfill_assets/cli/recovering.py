@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 @reason
 @acts()
 def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
-    """Restore an earlier release, as a new one. What it undoes is declined.
+    """Go back to an earlier release, by publishing it as a new one.
+
+    No later run brings back what it undoes, unless you `readmit` that.
 
     \b
     backfill rollback --by ana --reason "the rates were in the wrong currency"
@@ -36,7 +38,10 @@ def rollback(ws: Workspace, to: str | None, by: str, reason: str) -> Outcome:
 @reason
 @acts()
 def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
-    """Age days by today's date again, after a run with a mistyped later one. The owners must approve."""
+    """Recover from a run with a mistyped future date.
+
+    Days settle and close by today's date again. Every owner must approve.
+    """
     from backfill_assets.workflow import recovery
 
     return recovery.rewind(ws, by, reason)
@@ -48,7 +53,7 @@ def rewind(ws: Workspace, by: str, reason: str) -> Outcome:
 @reason
 @acts()
 def freeze(ws: Workspace, subject: str, by: str, reason: str) -> Outcome:
-    """Hold whatever would change a metric or table. Readers see it in ops.freezes."""
+    """Stop all changes to a metric or table. Readers see the freeze in ops.freezes."""
     from backfill_assets.workflow import decisions
 
     return decisions.freeze(ws, subject, by, reason)
@@ -72,9 +77,9 @@ def unfreeze(ws: Workspace, subject: str, by: str, reason: str | None) -> Outcom
 @reason
 @acts()
 def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
-    """Take a batch's rows out, through the gate. Its bytes stay.
+    """Take a delivered file's rows out of the tables. The change is checked like any other, and the file is kept.
 
-    BATCH is its number or its path.
+    BATCH is the file's path, or its batch number.
     """
     from backfill_assets.workflow import recovery
 
@@ -87,7 +92,7 @@ def retract(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
 @optional_reason
 @acts()
 def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
-    """Make declined data or logic pending again.
+    """Allow rejected or rolled-back data or logic again. The next run takes it.
 
     ID is the rejected backfill or the rollback, as b7. BATCH is a number or a path.
     """
@@ -102,9 +107,11 @@ def readmit(ws: Workspace, what: str, by: str, reason: str | None) -> Outcome:
 @reason
 @acts()
 def reassert(ws: Workspace, batch: str, by: str, reason: str) -> Outcome:
-    """Make an earlier batch win again over a later one of equal authority.
+    """Make a file that was sent again count as the newest.
 
-    BATCH is its number or its path.
+    It then wins over later files of equal authority, and is not ignored as a replay.
+
+    BATCH is the file's path, or its batch number.
     """
     from backfill_assets.workflow import recovery
 

@@ -30,7 +30,7 @@ def _range_options(command: Command) -> Command:
         click.option(
             "--kind",
             type=click.Choice(["coverage", "correction", "migration"]),
-            help="Add days only; restate history; or start a new series beside the old.",
+            help="coverage only adds days; correction restates history; migration builds new tables beside the old.",
         ),
         click.option(
             "--from", "from_date", type=Day(), help="Apply edited logic from this day on. Earlier days keep the old."
@@ -45,7 +45,7 @@ def _range_options(command: Command) -> Command:
             "--scope",
             multiple=True,
             type=Condition(),
-            help="Admit only the rows with this value, and hold the backfill if any other row changes.",
+            help="Take in only the rows with this value, and hold the backfill if any other row changes.",
         ),
         click.option(
             "--select", multiple=True, metavar="TABLE", help="Preview only this table, and what it is built from."
@@ -75,15 +75,16 @@ def _range_options(command: Command) -> Command:
     is_flag=True,
     help="Try edited logic against the live release, and print the diff as Markdown. Publishes nothing.",
 )
-@click.option(
-    "--no-dev", is_flag=True, help="With --scratch: make no dev.duckdb, which needs all of a bucket's tables."
-)
+@click.option("--no-dev", is_flag=True, help="With --scratch: skip dev.duckdb, to avoid downloading every table.")
 @pass_session
 def run(session: Session, /, scratch: bool, no_dev: bool, **options: Any) -> None:
-    """Backfill START to END (both included), or all that is pending.
+    """Build, check and publish all new data, or the days START to END.
 
-    A range goes live whole or waits, and uses edited logic. With no range and no kind this is the daily run: it uses
-    published logic, and sets aside only what the gate objects to. A period such as 2025-03 can stand for both ends.
+    With no range and no --kind, this is the daily run. It uses the models as they were last published, publishes what
+    passes the checks, and sets the rest aside.
+
+    With a range or a --kind, it also applies your edits to models, and publishes everything or nothing. START and END
+    are both included, and a period such as 2025-03 can stand for both.
 
     \b
     backfill run 2025-01-01 2025-01-31 --reason "the feed lost two days"
@@ -165,7 +166,10 @@ def plan(session: Session, /, **options: Any) -> None:
 @click.argument("id")
 @acts()
 def resume(ws: Workspace, id: str) -> Outcome:
-    """Finish or judge again an open backfill, with the inputs that it pinned."""
+    """Finish an interrupted backfill, or check a waiting one again.
+
+    It keeps the days, files and logic that it started with.
+    """
     from backfill_assets.workflow import decisions
 
     return decisions.resume(ws, id)

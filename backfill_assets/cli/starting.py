@@ -14,7 +14,7 @@ from backfill_assets.errors import BackfillError, UsageError
 @click.command()
 @pass_session
 def demo(session: Session) -> None:
-    """Tell the story on sample data, in a new folder: publish, replay, hold, approve, look back."""
+    """See a backfill held, approved and explained, on sample data. It works in a new folder."""
     from backfill_assets.cli.demo import tell
 
     tell(session)
@@ -50,7 +50,7 @@ def init(
     manifest: Path | None,
     template: str | None,
 ) -> None:
-    """Start a project from your files, from a dbt project, or from an example.
+    """Start a project from your files, a dbt project or an example.
 
     \b
     backfill init sales --from exports/*.csv
@@ -81,7 +81,7 @@ def init(
 @click.option("--port", default=3000, type=click.IntRange(0, 65535), help="The port on 127.0.0.1. Default: 3000.")
 @pass_session
 def ui(session: Session, port: int) -> None:
-    """Start Dagster's UI and daemon, with the daily schedule on, and the review app."""
+    """Start Dagster and the review app, with the daily schedule on."""
     from backfill_assets.cli import history
 
     with session.open(follow=False) as ws:
@@ -108,7 +108,7 @@ def ui(session: Session, port: int) -> None:
 @click.option("--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs `review.oidc`.")
 @pass_session
 def review(session: Session, port: int | None, host: str) -> None:
-    """Serve the web app in which owners decide, and look back at figures and releases."""
+    """Start the web app in which owners approve or reject backfills."""
     from backfill_assets.cli import history
     from backfill_assets.review.server import serving
     from backfill_assets.webserver import stop_on_signal

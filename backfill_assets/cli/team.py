@@ -11,7 +11,7 @@ from backfill_assets.errors import BackfillError
 
 @click.group()
 def team() -> None:
-    """Run on PostgreSQL, a bucket and workers: move there, sync targets, start a worker."""
+    """Run on PostgreSQL, a bucket and several workers."""
 
 
 @team.command()
@@ -49,7 +49,7 @@ def move(session: Session) -> None:
 @click.option("--warehouse", is_flag=True, help="Also keep warehouse.duckdb on this machine, from now on.")
 @pass_session
 def sync(session: Session, warehouse: bool) -> None:
-    """Bring what readers see up to the ledger, or say why it is behind."""
+    """Bring PostgreSQL, Iceberg and warehouse.duckdb up to the live release, or say why one is behind."""
     from backfill_assets.workflow import followers
     from backfill_assets.workspace import Workspace
 

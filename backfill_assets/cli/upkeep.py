@@ -14,7 +14,9 @@ from backfill_assets.errors import UsageError
 @click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
 @pass_session
 def verify(session: Session, start: str | None, end: str | None, repair: bool, rebuild: bool) -> None:
-    """Check the stored files, the ledger, warehouse.duckdb and Iceberg. Exits 1 on damage.
+    """Check the project's storage for damage.
+
+    It checks the stored files, the ledger, warehouse.duckdb and Iceberg, and exits 1 on damage.
 
     \b
     backfill verify --rebuild 2025-01-01 2025-01-31
@@ -54,7 +56,9 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
 @click.option("--apply", is_flag=True, help="Remove the files. Without it, nothing changes.")
 @pass_session
 def gc(session: Session, apply: bool) -> None:
-    """Show, or free, the files that no release, batch or open backfill needs.
+    """List or remove stored files that are no longer needed.
+
+    It keeps whatever a release, a delivery or an open backfill needs.
 
     \b
     backfill gc --apply
