@@ -12,13 +12,14 @@ from backfill_assets.project.schema import json_schema
 INTRODUCTION = """\
 # Reference
 
-Written from the code by `make docs`.
+Every [command](#commands) and [setting](#settings). [Concepts](concepts.md#words) explains the words. This page is
+written from the code by `make docs`.
 
 ## Commands
 
     backfill [--project DIR] [--against PATH_OR_URL] [--today DATE] [--json] COMMAND
 
-`--against` reads production from [a branch](models.md#on-a-branch), and writes nothing there.
+`--against` reads production from [a branch](editing.md#on-a-branch), and writes nothing there.
 `--today` acts as if it were that date: days up to the one before it have ended, and settle by their age on it.
 
 | Exit code | Meaning |
@@ -37,7 +38,7 @@ For `run` and the decisions it has:
 | `backfill` | The id, such as `b7`. The waiting one, if any waits. |
 | `release` | The number now live, or null. |
 | `changed` | For each table, the days whose published rows changed. An unpartitioned table has the day `all`. |
-| `incomplete` | The days that the live release marks as [incomplete](gate.md#the-open-day). |
+| `incomplete` | The days that the live release marks as [incomplete](today.md). |
 | `waits_for` | The owners who have yet to sign, or `anyone`. |
 | `findings`, `notes` | What did not pass, and what else a person should know. |
 | `seconds` | The time in the `engine`, and then spent waiting for `dagster`. |

@@ -175,7 +175,7 @@ class _TableBuild:
                 for read in models.varying_inputs(logic, self.graph, self.candidate.tables)[:1]:
                     message += (
                         f" It failed for {describe(days)}, and a from-date has given {read.table} other columns on "
-                        'other days: see "Logic changes" in docs/gate.md.'
+                        'other days: see "From a date" in docs/editing.md.'
                     )
                 self.candidate.faults.append(Finding(check="compile", status="fail", table=self.table, message=message))
                 return

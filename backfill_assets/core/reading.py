@@ -74,13 +74,13 @@ class Format(Section):
     encoding: str | None = None
     """The text encoding, such as `cp1250`."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark. The other one is then a thousands separator."""
+    """The decimal mark. The other is then a thousands separator. Typed numbers, as in JSON, are not affected."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read 03/04/2025."""
     years_from: int | None = Field(default=None, ge=1000, le=9900)
-    """Read years of two digits, as in 1/22/25, as the hundred years that begin with this one, such as 1950."""
+    """Allows two-digit years too. With `1950`, 1/22/25 is in 2025 and 1/22/75 is in 1975."""
     nulls: Names | None = None
-    """The spellings of a missing value."""
+    """The spellings of null, such as `["-", "-999"]`. They replace the usual ones, and apply to text too."""
     sheet: str | None = None
     """The worksheet of an xlsx file."""
     merged: Literal["repeat", "once"] | None = None
@@ -90,9 +90,9 @@ class Format(Section):
     every_row: bool = False
     """CSV: a row of empty fields, and a last row that looks like totals, are rows like any other."""
     leading_zeros: Literal["drop", "refuse"] = "drop"
-    """Whether `007` in a column of numbers is 7, or a bad row because it may be a code."""
+    """Whether `007` in a column of numbers is 7, or a bad row because it may be a code. `init` writes `refuse`."""
     round: bool = False
-    """Round decimals and fractions of a second that have more digits than their column, and don't refuse them."""
+    """Round decimals half up to their column's scale, and cut times to the microsecond, instead of refusing them."""
 
 
 class Parent(Section):
