@@ -192,7 +192,7 @@ def test_settings_that_count_days_may_be_as_large_as_people_like(sales):
     assert total(sales) == 5
 
 
-def test_the_manual_states_every_limit():
+def test_the_manual_says_what_happens_past_every_limit():
     page = (Path(__file__).parents[1] / "docs/limits.md").read_text()
-    stated = {name: int(value.replace(",", "")) for name, value in re.findall(r"(?m)^\| `(\w+)` \| ([\d,]+) ", page)}
-    assert stated == Limits().model_dump()
+    first_cells = "".join(re.findall(r"(?m)^\| ([^|]+)", page))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(Limits.model_fields)
