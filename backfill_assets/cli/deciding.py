@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from backfill_assets.workflow.outcome import Outcome
     from backfill_assets.workspace import Workspace
 
-by = click.option("--by", required=True, metavar="NAME", help="Who decides. It is recorded as a typed name.")
+by = click.option("--by", required=True, metavar="NAME", help="Your name, for the audit log. It is not verified.")
 reason = click.option("--reason", required=True, help="Why. It goes in the audit log.")
 optional_reason = click.option("--reason", help="Why. It goes in the audit log.")
 

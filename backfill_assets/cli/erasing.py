@@ -59,7 +59,11 @@ def erase(
 
 @click.command()
 @click.option(
-    "--apply", "saved", type=click.Path(path_type=Path), metavar="FILE", help="Erase again all in a saved list."
+    "--apply",
+    "saved",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Apply the erasures in a saved list again.",
 )
 @click.option("--by", metavar="NAME", help="Who applies it.")
 @pass_session

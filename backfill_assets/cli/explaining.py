@@ -59,7 +59,9 @@ def diff(
 @click.argument("metric")
 @click.argument("period", required=False)
 @click.option("--where", multiple=True, type=Condition(), help="Only this segment. Repeatable.")
-@click.option("--release", metavar="N", help="Explain this release's revision in detail; with --key, judge as it did.")
+@click.option(
+    "--release", metavar="N", help="Explain this release's revision in detail; with --key, answer for that release."
+)
 @click.option("--all", "every", is_flag=True, help="List and explain every revision.")
 @click.option(
     "--key",

@@ -29,7 +29,7 @@ def demo(session: Session) -> None:
     multiple=True,
     metavar="FILES",
     type=click.Path(path_type=Path),
-    help="Profile these files or folders, and write a project for them.",
+    help="Read these files or folders, and write a project for them.",
 )
 @click.option(
     "--from-dbt",

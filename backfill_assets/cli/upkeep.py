@@ -10,8 +10,8 @@ from backfill_assets.errors import UsageError
 @click.command()
 @click.argument("start", required=False)
 @click.argument("end", required=False)
-@click.option("--repair", is_flag=True, help="Make damaged files again from raw.")
-@click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
+@click.option("--repair", is_flag=True, help="Rebuild damaged files from the raw rows.")
+@click.option("--rebuild", is_flag=True, help="Also rebuild START to END, or all days, and compare the rows.")
 @pass_session
 def verify(session: Session, start: str | None, end: str | None, repair: bool, rebuild: bool) -> None:
     """Check the project's storage for damage.

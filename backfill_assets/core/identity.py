@@ -49,7 +49,7 @@ class Signing(Section):
     oidc: Provider | None = None
     """The OpenID Connect provider through which people sign in. Unless set, they type a name."""
     require_sign_in: bool = False
-    """A typed name lifts no hold or freeze, and waives nothing. It implies `history.guard_terms`."""
+    """Only people who have signed in can approve, waive or lift a freeze. It implies `history.guard_terms`."""
     four_eyes: bool = False
     """No one approves or waives a backfill that they asked for. It implies `history.guard_terms`."""
 

@@ -112,7 +112,7 @@ class Reading(Section):
     """The settings of a source that decide its rows. Changing one is a logic change."""
 
     kind: Literal["changes", "extracts", "dimension"]
-    """What a file is: versions of keyed rows, the whole truth for its days, or rows with `valid_from`."""
+    """What each file has: new versions of keyed rows, all the rows for its days, or rows with `valid_from`."""
     columns: dict[str, Annotated[Column, BeforeValidator(_column, json_schema_input_type=str | Column)]]
     """Each column's type, or its settings. Headers match whatever their case, spaces or underscores."""
     key: Names = ()
@@ -126,7 +126,7 @@ class Reading(Section):
     authority: Names = ()
     """The columns whose highest value wins among versions of a row."""
     deleted_when: str | None = None
-    """A SQL condition that marks a row as a tombstone."""
+    """A SQL condition that marks a row as a delete."""
     partial_updates: bool = False
     """Changes: a field that a change leaves out keeps its value. An explicit null clears it."""
     row_id: Names = ()
@@ -134,15 +134,15 @@ class Reading(Section):
     snapshots: bool = False
     """Dimension: each delivery lists every key, so a key that is left out has ended."""
     covers: Literal["rows", "path", "all"] | Annotated[int, Field(ge=1)] = "rows"
-    """Extracts: the days a file replaces. Its first to last row, its path's dates, all up to its date, or N days."""
+    """Extracts: the days that a file replaces. A number means that many days, ending on the path's date."""
     scope: Names = ()
-    """The columns by which a file can be admitted in part. An extract replaces only the values that it holds."""
+    """The tenant or region columns, for `run --scope`. An extract replaces only the values that it has rows for."""
     before_start: Literal["wait", "opening"] = "wait"
     """Rows dated before `start` wait, or count on the first day as opening rows."""
     timezone: Zone | None = None
     """The zone of timestamps that have no offset. The project's, unless set."""
     format: Format = Field(default_factory=Format)
-    """Settles what a file leaves ambiguous."""
+    """How to read what cannot be detected from a file, such as the order of day and month."""
     bad_rows: Amount = "0"
     """How many unreadable rows a file may have (`5` or `0.1%`). They are quarantined; more refuse the file."""
 

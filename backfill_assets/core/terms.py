@@ -20,7 +20,7 @@ Path = tuple[str, ...]
 
 class History(Section):
     settle_days: int = Field(default=7, ge=0)
-    """The newest days move freely. Older ones are settled."""
+    """How many of the newest days may change without approval. Older ones are settled."""
     close_after_days: int | None = Field(default=None, ge=0)
     """A month closes this many days after its end."""
     owner: str | None = None

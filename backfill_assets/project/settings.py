@@ -49,7 +49,7 @@ def _site(url: str) -> str:
 
 class Model(Section):
     build: Literal["daily", "whole", "unpartitioned", "view"] = "daily"
-    """Day by day; from all rows and then split by `day`; from all rows with no `day`; or not stored at all."""
+    """How it is built: by day, from all rows and split by `day`, from all rows with no `day`, or not stored."""
     day: str | None = None
     """The date or timestamp column that gives a row its day. Unless `build` is set, it then follows from the SQL."""
     lookback: Extent = 0
@@ -174,11 +174,11 @@ class Settings(Section):
     models: dict[str, Annotated[Model, BeforeValidator(lambda value: value or {})]] = {}
     """Settings for the files in `models/`, or for dbt's models, by `schema.name`."""
     retired: Names = ()
-    """Tables of an older series, left by a migration, that are no longer kept. Those built from them go too."""
+    """Old tables from before a migration that you want to drop. Tables built from them are dropped too."""
     history: History = Field(default_factory=History)
-    """How age protects a day."""
+    """When days settle and close, and who approves changes that belong to no metric."""
     metrics: dict[Identifier, Metric] = {}
-    """The figures that may move only within their contract."""
+    """The reported figures, each with a tolerance and an owner."""
     calendars: dict[Identifier, Calendar] = {}
     """Fiscal calendars, for use as a grain."""
     checks: dict[Identifier, DeclaredCheck] = {}
@@ -192,15 +192,15 @@ class Settings(Section):
     consumers: dict[Identifier, Consumer] = {}
     """Dashboards and exports downstream, shown in plans and in the lineage."""
     canary: Canary = Field(default_factory=Canary)
-    """What a candidate must answer before it is published."""
+    """Queries that a launched backfill must pass before it is published."""
     webhooks: tuple[Webhook, ...] = ()
     """Where to send notices, in Slack's format."""
     engine: Engine = Field(default_factory=Engine)
-    """How much is computed at once."""
+    """How many days are built at once, and with how much memory."""
     limits: Limits = Field(default_factory=Limits)
     """The largest input that is accepted."""
     publish: Publish = Field(default_factory=Publish)
-    """What readers get."""
+    """How tables are published to `warehouse.duckdb` and Iceberg."""
     dagster: Dagster = Field(default_factory=Dagster)
     """Where Dagster keeps its history, and what it calls the tables."""
     team: Team = Field(default_factory=Team)
