@@ -51,15 +51,13 @@ def assert_shows(shown: str, printed: str) -> None:
     assert doctest.OutputChecker().check_output(want, got, doctest.ELLIPSIS), f"Shown:\n{shown}\nPrinted:\n{printed}"
 
 
-def shell(command: str, folder: Path) -> str:
-    """What a terminal would show."""
+def shell(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
+    """Its `stdout` is what a terminal would show."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("BACKFILL_")}
     environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), str(DBT.parent), os.environ["PATH"]])
     environment |= {"BACKFILL_DAGSTER_HISTORY": "off", "DO_NOT_TRACK": "1"}
-    done = subprocess.run(
-        ["bash", "-c", command], cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    return done.stdout.decode()
+    script = f"exec 2>&1; {command}"
+    return subprocess.run(["bash", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def merged(old: object, new: object) -> object:
@@ -87,14 +85,16 @@ def follow(page: Path, folder: Path) -> None:
                 if command.startswith("cd "):
                     folder /= command.removeprefix("cd ")
                 else:
-                    assert_shows(shown, shell(command, folder))
+                    done = shell(command, folder)
+                    assert_shows(shown, done.stdout)
+                    assert done.returncode == 0 or re.search("held|FAIL|Error", shown), done.stdout
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, str]:
     """The project that `backfill demo` leaves, and what it prints."""
     folder = tmp_path_factory.mktemp("docs")
-    return folder / "backfill-demo", shell("backfill demo", folder)
+    return folder / "backfill-demo", shell("backfill demo", folder).stdout
 
 
 @pytest.mark.slow
