@@ -10,11 +10,13 @@ from backfill_assets.errors import UsageError
 @click.command()
 @click.argument("start", required=False)
 @click.argument("end", required=False)
-@click.option("--repair", is_flag=True, help="Make damaged files again from raw.")
-@click.option("--rebuild", is_flag=True, help="Also build START to END, or all days, again from raw, and compare.")
+@click.option("--repair", is_flag=True, help="Rebuild damaged files from the raw rows.")
+@click.option("--rebuild", is_flag=True, help="Also rebuild START to END, or all days, and compare the rows.")
 @pass_session
 def verify(session: Session, start: str | None, end: str | None, repair: bool, rebuild: bool) -> None:
-    """Check the stored files, the ledger, warehouse.duckdb and Iceberg. Exits 1 on damage.
+    """Check the project's storage for damage.
+
+    It checks the stored files, the ledger, warehouse.duckdb and Iceberg, and exits 1 on damage.
 
     \b
     backfill verify --rebuild 2025-01-01 2025-01-31
@@ -56,7 +58,9 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
 )
 @pass_session
 def gc(session: Session, apply: bool) -> None:
-    """Show, or free, the files that no release, batch or open backfill needs.
+    """List or remove stored files that are no longer needed.
+
+    It keeps whatever a release, a delivery or an open backfill needs.
 
     \b
     backfill gc --apply
