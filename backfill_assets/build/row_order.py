@@ -19,7 +19,7 @@ from backfill_assets.core.versions import Versions
 from backfill_assets.ledger import versions
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.store import views
-from backfill_assets.store.engine import QueryEngine
+from backfill_assets.store.engine import ANY_ORDER, QueryEngine
 
 _CURES = {
     r"\bover\b": "end each ORDER BY in OVER (...) with a unique column, as `row_number() OVER (ORDER BY t, id)`",
@@ -108,6 +108,6 @@ def _keeping_order(db: sql.Connection, logic: Logic) -> Iterator[None]:
     try:
         yield
     finally:
-        db.execute("RESET SESSION preserve_insertion_order; RESET perfect_ht_threshold; DROP TABLE IF EXISTS forwards")
+        db.execute(f"{ANY_ORDER}; RESET perfect_ht_threshold; DROP TABLE IF EXISTS forwards")
         for name in logic.inputs:
             db.execute(f"DROP TABLE IF EXISTS {models.sorted_table(name)}")

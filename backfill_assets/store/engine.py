@@ -13,6 +13,9 @@ from backfill_assets import sql
 from backfill_assets.core.values import digest
 from backfill_assets.store.files import Store
 
+ANY_ORDER = "SET SESSION preserve_insertion_order = false"
+"""For one session only: a cursor that reads a delivered file numbers its records by their order."""
+
 
 class QueryEngine:
     def __init__(self, store: Store, timezone: str, memory_limit: str) -> None:
@@ -26,7 +29,7 @@ class QueryEngine:
     def db(self) -> sql.Connection:
         """The in-memory database that does the computing."""
         db = self.connect()
-        db.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
+        db.execute(f"{ANY_ORDER}; SET parquet_metadata_cache = true")
         return db
 
     def lane(self) -> "QueryEngine":
@@ -34,7 +37,7 @@ class QueryEngine:
         lane = QueryEngine(self.store, self._timezone, self._memory_limit)
         lane.copies, lane._catalog = dict(self.copies), f"lane_{os.urandom(6).hex()}"
         lane.db = self.db.cursor()
-        lane.db.execute(f"ATTACH ':memory:' AS {lane._catalog}; USE {lane._catalog}; {sql.SESSION}")
+        lane.db.execute(f"ATTACH ':memory:' AS {lane._catalog}; USE {lane._catalog}; {sql.SESSION}; {ANY_ORDER}")
         return lane
 
     def connect(self, database: Path | str = ":memory:") -> sql.Connection:

@@ -1,5 +1,8 @@
 """Chunks that are landed or built side by side give what they give one by one."""
 
+import pytest
+
+from backfill_assets import sql
 from backfill_assets.landing import index
 from backfill_assets.store.lanes import side_by_side
 from backfill_assets_tests.sandbox import Shop, findings, january
@@ -59,3 +62,20 @@ def test_a_failure_stops_the_other_lane(shop):
 
     with shop.open() as ws:
         assert list(side_by_side(ws.engine, lambda lane, query: lane.db.execute(query).fetchall(), queries)) == [[(1,)]]
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_the_records_of_a_parquet_file_keep_their_order(shop, monkeypatch, files):
+    """The list has it read record by record. Of a key's rows with the same version, the last one wins."""
+    monkeypatch.setattr(index, "_GROUP_BYTES", 400_000)
+    (folder := shop.root / "landing/orders").mkdir()
+    for file in range(files):
+        sql.connect().execute(f"""
+            COPY (SELECT 'o{file}-' || range % 10 AS id, DATE '2025-01-02' AS ordered_on, range + 1 AS amount,
+                         'eu' AS region, 1 AS version, [range] AS tags FROM range(30000))
+            TO {sql.literal(folder / f"{file}.parquet")} (ROW_GROUP_SIZE 2048)""")
+
+    shop.run()
+
+    assert shop.value("SELECT count(*) FROM raw.orders WHERE amount <> _row") == 0
+    assert shop.revenue() == files * sum(range(29991, 30001))

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from backfill_assets import sql
 from backfill_assets_tests.erasure.conftest import ANA, NAME, TABLES, assert_gone, lose_and_repair
 from backfill_assets_tests.erasure.traces import every_row, traces
 
@@ -331,3 +332,17 @@ def test_she_goes_from_a_file_of_which_only_one_scope_is_published(store, kind):
     store.run()
     assert store.revenue() == 2003
     assert_gone(store)
+
+
+def test_the_right_records_leave_a_parquet_file_of_many_row_groups(store):
+    (file := store.root / "landing/many.parquet").parent.mkdir()
+    sql.connect().execute(f"""
+        COPY (SELECT 'o' || range AS id, DATE '2025-01-10' AS ordered_on, 1 AS version, 'a@example.org' AS email,
+                     if(range % 2500 = 7, '{NAME}', 'Ada') AS customer, range AS amount FROM range(30000))
+        TO {sql.literal(file)} (ROW_GROUP_SIZE 2048)""")
+    store.run()
+
+    store.erase("--apply")
+
+    assert_gone(store)
+    assert store.revenue() == sum(n for n in range(30000) if n % 2500 != 7)
