@@ -60,6 +60,8 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         contract = next(
             (contract for contract in contracts if contract.name == expected.subject + table.removeprefix(model)), None
         )
+        if not (contract or expected.of_rows or review.terms_must_fit):
+            continue  # The metric is newer than these terms.
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (
             with_unpartitioned(review.request.days) if review.request.days else review.changed(table)

@@ -5,6 +5,7 @@ from datetime import date
 
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.checks.review import Review
+from backfill_assets.core.contracts import Metric
 from backfill_assets.core.days import UNPARTITIONED, describe
 from backfill_assets.core.findings import Finding, finding
 
@@ -54,7 +55,7 @@ def _guard(
     watched = {
         contract.metric.model
         for contract in contracts
-        if contract.old and contract.as_published.model == contract.metric.model
+        if contract.old and contract.as_published.model == contract.metric.model and _stands_in(review, contract.metric)
     }
     for table in candidate.graph.order:
         if table.startswith("raw.") or table in watched or table not in candidate.base.recipe.logic:
@@ -62,6 +63,11 @@ def _guard(
         if days := [day for day in review.changed(table) if guarded(table, day)]:
             message = f"Rows change on {describe(days)}, {why}."
             yield finding(check, "hold", table, days, message, owner=review.terms.history.owner)
+
+
+def _stands_in(review: Review, metric: Metric) -> bool:
+    """Whether its owner signs for a table in place of history's. Anyone can put a metric of their own on a table."""
+    return (owner := review.terms.default_owner) is None or metric.owner in {None, owner}
 
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
@@ -141,7 +147,7 @@ def _dropped(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]
             message = f"{said} for {describe(days)}, which is closed."
             yield finding("closed", "hold", None, days, message, metric=name, owner=metric.owner)
     yield from _renamed(review, contracts)
-    watched = {metric.model for metric in candidate.base.summary.metrics.values()}  # their owners are asked
+    watched = {metric.model for metric in candidate.base.summary.metrics.values() if _stands_in(review, metric)}
     for table in sorted(candidate.base.recipe.logic.keys() - candidate.recipe.logic.keys() - watched):
         days = [day for day, version in candidate.published(table).items() if version.rows and review.is_closed(day)]
         if days and not table.startswith("raw."):

@@ -29,7 +29,7 @@ def judge(review: Review, held_on: date) -> tuple[list[Finding], list[Contract]]
         findings += check_former_names(review, contracts)
     today = max(review.terms.today, held_on)
     tried = [review.terms]
-    guarded = [proposal.in_force(), proposal.with_published_settling()] if proposal.is_guarded else [review.terms]
+    guarded = [proposal.in_force(), proposal.without_tightenings()] if proposal.is_guarded else [review.terms]
     for terms in (proposal.own, *guarded):
         if (terms := terms.model_copy(update={"today": today})) not in tried:
             tried.append(terms)

@@ -125,11 +125,18 @@ def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bo
         return old is None
     if path == ("history", "owner"):  # while it is unset, every owner signs in its place
         return old is None and before.all_owners <= {new}
+    if _is_left_to_history(path, old, before):
+        return bool(new == before.history.owner)
     if path[-1] == "settle_days":
         was = before.history.settle_days if old is None else old
         return bool((after.history.settle_days if new is None else new) <= was)
     rule = _TIGHTENINGS.get(path[-1])
     return bool(rule and rule(old, new))
+
+
+def _is_left_to_history(path: Path, old: Any, terms: Terms) -> bool:
+    """Whether a metric gets its first owner, while the owner of history signs for it."""
+    return path[0] == "metrics" and path[2:] == ("owner",) and old is None and bool(terms.default_owner)
 
 
 def _tightens_signers(owner: str, before: Terms, after: Terms) -> bool:
@@ -183,7 +190,7 @@ def _extends(old: dict[str, Any], new: dict[str, Any]) -> bool:
 def _owners(path: Path, terms: Terms) -> tuple[str | None, ...]:
     owners: set[str | None]
     if path[0] == "metrics":
-        owners = {terms.metrics[path[1]].owner} if path[1] in terms.metrics else set()
+        owners = {terms.metrics[path[1]].owner or terms.default_owner} if path[1] in terms.metrics else set()
     elif path[0] == "owners":
         owners = {path[1]}
     elif path[0] == "calendars" and any(metric.grain == path[1] for metric in terms.metrics.values()):

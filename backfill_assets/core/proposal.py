@@ -56,9 +56,12 @@ class Proposal:
         today = max(self.own.today, rewinds_to(adopted) or self.published.today)
         return self.own.with_values(kept).model_copy(update={"today": today})
 
-    def with_published_settling(self) -> Terms:
-        """Those in force, but for shorter settling. It adds days to a period's figure, so a move is a smaller share."""
-        kept = {amendment.path: amendment.old for amendment in self.amendments if amendment.path[-1] == "settle_days"}
+    def without_tightenings(self) -> Terms:
+        """The published terms, under the owners in force. Even a tightening can let through what these would stop.
+
+        Settling or closing more days can thin out a move, and a table's first metric changes who signs for its rows.
+        """
+        kept = {amendment.path: amendment.old for amendment in self.amendments if amendment.path[-1] != "owner"}
         return self.in_force().with_values(kept)
 
     def remaining(self, edit: Edit, decisions: Decisions) -> frozenset[str]:

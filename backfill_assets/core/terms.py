@@ -58,6 +58,11 @@ class Terms(Section):
         return self.history.guard_terms or self.review.require_sign_in or self.review.four_eyes
 
     @property
+    def default_owner(self) -> str | None:
+        """Who alone can sign what has no owner. Unless sign-in is required, any typed name can."""
+        return self.history.owner if self.review.require_sign_in else None
+
+    @property
     def all_owners(self) -> set[str]:
         return {owner for owner in (self.history.owner, *(metric.owner for metric in self.metrics.values())) if owner}
 

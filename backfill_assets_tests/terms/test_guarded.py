@@ -242,3 +242,14 @@ def test_a_new_project_is_guarded(books, monkeypatch, start):
     books.do("init", "new", *start)
 
     assert yaml.safe_load((books.root / "new/backfill.yaml").read_text())["history"]["guard_terms"] is True
+
+
+def test_a_new_metric_does_not_take_closed_rows_from_the_owner_of_history_in_the_same_run(books):
+    books.model("mart.fees", "SELECT day, 1 AS fee FROM days")
+    books.publish(history={"guard_terms": True, "owner": "ops", "close_after_days": 5})
+    books.model("mart.fees", "SELECT day, 9 AS fee FROM days")
+    books.configure(metrics={"fees": {"model": "mart.fees", "value": "sum(fee)", "owner": "me"}})
+
+    held = books.run(*CORRECT, "--expect", "fees up 800%", code=3)
+
+    assert (held["waits_for"], findings(held, "hold")) == (["me", "ops"], {"closed", "tolerance"})

@@ -1,5 +1,7 @@
 """`require_sign_in` and `four_eyes` as terms, met from the command line."""
 
+from contextlib import suppress
+
 import pytest
 
 from backfill_assets.core.identity import Identity
@@ -147,3 +149,57 @@ def test_a_new_owners_mistyped_address_can_be_corrected_until_they_have_signed(s
     id = strict.run(code=3)["backfill"]
     assert approve(strict, id, FIA.but(email="gus@example.org")).status == "published"
     assert "orders" in strict.do("manifest")["metrics"]
+
+
+EVE = FIA.but(subject="2", email="eve@example.org")
+ORDERS = {"model": "mart.daily", "value": "sum(orders)"}
+
+
+def signed_by_eve(shop, *arguments):
+    """Run, and have her approve whatever she can."""
+    outcome = shop.cli("--json", "run", *arguments).json
+    with suppress(NotAllowedError):
+        if outcome["status"] == "held":
+            approve(shop, outcome["backfill"], EVE)
+
+
+@pytest.fixture(params=["a newcomer", "another owner"])
+def with_eve(shop, request):
+    """Finance owns history. Eve signs for `mine`, which may own a metric that never moves."""
+    shop.configure(
+        **SIGN_IN, history={"owner": "finance"}, metrics={"orders": ORDERS, "revenue": {"tolerance": "900%"}}
+    )
+    shop.configure(owners={"mine": [EVE.email]})
+    if request.param == "another owner":
+        shop.configure(metrics={"one": {"model": "mart.daily", "value": "max(1)", "owner": "mine"}})
+    shop.model("mart.fees", "SELECT day, 1 AS fee FROM days")
+    shop.stock()
+    return shop
+
+
+def test_a_metric_with_no_owner_is_not_taken_from_the_owner_of_history(with_eve):
+    with_eve.configure(metrics={"orders": {"owner": "mine"}})
+    signed_by_eve(with_eve)
+    with_eve.deliver(("more", 2, 5))
+
+    signed_by_eve(with_eve)
+
+    assert with_eve.value("SELECT sum(orders) FROM mart.daily") == 20
+    approve(with_eve, with_eve.run(code=3)["backfill"])
+    assert with_eve.value("SELECT sum(orders) FROM mart.daily") == 21
+
+
+@pytest.mark.parametrize("is_in_one_run", [True, False])
+def test_a_tables_first_metric_does_not_take_its_closed_rows_from_the_owner_of_history(with_eve, is_in_one_run):
+    with_eve.do("close", "2025-01-02", "--by", "fia")
+    with_eve.configure(metrics={"fees": {"model": "mart.fees", "value": "sum(fee)", "owner": "mine"}})
+    if not is_in_one_run:
+        signed_by_eve(with_eve)
+    with_eve.model("mart.fees", "SELECT day, 9 AS fee FROM days")
+
+    signed_by_eve(with_eve, "--kind", "correction")
+
+    assert with_eve.value("SELECT sum(fee) FROM mart.fees") == 10
+    approve(with_eve, with_eve.run("--kind", "correction", code=3)["backfill"])
+    signed_by_eve(with_eve, "--kind", "correction")
+    assert with_eve.value("SELECT sum(fee) FROM mart.fees") == 90

@@ -92,3 +92,16 @@ def test_an_earlier_start_only_adds_days_though_a_dimension_moves_its_opening_ro
     shop.configure(start=january(1))
 
     assert (shop.run()["status"], shop.value("FROM mart.total")) == ("published", 9000)
+
+
+def test_earlier_closing_does_not_let_a_settling_day_hide_a_settled_one(books):
+    books.model("mart.lifetime", "SELECT id, sum(amount) AS amount FROM staging.o GROUP BY id")
+    books.publish(
+        history={"guard_terms": True, "settle_days": 20},
+        models={"mart.lifetime": {"build": "unpartitioned"}},
+        metrics={"revenue": None, "lifetime": LIFETIME},
+    )
+    books.configure(history={"close_after_days": 0})
+    books.deliver({10: 600, 30: -399})
+
+    assert "growth" in books.run(*CORRECT, code=3)["waits_for"]
