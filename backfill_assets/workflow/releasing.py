@@ -48,22 +48,8 @@ def publish(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Backfill:
             if not table.startswith("raw.")
         },
     )
-    return commit(ws, backfill, summary, entries, attempt.review.decisions.count)
-
-
-def commit(
-    ws: Workspace,
-    backfill: Backfill,
-    summary: Summary,
-    entries: Mapping[sa.Table, Entries],
-    decision_count: int,
-    trigger: Trigger = "publish",
-    by: Who | None = None,
-    **data: Any,
-) -> Backfill:
-    """Write a backfill's release, all or nothing."""
     with ws.ledger.write() as transaction:
-        return write_release(transaction, ws, backfill, summary, entries, decision_count, trigger, by, **data)
+        return write_release(transaction, ws, backfill, summary, entries, attempt.review.decisions.count)
 
 
 def write_release(

@@ -28,7 +28,7 @@ from backfill_assets.store.calculator import Calculator
 from backfill_assets.workflow import planning
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.outcome import Outcome, Result
-from backfill_assets.workflow.releasing import commit, reported_anew
+from backfill_assets.workflow.releasing import reported_anew, write_release
 from backfill_assets.workflow.shown import require_live
 from backfill_assets.workspace import Workspace
 
@@ -85,7 +85,10 @@ def roll_back(ws: Workspace, by: Who, reason: str, to: int | None = None, shown:
         backfill = backfill.but(change=change, findings=[*unverified, *_warnings(head, change)])
         decision: dict[str, Any] = {"decline": _to_decline(ws, edit, undone, then), "readmit": _to_readmit(edit, then)}
         decision |= {"emergency": True} if unverified else {}
-        backfill = commit(ws, backfill, summary, entries, head.decisions.count, "roll back", by, **decision)
+        with ws.ledger.write() as transaction:
+            backfill = write_release(
+                transaction, ws, backfill, summary, entries, head.decisions.count, "roll back", by, **decision
+            )
         restored = {
             table: {day: target.tables[table][day] for day, id in days.items() if id}
             for table, days in versions.items()

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 PUBLISHING = "backfill_assets.workflow.advance.publish"
 DECIDING = "backfill_assets.workflow.decisions._deciding"
-ROLLING_BACK = "backfill_assets.workflow.rollback.commit"
+ROLLING_BACK = "backfill_assets.workflow.rollback._to_decline"
 UNDO = ("rollback", "--by", "ana", "--reason", "undo")
 
 
