@@ -28,6 +28,9 @@ from backfill_assets.project.loader import Project
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.lanes import side_by_side
 
+_ROW_BYTES = 300
+"""Roughly the memory that a build takes for each row that it reads."""
+
 
 @dataclass(frozen=True)
 class Builder:
@@ -207,7 +210,14 @@ class _TableBuild:
                 for read in logic.inputs.values():
                     if self.graph.logic(read.table).is_dimension:  # once, for both lanes
                         dimensions.history(self.engine, read.table, self.candidate.tables[read.table])
-            yield from side_by_side(self.engine, compute, chunks)
+            rows = max(self._rows_read(logic, days) for days in chunks)
+            yield from side_by_side(self.engine, compute, chunks, rows * _ROW_BYTES)
+
+    def _rows_read(self, logic: Logic, days: Collection[date]) -> int:
+        if logic.reading:
+            return sum(slice.rows for day in days for slice in self.slices[day])
+        inputs = ((self.candidate.tables[read.table], self.graph.reads(read, days)) for read in logic.inputs.values())
+        return sum(table[day].rows for table, read_days in inputs for day in table.keys() & read_days)
 
     def _chunk(self, logic: Logic, keys: dict[date, str], divisible: bool) -> None:
         """Build some days as one checkpoint. If their rows break the model, halve them to find the days that do."""

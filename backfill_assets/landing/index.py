@@ -64,7 +64,7 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
         if landing.ledger.is_embedded:  # In a team, workers share the groups.
             with landing.ledger.lock("landing"), suppress(duckdb.OutOfMemoryException):
                 usual = list(takewhile(lambda group: group[0].size <= _GROUP_BYTES, waiting()))
-                with closing(side_by_side(landing.engine, prepare, usual)) as records:
+                with closing(side_by_side(landing.engine, prepare, usual, 3 * _GROUP_BYTES)) as records:
                     for record in records:
                         record()
         alone = partial(prepare, landing.engine)

@@ -32,6 +32,10 @@ class QueryEngine:
         db.execute(f"{ANY_ORDER}; SET parquet_metadata_cache = true")
         return db
 
+    @property
+    def memory_bytes(self) -> int:
+        return int(sql.value(self.db, f"SELECT parse_formatted_bytes({sql.literal(self._memory_limit)})"))
+
     def lane(self) -> "QueryEngine":
         """An engine for another thread. It has tables of its own, and shares the memory limit and the `copies`."""
         lane = QueryEngine(self.store, self._timezone, self._memory_limit)

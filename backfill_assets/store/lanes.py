@@ -14,14 +14,15 @@ _LANES = 2
 
 
 def side_by_side(
-    engine: QueryEngine, work: Callable[[QueryEngine, Item], Result], items: Sequence[Item]
+    engine: QueryEngine, work: Callable[[QueryEngine, Item], Result], items: Sequence[Item], item_bytes: int = 0
 ) -> Generator[Result, None, None]:
     """The results for the first items, in order. A lane's tables stay as `work` left them until the next is asked for.
 
     It ends early, and in silence, at an item that fails: the cause may be the memory that the lanes share. The caller
-    does the rest one by one, and so meets any real fault as it would have without lanes.
+    does the rest one by one, and so meets any real fault as it would have without lanes. It does them all if
+    two items of about `item_bytes` would spill to disk, which costs more than lanes save.
     """
-    if len(items) < _LANES:
+    if len(items) < _LANES or _LANES * item_bytes > engine.memory_bytes:
         return
     lanes = [engine.lane() for _ in range(_LANES)]
     running: deque[Future[Result]] = deque()

@@ -180,8 +180,9 @@ def _metrics(calculator: Calculator, live: Release, target: Release, terms: Term
     former_formulas = {metric.formula for name, metric in metrics.items() if name not in live.summary.metrics}
     for name, metric in live.summary.metrics.items():
         rows = target.tables.get(metric.model)
-        if rows and metric.formula not in former_formulas and not calculator.problem(metric, rows):
-            metrics.setdefault(name, metric)
+        is_added = name not in metrics and metric.formula not in former_formulas
+        if rows and is_added and not calculator.problem(metric, rows):
+            metrics[name] = metric
     return metrics
 
 

@@ -57,6 +57,15 @@ def test_each_lane_has_its_own_tables_until_the_next_result_is_asked_for(shop):
         ]
 
 
+def test_items_that_would_not_fit_in_memory_together_are_left_to_the_caller(shop):
+    shop.configure(engine={"memory_limit": "200MB"})
+
+    with shop.open() as ws:
+        done = [list(side_by_side(ws.engine, lambda _, n: n, [1, 2], size)) for size in (10**8, 10**8 + 1)]
+
+    assert done == [[1, 2], []]
+
+
 def test_a_failure_stops_the_other_lane(shop):
     queries = ["SELECT 1", "SELECT error('no')", "SELECT count(*) FROM range(1e15::BIGINT)"]
 
