@@ -1,4 +1,4 @@
-"""Normalizing a large CSV file in bulk: Python sees each distinct spelling once, and whole rows only if they are odd.
+"""Normalizing a large file in bulk: Python sees each distinct spelling once, and whole rows only if they are odd.
 
 It gives the same rows and the same refusals as going row by row, since the same parsers decide.
 """
@@ -15,14 +15,15 @@ from typing import Any
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Column, Reading
-from backfill_assets.landing.formats import incoming
+from backfill_assets.landing.formats import blocks, incoming
 from backfill_assets.landing.formats.normalize import Rest
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import BadValue, Numbered, PlainRows, Scan, TextRecord
-from backfill_assets.landing.formats.values import FileNotation, Parser, is_number, tidy
+from backfill_assets.landing.formats.values import FileNotation, Parser, is_datetime, is_number, tidy
 
 _MOST_SPELLINGS, _LONGEST_SPELLING = 200_000, 100
 """For each column. Rows with any further or longer one are odd."""
+_UTC = "UTC", "UTC"
 
 
 @contextmanager
@@ -30,7 +31,8 @@ def insert(
     db: sql.Connection, opened: OpenedFile, reading: Reading, timezone: str, scratch: Path, undated: Set[int]
 ) -> Iterator[Rest]:
     """Adds to `incoming` the rows that are neither odd nor `undated`. Run no query while reading the rest."""
-    if not (plain := opened.table.plain_rows(scratch / "plain.csv")):
+    needs_records = reading.partial_updates and opened.table.strings_are_json  # Each says what it leaves out.
+    if needs_records or not (plain := opened.table.plain_rows(scratch / "plain")):
         yield Rest.all_of(opened)
         return
     typed = {at: reading.columns[name] for name, at in opened.positions.declared if name in reading.types}
@@ -46,7 +48,7 @@ def insert(
         settings = notation.settings.model_copy(update={"decimal": next(iter(notation.decimal_marks), None)})
         settled = replace(opened, notation=FileNotation(opened.table, (), settings))
         _respell(db, opened, settled, typed)
-        incoming.insert(db, [(settled, Scan("respelt", plain.file))], reading, timezone)
+        incoming.insert(db, [(settled, Scan("respelt", opened.delivery.file))], reading, timezone)
         odd = _take_out_odd(db, opened.delivery.batch, undated)
         yield Rest(opened, heapq.merge(_odd_records(db, opened), plain.others), loaded - odd)
     finally:
@@ -55,12 +57,14 @@ def insert(
 
 def _load(db: sql.Connection, opened: OpenedFile, plain: PlainRows, typed: dict[int, Column]) -> int:
     """Fills `plain`, and returns how many rows it has."""
-    cells = "".join(f", c{at}: 'VARCHAR'" for at in range(opened.positions.width))
-    spellings = "".join(f", {opened.parser(column).spelling_sql(f'c{at}')} AS s{at}" for at, column in typed.items())
-    db.execute(f"""
-        CREATE OR REPLACE TEMP TABLE plain AS SELECT *{spellings}
-        FROM read_csv({sql.files([plain.file])}, columns = {{number: 'BIGINT', line: 'BIGINT'{cells}}}, header = false,
-                      delim = {sql.literal(opened.table.delimiter)}, new_line = '\\n', {incoming.STRICT_CSV})""")
+    spellings = ""
+    for at, column in typed.items():
+        parser, cell = opened.parser(column), f"c{at}"
+        needs_none = f"typed{at}" if parser.typed_sql(cell) else "false"
+        if is_datetime(column.type):  # Its shortcut does not depend on the file's notation.
+            needs_none = f"{parser.shortcut_sql(cell, _UTC)} IS NOT NULL"
+        spellings += f", CASE WHEN {needs_none} THEN NULL ELSE {parser.spelling_sql(cell)} END AS s{at}"
+    db.execute(f"CREATE OR REPLACE TEMP TABLE plain AS SELECT *{spellings} FROM ({plain.query})")
     return int(sql.value(db, "SELECT count(*) FROM plain"))
 
 
@@ -79,8 +83,11 @@ class _Surveyed(FileNotation):
                 continue
             forms = rf"SELECT DISTINCT s{at} AS form FROM plain WHERE NOT regexp_matches(s{at}, '^\d{{4}}')"
             if is_number(column.type):  # Of a digit, only whether it is 0 can matter.
-                values = rf"SELECT DISTINCT c{at} FROM plain WHERE NOT regexp_full_match(c{at}, '\d*')"
-                forms = f"SELECT DISTINCT translate(c{at}, '23456789', '11111111') FROM ({values})"
+                values = rf"""
+                    SELECT DISTINCT CASE WHEN NOT regexp_full_match(s{at}, '-?\d+([.,]\d\d?)?') THEN s{at}
+                        WHEN contains(s{at}, ',') THEN '1,1' WHEN contains(s{at}, '.') THEN '1.1' ELSE '1' END AS form
+                    FROM plain WHERE s{at} IS NOT NULL"""
+                forms = f"SELECT DISTINCT translate(form, '23456789', '11111111') FROM ({values})"
             yield from (tidy(form) for (form,) in _rows(self._db, forms))
 
 
@@ -88,16 +95,19 @@ def _respell(db: sql.Connection, opened: OpenedFile, settled: OpenedFile, typed:
     """Defines `respelt`: the plain rows, with the canonical text of each value that SQL has no shortcut for."""
     values = joins = ""
     for at, column in typed.items():
-        parser, shortcut = opened.parser(column), settled.parser(column).shortcut_sql(f"c{at}", ("UTC", "UTC"))
+        parser, shortcut = opened.parser(column), settled.parser(column).shortcut_sql(f"c{at}", _UTC)
         repeated = db.execute(f"""
-            SELECT s{at} FROM plain WHERE length(c{at}) <= {_LONGEST_SPELLING} AND {shortcut} IS NULL
+            SELECT s{at} FROM plain WHERE s{at} IS NOT NULL AND length(c{at}) <= {_LONGEST_SPELLING} AND {shortcut} IS NULL
             GROUP BY 1 HAVING count(*) > 1 LIMIT {_MOST_SPELLINGS}""").fetchall()
-        if not (pairs := list(_canonical(parser, (spelling for (spelling,) in repeated)))):
-            values += f", NULL::VARCHAR AS r{at}"
-            continue
-        known = f"""SELECT unnest(from_json({sql.literal(json.dumps(pairs))}, '[["VARCHAR"]]')) AS pair"""
-        joins += f" LEFT JOIN (SELECT pair[1], pair[2] FROM ({known})) k{at}(spelling, text) ON k{at}.spelling = s{at}"
-        values += f", {parser.respelt_sql(f'c{at}', f'k{at}.text')} AS r{at}"
+        respelt = "NULL::VARCHAR"
+        if pairs := list(_canonical(parser, (spelling for (spelling,) in repeated))):
+            listed = f"""SELECT unnest(from_json({sql.literal(json.dumps(pairs))}, '[["VARCHAR"]]')) AS pair"""
+            known = f"SELECT pair[1] AS spelling, pair[2] AS text FROM ({listed})"
+            joins += f" LEFT JOIN ({known}) k{at} ON k{at}.spelling = s{at}"
+            respelt = parser.respelt_sql(f"c{at}", f"k{at}.text")
+        if as_typed := parser.typed_sql(f"c{at}"):
+            respelt = f"CASE WHEN typed{at} THEN {as_typed} ELSE {respelt} END"
+        values += f", {respelt} AS r{at}"
     db.execute(f"CREATE OR REPLACE TEMP VIEW respelt AS SELECT 0 AS file, plain.*{values} FROM plain{joins}")
 
 
@@ -118,9 +128,9 @@ def _take_out_odd(db: sql.Connection, batch: int, undated: Set[int]) -> int:
 
 
 def _odd_records(db: sql.Connection, opened: OpenedFile) -> Iterator[Numbered]:
-    cells = "".join(f", c{at}" for at in range(opened.positions.width))
+    cells = "".join(f", c{at}, typed{at}" for at in range(opened.positions.width))
     for number, line, *row in _rows(db, f"SELECT number, line{cells} FROM odd ORDER BY number"):
-        yield number, TextRecord(line, row)
+        yield number, TextRecord(line, blocks.with_types(row[::2], row[1::2]))
 
 
 def _rows(db: sql.Connection, query: str) -> Iterator[tuple[Any, ...]]:

@@ -6,22 +6,23 @@ The standard library's parser can't tell `""` from an empty field, so fields are
 import csv
 import mmap
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
+from backfill_assets import sql
 from backfill_assets.core.reading import Format
-from backfill_assets.landing.formats import headers, unpack
+from backfill_assets.landing.formats import blocks, headers, unpack
 from backfill_assets.landing.formats.table import Cells, PlainRows, Refusal, Scan, TextRecord, TextTable, too_long
 from backfill_assets.project.limits import FileLimits
 
 DELIMITERS = (",", ";", "\t", "|")
-BULK_BYTES = 2**18
-"""A smaller file is normalized sooner row by row."""
-_LONGEST_PLAIN, _MOST_IN_MEMORY = 100_000, 2**24
+STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
+    hive_partitioning = false, compression = 'none'"""
+_LONGEST_PLAIN = 100_000
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
@@ -59,35 +60,77 @@ def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:
 def _plain_rows(
     file: Path, names: tuple[str, ...], header_line: int, delimiter: str, limits: FileLimits, out: Path
 ) -> PlainRows | None:
-    if file.stat().st_size < BULK_BYTES:
+    if file.stat().st_size < blocks.BULK_BYTES:
         return None
-    is_plain, lines = _plain_line(delimiter, len(names)).fullmatch, unpack.lines(file, limits)
+    are_plain, batches = _plain_test(delimiter, len(names)), unpack.line_batches(file, limits)
+    waiting: deque[tuple[int, str]] = deque()
     others: dict[int, TextRecord] = {}
     total = size = 0
+
+    def further_lines() -> Iterator[tuple[int, str]]:
+        while True:
+            while waiting:
+                yield waiting.popleft()
+            if not (batch := next(batches, None)):
+                return
+            waiting.extend(enumerate(batch[1], batch[0]))
+
+    def write_if_plain(first: int, lines: list[str]) -> bool:
+        nonlocal total
+        if first <= header_line or not are_plain(lines):
+            return False
+        skipped = f"{delimiter}{first - total - 1}{delimiter}"
+        text = "".join([f"{number}{skipped}{line}" for number, line in enumerate(lines, total + 1)])
+        plain.write(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+        total += len(lines)
+        return True
+
     with out.open("w", encoding="utf-8", newline="") as plain, suppress(Refusal):  # Row by row, it is raised again.
-        for number, line in lines:
-            if number > header_line and len(line) < _LONGEST_PLAIN and (match := is_plain(line)):
-                total += 1
-                plain.write(f"{total}{delimiter}{number}{delimiter}{match['fields']}\n")
-                continue
-            row = _record(number, line, lines, delimiter, False, limits)
-            if row and number > header_line and any(headers.body([row], names)):
-                total += 1
-                others[total] = row
-                if (size := size + 100 + sum(map(len, filter(None, row.cells)))) > _MOST_IN_MEMORY:
-                    return None
+        for first, lines in batches:
+            if not write_if_plain(first, lines):
+                waiting.extend(enumerate(lines, first))
+            while waiting:
+                number, line = waiting.popleft()
+                if write_if_plain(number, [line]):
+                    continue
+                row = _record(number, line, further_lines(), delimiter, False, limits)
+                if row and number > header_line and any(headers.body([row], names)):
+                    total += 1
+                    others[total] = row
+                    if (size := size + row.weight) > blocks.MOST_IN_MEMORY:
+                        return None
         # Only the file's last row can be its totals.
         later = [] if total in others else [TextRecord(0, ["a plain row"])]
-        return PlainRows(out, list(zip(others, headers.body([*others.values(), *later], names), strict=False)), total)
+        numbered = zip(others, headers.body([*others.values(), *later], names), strict=False)
+        return PlainRows(_plain_query(out, delimiter, len(names)), list(numbered), total)
     return None
 
 
-def _plain_line(delimiter: str, width: int) -> re.Pattern[str]:
-    """A whole record of just this width, that cannot be blank or totals, and has quotes only around whole fields."""
+def _plain_test(delimiter: str, width: int) -> Callable[[list[str]], bool]:
+    """Whether each line is a record of this width that cannot be blank or totals, with quotes only around fields."""
     mark = re.escape(delimiter)
     field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|[^{mark}"\r\n\0]*+)'
-    has_data = rf"(?=\W*+(?!(?i:{headers.TOTAL.pattern}))\w)"
-    return re.compile(rf"{has_data}(?P<fields>(?:{field}{mark}){{{width - 1}}}{field})[\r\n]*")
+    fits = re.compile(rf"(?:{field}{mark}){{{width - 1}}}{field}[\r\n]*").fullmatch
+    has_data = re.compile(rf"\W*+(?!(?i:{headers.TOTAL.pattern}))\w").match
+
+    def are_plain(lines: list[str]) -> bool:
+        text = "".join(lines)
+        if len(text) >= _LONGEST_PLAIN or not all(map(has_data, lines)):
+            return False
+        if '"' in text or "\0" in text:
+            return all(map(fits, lines))
+        return set(map(str.count, lines, repeat(delimiter))) == {width - 1}
+
+    return are_plain
+
+
+def _plain_query(file: Path, delimiter: str, width: int) -> str:
+    types = "".join(f", c{at}: 'VARCHAR'" for at in range(width))
+    cells = "".join(f", c{at}, false AS typed{at}" for at in range(width))
+    return f"""
+        SELECT number, number + skipped AS line{cells}
+        FROM read_csv({sql.files([file])}, columns = {{number: 'BIGINT', skipped: 'BIGINT'{types}}}, header = false,
+                      delim = {sql.literal(delimiter)}, new_line = '\\n', {STRICT_CSV})"""
 
 
 def _has_rows(file: Path, delimiter: str, limits: FileLimits, expected: int) -> bool:

@@ -52,7 +52,7 @@ def _open(
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
-        table = documents.table(file, columns, limits, is_lines)
+        table = documents.table(file, columns, scratch, limits, is_lines)
     else:
         table = delimited.table(file, columns, settings, limits)
     return replace(table, is_encoding_guessed=encoding == unpack.WESTERN and not settings.encoding)

@@ -1,14 +1,19 @@
 """JSON and JSON Lines. Numbers stay text throughout, since a float would round them."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from backfill_assets.landing.formats import debezium, headers, unpack
+from backfill_assets.landing.formats import blocks, debezium, headers, unpack
 from backfill_assets.landing.formats.debezium import Items
 from backfill_assets.landing.formats.table import (
+    Part,
+    PlainRows,
     Refusal,
     TextRecord,
     TextTable,
@@ -31,46 +36,101 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-parse = json.JSONDecoder(
+_DECODER = json.JSONDecoder(
     parse_float=TypedText, parse_int=TypedText, parse_constant=TypedText, object_pairs_hook=_object
-).decode
+)
+_SCALARS = {str, TypedText, type(None)}
 
 
-def table(file: Path, columns: headers.Columns, limits: FileLimits, is_lines: bool) -> TextTable:
+def parse(text: str) -> Any:
+    try:  # This saves a third, where no space comes first.
+        value, end = _DECODER.raw_decode(text)
+        if text[end:] in ("", "\n"):
+            return value
+    except json.JSONDecodeError:
+        pass
+    return _DECODER.decode(text)
+
+
+def table(file: Path, columns: headers.Columns, scratch: Path, limits: FileLimits, is_lines: bool) -> TextTable:
     is_lines = is_lines or _looks_like_lines(file, limits)
     items: Callable[[], Items] = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
     unit = "line" if is_lines else "record"
     if debezium_table := debezium.captured((item for _, item in items()), columns):
         items = partial(debezium.flattened, items, columns, unit)
-    keys: dict[str, Any] = {}
+    keys: dict[str, None] = {}
     withheld: set[str] = set()
-    for _, item in items():
-        if isinstance(item, dict):
-            keys |= item
-            if debezium_table:
-                withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
-        check_width(len(keys), limits)
+
+    def surveyed() -> Items:
+        for line, item in items():
+            if isinstance(item, dict):
+                if not keys.keys() >= item.keys():
+                    keys.update(dict.fromkeys(item))
+                    check_width(len(keys), limits)
+                if debezium_table:
+                    withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
+            yield line, item
+
+    spool, survey = None, surveyed()
+    if file.stat().st_size >= blocks.BULK_BYTES:
+        with suppress(RecursionError):  # Row by row, it is refused in its turn.
+            spool = blocks.spool(_parts(survey, keys, limits), scratch)
+    deque(survey, maxlen=0)
     renamed = _spellings(list(keys), columns, items)
     header = [key for key in keys if key not in renamed]
 
+    def record(line: int, item: Any) -> TextRecord:
+        if not (isinstance(item, dict) and item):
+            return _bad_record(line, item, limits)
+        if withheld:
+            item = {key: value for key, value in item.items() if value is not debezium.WITHHELD}
+        fields = _respelt(item, renamed) if renamed else item
+        left_out = [at for at, key in enumerate(header) if key not in fields] if len(fields) < len(header) else []
+        return TextRecord(line, [_cell(fields.get(key), limits) for key in header], None, tuple(left_out))
+
     def records() -> Iterator[TextRecord]:
         for line, item in items():
-            if isinstance(item, TextRecord):
-                yield item
-            elif isinstance(item, dict) and item:
-                if withheld:
-                    item = {key: value for key, value in item.items() if value is not debezium.WITHHELD}
-                fields = _respelt(item, renamed) if renamed else item
-                lacks_some = len(fields) < len(header)
-                left_out = [at for at, key in enumerate(header) if key not in fields] if lacks_some else []
-                yield TextRecord(line, [_cell(fields.get(key), line, limits) for key in header], None, tuple(left_out))
-            else:
-                fault = "is not a JSON object with fields. Correct or remove it."
-                yield TextRecord(line, [_cell(item, line, limits)], fault)
+            try:
+                yield record(line, item)
+            except RecursionError:
+                raise too_deep(limits, line) from None
 
-    places = frozenset(header.index(renamed.get(key, key)) for key in withheld)
-    names = headers.names(list(header))
-    return TextTable(names, records, unit=unit, strings_are_json=True, debezium_table=debezium_table, withheld=places)
+    def plain_rows(out: Path) -> PlainRows | None:
+        if not spool or renamed or withheld:
+            return None
+        return blocks.plain_rows(blocks.spooled(spool), len(header), out)
+
+    return TextTable(
+        headers.names(list(header)),
+        records,
+        plain_rows=plain_rows,
+        unit=unit,
+        strings_are_json=True,
+        debezium_table=debezium_table,
+        withheld=frozenset(header.index(renamed.get(key, key)) for key in withheld),
+    )
+
+
+def _parts(items: Items, keys: dict[str, None], limits: FileLimits) -> Iterator[Part]:
+    """The records, with a column for each of `keys`, which grows as they are read."""
+    for has_fields, run in groupby(items, lambda numbered: isinstance(numbered[1], dict) and bool(numbered[1])):
+        if not has_fields:
+            yield from (_bad_record(line, item, limits) for line, item in run)
+            continue
+        while some := list(islice(run, blocks.RECORDS)):
+            lines, objects = zip(*some, strict=True)
+            given = set().union(*objects)
+            columns = {at: [item.get(key) for item in objects] for at, key in enumerate(keys) if key in given}
+            for at, values in columns.items():
+                if not _SCALARS.issuperset(map(type, values)):
+                    columns[at] = [_cell(value, limits) for value in values]
+            yield from blocks.packed(lines, columns, limits)
+
+
+def _bad_record(line: int, item: Any, limits: FileLimits) -> TextRecord:
+    if isinstance(item, TextRecord):
+        return item
+    return TextRecord(line, [_cell(item, limits)], "is not a JSON object with fields. Correct or remove it.")
 
 
 def _spellings(keys: list[str], columns: headers.Columns, items: Callable[[], Items]) -> dict[str, str]:
@@ -98,13 +158,9 @@ def _respelt(item: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
     return fields
 
 
-def _cell(value: Any, line: int, limits: FileLimits) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    try:
-        return TypedText(to_json(value, limits.json_depth))
-    except RecursionError:
-        raise too_deep(limits, line) from None
+def _cell(value: Any, limits: FileLimits) -> str | None:
+    """Raises `RecursionError` if it nests too deep."""
+    return value if value is None or isinstance(value, str) else TypedText(to_json(value, limits.json_depth))
 
 
 def _looks_like_lines(file: Path, limits: FileLimits) -> bool:

@@ -8,13 +8,12 @@ from contextlib import contextmanager
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Reading
+from backfill_assets.landing.formats.delimited import STRICT_CSV
 from backfill_assets.landing.formats.headers import ColumnPositions
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import Refusal, Scan
 
 _UNNUMBERED, _NOT_CANONICAL = 0, -1
-STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
-    hive_partitioning = false, compression = 'none'"""
 _USUAL_LINE = 2_000_000
 """DuckDB sizes its buffers by the longest line that it allows, so a file with a longer one is normalized."""
 
@@ -80,6 +79,8 @@ def insert(db: sql.Connection, files: Sequence[tuple[OpenedFile, Scan]], reading
 
     row = f"c{width}::BIGINT" if is_normalized else _UNNUMBERED
     row, odd_row = ("number", "-number") if is_respelt else (row, _NOT_CANONICAL)
+    if len(files) == 1 and not (is_respelt or is_normalized):  # The rest of its scan would be in vain.
+        odd_row = "error('The file needs normalizing.')"
     db.execute(f"""
         INSERT INTO incoming
         SELECT {_per_file([file.delivery.batch for file, _ in files], "INTEGER")},

@@ -57,16 +57,36 @@ class TextRecord(NamedTuple):
     left_out: tuple[int, ...] = ()
     """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
+    @property
+    def weight(self) -> int:
+        """About how much memory it takes."""
+        return 100 + sum(map(len, filter(None, self.cells)))
 
+    def widened(self, width: int) -> "TextRecord":
+        return self._replace(cells=self.cells + [None] * (width - len(self.cells)))
+
+
+class Block(NamedTuple):
+    """Consecutive records that have no fault. `blocks.py` makes and reads them."""
+
+    line: int
+    """That of the first."""
+    size: int
+    width: int
+    """Any further cells are null."""
+    data: bytes
+
+
+Part = TextRecord | Block
 Numbered = tuple[int, TextRecord]
 """A record, after its place among the file's records, from 1."""
 
 
 class PlainRows(NamedTuple):
-    """A CSV file's records, parted into those that DuckDB splits as we do, and the others."""
+    """A file's records, parted into those that DuckDB can be given, and the others."""
 
-    file: Path
-    """A line for each of the first kind: its number, its line, and then its fields as they were delivered."""
+    query: str
+    """The first kind: `number`, `line`, each cell as `c0` and so on, and as `typed0` whether it is `TypedText`."""
     others: list[Numbered]
     total: int
 

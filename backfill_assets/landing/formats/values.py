@@ -97,6 +97,10 @@ class Parser:
         """A cell in canonical notation, given that answer."""
         return answer
 
+    def typed_sql(self, cell: str) -> str | None:
+        """`TypedText` for `cast_sql`, or null to ask `normalize`. None if it means what any other text does."""
+        return None
+
     def _is_canonical_sql(self, cell: str) -> str:
         return "true"
 
@@ -165,6 +169,9 @@ class NumberParser(Parser):
             test += f" AND NOT ({cell} >= '00' AND {cell} < '0:') AND NOT ({cell} >= '-00' AND {cell} < '-0:')"
         text = cell if mark == "." else f"replace({cell}, ',', '.')"
         return f"CASE WHEN {test} THEN TRY_CAST({text} AS {self.column.sql_type}) END"
+
+    def typed_sql(self, cell: str) -> str:
+        return f"CASE WHEN {self._is_canonical_sql(cell, exponent_digits=2)} THEN {cell} END"
 
 
 class DateParser(Parser):
@@ -269,6 +276,9 @@ class JsonParser(Parser):
 
     def shortcut_sql(self, cell: str, zones: Zones) -> str:
         return "NULL::JSON"
+
+    def typed_sql(self, cell: str) -> str:
+        return cell if self.file.table.strings_are_json else "NULL"
 
 
 def parser_for(column: Column, file: FileNotation) -> Parser:
