@@ -19,11 +19,10 @@ from backfill_assets.landing.formats import blocks, incoming
 from backfill_assets.landing.formats.normalize import Rest
 from backfill_assets.landing.formats.opened import OpenedFile, stored_as
 from backfill_assets.landing.formats.table import BadValue, Numbered, PlainRows, Scan, TextRecord
-from backfill_assets.landing.formats.values import FileNotation, Parser, is_datetime, is_number, tidy
+from backfill_assets.landing.formats.values import FileNotation, Parser, is_number, tidy
 
 _MOST_SPELLINGS, _LONGEST_SPELLING = 200_000, 100
 """For each column. Rows with any further or longer one are odd."""
-_UTC = "UTC", "UTC"
 
 
 @contextmanager
@@ -57,14 +56,15 @@ def insert(
 
 def _load(db: sql.Connection, opened: OpenedFile, plain: PlainRows, typed: dict[int, Column]) -> int:
     """Fills `plain`, and returns how many rows it has."""
-    spellings = ""
+    kept = spellings = ""
     for at, column in typed.items():
-        parser, cell = opened.parser(column), f"c{at}"
-        needs_none = f"typed{at}" if parser.typed_sql(cell) else "false"
-        if is_datetime(column.type):  # Its shortcut does not depend on the file's notation.
-            needs_none = f"{parser.shortcut_sql(cell, _UTC)} IS NOT NULL"
-        spellings += f", CASE WHEN {needs_none} THEN NULL ELSE {parser.spelling_sql(cell)} END AS s{at}"
-    db.execute(f"CREATE OR REPLACE TEMP TABLE plain AS SELECT *{spellings} FROM ({plain.query})")
+        parser = opened.parser(column)
+        spelling = parser.spelling_sql(f"c{at}", f"kept{at}")
+        if parser.typed_sql(f"c{at}"):
+            spelling = f"CASE WHEN NOT coalesce(typed{at}, false) THEN {spelling} END"
+        kept += f", {parser.kept_sql(f'c{at}')} AS kept{at}"
+        spellings += f", {spelling} AS s{at}"
+    db.execute(f"CREATE OR REPLACE TEMP TABLE plain AS SELECT *{spellings} FROM (SELECT *{kept} FROM ({plain.query}))")
     return int(sql.value(db, "SELECT count(*) FROM plain"))
 
 
@@ -82,7 +82,7 @@ class _Surveyed(FileNotation):
             if not is_wanted(column):
                 continue
             forms = rf"SELECT DISTINCT s{at} AS form FROM plain WHERE NOT regexp_matches(s{at}, '^\d{{4}}')"
-            if is_number(column.type):  # Of a digit, only whether it is 0 can matter.
+            if is_number(column.type):  # Of a digit, only whether it is 0 can matter. Of 12.50, only its mark.
                 values = rf"""
                     SELECT DISTINCT CASE WHEN NOT regexp_full_match(s{at}, '-?\d+([.,]\d\d?)?') THEN s{at}
                         WHEN contains(s{at}, ',') THEN '1,1' WHEN contains(s{at}, '.') THEN '1.1' ELSE '1' END AS form
@@ -95,16 +95,17 @@ def _respell(db: sql.Connection, opened: OpenedFile, settled: OpenedFile, typed:
     """Defines `respelt`: the plain rows, with the canonical text of each value that SQL has no shortcut for."""
     values = joins = ""
     for at, column in typed.items():
-        parser, shortcut = opened.parser(column), settled.parser(column).shortcut_sql(f"c{at}", _UTC)
+        parser, shortcut = opened.parser(column), settled.parser(column).shortcut_sql(f"c{at}", ("UTC", "UTC"))
         repeated = db.execute(f"""
-            SELECT s{at} FROM plain WHERE s{at} IS NOT NULL AND length(c{at}) <= {_LONGEST_SPELLING} AND {shortcut} IS NULL
+            SELECT s{at} FROM plain
+            WHERE s{at} IS NOT NULL AND length(c{at}) <= {_LONGEST_SPELLING} AND {shortcut} IS NULL
             GROUP BY 1 HAVING count(*) > 1 LIMIT {_MOST_SPELLINGS}""").fetchall()
         respelt = "NULL::VARCHAR"
         if pairs := list(_canonical(parser, (spelling for (spelling,) in repeated))):
             listed = f"""SELECT unnest(from_json({sql.literal(json.dumps(pairs))}, '[["VARCHAR"]]')) AS pair"""
             known = f"SELECT pair[1] AS spelling, pair[2] AS text FROM ({listed})"
             joins += f" LEFT JOIN ({known}) k{at} ON k{at}.spelling = s{at}"
-            respelt = parser.respelt_sql(f"c{at}", f"k{at}.text")
+            respelt = parser.respelt_sql(f"kept{at}", f"k{at}.text")
         if as_typed := parser.typed_sql(f"c{at}"):
             respelt = f"CASE WHEN typed{at} THEN {as_typed} ELSE {respelt} END"
         values += f", {respelt} AS r{at}"

@@ -6,12 +6,13 @@ The standard library's parser can't tell `""` from an empty field, so fields are
 import csv
 import mmap
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from backfill_assets import sql
 from backfill_assets.core.reading import Format
@@ -22,7 +23,8 @@ from backfill_assets.project.limits import FileLimits
 DELIMITERS = (",", ";", "\t", "|")
 STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
     hive_partitioning = false, compression = 'none'"""
-_LONGEST_PLAIN = 100_000
+_LONGEST_PLAIN, PIECE = 100_000, 2**16
+_LINE = re.compile(r"[^\r\n]*+\r?\n?")
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
@@ -62,74 +64,88 @@ def _plain_rows(
 ) -> PlainRows | None:
     if file.stat().st_size < blocks.BULK_BYTES:
         return None
-    are_plain, batches = _plain_test(delimiter, len(names)), unpack.line_batches(file, limits)
-    waiting: deque[tuple[int, str]] = deque()
+    plain_lines = _plain_lines(delimiter, len(names))
     others: dict[int, TextRecord] = {}
     total = size = 0
-
-    def further_lines() -> Iterator[tuple[int, str]]:
+    with (
+        file.open(encoding="utf-8-sig", newline="") as stream,
+        out.open("w", encoding="utf-8", newline="") as plain,
+        suppress(Refusal),  # Row by row, it is raised again.
+    ):
+        lines = _Lines(stream, limits)
         while True:
-            while waiting:
-                yield waiting.popleft()
-            if not (batch := next(batches, None)):
-                return
-            waiting.extend(enumerate(batch[1], batch[0]))
-
-    def write_if_plain(first: int, lines: list[str]) -> bool:
-        nonlocal total
-        if first <= header_line or not are_plain(lines):
-            return False
-        skipped = f"{delimiter}{first - total - 1}{delimiter}"
-        text = "".join([f"{number}{skipped}{line}" for number, line in enumerate(lines, total + 1)])
-        plain.write(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
-        total += len(lines)
-        return True
-
-    with out.open("w", encoding="utf-8", newline="") as plain, suppress(Refusal):  # Row by row, it is raised again.
-        for first, lines in batches:
-            if not write_if_plain(first, lines):
-                waiting.extend(enumerate(lines, first))
-            while waiting:
-                number, line = waiting.popleft()
-                if write_if_plain(number, [line]):
-                    continue
-                row = _record(number, line, further_lines(), delimiter, False, limits)
-                if row and number > header_line and any(headers.body([row], names)):
-                    total += 1
-                    others[total] = row
-                    if (size := size + row.weight) > blocks.MOST_IN_MEMORY:
-                        return None
+            before = lines.number
+            if before >= header_line and (run := lines.take(plain_lines)):
+                ahead = f"{len(others)}{delimiter}{before - total + len(others)}{delimiter}"
+                plain.write(ahead + run[:-1].replace("\n", f"\n{ahead}") + "\n")
+                total += lines.number - before
+                continue
+            if not (numbered := next(lines, None)):
+                break
+            row = _record(*numbered, lines, delimiter, False, limits)
+            if row and row.line > header_line and any(headers.body([row], names)):
+                total += 1
+                others[total] = row
+                if (size := size + row.weight) > blocks.MOST_IN_MEMORY:
+                    return None
         # Only the file's last row can be its totals.
         later = [] if total in others else [TextRecord(0, ["a plain row"])]
-        numbered = zip(others, headers.body([*others.values(), *later], names), strict=False)
-        return PlainRows(_plain_query(out, delimiter, len(names)), list(numbered), total)
+        judged = zip(others, headers.body([*others.values(), *later], names), strict=False)
+        return PlainRows(_plain_query(out, delimiter, len(names)), list(judged), total)
     return None
 
 
-def _plain_test(delimiter: str, width: int) -> Callable[[list[str]], bool]:
-    """Whether each line is a record of this width that cannot be blank or totals, with quotes only around fields."""
+class _Lines(Iterator[tuple[int, str]]):
+    """What `unpack.lines` gives, with a way to take many lines in one step."""
+
+    def __init__(self, stream: TextIO, limits: FileLimits) -> None:
+        self.number = 0
+        """That of the last line taken."""
+        self._stream, self._limits = stream, limits
+        self._text, self._at = "", 0
+
+    def __next__(self) -> tuple[int, str]:
+        if not (line := self._match(_LINE, self._limits.record_characters + 1)):
+            raise StopIteration
+        self.number += 1
+        if len(line) > self._limits.record_characters:
+            raise too_long(self.number, self._limits)
+        return self.number, line
+
+    def take(self, pattern: re.Pattern[str]) -> str:
+        """The next lines that match, each ending in a line feed."""
+        run = self._match(pattern, min(self._limits.record_characters, _LONGEST_PLAIN))
+        run = run.replace("\r\n", "\n").replace("\r", "\n") if "\r" in run else run
+        self.number += run.count("\n")
+        return run
+
+    def _match(self, pattern: re.Pattern[str], longest: int) -> str:
+        if self._at == len(self._text):
+            self._text = self._stream.read(PIECE) + self._stream.readline(self._limits.record_characters + 1)
+            self._at = 0
+        match = pattern.match(self._text, self._at, self._at + longest)
+        self._at = match.end() if match else self._at
+        return match[0] if match else ""
+
+
+def _plain_lines(delimiter: str, width: int) -> re.Pattern[str]:
+    """Whole records of just this width, that cannot be blank or totals, and have quotes only around whole fields."""
     mark = re.escape(delimiter)
-    field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|[^{mark}"\r\n\0]*+)'
-    fits = re.compile(rf"(?:{field}{mark}){{{width - 1}}}{field}[\r\n]*").fullmatch
-    has_data = re.compile(rf"\W*+(?!(?i:{headers.TOTAL.pattern}))\w").match
-
-    def are_plain(lines: list[str]) -> bool:
-        text = "".join(lines)
-        if len(text) >= _LONGEST_PLAIN or not all(map(has_data, lines)):
-            return False
-        if '"' in text or "\0" in text:
-            return all(map(fits, lines))
-        return set(map(str.count, lines, repeat(delimiter))) == {width - 1}
-
-    return are_plain
+    bare = rf'[^{mark}"\r\n\0]*+'
+    field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|{bare})'
+    unquoted, any_fields = (rf"(?:{each}{mark}){{{width - 1}}}{each}" for each in (bare, field))
+    has_data = rf"(?=[^\w\r\n]*+(?!(?i:{headers.TOTAL.pattern}))\w)"
+    end = r"(?:\r?\n|\r(?=[^\n]))"
+    return re.compile(rf"(?:{has_data}(?>{unquoted}{end}|{any_fields}{end}))+")  # The first is only quicker.
 
 
 def _plain_query(file: Path, delimiter: str, width: int) -> str:
+    """Before its fields, each row says how far its number and its line are ahead of its place in the file."""
     types = "".join(f", c{at}: 'VARCHAR'" for at in range(width))
     cells = "".join(f", c{at}, false AS typed{at}" for at in range(width))
     return f"""
-        SELECT number, number + skipped AS line{cells}
-        FROM read_csv({sql.files([file])}, columns = {{number: 'BIGINT', skipped: 'BIGINT'{types}}}, header = false,
+        SELECT number + row_number() OVER () AS number, line + row_number() OVER () AS line{cells}
+        FROM read_csv({sql.files([file])}, columns = {{number: 'BIGINT', line: 'BIGINT'{types}}}, header = false,
                       delim = {sql.literal(delimiter)}, new_line = '\\n', {STRICT_CSV})"""
 
 

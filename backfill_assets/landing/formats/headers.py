@@ -7,14 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from typing import TypeVar
 
 from backfill_assets.core.days import count
 from backfill_assets.core.reading import Column
-from backfill_assets.landing.formats.table import Cells, Refusal, TextRecord
+from backfill_assets.landing.formats.table import Block, Cells, Refusal, TextRecord
 from backfill_assets.project.limits import FileLimits
 
 Columns = Mapping[str, Column]
+P = TypeVar("P", TextRecord, TextRecord | Block)
 TOTAL = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt)\b\W*", re.IGNORECASE)
+BLANK = " \t\x1a"
 DMS_OPERATIONS = {"I", "U", "D"}
 """What AWS DMS writes in the field `Op`."""
 
@@ -38,17 +41,21 @@ def names(cells: Cells) -> tuple[str, ...]:
     return tuple((cell or "").strip() for cell in cells)
 
 
-def body(rows: Iterable[TextRecord], header: Sequence[str], *, every_row: bool = False) -> Iterator[TextRecord]:
+def body(rows: Iterable[P], header: Sequence[str], *, every_row: bool = False) -> Iterator[P]:
     """The rows below a header, as wide as it is. Blank rows are left out, and those that don't fit get a fault."""
     width = len(header)
     named = max((n for n, name in enumerate(header, 1) if name), default=0)
-    total = None
+    total: TextRecord | None = None
     for row in rows:
+        if isinstance(row, Block):  # It has no blank row, and does not end with totals.
+            yield from (total, row) if total else (row,)
+            total = None
+            continue
         cells = row.cells
         if every_row and (len(cells) or 1) == width:
             yield row._replace(cells=cells or [None])
             continue
-        first = next((cell for cell in cells if cell and cell.strip(" \t\x1a")), None)
+        first = next((cell for cell in cells if cell and cell.strip(BLANK)), None)
         if first is None:
             continue
         if total:  # Only the last row can be the totals.

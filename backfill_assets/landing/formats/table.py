@@ -58,6 +58,10 @@ class TextRecord(NamedTuple):
     """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
     @property
+    def width(self) -> int:
+        return len(self.cells)
+
+    @property
     def weight(self) -> int:
         """About how much memory it takes."""
         return 100 + sum(map(len, filter(None, self.cells)))

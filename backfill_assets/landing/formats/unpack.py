@@ -2,20 +2,19 @@
 
 import codecs
 import gzip
-import io
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backfill_assets.landing.formats.table import Refusal, too_long
 from backfill_assets.project.limits import FileLimits
 
-_BLOCK, _BATCH = 2**18, 2**13
+_BLOCK = 2**18
 WESTERN = "cp1252"
 """The one code page that is read undeclared: on the few words in a table, a guess among several is often wrong."""
 _MARKED = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -113,18 +112,8 @@ def _decoded(file: Path, encoding: str) -> Iterator[str]:
 
 def lines(file: Path, limits: FileLimits, *, is_json: bool = False) -> Iterator[tuple[int, str]]:
     """Each line of UTF-8 with its number. CSV keeps its line ends as written, since a value may hold them."""
-    return chain.from_iterable(enumerate(batch, first) for first, batch in line_batches(file, limits, is_json=is_json))
-
-
-def line_batches(file: Path, limits: FileLimits, *, is_json: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The same lines, many at a time, with the number of the first."""
-    first, longest = 1, limits.record_characters
     with file.open(encoding="utf-8-sig", newline=None if is_json else "") as stream:
-        while text := stream.read(_BATCH) + stream.readline(longest + 1):
-            batch = io.StringIO(text, newline="").readlines()
-            if len(text) > longest and (long := [n for n, line in enumerate(batch) if len(line) > longest]):
-                if long[0]:
-                    yield first, batch[: long[0]]
-                raise too_long(first + long[0], limits, "Split it") if is_json else too_long(first + long[0], limits)
-            yield first, batch
-            first += len(batch)
+        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
+            if len(line) > limits.record_characters:
+                raise too_long(number, limits, "Split it") if is_json else too_long(number, limits)
+            yield number, line

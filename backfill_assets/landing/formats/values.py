@@ -30,6 +30,8 @@ _USUAL_NUMBER = re.compile(r"-?[0-9]+(\.[0-9][0-9]?)?")
 _FULL_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _ISO_DATE, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6}0*)?"
 _ISO_OFFSET = r"(Z|[-+]([01]\d|2[0-3])(:[0-5]\d(:\d\d)?)?)"
+_UNIX_PLACES = {"epoch": 11, "epoch_ms": 14, "epoch_us": 17}
+"""With no more digits than these, a time is before the year 5139."""
 
 
 class Ambiguous(BadValue):
@@ -89,11 +91,15 @@ class Parser:
         """The value of a cell as it was delivered, if `normalize` would give the same, and otherwise null."""
         return f"NULL::{self.column.sql_type}" if self.column.format else self.cast_sql(cell, zones)
 
-    def spelling_sql(self, cell: str) -> str:
+    def kept_sql(self, cell: str) -> str:
+        """The part of a cell that reads the same in canonical notation, or null if it needs no other spelling."""
+        return "''"
+
+    def spelling_sql(self, cell: str, kept: str) -> str:
         """What `normalize` is asked in a cell's place, so that many cells share one answer."""
         return cell
 
-    def respelt_sql(self, cell: str, answer: str) -> str:
+    def respelt_sql(self, kept: str, answer: str) -> str:
         """A cell in canonical notation, given that answer."""
         return answer
 
@@ -219,22 +225,32 @@ class TimestampParser(DateParser):
             WHEN {cell} LIKE '____-__-__ __:__:__' OR {_matches(cell, f"{_ISO_DATE}([ T]{_ISO_TIME})?")} THEN {naive}
             WHEN {_matches(cell, f"{_ISO_DATE}[ T]{_ISO_TIME}{_ISO_OFFSET}")} THEN {zoned} END"""
 
-    def spelling_sql(self, cell: str) -> str:
+    def shortcut_sql(self, cell: str, zones: Zones) -> str:
+        if not (places := _UNIX_PLACES.get(self.column.format or "")):
+            return super().shortcut_sql(cell, zones)
+        instant = f"make_timestamptz({cell}::BIGINT * {10 ** (17 - places)})"
+        value = instant if self.column.type == "timestamptz" else f"timezone({sql.literal(zones[1])}, {instant})"
+        return f"CASE WHEN {_matches(cell, f'[0-9]{{1,{places}}}')} THEN {value} END"
+
+    def kept_sql(self, cell: str) -> str:
+        """`MM:SS` or `MM` after the first colon, if it is plain that they are those."""
+        pattern = self.column.format
+        if pattern and not re.fullmatch(r"[^:]*%[HI]:%M(:%S)?( ?%p)?", pattern):
+            return "''"
+        is_iso = "false" if pattern else _matches(cell, f"{_ISO_DATE}[ T]{_ISO_TIME}{_ISO_OFFSET}?")
+        minutes, start = r"^\w[^:]*[ T]([01]?\d|2[0-3]):[0-5]\d", f"strpos({cell}, ':') + 1"
+        return rf"""CASE WHEN {is_iso} THEN NULL
+            WHEN regexp_matches({cell}, '{minutes}:[0-5]\d') THEN substr({cell}, {start}, 5)
+            WHEN regexp_matches({cell}, '{minutes}') THEN substr({cell}, {start}, 2) ELSE '' END"""
+
+    def spelling_sql(self, cell: str, kept: str) -> str:
         """With 0 for its minutes and seconds, which mean the same in every spelling."""
-        colon, n = f"strpos({cell}, ':')", self._minutes_length_sql(cell)
-        return f"left({cell}, {colon}) || left('00:00', {n}) || substr({cell}, {colon} + {n} + 1)"
+        colon, n = f"strpos({cell}, ':')", f"strlen({kept})"
+        return f"""CASE WHEN {kept} IS NOT NULL
+            THEN concat(left({cell}, {colon}), left('00:00', {n}), substr({cell}, {colon} + {n} + 1)) END"""
 
-    def respelt_sql(self, cell: str, answer: str) -> str:
-        colon, n = f"strpos({cell}, ':')", self._minutes_length_sql(cell)
-        return f"left({answer}, 14) || substr({cell}, {colon} + 1, {n}) || substr({answer}, 15 + {n})"
-
-    def _minutes_length_sql(self, cell: str) -> str:
-        """That of `MM:SS` or `MM` after the first colon, or 0 unless it is plain that they are those."""
-        if self.column.format and not re.fullmatch(r"[^:]*%[HI]:%M(:%S)?( ?%p)?", self.column.format):
-            return "0"
-        minutes = r"^\w[^:]*[ T]([01]?\d|2[0-3]):[0-5]\d"
-        return rf"""CASE WHEN regexp_matches({cell}, '{minutes}:[0-5]\d') THEN 5
-                         WHEN regexp_matches({cell}, '{minutes}') THEN 2 ELSE 0 END"""
+    def respelt_sql(self, kept: str, answer: str) -> str:
+        return f"left({answer}, 14) || {kept} || substr({answer}, 15 + strlen({kept}))"
 
 
 class TimeParser(Parser):

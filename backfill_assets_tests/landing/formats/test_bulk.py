@@ -1,12 +1,17 @@
-"""A large CSV file is normalized in bulk, and must come out just as it would row by row."""
+"""A large file is normalized in bulk, and must come out just as it would row by row."""
 
+import json
+from datetime import datetime
 from itertools import chain
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from backfill_assets.landing.formats import delimited, normalize
+from backfill_assets.landing.formats import blocks, delimited, markup, normalize
+from backfill_assets_tests.landing.formats import generated
+from backfill_assets_tests.landing.formats.test_files_as_saved import workbook
 
 NUMBERS = [
     ["1", "-20", "007", "1.5", "12.50", "1,234.5", "12.0", "1e2", "$5", "(7.25)"],
@@ -95,18 +100,50 @@ MOMENTS = st.sampled_from(["timestamp", "timestamptz", {"type": "timestamp", "fo
 )
 def test_bulk_gives_the_rows_and_refusals_that_row_by_row_gives(desk, monkeypatch, text, format, source, at, kind, bad):
     columns = {"id": "text", "amount": kind, "units": "integer", "on": "date", "at": at}
-    delivery, results = desk.deliver(text), []
-    for least in (0, 2**30):
-        monkeypatch.setattr(delimited, "BULK_BYTES", least)
-        refused = desk.read([delivery], columns, format=format, bad_rows=bad, **source)
-        tables = (desk.query(f"SELECT COLUMNS(*)::VARCHAR FROM {t} ORDER BY ALL") for t in ("incoming", "quarantine"))
-        results.append((refused, *tables))
+    monkeypatch.setattr(delimited, "PIECE", 70)
+    compare(desk, monkeypatch, text, text, columns=columns, format=format, bad_rows=bad, **source)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_json_in_bulk_is_json_row_by_row(desk, monkeypatch, seed):
+    monkeypatch.setattr(blocks, "RECORDS", 7)
+    text = generated.json_file(Random(seed))
+    compare(desk, monkeypatch, text, text, **generated.source(Random(seed)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_sheet_read_by_pattern_is_what_the_xml_parser_reads(desk, monkeypatch, seed):
+    monkeypatch.setattr(markup, "PIECE_BYTES", 300 + 40 * seed)
+    plain, parsed = (
+        generated.workbook(Random(seed), prologue) for prologue in ("", "<!-- No patterns after this. -->")
+    )
+    compare(desk, monkeypatch, plain, parsed, **generated.source(Random(seed)))
+
+
+@pytest.mark.parametrize("unit", ["epoch", "epoch_ms", "epoch_us"])
+@pytest.mark.parametrize("kind", ["timestamp", "timestamptz"])
+def test_unix_time_is_the_same_in_sql_and_in_python(desk, monkeypatch, kind, unit):
+    counts = ["0", "007", "-1", "1.5", "1743296400", *("9" * digits for digits in range(9, 21))]
+    text = "\n".join(["Title", "at", *counts])
+    source = {"zone": "Europe/London", "timezone": "Asia/Kolkata", "bad_rows": "100%"}
+    compare(desk, monkeypatch, text, text, columns={"at": {"type": kind, "format": unit}}, **source)
+
+
+def compare(desk, monkeypatch, in_bulk, row_by_row, **source):
+    results = []
+    for least, content in ((0, in_bulk), (2**30, row_by_row)):
+        monkeypatch.setattr(blocks, "BULK_BYTES", least)
+        refused = desk.read([desk.deliver(content)], **source)
+        queries = (
+            f"SELECT COLUMNS(* EXCLUDE _batch)::VARCHAR FROM {t} ORDER BY ALL" for t in ("incoming", "quarantine")
+        )
+        results.append((list(refused.values()), *map(desk.query, queries)))
     assert results[0] == results[1]
 
 
-@pytest.mark.parametrize("bad", ["x;oops;31.01.2025 10:00", "x;1", "Total;1,5;"])
-def test_in_a_large_local_file_only_the_bad_row_goes_row_by_row(desk, monkeypatch, bad):
-    rows = [f"o{n};1.{n % 1000:03},50;{n % 28 + 1}/02/2025 9:{n % 60:02}:{n % 59:02}" for n in range(10_000)]
+@pytest.fixture
+def seen(monkeypatch):
+    """The records that go row by row."""
     seen, write_copy = [], normalize.write_copy
 
     def watched(rest, *arguments):
@@ -114,6 +151,24 @@ def test_in_a_large_local_file_only_the_bad_row_goes_row_by_row(desk, monkeypatc
         write_copy(rest._replace(records=seen), *arguments)
 
     monkeypatch.setattr(normalize, "write_copy", watched)
+    return seen
+
+
+@pytest.mark.parametrize("saved", ["lines", "document", "workbook"])
+def test_in_large_json_or_a_large_workbook_only_the_bad_row_goes_row_by_row(desk, seen, saved):
+    rows = [[f"o{n}", 1.005 if n == 5000 else n + 0.25, datetime(2025, 2, 1, n % 24, n % 60)] for n in range(8000)]
+    columns = {"id": "text", "amount": "decimal(9,2)", "at": "timestamp"}
+    objects = [json.dumps(dict(zip(columns, row, strict=True)), default=str) for row in rows]
+    content = "\n".join(objects) if saved == "lines" else f"[{','.join(objects)}]"
+    content = workbook(A=[list(columns), *rows]) if saved == "workbook" else content
+    read = desk.rows(content, columns, bad_rows="1", format={"decimal": ","})
+    assert read == [tuple(map(str, row)) for row in rows if row[1] != 1.005]
+    assert [number for number, _ in seen] == [5001]
+
+
+@pytest.mark.parametrize("bad", ["x;oops;31.01.2025 10:00", "x;1", "Total;1,5;"])
+def test_in_a_large_local_file_only_the_bad_row_goes_row_by_row(desk, seen, bad):
+    rows = [f"o{n};1.{n % 1000:03},50;{n % 28 + 1}/02/2025 9:{n % 60:02}:{n % 59:02}" for n in range(10_000)]
     text = "\n".join(["February", "id;amount;at", *rows, bad])
     read = desk.rows(text, {"id": "text", "amount": "decimal(9,2)", "at": "timestamp"}, bad_rows="1")
     assert read == [

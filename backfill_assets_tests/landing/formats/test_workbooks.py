@@ -2,7 +2,9 @@
 
 import io
 import zipfile
+from random import Random
 
+import openpyxl
 import pytest
 import xlsxwriter
 
@@ -87,6 +89,30 @@ def test_an_error_cell_is_a_bad_row_in_a_column_of_any_type(desk, error, cell):
 def test_not_available_is_null_and_text_that_looks_like_an_error_is_text(desk):
     content = saved([[], ["#REF!", 2]], formulas({"A2": "#N/A", "B2": 1}))
     assert desk.rows(content, COLUMNS) == [(None, "1.00"), ("#REF!", "2.00")]
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_dates_are_those_that_openpyxl_reads(desk, date_1904):
+    random = Random(0)
+    serials = [
+        0,
+        0.5,
+        1,
+        59,
+        60,
+        61,
+        61.5,
+        45688.999999999,
+        2_950_000,
+        *(random.uniform(0, 60_000) for _ in range(999)),
+    ]
+
+    def finish(sheet, book):
+        sheet.write_column("A2", serials, book.add_format({"num_format": "dd/mm/yyyy"}))
+
+    content = saved([], finish, date_1904=date_1904)
+    _, *cells = openpyxl.load_workbook(io.BytesIO(content)).active["A"]
+    assert desk.rows(content, {"name": "text"}) == [(str(cell.value).removesuffix(" 00:00:00"),) for cell in cells]
 
 
 @pytest.mark.parametrize("inline", [False, True])
