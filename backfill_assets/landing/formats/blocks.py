@@ -63,8 +63,8 @@ def records(parts: Iterable[Part], width: int = 0) -> Iterator[TextRecord]:
         if isinstance(part, TextRecord):
             yield part
             continue
-        fields = json.loads(part.data)
-        columns = [fields.get(f"c{at}") or [None] * part.size for at in range(max(width, part.width))]
+        fields, nulls = json.loads(part.data), [None] * part.size
+        columns = [fields.get(f"c{at}", nulls) for at in range(max(width, part.width))]
         for at in range(part.width):
             if typed := fields.get(f"typed{at}"):
                 columns[at] = with_types(columns[at], typed)
@@ -77,13 +77,18 @@ def with_types(cells: Iterable[str | None], typed: Iterable[bool | None]) -> lis
 
 
 def spool(parts: Iterable[Part], scratch: Path) -> Path:
-    return unpack.write(map(pickle.dumps, parts), scratch)
+    def pickles() -> Iterator[bytes]:
+        for kind, run in groupby(parts, type):
+            while some := list(islice(run, 1 if kind is Block else RECORDS)):
+                yield pickle.dumps(some)
+
+    return unpack.write(pickles(), scratch)
 
 
 def spooled(file: Path) -> Iterator[Part]:
     with file.open("rb") as stream:
         while stream.peek(1):
-            yield pickle.load(stream)
+            yield from pickle.load(stream)
 
 
 def plain_rows(parts: Iterable[Part], width: int, out: Path) -> PlainRows | None:

@@ -76,9 +76,7 @@ def _plain_rows(
         while True:
             before = lines.number
             if before >= header_line and (run := lines.take(plain_lines)):
-                ahead = f"{len(others)}{delimiter}{before - total + len(others)}{delimiter}"
-                plain.write(ahead + run[:-1].replace("\n", f"\n{ahead}") + "\n")
-                total += lines.number - before
+                total += _write_run(plain, run, delimiter, len(others), before - total + len(others))
                 continue
             if not (numbered := next(lines, None)):
                 break
@@ -93,6 +91,17 @@ def _plain_rows(
         judged = zip(others, headers.body([*others.values(), *later], names), strict=False)
         return PlainRows(_plain_query(out, delimiter, len(names)), list(judged), total)
     return None
+
+
+def _write_run(plain: TextIO, run: str, delimiter: str, others: int, skipped: int) -> int:
+    """Writes plain lines, after so many other records and skipped lines, and returns how many are not empty."""
+    if "\n\n" not in run:
+        ahead = f"{others}{delimiter}{skipped}{delimiter}"
+        plain.write(ahead + run[:-1].replace("\n", f"\n{ahead}") + "\n")
+        return run.count("\n")
+    rows = [(n, line) for n, line in enumerate(run.split("\n"), skipped) if line]
+    plain.write("".join(f"{others}{delimiter}{n - at}{delimiter}{line}\n" for at, (n, line) in enumerate(rows)))
+    return len(rows)
 
 
 class _Lines(Iterator[tuple[int, str]]):
@@ -135,7 +144,7 @@ def _plain_lines(delimiter: str, width: int) -> re.Pattern[str]:
     field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|{bare})'
     unquoted, any_fields = (rf"(?:{each}{mark}){{{width - 1}}}{each}" for each in (bare, field))
     has_data = rf"(?=[^\w\r\n]*+(?!(?i:{headers.TOTAL.pattern}))\w)"
-    end = r"(?:\r?\n|\r(?=[^\n]))"
+    end = r"(?:\r?\n|\r(?=[^\n]))+"
     return re.compile(rf"(?:{has_data}(?>{unquoted}{end}|{any_fields}{end}))+")  # The first is only quicker.
 
 

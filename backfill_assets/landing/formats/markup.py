@@ -18,6 +18,7 @@ PLAIN_TEXT = '<t(?: xml:space="preserve")?>([^<]*+)</t>'
 _DECLARATION = re.compile(
     rb"""(\xef\xbb\xbf)?<\?xml version=.1\.0.( encoding=.(?i:utf-8).)?( standalone=.\w+.)? ?\?>"""
 )
+_PREFIXED_ROOT = re.compile(rb"<(\w+:)")
 _UNUSUAL = re.compile(rb"<([!?]|\Z)")
 """After a comment, a definition or another encoding, markup may not mean what it seems to."""
 _NOT_ITSELF = re.compile(r"[&>\x00-\x08\x0b-\x1f\ufffe\uffff]")
@@ -31,10 +32,14 @@ def walk(
 ) -> Iterator[T]:
     """`read_plain` is offered whole elements called `name`. If it declines, `read_element` gets each as it ends."""
     parser: Any = XMLPullParser(["end"])
-    end = f"</{name}>".encode()
+    root = _PREFIXED_ROOT.search(stream.read(200))
+    stream.seek(0)
+    prefix = root[1].decode() if root else ""
+    end = f"</{prefix}{name}>".encode()
     is_usual, is_between = True, False
     for n, piece in enumerate(_pieces(stream, end)):
-        if is_between and piece.endswith(end) and (found := read_plain(piece.decode())) is not None:
+        text = _without_prefix(piece.decode(), prefix) if is_between and piece.endswith(end) else None
+        if text and (found := read_plain(text)) is not None:
             yield from found
             continue
         declaration = None if n else _DECLARATION.match(piece)
@@ -72,6 +77,14 @@ def text_of(string: Element) -> str:
         return string[0].text or ""
     rich: Any = Text
     return str(rich.from_tree(string).content)
+
+
+def _without_prefix(text: str, prefix: str) -> str | None:
+    """Some writers put `x:` in every tag. One without it is then in another namespace."""
+    if not prefix:
+        return text
+    bare = text.replace(f"<{prefix}", "<").replace(f"</{prefix}", "</")
+    return bare if len(text) - len(bare) == len(prefix) * text.count("<") else None
 
 
 def _pieces(stream: IO[bytes], end: bytes) -> Iterator[bytes]:

@@ -145,7 +145,7 @@ class Sheet:
         if _is_data(list(columns.values())):
             return blocks.packed(rows, columns, self._limits)
         by_row = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
-        return [TextRecord(row, cells) for row, cells in zip(rows, map(_listed, by_row), strict=False) if cells]
+        return (TextRecord(row, cells) for row, cells in zip(rows, map(_listed, by_row), strict=True) if cells)
 
     def _row_cells(self, row: Element) -> list[str | None]:
         cells, at = {}, -1

@@ -1,8 +1,8 @@
 """What every format is opened into: a header, and records of text."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,16 +157,17 @@ def check_width(width: int, limits: FileLimits) -> None:
 
 
 def to_json(value: object, levels: int) -> str:
-    """Like `json.dumps`, but numbers keep every digit that they were written with. It goes `levels` deep."""
+    """The JSON of what `documents.parse` gave, with every digit that numbers were written with, `levels` deep."""
     if levels < 0:
         raise RecursionError
-    if isinstance(value, TypedText):
-        return value
+    if isinstance(value, str):
+        return value if isinstance(value, TypedText) else encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ",".join(f"{to_json(key, 0)}:{to_json(item, levels - 1)}" for key, item in value.items()) + "}"
+        pairs = [f"{encode_basestring(key)}:{to_json(item, levels - 1)}" for key, item in value.items()]
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(to_json(item, levels - 1) for item in value) + "]"
-    return _encode(value)
+        return "[" + ",".join([to_json(item, levels - 1) for item in value]) + "]"
+    return _WORDS[repr(value)]
 
 
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_WORDS = {"None": "null", "True": "true", "False": "false"}

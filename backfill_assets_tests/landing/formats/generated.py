@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from random import Random
 from xml.sax.saxutils import escape
@@ -123,6 +124,8 @@ def workbook(random: Random, prologue: str = "") -> bytes:
         "xl/sheet.xml": f"""{prologue}<worksheet {MAIN}><dimension ref="A1"/>
             <sheetData>{data}</sheetData>{merges}</worksheet>""",
     }
+    for name in ("xl/strings.xml", "xl/sheet.xml") if random.random() < 0.2 else ():
+        parts[name] = re.sub(r"<(/?)(?=\w)", r"<\1x:", parts[name]).replace("xmlns=", "xmlns:x=")
     with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
         for name, text in parts.items():
             archive.writestr(name, text)

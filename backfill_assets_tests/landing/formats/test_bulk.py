@@ -47,7 +47,7 @@ LINES = ["", "short", ";;;;", ",,,,", "Total;1,5;;;", "Total,1.5,,,", "a;1;;;;;"
 
 @st.composite
 def files(draw):
-    delimiter, end = draw(st.sampled_from(",;\t")), draw(st.sampled_from(["\n", "\r\n", "\r"]))
+    delimiter, end = draw(st.sampled_from(",;\t")), draw(st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"]))
 
     def some(*choices):  # Few of each, so that they repeat.
         return st.sampled_from(draw(st.lists(st.sampled_from(choices), min_size=2, max_size=4)))
