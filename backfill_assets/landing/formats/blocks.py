@@ -11,7 +11,7 @@ from backfill_assets.landing.formats import unpack
 from backfill_assets.landing.formats.table import Block, Part, PlainRows, TextRecord, TypedText
 from backfill_assets.project.limits import FileLimits
 
-BULK_BYTES = 2**18
+BULK_BYTES = 2**17
 """A smaller file is normalized sooner row by row."""
 MOST_IN_MEMORY = 2**24
 """The weight of the records that may be left for Python, beyond which the whole file goes row by row."""

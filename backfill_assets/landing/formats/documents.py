@@ -40,6 +40,7 @@ _DECODER = json.JSONDecoder(
     parse_float=TypedText, parse_int=TypedText, parse_constant=TypedText, object_pairs_hook=_object
 )
 _SCALARS = {str, TypedText, type(None)}
+_LONG_LINE = 2**14
 
 
 def parse(text: str) -> Any:
@@ -72,7 +73,7 @@ def table(file: Path, columns: headers.Columns, scratch: Path, limits: FileLimit
             yield line, item
 
     spool, survey = None, surveyed()
-    if file.stat().st_size >= blocks.BULK_BYTES:
+    if file.stat().st_size >= blocks.BULK_BYTES and not (is_lines and _has_long_lines(file)):
         with suppress(RecursionError):  # Row by row, it is refused in its turn.
             spool = blocks.spool(_parts(survey, keys, limits), scratch)
     deque(survey, maxlen=0)
@@ -161,6 +162,11 @@ def _respelt(item: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
 def _cell(value: Any, limits: FileLimits) -> str | None:
     """Raises `RecursionError` if it nests too deep."""
     return value if value is None or isinstance(value, str) else TypedText(to_json(value, limits.json_depth))
+
+
+def _has_long_lines(file: Path) -> bool:
+    """Such records gain nothing from being read in bulk, and a block of them would take much memory."""
+    return file.stat().st_size > _LONG_LINE * (1 + sum(block.count(b"\n") for block in unpack.blocks(file)))
 
 
 def _looks_like_lines(file: Path, limits: FileLimits) -> bool:
