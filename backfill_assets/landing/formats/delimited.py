@@ -12,16 +12,19 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
+from backfill_assets import sql
 from backfill_assets.core.reading import Format
-from backfill_assets.landing.formats import headers, unpack
+from backfill_assets.landing.formats import blocks, headers, unpack
 from backfill_assets.landing.formats.table import Cells, PlainRows, Refusal, Scan, TextRecord, TextTable, too_long
 from backfill_assets.project.limits import FileLimits
 
 DELIMITERS = (",", ";", "\t", "|")
-BULK_BYTES = 2**18
-"""A smaller file is normalized sooner row by row."""
-_LONGEST_PLAIN, _MOST_IN_MEMORY = 100_000, 2**24
+STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
+    hive_partitioning = false, compression = 'none'"""
+_LONGEST_PLAIN, PIECE = 100_000, 2**16
+_LINE = re.compile(r"[^\r\n]*+\r?\n?")
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
@@ -59,35 +62,100 @@ def first_row(file: Path, delimiter: str, limits: FileLimits) -> Cells:
 def _plain_rows(
     file: Path, names: tuple[str, ...], header_line: int, delimiter: str, limits: FileLimits, out: Path
 ) -> PlainRows | None:
-    if file.stat().st_size < BULK_BYTES:
+    if file.stat().st_size < blocks.BULK_BYTES:
         return None
-    is_plain, lines = _plain_line(delimiter, len(names)).fullmatch, unpack.lines(file, limits)
+    plain_lines = _plain_lines(delimiter, len(names))
     others: dict[int, TextRecord] = {}
     total = size = 0
-    with out.open("w", encoding="utf-8", newline="") as plain, suppress(Refusal):  # Row by row, it is raised again.
-        for number, line in lines:
-            if number > header_line and len(line) < _LONGEST_PLAIN and (match := is_plain(line)):
-                total += 1
-                plain.write(f"{total}{delimiter}{number}{delimiter}{match['fields']}\n")
+    with (
+        file.open(encoding="utf-8-sig", newline="") as stream,
+        out.open("w", encoding="utf-8", newline="") as plain,
+        suppress(Refusal),  # Row by row, it is raised again.
+    ):
+        lines = _Lines(stream, limits)
+        while True:
+            before = lines.number
+            if before >= header_line and (run := lines.take(plain_lines)):
+                total += _write_run(plain, run, delimiter, len(others), before - total + len(others))
                 continue
-            row = _record(number, line, lines, delimiter, False, limits)
-            if row and number > header_line and any(headers.body([row], names)):
+            if not (numbered := next(lines, None)):
+                break
+            row = _record(*numbered, lines, delimiter, False, limits)
+            if row and row.line > header_line and any(headers.body([row], names)):
                 total += 1
                 others[total] = row
-                if (size := size + 100 + sum(map(len, filter(None, row.cells)))) > _MOST_IN_MEMORY:
+                if (size := size + row.weight) > blocks.MOST_IN_MEMORY:
                     return None
         # Only the file's last row can be its totals.
         later = [] if total in others else [TextRecord(0, ["a plain row"])]
-        return PlainRows(out, list(zip(others, headers.body([*others.values(), *later], names), strict=False)), total)
+        judged = zip(others, headers.body([*others.values(), *later], names), strict=False)
+        return PlainRows(_plain_query(out, delimiter, len(names)), list(judged), total)
     return None
 
 
-def _plain_line(delimiter: str, width: int) -> re.Pattern[str]:
-    """A whole record of just this width, that cannot be blank or totals, and has quotes only around whole fields."""
+def _write_run(plain: TextIO, run: str, delimiter: str, others: int, skipped: int) -> int:
+    """Writes plain lines, after so many other records and skipped lines, and returns how many are not empty."""
+    if "\n\n" not in run:
+        ahead = f"{others}{delimiter}{skipped}{delimiter}"
+        plain.write(ahead + run[:-1].replace("\n", f"\n{ahead}") + "\n")
+        return run.count("\n")
+    rows = [(n, line) for n, line in enumerate(run.split("\n"), skipped) if line]
+    plain.write("".join(f"{others}{delimiter}{n - at}{delimiter}{line}\n" for at, (n, line) in enumerate(rows)))
+    return len(rows)
+
+
+class _Lines(Iterator[tuple[int, str]]):
+    """What `unpack.lines` gives, with a way to take many lines in one step."""
+
+    def __init__(self, stream: TextIO, limits: FileLimits) -> None:
+        self.number = 0
+        """That of the last line taken."""
+        self._stream, self._limits = stream, limits
+        self._text, self._at = "", 0
+
+    def __next__(self) -> tuple[int, str]:
+        if not (line := self._match(_LINE, self._limits.record_characters + 1)):
+            raise StopIteration
+        self.number += 1
+        if len(line) > self._limits.record_characters:
+            raise too_long(self.number, self._limits)
+        return self.number, line
+
+    def take(self, pattern: re.Pattern[str]) -> str:
+        """The next lines that match, each ending in a line feed."""
+        run = self._match(pattern, min(self._limits.record_characters, _LONGEST_PLAIN))
+        run = run.replace("\r\n", "\n").replace("\r", "\n") if "\r" in run else run
+        self.number += run.count("\n")
+        return run
+
+    def _match(self, pattern: re.Pattern[str], longest: int) -> str:
+        if self._at == len(self._text):
+            self._text = self._stream.read(PIECE) + self._stream.readline(self._limits.record_characters + 1)
+            self._at = 0
+        match = pattern.match(self._text, self._at, self._at + longest)
+        self._at = match.end() if match else self._at
+        return match[0] if match else ""
+
+
+def _plain_lines(delimiter: str, width: int) -> re.Pattern[str]:
+    """Whole records of just this width, that cannot be blank or totals, and have quotes only around whole fields."""
     mark = re.escape(delimiter)
-    field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|[^{mark}"\r\n\0]*+)'
-    has_data = rf"(?=\W*+(?!(?i:{headers.TOTAL.pattern}))\w)"
-    return re.compile(rf"{has_data}(?P<fields>(?:{field}{mark}){{{width - 1}}}{field})[\r\n]*")
+    bare = rf'[^{mark}"\r\n\0]*+'
+    field = rf'(?:"(?:[^"\r\n\0]++|"")*+"|{bare})'
+    unquoted, any_fields = (rf"(?:{each}{mark}){{{width - 1}}}{each}" for each in (bare, field))
+    has_data = rf"(?=[^\w\r\n]*+(?!(?i:{headers.TOTAL.pattern}))\w)"
+    end = r"(?:\r?\n|\r(?=[^\n]))+"
+    return re.compile(rf"(?:{has_data}(?>{unquoted}{end}|{any_fields}{end}))+")  # The first is only quicker.
+
+
+def _plain_query(file: Path, delimiter: str, width: int) -> str:
+    """Before its fields, each row says how far its number and its line are ahead of its place in the file."""
+    types = "".join(f", c{at}: 'VARCHAR'" for at in range(width))
+    cells = "".join(f", c{at}, false AS typed{at}" for at in range(width))
+    return f"""
+        SELECT number + row_number() OVER () AS number, line + row_number() OVER () AS line{cells}
+        FROM read_csv({sql.files([file])}, columns = {{number: 'BIGINT', line: 'BIGINT'{types}}}, header = false,
+                      delim = {sql.literal(delimiter)}, new_line = '\\n', {STRICT_CSV})"""
 
 
 def _has_rows(file: Path, delimiter: str, limits: FileLimits, expected: int) -> bool:

@@ -1,8 +1,8 @@
 """What every format is opened into: a header, and records of text."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,16 +57,40 @@ class TextRecord(NamedTuple):
     left_out: tuple[int, ...] = ()
     """The places of the cells that the record does not mention, as opposed to those that it says are null."""
 
+    @property
+    def width(self) -> int:
+        return len(self.cells)
 
+    @property
+    def weight(self) -> int:
+        """About how much memory it takes."""
+        return 100 + sum(map(len, filter(None, self.cells)))
+
+    def widened(self, width: int) -> "TextRecord":
+        return self._replace(cells=self.cells + [None] * (width - len(self.cells)))
+
+
+class Block(NamedTuple):
+    """Consecutive records that have no fault. `blocks.py` makes and reads them."""
+
+    line: int
+    """That of the first."""
+    size: int
+    width: int
+    """Any further cells are null."""
+    data: bytes
+
+
+Part = TextRecord | Block
 Numbered = tuple[int, TextRecord]
 """A record, after its place among the file's records, from 1."""
 
 
 class PlainRows(NamedTuple):
-    """A CSV file's records, parted into those that DuckDB splits as we do, and the others."""
+    """A file's records, parted into those that DuckDB can be given, and the others."""
 
-    file: Path
-    """A line for each of the first kind: its number, its line, and then its fields as they were delivered."""
+    query: str
+    """The first kind: `number`, `line`, each cell as `c0` and so on, and as `typed0` whether it is `TypedText`."""
     others: list[Numbered]
     total: int
 
@@ -133,16 +157,17 @@ def check_width(width: int, limits: FileLimits) -> None:
 
 
 def to_json(value: object, levels: int) -> str:
-    """Like `json.dumps`, but numbers keep every digit that they were written with. It goes `levels` deep."""
+    """The JSON of what `documents.parse` gave, with every digit that numbers were written with, `levels` deep."""
     if levels < 0:
         raise RecursionError
-    if isinstance(value, TypedText):
-        return value
+    if isinstance(value, str):
+        return value if isinstance(value, TypedText) else encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ",".join(f"{to_json(key, 0)}:{to_json(item, levels - 1)}" for key, item in value.items()) + "}"
+        pairs = [f"{encode_basestring(key)}:{to_json(item, levels - 1)}" for key, item in value.items()]
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(to_json(item, levels - 1) for item in value) + "]"
-    return _encode(value)
+        return "[" + ",".join([to_json(item, levels - 1) for item in value]) + "]"
+    return _WORDS[repr(value)]
 
 
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_WORDS = {"None": "null", "True": "true", "False": "false"}
