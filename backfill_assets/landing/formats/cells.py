@@ -35,10 +35,11 @@ class CellReaders:
 
     def _reader(self, kind: str, style: int) -> Reader:
         strings = self._strings
-        if kind == "n" and style in self._workbook._timedelta_formats & self._workbook._date_formats:
-            return partial(self._serial, is_duration=True)
+        if kind == "n" and style not in self._workbook._date_formats:
+            return self._number(style)
         if kind == "n":
-            return self._moment if style in self._workbook._date_formats else self._number(style)
+            is_duration = style in self._workbook._timedelta_formats
+            return partial(self._serial, is_duration=True) if is_duration else self._moment
         readers: dict[str, Reader] = {
             "s": lambda saved: strings[int(saved)],
             "b": lambda saved: "true" if int(saved) else "false",

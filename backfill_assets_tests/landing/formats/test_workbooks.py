@@ -124,3 +124,11 @@ def test_text_is_what_was_typed_whatever_escapes_it_needed(desk, text, inline):
 @pytest.mark.parametrize(("old", "new"), [(b'<row r="3"', b'<row r="2"'), (b'<c r="A3"', b'<c r="C3"')])
 def test_cells_out_of_order_are_not_passed_over(desk, old, new):
     assert "out of order" in desk.refusal(edited(saved([["a", 1], ["b", 2]]), old, new), COLUMNS)
+
+
+def test_a_workbook_with_no_styles_is_read(desk):
+    with zipfile.ZipFile(io.BytesIO(saved([["a", 1]]))) as source, zipfile.ZipFile(bare := io.BytesIO(), "w") as target:
+        for name in set(source.namelist()) - {"xl/styles.xml"}:
+            target.writestr(name, source.read(name))
+
+    assert desk.rows(bare.getvalue(), COLUMNS) == [("a", "1.00")]
