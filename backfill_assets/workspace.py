@@ -1,7 +1,6 @@
 """A project with its ledger and store, opened for one command. The steps are given only the parts that they need."""
 
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -34,6 +33,7 @@ from backfill_assets.store.catalogs import CatalogCache
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import Store
 from backfill_assets.store.shared import SharedStore
+from backfill_assets.store.temporary import temporary_folder
 
 
 @dataclass
@@ -127,8 +127,8 @@ class Workspace:
     @contextmanager
     def scratch(self, files: Path | None = None) -> Iterator["Workspace"]:
         """A throw-away copy that reads this workspace's files and writes nothing to it. Its own go in `files`."""
-        with tempfile.TemporaryDirectory(prefix="backfill-scratch-") as folder, self.writing():
-            ledger, store = Ledger(Path(folder)), Store(files or Path(folder, "store"), beneath=self.store)
+        with temporary_folder("scratch") as folder, self.writing():
+            ledger, store = Ledger(folder), Store(files or Path(folder, "store"), beneath=self.store)
             with replace(self, ledger=ledger, store=store, is_scratch=True) as copy:
                 copy_ledger(self.ledger, ledger)
                 yield copy

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from backfill_assets.landing import originals
 from backfill_assets.landing.context import Landing
@@ -13,6 +12,7 @@ from backfill_assets.landing.originals import Arrival
 from backfill_assets.landing.turns import take_turns
 from backfill_assets.ledger import batches
 from backfill_assets.store.bucket import in_parallel
+from backfill_assets.store.temporary import temporary_folder
 
 _GROUP_FILES = 16
 
@@ -58,7 +58,7 @@ def _copy(landing: Landing, name: str, inbox: Inbox, group: Sequence[Arrival]) -
     newest = {batch.path: batch for batch in known}
     copies: dict[str, originals.Copy | None] = {}
     for start in range(0, len(group), _GROUP_FILES):
-        with TemporaryDirectory(prefix="backfill-landing-") as folder:
+        with temporary_folder("landing") as folder:
             local = [
                 replace(arrival, file=Path(folder, str(n))) for n, arrival in enumerate(group[start:][:_GROUP_FILES])
             ]

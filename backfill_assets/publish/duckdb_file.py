@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from contextlib import AbstractContextManager, suppress
 from datetime import date
 from pathlib import Path
@@ -20,6 +19,7 @@ from backfill_assets.publish.compaction import MANY_FILES, CompactedFiles, as_co
 from backfill_assets.store import orphans, views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import sync
+from backfill_assets.store.temporary import temporary_folder
 
 _TINY_TABLE = 20_000
 """In rows."""
@@ -50,7 +50,7 @@ class DuckDBFile:
         aside = self.path.with_name(f"{self.path.name}.new")
         aside.unlink(missing_ok=True)
         # Made elsewhere, as DuckDB cannot write a database below a folder with `?` in its name.
-        with tempfile.TemporaryDirectory(prefix="backfill-target-") as folder:
+        with temporary_folder("target") as folder:
             with self._engine.connect(Path(folder, self.name)) as db:
                 earlier = self._attach_earlier(db, Path(folder, "earlier"))
                 db.execute("BEGIN")

@@ -1,6 +1,5 @@
 """The `ops` tables: the ledger, as readers can query it beside their own tables."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
@@ -19,6 +18,7 @@ from backfill_assets.ledger.database import Ledger
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
 from backfill_assets.store.files import Store
+from backfill_assets.store.temporary import temporary_folder
 
 Placed = list[tuple[str, date, int]]
 """Tables and days, each with the release that placed its version."""
@@ -69,9 +69,9 @@ def create(
     """
     db.execute("CREATE SCHEMA IF NOT EXISTS ops")
     placed = release.placed_since(earlier) if with_partitions else []
-    with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
+    with temporary_folder("ops") as folder:
         for table, rows in _rows(ledger, release, shown, placed).items():
-            db.execute(f"CREATE TABLE ops.{table} AS FROM {_scan(table, rows, Path(folder))}")
+            db.execute(f"CREATE TABLE ops.{table} AS FROM {_scan(table, rows, folder)}")
         _create_figures(ledger, db, Path(folder, "figures"))
     if earlier:
         ended = sql.literal(",".join(f"{table} {day}" for table, day in release.ended_since(earlier)))
@@ -86,8 +86,8 @@ def create(
 
 def fill_partitions(db: sql.Connection, release: StoredRelease, placed: Placed, made_by: Mapping[int, str]) -> None:
     """Have `ops.partitions` describe just these days of a release. `made_by` has each release's backfill."""
-    with tempfile.TemporaryDirectory(prefix="backfill-ops-") as folder:
-        scan = _scan("partitions", _partitions(release, placed, made_by), Path(folder))
+    with temporary_folder("ops") as folder:
+        scan = _scan("partitions", _partitions(release, placed, made_by), folder)
         db.execute(f"CREATE OR REPLACE TABLE ops.partitions AS FROM {scan}")
 
 

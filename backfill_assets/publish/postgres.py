@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 import psycopg2
@@ -34,6 +33,7 @@ from backfill_assets.publish.stamps import stamp
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
 from backfill_assets.store.files import Store, sha256
+from backfill_assets.store.temporary import temporary_folder
 
 Stamps = dict[str, str]
 """For each day of a table, or for `_ALL` of one that has no days, a value that changes when the rows do."""
@@ -88,13 +88,13 @@ class PostgresTarget:
             return mark if choice == self._choice() and not cursor.rowcount else None
 
     def show(self, snapshot: Snapshot, release: StoredRelease, mark: str) -> None:
-        with self._connect() as session, TemporaryDirectory(prefix="backfill-publish-") as folder:
+        with self._connect() as session, temporary_folder("publish") as folder:
             with self._transaction(session) as cursor:
                 shown = self._shown(cursor)[1]
                 before = {name: columns for name in shown if (columns := PostgresTable(cursor, name).columns())}
             shown = {name: shown[name] for name in before}
             with self.engine.connect() as db:
-                export = _Export(self.project, self.engine.store, db, Path(folder), self.prefix, shown, before)
+                export = _Export(self.project, self.engine.store, db, folder, self.prefix, shown, before)
                 loads = [*export.tables(snapshot), *export.ops(self.ledger, release, snapshot)]
             # A new column is empty until the release commits. Adding it apart keeps readers out for only an instant.
             for load in (load for load in loads if load.name in before):

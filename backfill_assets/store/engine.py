@@ -1,9 +1,8 @@
 """DuckDB over the store. It opens on first use, since a run with nothing to do needs none."""
 
 import os
-import tempfile
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from backfill_assets import sql
 from backfill_assets.core.values import digest
 from backfill_assets.store.files import Store
+from backfill_assets.store.temporary import temporary_folder
 
 ANY_ORDER = "SET SESSION preserve_insertion_order = false"
 """For one session only: a cursor that reads a delivered file numbers its records by their order."""
@@ -22,6 +22,7 @@ class QueryEngine:
         self.store, self._timezone, self._memory_limit = store, timezone, memory_limit
         self._results: dict[str, list[tuple[Any, ...]]] = {}
         self._catalog: str | None = None
+        self._folders = ExitStack()
         self.copies: dict[str, Mapping[date, tuple[str, str]]] = {}
         """The tables of `db` that hold stored rows, each with the content and shape of the versions that it copies."""
 
@@ -42,7 +43,7 @@ class QueryEngine:
 
     def connect(self, database: Path | str = ":memory:") -> sql.Connection:
         """A new database, in the project's zone and within its memory limit."""
-        spill = Path(tempfile.gettempdir()) / f"backfill-spill-{os.urandom(6).hex()}"  # made only if needed
+        spill = self._folders.enter_context(temporary_folder("spill"))
         return sql.connect(self._timezone, str(database), memory_limit=self._memory_limit, temp_directory=str(spill))
 
     def recall(self, query: str, zone: str | None = None) -> list[tuple[Any, ...]]:
@@ -59,3 +60,4 @@ class QueryEngine:
             self.db.execute(f"USE memory; DETACH {self._catalog}")
         if "db" in vars(self):
             vars(self).pop("db").close()
+        self._folders.close()

@@ -1,7 +1,6 @@
 """Checking the store against the ledger, and the ledger against itself and against what readers open."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -19,6 +18,7 @@ from backfill_assets.ledger import batches, inventory, schema, suspects
 from backfill_assets.ledger.inventory import StoredFile
 from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.store import views
+from backfill_assets.store.temporary import temporary_folder
 from backfill_assets.workflow import followers
 from backfill_assets.workspace import Workspace
 
@@ -80,7 +80,7 @@ def warehouse_problem(ws: Workspace) -> str | None:
         return None
     if not ws.warehouse.exists():
         return "is missing"
-    with tempfile.TemporaryDirectory(prefix="backfill-verify-") as folder, ws.engine.connect() as db:
+    with temporary_folder("verify") as folder, ws.engine.connect() as db:
         copy = shutil.copyfile(ws.warehouse, Path(folder, ws.warehouse.name))  # a reader may have locked the file
         try:
             db.execute(f"ATTACH {sql.literal(copy)} AS shown (READ_ONLY)")

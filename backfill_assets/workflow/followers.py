@@ -15,6 +15,7 @@ from backfill_assets.publish.duckdb_file import DuckDBFile
 from backfill_assets.publish.former_names import asked_for, with_former_names
 from backfill_assets.publish.iceberg.target import IcebergTarget
 from backfill_assets.publish.target import Target
+from backfill_assets.store.temporary import remove_abandoned
 from backfill_assets.workflow import dev_file
 from backfill_assets.workspace import Workspace
 
@@ -117,6 +118,7 @@ def _forget_erased(ws: Workspace) -> None:
             if path.stat().st_mtime < erased_at:  # A newer one may be a build's, and not named yet.
                 path.unlink()
     dev_file.remove(ws.project)
+    remove_abandoned()
     for is_canary in (False, True):  # Or it would copy parts of itself.
         warehouse_file(ws, is_canary=is_canary).forget()
     note.write_text(str(last))

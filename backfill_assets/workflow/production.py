@@ -3,7 +3,6 @@
 Production is only read, so not even a lock is taken there. That is safe because no published file is ever freed.
 """
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date
@@ -16,6 +15,7 @@ from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.project.loader import Project, load
 from backfill_assets.store.files import Store
 from backfill_assets.store.shared import SharedStore
+from backfill_assets.store.temporary import temporary_folder
 from backfill_assets.workspace import Workspace, todays_date
 
 
@@ -26,8 +26,7 @@ def open_copy(root: Path, against: str, today: date | None) -> Iterator[Workspac
     project = load(root)
     today = today or todays_date(project.settings)
     project.check_days(today)
-    with tempfile.TemporaryDirectory(prefix="backfill-against-") as temporary:
-        folder = Path(temporary)
+    with temporary_folder("against") as folder:
         is_embedded = state is not None and (state / FILE).exists() and not (state / MOVED).exists()
         if state and is_embedded:
             snapshots.copy_embedded(state, folder)

@@ -5,7 +5,6 @@ from contextlib import closing
 from datetime import date
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from backfill_assets.core.days import DAY, UNPARTITIONED, runs, span
 from backfill_assets.errors import BackfillError
@@ -16,6 +15,7 @@ from backfill_assets.ledger import batches, pulls
 from backfill_assets.ledger.misreadings import revised
 from backfill_assets.ledger.pulls import ITS_END, Pulled
 from backfill_assets.project.pulls import Pull
+from backfill_assets.store.temporary import temporary_folder
 
 _COSTLY_FAILURES = 3
 """After this many windows in a row have used up their retries or were too large, the rest are left for the next run."""
@@ -68,7 +68,7 @@ class Puller:
         from backfill_assets.landing.pulls.watch import TookTooLong
 
         failures = 0
-        with TemporaryDirectory(prefix="backfill-pull-") as folder:
+        with temporary_folder("pull") as folder:
             for n, window in enumerate(windows, 1):
                 try:
                     take(window, Path(folder, "rows.csv"))

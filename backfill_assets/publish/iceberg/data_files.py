@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 from pyiceberg import types
@@ -22,6 +21,7 @@ from backfill_assets import sql
 from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.publish.iceberg import columns
 from backfill_assets.publish.iceberg.contents import Contents
+from backfill_assets.store.temporary import temporary_folder
 
 _BOUND_LENGTH = 16
 _AS_BOUND: dict[type, str] = {
@@ -46,11 +46,11 @@ def write(
     """`days` has the stamp of each day to write."""
     values = columns.values(schema)
     partition = sql.name(contents.day_column) if contents.day_column else sql.literal(UNPARTITIONED)
-    with TemporaryDirectory(prefix="backfill-iceberg-") as folder:
+    with temporary_folder("iceberg") as folder:
         db.execute(f"""
             COPY (SELECT {values}, {partition} AS _piece FROM ({contents.query(days)})) TO {sql.literal(folder)}
             (FORMAT parquet, COMPRESSION zstd, PARTITION_BY (_piece), FIELD_IDS {columns.field_ids(schema)})""")
-        for path, measures in _measured(db, schema, sorted(Path(folder).glob("*/*"))).items():
+        for path, measures in _measured(db, schema, sorted(folder.glob("*/*"))).items():
             day = date.fromisoformat(path.parent.name.partition("=")[2])
             # A name is never used twice, as readers cache files by name. Opening rows of raw belong to its first day.
             name = f"{days[max(day, min(days))]}-{secrets.token_hex(4)}.parquet"
