@@ -95,9 +95,15 @@ async def _claims(visit: Visit, provider: Provider) -> dict[str, Any]:
         raise ValueError("it sent no ID token")
     claims = dict(token["userinfo"])
     if "email" not in claims and "userinfo_endpoint" in client.server_metadata:  # Some providers keep the token small.
-        claims.pop("email_verified", None)
-        claims = dict(await client.userinfo(token=token)) | claims
+        return with_userinfo(claims, await client.userinfo(token=token))
     return claims
+
+
+def with_userinfo(claims: Mapping[str, Any], userinfo: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the source of the address can say that it is verified."""
+    if userinfo.get("sub") != claims["sub"]:
+        raise ValueError("its user details are of someone else than its ID token")
+    return dict(userinfo) | {name: value for name, value in claims.items() if name != "email_verified"}
 
 
 @lru_cache(maxsize=2)

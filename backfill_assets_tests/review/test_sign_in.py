@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from backfill_assets.review import app, sessions
+from backfill_assets.review.sign_in import with_userinfo
 from backfill_assets_tests.review.people import Page, Person
 
 B2 = "/backfills/b2"
@@ -127,6 +128,16 @@ def test_a_token_that_is_not_for_this_sign_in_is_refused(person, provider):
         someone = person()
         page = someone.sign_in(f"wrong-{claim}")
         assert (page.status, "could not be verified" in page.text, someone.open("/").status) == (401, True, 401), claim
+
+
+def test_user_details_count_only_for_the_subject_of_the_token():
+    token = {"sub": "fia", "email_verified": True}
+    assert with_userinfo(token, {"sub": "fia", "email": "fia@example.org"}) == {
+        "sub": "fia",
+        "email": "fia@example.org",
+    }
+    with pytest.raises(ValueError, match="someone else"):
+        with_userinfo(token, {"sub": "carl", "email": "carl@example.org", "email_verified": True})
 
 
 def test_a_link_from_someone_elses_sign_in_signs_no_one_in(person):

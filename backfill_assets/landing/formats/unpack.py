@@ -5,14 +5,14 @@ import gzip
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from backfill_assets.landing.formats.table import Refusal, too_long
 from backfill_assets.project.limits import FileLimits
+from backfill_assets.store.temporary import temporary_folder
 
 _BLOCK = 2**18
 WESTERN = "cp1252"
@@ -66,10 +66,8 @@ def write(content: Iterable[bytes], scratch: Path) -> Path:
     return out
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="backfill-") as folder:
-        yield Path(folder)
+def scratch_folder() -> AbstractContextManager[Path]:
+    return temporary_folder("unpack")
 
 
 def encoding_of(file: Path, declared: str | None) -> str | None:
