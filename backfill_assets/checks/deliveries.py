@@ -134,7 +134,7 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
     files = Counter(day for day, _ in dated)
     ended = review.candidate.edit.days - review.candidate.recipe.incomplete
     if short := [day for day in sorted(ended) if files[str(day)] < declared.files_per_day]:
-        message = f"Fewer than {count(declared.files_per_day, 'file')} have arrived for {describe(short)}."
+        message = f"Too few files have arrived for {describe(short)}: each day needs {declared.files_per_day}."
         samples = [{"day": str(day), "files": files[str(day)]} for day in short[:5]]
         yield finding("files_per_day", "hold", f"raw.{source.source}", short, message, samples=samples)
 

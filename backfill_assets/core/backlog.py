@@ -52,7 +52,6 @@ def admissions(
     """
     start = head.start
     admit: set[int] = set()
-    declined = 0
     notes: list[str] = []
     for source in plan.sources.values():
         notes += _rowless(source, head.declared.today)
@@ -64,9 +63,12 @@ def admissions(
         own = {id for id in waiting.pending if not wanted.isdisjoint(_days_changed(head, source, id, start))}
         admit |= own
         notes += _out_of_sight(head, source, waiting.outside, own)
-        declined += sum(source.day(id, start) in asked for id in waiting.declined if not is_mark(id))
-    if declined and request.days:
-        notes.append(f"This range has {count(declined, 'declined slice')}, left out. See `backfill status`.")
+        declined = {source.day(id, start) for id in waiting.declined if not is_mark(id)} & asked
+        if declined and request.days:
+            notes.append(
+                f"Rows of {source.source} on {describe(declined)} are left out, because they were rejected, rolled "
+                "back or retracted. `backfill status` says by whom, and how to allow them again."
+            )
     return admit, notes
 
 

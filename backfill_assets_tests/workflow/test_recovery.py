@@ -136,3 +136,11 @@ def test_a_from_date_that_was_rolled_back_is_marked_and_readmitted_as_it_was(sto
     assert f"run --from {january(5)}" in stocked.do("readmit", undone, "--by", "ana")["notes"][0]
     stocked.do("rollback", "--to", 2, *WHO)
     assert stocked.rows("SELECT release, is_undone FROM ops.definitions") == [(2, False)]
+
+
+def test_a_range_says_which_rows_it_leaves_out_and_why(stocked):
+    stocked.deliver(("x", 10, 1))
+    stocked.run()
+    stocked.do("rollback", *WHO)
+    [note] = stocked.run(january(9), january(10))["notes"]
+    assert note.startswith("Rows of orders on 2025-01-10 are left out, because they were rejected, rolled back or")
