@@ -42,7 +42,13 @@ def check_tolerance(contract: Contract) -> Iterator[Finding]:
         shown = contract.marked_if_partial(breaches, periods, "settled")
         yield contract.finding("tolerance", "hold", days, message, shown, numbers=numbers)
     else:
-        message = f"{contract.name} stays within its tolerance ({limit}){':' if moves else '.'}"
+        if earlier := anchors.moved_before(periods):
+            # Moves count from the anchor, so some may be all an earlier release's. Those are not this one's to show.
+            steps = figures.moves(contract.before(periods, anchors.baseline), after)
+            own = {(step.period, step.segment) for step in steps}
+            moves = [move for move in moves if (move.period, move.segment) in own]
+        since = ", counting earlier corrections" if any(move.period in earlier for move in moves) else ""
+        message = f"{contract.name} stays within its tolerance ({limit}{since}){':' if moves else '.'}"
         shown = contract.marked_if_partial(moves, periods, "settled")
         yield contract.finding("tolerance", "pass", contract.changed & periods.keys(), message, shown, numbers=numbers)
 

@@ -151,3 +151,16 @@ def test_an_edited_contract_applies_to_a_waiting_candidate(stocked):
     assert stocked.do("approve", held, "--by", "finance")["waits_for"] == ["growth"]
     stocked.configure(metrics={"orders": {"tolerance": "50%"}})
     assert stocked.do("resume", held)["status"] == "published"
+
+
+def test_a_pass_shows_only_the_figures_that_this_backfill_moves(shop):
+    shop.configure(metrics={"orders": {"model": "mart.daily", "value": "sum(orders)", "tolerance": "60%"}})
+    shop.stock()
+    shop.deliver(("x", 2, 1))
+    shop.run()
+
+    shop.deliver(("x", 2, 2, "eu", 2))
+    said = shop.cli("run").out
+
+    assert "revenue stays within its tolerance (2%, counting earlier corrections): 2025-01-02 goes from 200.00" in said
+    assert "orders stays" not in said
