@@ -56,11 +56,13 @@ def cautions(ws: Workspace, trial: Trial) -> Iterator[str]:
         yield "No stored row has such a value. Values are compared exactly, so check the spelling."
     if done.other_versions:
         yield (
-            f"{count(done.other_versions, 'other version')} of the same keys have another {done.erasure.column}, and "
-            "stay. If they are the same person's, erase by the key."
+            f"It leaves {count(done.other_versions, 'other version')} of the same keys, with another "
+            f"{done.erasure.column}. If that is the same person, erase by the key."
         )
-    if paths := [batch.path for batch in done.unreadable]:
-        yield f"The stored copy of {words.listed(paths)} cannot be searched, so it is dropped. Deliver it again."
+    if len(paths := [batch.path for batch in done.unreadable]) > 1:
+        yield f"The stored copies of {words.listed(paths)} cannot be searched, so they are dropped. Deliver them again."
+    elif paths:
+        yield f"The stored copy of {paths[0]} cannot be searched, so it is dropped. Deliver it again."
     names = Remnants(filter(is_telling, done.names))
     if named := sum(bool(names.found_in(batch.path)) for batch in batches.all_batches(ws.ledger).values()):
         yield f"The value is in the path of {count(named, 'delivered file')}, and paths stay on record."
@@ -73,7 +75,8 @@ def out_of_reach(ws: Workspace, erasure: Erasure) -> list[str]:
         f"The landing folder, {source.path}." if source and source.path else "The system that the rows came from."
     ]
     if others := [name for name, other in sources.items() if name != erasure.source and _may_have(other, erasure)]:
-        places.append(f"The sources {words.listed(others)}, which may have the same person. Erase in each.")
+        noun, where = ("sources", "in each") if len(others) > 1 else ("source", "there too")
+        places.append(f"The {noun} {words.listed(others)}, which may have the same person. Erase {where}.")
     places.append("Backups. After a restore, apply the saved list again: backfill erasures --apply FILE --by NAME")
     places.append("Reports, exports and query results that people have saved, and notices that were sent.")
     if team.store_url_env:

@@ -331,3 +331,12 @@ def test_she_goes_from_a_file_of_which_only_one_scope_is_published(store, kind):
     store.run()
     assert store.revenue() == 2003
     assert_gone(store)
+
+
+def test_it_names_the_other_sources_that_may_have_the_person(store):
+    store.stock(("z1", 9, NAME, 30))
+    for name, said in [("calls", "The source calls, which"), ("visits", "The sources calls and visits, which")]:
+        store.write(f"{name}/all.csv", "customer\nBo\n")
+        store.configure(sources={name: {"kind": "extracts", "path": name, "columns": {"customer": "text"}}})
+        store.run()
+        assert said in str(store.erase()["not_reached"])
