@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
+from pathlib import Path
 
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.backlog import backlog
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import count, describe, span
-from backfill_assets.core.deliveries import Slice
+from backfill_assets.core.deliveries import Batch, Slice
 from backfill_assets.core.events import Event
 from backfill_assets.core.findings import Finding
 from backfill_assets.core.head import Head
@@ -19,8 +21,11 @@ from backfill_assets.core.logic_edits import edited, edited_formulas
 from backfill_assets.core.recipes import Timeline, formula_key, logic_key
 from backfill_assets.core.releases import Summary
 from backfill_assets.explain.words import sentence
+from backfill_assets.landing.listing import Inbox
+from backfill_assets.landing.originals import stamp_of
 from backfill_assets.landing.scan import unlanded
-from backfill_assets.ledger import backfills, events
+from backfill_assets.ledger import backfills, batches, events
+from backfill_assets.store.files import sha256
 from backfill_assets.workflow import followers
 from backfill_assets.workflow.decisions import own_checks
 from backfill_assets.workspace import Workspace
@@ -87,7 +92,7 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
-        {name: len(listing.ready) for name, listing in files.items() if listing.ready},
+        {name: n for name, listing in files.items() if (n := _count_changed(ws, name, listing.ready))},
         [path for listing in files.values() for path in listing.unmarked],
         sorted(decisions.closed),
         decisions.frozen,
@@ -107,6 +112,27 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
     for source in load_sources({**changes, **recipe.logic}).values():
         _add_source(ws, current, source, head)
     return current
+
+
+def _count_changed(ws: Workspace, source: str, stamps: Mapping[str, str]) -> int:
+    """A file that was copied, restored or touched has a new stamp, though its bytes may be those that were landed."""
+    if not stamps or Inbox.of(ws.settings.team, ws.settings.sources[source].path or ""):
+        return len(stamps)  # One in a bucket would have to be fetched.
+    landed = {batch.path: batch for batch in batches.all_batches(ws.ledger, source).values()}
+    return sum(path not in landed or not _has_bytes_of(ws.project.root / path, landed[path]) for path in stamps)
+
+
+def _has_bytes_of(file: Path, batch: Batch) -> bool:
+    try:
+        return file.stat().st_size == batch.size and _checksum(file, stamp_of(file)) == batch.sha256
+    except OSError:
+        return False
+
+
+@lru_cache(maxsize=100_000)
+def _checksum(file: Path, stamp: str | None) -> str:
+    """Kept by stamp, since a sensor asks every 30 seconds until the next run lands the file."""
+    return sha256(file)
 
 
 def _releases_behind(ws: Workspace, target: str) -> int | None:
@@ -206,8 +232,8 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
 
 def _add_source(ws: Workspace, current: Status, source: Catalog, head: Head) -> None:
     def rows(slices: list[Slice]) -> LandedRows:
-        days, batches = sorted({slice.day for slice in slices}), sorted({slice.batch for slice in slices})
-        return LandedRows(source.source, sum(slice.rows for slice in slices), days, batches)
+        days, ids = sorted({slice.day for slice in slices}), sorted({slice.batch for slice in slices})
+        return LandedRows(source.source, sum(slice.rows for slice in slices), days, ids)
 
     waiting, decisions = backlog(head, source, head.recipe), head.decisions
     if waiting.pending:

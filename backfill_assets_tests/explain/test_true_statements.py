@@ -92,3 +92,14 @@ def test_a_revision_that_lacks_a_model_is_dirty(shop):
     clean, dirty = (revision for (revision,) in shop.rows("SELECT git_revision FROM ops.releases ORDER BY release"))
 
     assert dirty == f"{clean}-dirty"
+
+
+def test_a_file_that_was_only_copied_is_not_called_changed(stocked):
+    file = stocked.root / "landing/orders/001.csv"
+    text = file.read_text()
+    file.write_text(text)
+    assert stocked.do("status")["unlanded"] == {}
+
+    file.write_text(text.replace(",100,", ",101,"))
+    stocked.write("landing/orders/002.csv", text)
+    assert stocked.do("status")["unlanded"] == {"orders": 2}
