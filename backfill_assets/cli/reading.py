@@ -162,6 +162,7 @@ def _show_status(ws: Workspace, current: Status) -> None:
         render.say()
         render.show_backfill(ws, backfill)
     if any(backfill.waits_for for backfill in current.waiting):
-        render.say(f"To decide in a browser: {ws.project.review_link()}")
+        start = "" if ws.settings.review.url else " (`backfill review` starts it)"
+        render.say(f"To decide in a browser: {ws.project.review_link()}{start}")
     if live.number and not lines and not current.waiting:
         render.say("Nothing is pending, and nothing waits.")
