@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import yaml
 
+from backfill_assets.core.values import digest
 from backfill_assets.defs.backfills import BACKFILL_TAG
 from backfill_assets.errors import UsageError
 from backfill_assets.ledger.locks import file_lock
@@ -57,6 +59,7 @@ def open_instance(
             raise UsageError(f"DAGSTER_HOME is {chosen}, which is not a folder. Create it, or unset DAGSTER_HOME.")
         return dg.DagsterInstance.local_temp(str(chosen), _QUIET)  # Given a folder, it lasts.
 
+    home = _fit_for_urls(home)
     file = home / "dagster.yaml"
     settings = _settings(home, postgres_url_env) | (_workers(project) if project else {})
     text = _HEADER + yaml.safe_dump(settings, sort_keys=False)
@@ -73,6 +76,18 @@ def open_instance(
 
 def own_home(project_dir: Path) -> Path:
     return project_dir.resolve() / ".backfill" / "dagster"
+
+
+def _fit_for_urls(home: Path) -> Path:
+    """The folder, or a link to it. Dagster puts its path in SQLite's URLs as it is, where `%20` and `?` are syntax."""
+    if not re.search(r"%[0-9A-Fa-f]{2}|\?", str(home)):
+        return home
+    link = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "backfill-assets", digest(str(home)))
+    for folder in (home, link.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(home)
+    return link
 
 
 def _settings(home: Path, postgres_url_env: str | None) -> dict[str, Any]:

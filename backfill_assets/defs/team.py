@@ -27,6 +27,6 @@ def move_history(project: Project) -> int:
     """Copy the project's own Dagster history from SQLite to PostgreSQL. Returns how many runs were copied."""
     from backfill_assets.defs.private.moving import copy_history
 
-    home = own_home(project.root)
     with project_instance(project) as instance:
-        return copy_history(home, instance) if home.resolve() == Path(instance.root_directory) else 0
+        home = Path(instance.root_directory)
+        return copy_history(home, instance) if home.resolve() == own_home(project.root).resolve() else 0

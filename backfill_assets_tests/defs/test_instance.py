@@ -77,3 +77,16 @@ def test_both_ways_of_recording_keep_one_history(tmp_path, monkeypatch):
             events = instance.fetch_materializations(dg.AssetKey("orders"), limit=9).records
         assert ("backfill_assets" in (tmp_path / ".backfill/dagster/dagster.yaml").read_text()) == (api == "bulk")
     assert len(events) == 3
+
+
+@pytest.mark.parametrize("name", ["my%20project", "why?"])
+def test_history_is_kept_in_a_folder_whose_name_means_something_in_a_url(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with open_instance(tmp_path / name) as instance:
+        instance.report_runless_asset_event(dg.AssetMaterialization("orders"))
+    shutil.rmtree(tmp_path / "cache")
+
+    with open_instance(tmp_path / name) as instance:
+        assert instance.get_asset_keys() == [dg.AssetKey("orders")]
+    assert {path.name for path in tmp_path.iterdir()} == {name, "cache"}
+    assert (tmp_path / name / ".backfill/dagster/history/runs.db").is_file()
