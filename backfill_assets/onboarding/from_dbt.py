@@ -65,8 +65,19 @@ def from_dbt(directory: Path, manifest_file: Path, files: Sequence[Path], today:
         f"Days run from {start} to {end or 'yesterday'}, in UTC. Set `timezone` if your days begin elsewhere.",
         *_offered(metrics),
         *trial.dbt.notes(),
+        *_how_to_give_files(project, directory),
         *(f"To mend before a run: {mistake}" for mistake in mistakes),
     ]
+
+
+def _how_to_give_files(project: Project, directory: Path) -> Iterator[str]:
+    assert project.dbt
+    manifest = project.dbt.manifest
+    if names := [name_of(node) for node in manifest.of_type("source") if node["unique_id"] in project.dbt.refused]:
+        yield (
+            f"If you have exports of {', '.join(names)}, delete {directory} and run `init` again with `--from FOLDER`. "
+            "It matches each file or folder to the source of the same name, and writes the settings."
+        )
 
 
 def _sources(

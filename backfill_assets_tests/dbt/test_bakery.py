@@ -230,7 +230,9 @@ def test_descriptions_owners_tags_and_tests_reach_dagster(live):
 
 def test_a_source_is_found_among_given_files_or_is_pulled(bakery, tmp_path, monkeypatch):
     exports = shutil.move(bakery.dbt.root / "landing", tmp_path / "exports")
-    assert "nothing delivers the source shop.customers" in bakery.init("--from", exports / "orders")["notes"][-1]
+    *_, advice, mistake = bakery.init("--from", exports / "orders")["notes"]
+    assert "nothing delivers the source shop.customers" in mistake
+    assert "exports of shop.customers" in advice and "--from FOLDER" in advice
     assert "nothing delivers the source shop.customers" in bakery.run(code=2)["error"]
 
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
