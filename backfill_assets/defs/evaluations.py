@@ -14,12 +14,20 @@ from backfill_assets.explain.document import escaped
 
 
 def of_day(
-    key: dg.AssetKey, name: str, findings: Sequence[Finding], day: date, sizes: Mapping[str, int], about: str = ""
+    key: dg.AssetKey,
+    name: str,
+    findings: Sequence[Finding],
+    day: date,
+    sizes: Mapping[str, int],
+    about: str = "",
+    *,
+    fails_elsewhere: bool,
 ) -> dg.AssetCheckEvaluation:
+    """The graph colours a check by the severity of its newest result, so a day that passes has that of the others."""
     metadata: dict[str, Any] = dict(sizes)
     for finding in findings:
         metadata |= finding.measured_on(day)
-    return _evaluation(key, name, findings, metadata, about, partition(day))
+    return _evaluation(key, name, findings, metadata, about, partition(day), pass_is_severe=fails_elsewhere)
 
 
 def of_release(
@@ -48,6 +56,8 @@ def _evaluation(
     if_all_pass: str,
     day: str | None,
     lead: str = "",
+    *,
+    pass_is_severe: bool = True,
 ) -> dg.AssetCheckEvaluation:
     notable = [finding for finding in findings if finding.status != "pass"]
     uncleared = [finding for finding in notable if not finding.cleared_by]
@@ -59,7 +69,7 @@ def _evaluation(
         name,
         passed=not uncleared,
         metadata=metadata,
-        severity=severity(not uncleared or any(finding.status == "fail" for finding in uncleared)),
+        severity=severity(any(finding.status == "fail" for finding in uncleared) if uncleared else pass_is_severe),
         description=escaped(text) if text else None,
         partition=day,
     )

@@ -48,6 +48,8 @@ class EventBuilder:
             elif result.is_news and result.backfill.state != "preview":
                 was_held = any(finding.cleared_by for finding in result.backfill.findings)
                 yield from self.built_days(result, only_new=self.ends_launch or was_held, wanted=wanted)
+            elif self.ends_launch and result.backfill.state in {"held", "failed"}:
+                yield from self._declared_checks(result.backfill, wanted)
 
     def built_days(self, result: Result, *, only_new: bool = False, wanted: Days | None = None) -> Iterator[AssetEvent]:
         """A materialization for each day that was built and did not fail, and each day's checks."""
@@ -67,13 +69,25 @@ class EventBuilder:
             )
             built_in = self.translator.built_in_checks(table)
             for name in self.translator.table_checks(table):
+                fails = self._fails(table, name)
                 for day, of_day in _by_day(findings[table, name], built).items():
                     if wanted and not wanted(key, day):
                         continue
                     if day in new_days or name not in built_in or any(finding.status != "pass" for finding in of_day):
                         others = self._waiting_on(table, name, day) if result.backfill.release else []
                         counted = sizes(name, built[day]) if day in built else {}
-                        yield evaluations.of_day(key, name, [*of_day, *others], day, counted)
+                        yield evaluations.of_day(key, name, [*of_day, *others], day, counted, fails_elsewhere=fails)
+
+    def _declared_checks(self, backfill: Backfill, wanted: Days | None) -> Iterator[AssetEvent]:
+        """For a launch that joined a waiting backfill. It materialized the days again, and Dagster forgot these."""
+        for table in self.translator.tables:
+            key = self.translator.key(table)
+            for name in self.translator.declared_checks(table):
+                findings = [each for each in backfill.findings if (each.table, each.check) == (table, name)]
+                fails = self._fails(table, name)
+                for day, of_day in _by_day(findings, ()).items():
+                    if not wanted or wanted(key, day):
+                        yield evaluations.of_day(key, name, of_day, day, {}, fails_elsewhere=fails)
 
     def observation(self, backfill: Backfill) -> dg.AssetObservation:
         metadata = {"backfill": backfill.id, "state": backfill.state} | wording.links(self.ws, backfill)
@@ -90,6 +104,9 @@ class EventBuilder:
 
     def _waiting_on(self, table: str, check: str, day: date) -> list[Finding]:
         return [finding for finding in self._waiting.get((table, check), ()) if day in finding.days]
+
+    def _fails(self, table: str, check: str) -> bool:
+        return any(finding.status == "fail" for finding in self._waiting.get((table, check), ()))
 
     def _incomplete(self, backfill: Backfill) -> frozenset[date]:
         """A day keeps its mark until its ending is published."""
@@ -163,10 +180,13 @@ class EventBuilder:
                 table, standing, {}, {"release": live.number}, self.outcome.incomplete, about
             )
             for name in self.translator.table_checks(table):
+                fails = self._fails(table, name)
                 for version in standing:
                     day = version.day
                     findings = [*judged.get((table, name, day), ()), *self._waiting_on(table, name, day)]
-                    yield evaluations.of_day(key, name, findings, day, sizes(name, version), about)
+                    yield evaluations.of_day(
+                        key, name, findings, day, sizes(name, version), about, fails_elsewhere=fails
+                    )
             for day in sorted(self._shown_versions(table, [day for day in days if day not in published])):
                 about = f"Not in release {live.number}: readers have no rows for it."
                 yield dg.AssetMaterialization(key, about, _row_count(day, 0), partition(day), {_DATA_VERSION: _ABSENT})

@@ -82,9 +82,11 @@ class Translator:
         return [table for table in self.tables if table not in read]
 
     def table_checks(self, table: str) -> list[str]:
+        return [*self.built_in_checks(table), *self.declared_checks(table)]
+
+    def declared_checks(self, table: str) -> list[str]:
         checks = self.settings.checks.items()
-        declared = [name for name, check in checks if self.series.get(check.table, check.table) == table]
-        return [*self.built_in_checks(table), *declared]
+        return [name for name, check in checks if self.series.get(check.table, check.table) == table]
 
     def built_in_checks(self, table: str) -> list[str]:
         return built_in(self.project.table(self.tables[table]), self.tables[table])

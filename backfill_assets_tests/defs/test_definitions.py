@@ -340,3 +340,26 @@ def test_it_merges_into_another_project_whose_assets_read_only_what_is_published
     assert seen == [300]
     assert shop.versions(dg.AssetKey(["shop", "release"])) == {None: "release-1"}
     assert len(set(shop.versions(dg.AssetKey(["shop", "mart", "orders"])).values())) == 3  # Each day has its own.
+
+
+def test_a_launch_that_joins_a_hold_leaves_no_check_older_than_its_day(shop):
+    shop.launch()
+    shop.deliver(LATE_ORDER)
+    shop.launch()
+
+    again = shop.launch()
+
+    key = dg.AssetCheckKey(REVENUE, "books")
+    executions = shop.instance.event_log_storage.get_asset_check_execution_history(key, 999)
+    judged = (each for each in executions if each.run_id == again.run_id and each.status.value == "SUCCEEDED")
+    assert {each.partition for each in judged} == set(DAYS)
+
+
+@pytest.mark.parametrize(("severity", "shown"), [("warn", "WARN"), ("fail", "ERROR")])
+def test_the_days_that_pass_a_check_have_the_severity_of_those_that_do_not(shop, severity, shown):
+    """The graph takes a check's colour from its newest result, whichever day that is of."""
+    shop.configure(checks={"positive": yaml.safe_load(SETTINGS)["checks"]["positive"] | {"severity": severity}})
+    shop.deliver(f"refund,{DAY_1},east,-5,1")
+    shop.launch()
+    assert shop.passed(ORDERS, "positive") == {DAY_1: False, DAY_2: True, DAY_3: True}
+    assert {each.severity.value for each in shop.checks(ORDERS, "positive").values()} == {shown}
