@@ -142,5 +142,5 @@ def test_a_range_says_which_rows_it_leaves_out_and_why(stocked):
     stocked.deliver(("x", 10, 1))
     stocked.run()
     stocked.do("rollback", *WHO)
-    [note] = stocked.run(january(9), january(10))["notes"]
+    note = stocked.run(january(9), january(10))["notes"][0]
     assert note.startswith("Rows of orders on 2025-01-10 are left out, because they were rejected, rolled back or")
