@@ -346,3 +346,12 @@ def test_the_right_records_leave_a_parquet_file_of_many_row_groups(store):
 
     assert_gone(store)
     assert store.revenue() == sum(n for n in range(30000) if n % 2500 != 7)
+
+
+def test_it_names_the_other_sources_that_may_have_the_person(store):
+    store.stock(("z1", 9, NAME, 30))
+    for name, said in [("calls", "The source calls, which"), ("visits", "The sources calls and visits, which")]:
+        store.write(f"{name}/all.csv", "customer\nBo\n")
+        store.configure(sources={name: {"kind": "extracts", "path": name, "columns": {"customer": "text"}}})
+        store.run()
+        assert said in str(store.erase()["not_reached"])
