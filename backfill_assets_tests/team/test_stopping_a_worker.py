@@ -24,6 +24,7 @@ def stopping_in_a_run(cluster, name):
     cluster.start_worker(name, "daily")
     with cluster.ledger.holding("LOCK backfill_ledger.seen"):
         run = cluster.launch_job("daily_run")
+        cluster.wait_for_run(run, "STARTED")  # A sensor can be blocked by that lock too.
         cluster.ledger.wait_for_blocked_writer("backfill_ledger.seen", PATIENCE)
         cluster.machines[name].process.terminate()
         wait_for_log(cluster, name, "Canceling queue")
