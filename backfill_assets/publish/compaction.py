@@ -52,11 +52,11 @@ class CompactedFiles:
 
         A copy that is replaced stays on disk, for the readers who have an earlier warehouse open.
         """
-        index = self.by_table()
+        index, live = self.by_table(), set(map(_key, table.values()))
         for days in _groups(as_compacted(table, index.get(name, {})), before):
             file = self._write({day: table[day] for day in days})
             keys = {_key(table[day]) for day in days}
-            others = {_key(version) for version in table.values()} - keys
+            others = live - keys
             kept = {other: own for other, own in index.get(name, {}).items() if others.issuperset(own)}
             index[name] = kept | {file: sorted(keys)}
             (aside := self._index.with_suffix(".new")).write_text(json.dumps(index))

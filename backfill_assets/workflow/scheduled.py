@@ -30,7 +30,7 @@ from backfill_assets.workflow.transitions import supersede
 from backfill_assets.workspace import Workspace
 
 _COMPACT_EVERY = 7
-"""Releases. It is left to this run, as no person waits for it."""
+"""Releases. It is left to the daily run, so that no approval or rollback waits for it."""
 
 
 def run_scheduled(ws: Workspace, request: Request, outcome: Outcome) -> None:
