@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from datetime import date
 
 from backfill_assets import sql
-from backfill_assets.build import dimensions, models, row_order, staging
+from backfill_assets.build import dimensions, models, restaging, row_order, staging
 from backfill_assets.build.children import Child
 from backfill_assets.build.faults import DataError, ModelError, explained
 from backfill_assets.build.fingerprints import Sums
 from backfill_assets.build.probe import probe
-from backfill_assets.build.writer import write
+from backfill_assets.build.writer import Output, write
 from backfill_assets.core.candidate import Candidate
+from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED, describe
 from backfill_assets.core.deliveries import ids_of
 from backfill_assets.core.findings import Finding, Status
@@ -256,11 +257,20 @@ class _TableBuild:
             if logic.kind == "raw":
                 built = (staging.raw_version(logic, source, day, self.slices[day], key) for day, key in keys.items())
                 return {version.day: self._named_as_before(version) for version in built}
-            slices = {day: self.slices[day] for day in (graph.days(self.table) if logic.is_dimension else keys)}
-            linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), graph.recipe.admitted)
-            stage = dimensions.stage if logic.is_dimension else staging.stage
-            output = stage(engine, logic, source, slices, linked, graph.first)
+            output = self._stage(engine, logic, source, keys)
         return write(engine, logic, output, keys, self.old if self.reuse else {}, self.builder.project.table(logic).key)
+
+    def _stage(self, engine: QueryEngine, logic: Logic, source: Catalog, days: Collection[date]) -> Output:
+        graph, earlier = self.graph, dict[date, Version]()
+        if logic.is_dimension:
+            earlier = dimensions.built_before(min(days), logic, graph.days(self.table), self.versions)
+            days = graph.days(self.table) - earlier.keys()
+        slices = {day: self.slices[day] for day in days}
+        linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), graph.recipe.admitted)
+        if logic.is_dimension:
+            return dimensions.stage(engine, logic, source, slices, linked, graph.first, earlier)
+        restaged = restaging.stage(engine, logic, self.candidate, slices, linked) if self.reuse else None
+        return restaged or staging.stage(engine, logic, source, slices, linked, graph.first)
 
     def _named_as_before(self, raw: Version) -> Version:
         """A raw day with the published rows keeps their fingerprint, which may be made of format 1's digests."""

@@ -3,7 +3,7 @@
 A day's version stores the rows that begin on it. `valid_to` is derived on reading, so a new row rewrites no old file.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date
 
 from backfill_assets import sql
@@ -12,15 +12,29 @@ from backfill_assets.build.writer import Output
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import DAY
 from backfill_assets.core.logic import Logic
-from backfill_assets.core.versions import Shape, Versions
+from backfill_assets.core.versions import Shape, Version, Versions
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
 
 
+def built_before(first: date, logic: Logic, days: Iterable[date], versions: Versions) -> dict[date, Version]:
+    """The versions of all the days before `first`, if `stage` can go on from them. A snapshot needs the one before."""
+    assert logic.reading is not None
+    earlier = {day: versions.get(day) for day in days if day < first}
+    built = {day: version for day, version in earlier.items() if version and version.logic == logic.version}
+    return built if len(built) == len(earlier) and not logic.reading.snapshots else {}
+
+
 def stage(
-    engine: QueryEngine, logic: Logic, source: Catalog, slices: staging.Slices, linked: Iterable[int], start: date
+    engine: QueryEngine,
+    logic: Logic,
+    source: Catalog,
+    slices: staging.Slices,
+    linked: Iterable[int],
+    start: date,
+    earlier: Versions,
 ) -> Output:
-    """A dimension's staging. `slices` has every day of the table."""
+    """A dimension's staging. `slices` has every day of the table that comes after the `earlier` ones."""
     reading = source.reading
     assert reading.valid_from is not None
     details = staging.judge(engine, logic, source, slices, linked, start)
@@ -37,13 +51,21 @@ def stage(
     if reading.snapshots:
         for day, unchanged in _keep_changes(engine, shape, [name for name in others if name != reading.valid_from]):
             details[day]["account"]["duplicate"] += unchanged
+    rows = "begun"
+    if scan := views.files_of(engine.store, earlier.values()):
+        columns = ", ".join(f"{sql.name(name)}::{shown[name]} AS {sql.name(name)}" for name in [*others, "valid_from"])
+        before = f"SELECT {sql.literal(max(earlier))} AS _day, {columns}, _deleted, _order FROM {scan}"
+        rows = f"(FROM begun UNION ALL BY NAME {before})"
+    engine.db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE dated AS
+        {_dated(f"(SELECT * EXCLUDE (_batch, _row, _landed_at) FROM {rows})", shape)}""")
     return Output("FROM begun", shape, details, _in_force(engine, shape, slices, start))
 
 
 def keep_staged(engine: QueryEngine, table: str, versions: Versions) -> None:
     """Say that `stage` has just made these versions, so that `history` need not read a file for each day."""
     staged = sql.name(f"staged {table}")
-    engine.db.execute(f"DROP TABLE IF EXISTS temp.{staged}; ALTER TABLE begun RENAME TO {staged}")
+    engine.db.execute(f"DROP TABLE IF EXISTS temp.{staged}; ALTER TABLE dated RENAME TO {staged}; DROP TABLE begun")
     engine.copies[staged] = _state(versions)
 
 
@@ -57,8 +79,11 @@ def history(engine: QueryEngine, table: str, versions: Versions) -> str:
     if engine.copies.get(copy) != state:
         shape = next(iter(versions.values())).shape
         query = views.nothing([*shape.columns, ("_until", dict(shape.columns)["valid_from"])])
-        if scan := staged if engine.copies.get(staged) == state else views.files_of(engine.store, versions.values()):
-            query = f"SELECT {sql.names(dict(shape.columns))}, _until FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
+        kept = f"SELECT {sql.names(dict(shape.columns))}, _until"
+        if engine.copies.get(staged) == state:
+            query = f"{kept} FROM {staged} WHERE NOT _deleted"
+        elif scan := views.files_of(engine.store, versions.values()):
+            query = f"{kept} FROM ({_dated(scan, shape)}) WHERE NOT _deleted"
         engine.db.execute(f"CREATE OR REPLACE TABLE {copy} AS {query}")
         engine.copies[copy] = state
     return copy
@@ -98,16 +123,15 @@ def _dated(rows: str, shape: Shape) -> str:
         FROM {rows} WINDOW later AS (PARTITION BY {sql.names(shape.key)} ORDER BY _order)"""
 
 
-def _in_force(engine: QueryEngine, shape: Shape, days: Iterable[date], start: date) -> dict[date, int]:
+def _in_force(engine: QueryEngine, shape: Shape, days: Collection[date], start: date) -> dict[date, int]:
     """Each row's hash is added on its first day and taken off after its last, so a running sum covers each day."""
     ends = f"greatest(_until::DATE + (_until > _until::DATE)::INTEGER, {sql.literal(start + DAY)})"
     steps = dict(
         engine.db.execute(f"""
-        WITH dated AS MATERIALIZED (
-            SELECT _day, _until, {fingerprints.row_hash(shape)}::HUGEINT AS hash FROM ({_dated("begun", shape)}))
-        SELECT day, sum(hash) FROM (
-            SELECT _day AS day, hash FROM dated UNION ALL SELECT {ends}, -hash FROM dated WHERE _until IS NOT NULL)
-        GROUP BY day""").fetchall()
+        WITH hashed AS MATERIALIZED (SELECT _day, _until, {fingerprints.row_hash(shape)}::HUGEINT AS hash FROM dated)
+        SELECT greatest(day, {sql.literal(min(days))}), sum(hash) FROM (
+            SELECT _day AS day, hash FROM hashed UNION ALL SELECT {ends}, -hash FROM hashed WHERE _until IS NOT NULL)
+        GROUP BY 1""").fetchall()
     )
     totals, total = {}, 0
     for day in sorted(days):
