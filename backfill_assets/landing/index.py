@@ -41,9 +41,12 @@ _GROUP_BYTES = 64 << 20
 def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], contents: dict[int, Contents]) -> None:
     """Read the batches that this logic has not read yet, in landing order, and add them to `contents`."""
 
+    def unread() -> list[Batch]:
+        return [batch for batch in known.values() if batch.id not in contents and not batch.repeats]
+
     def waiting() -> list[list[Batch]]:
         contents.update(batches.contents_of(landing.ledger, logic.version, after=max(contents, default=0)))
-        return _groups(batch for batch in known.values() if batch.id not in contents and not batch.repeats)
+        return _groups(unread())
 
     def prepare(engine: QueryEngine, group: list[Batch]) -> Callable[[], None]:
         on_engine = replace(landing, engine=engine)
@@ -57,18 +60,20 @@ def read_new(landing: Landing, logic: Logic, known: Mapping[int, Batch], content
 
         return record
 
+    def in_lanes(groups: Sequence[list[Batch]]) -> int:
+        usual, done = list(takewhile(lambda group: group[0].size <= _GROUP_BYTES, groups)), 0
+        records = side_by_side(landing.engine, prepare, usual, 3 * _GROUP_BYTES)
+        with suppress(duckdb.OutOfMemoryException), closing(records):
+            for record in records:
+                record()
+                done += 1
+        return done
+
     if logic.parent and (parent := landing.catalogs.as_read(logic.parent)).has_unread:
         read_new(landing, logic.parent, parent.batches, dict(parent.contents))
+    wanted, alone = [batch.id for batch in unread()], partial(prepare, landing.engine)
     with landing.writing():
-        wanted = [batch.id for group in waiting() for batch in group]
-        if landing.ledger.is_embedded:  # In a team, workers share the groups.
-            with landing.ledger.lock("landing"), suppress(duckdb.OutOfMemoryException):
-                usual = list(takewhile(lambda group: group[0].size <= _GROUP_BYTES, waiting()))
-                with closing(side_by_side(landing.engine, prepare, usual, 3 * _GROUP_BYTES)) as records:
-                    for record in records:
-                        record()
-        alone = partial(prepare, landing.engine)
-        take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", alone)
+        take_turns(landing.ledger, waiting, lambda group: f"reading {logic.version} {group[0].id}", alone, in_lanes)
 
 
 def read_again(landing: Landing, logic: Logic, ids: Sequence[int]) -> list[Contents]:

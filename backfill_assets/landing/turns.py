@@ -13,15 +13,18 @@ def take_turns(
     waiting: Callable[[], Sequence[Group]],
     claim: Callable[[Group], str],
     prepare: Callable[[Group], Callable[[], None]],
+    in_lanes: Callable[[Sequence[Group]], int] = lambda groups: 0,
 ) -> None:
     """Return once nothing is `waiting`, whoever did the work.
 
     `prepare` does the slow part, and returns the call that records it. That is made under the landing lock, and only
     while the group is the first that waits. So claims only save work: the order holds whatever becomes of a claimant.
+    A process that shares with no other offers the groups to `in_lanes`, which says how many of the first it recorded.
     """
     if ledger.is_embedded:  # One process has all of the machine's cores.
         with ledger.lock("landing"):
-            for group in waiting():
+            groups = waiting()
+            for group in groups[in_lanes(groups) :]:
                 prepare(group)()
         return
 
