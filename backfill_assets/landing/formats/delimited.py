@@ -23,8 +23,6 @@ from backfill_assets.project.limits import FileLimits
 DELIMITERS = (",", ";", "\t", "|")
 STRICT_CSV = """quote = '"', escape = '"', auto_detect = false, strict_mode = true, allow_quoted_nulls = false,
     hive_partitioning = false, compression = 'none'"""
-_LONGEST_PLAIN, PIECE = 100_000, 2**16
-_LINE = re.compile(r"[^\r\n]*+\r?\n?")
 _QUOTED = re.compile(r' ?"((?:[^"]++|"")*+)(?:(") *)?')
 _REOPENED = re.compile(rb'" +(?=")')
 
@@ -72,7 +70,7 @@ def _plain_rows(
         out.open("w", encoding="utf-8", newline="") as plain,
         suppress(Refusal),  # Row by row, it is raised again.
     ):
-        lines = _Lines(stream, limits)
+        lines = unpack.Lines(stream, limits)
         while True:
             before = lines.number
             if before >= header_line and (run := lines.take(plain_lines)):
@@ -102,39 +100,6 @@ def _write_run(plain: TextIO, run: str, delimiter: str, others: int, skipped: in
     rows = [(n, line) for n, line in enumerate(run.split("\n"), skipped) if line]
     plain.write("".join(f"{others}{delimiter}{n - at}{delimiter}{line}\n" for at, (n, line) in enumerate(rows)))
     return len(rows)
-
-
-class _Lines(Iterator[tuple[int, str]]):
-    """What `unpack.lines` gives, with a way to take many lines in one step."""
-
-    def __init__(self, stream: TextIO, limits: FileLimits) -> None:
-        self.number = 0
-        """That of the last line taken."""
-        self._stream, self._limits = stream, limits
-        self._text, self._at = "", 0
-
-    def __next__(self) -> tuple[int, str]:
-        if not (line := self._match(_LINE, self._limits.record_characters + 1)):
-            raise StopIteration
-        self.number += 1
-        if len(line) > self._limits.record_characters:
-            raise too_long(self.number, self._limits)
-        return self.number, line
-
-    def take(self, pattern: re.Pattern[str]) -> str:
-        """The next lines that match, each ending in a line feed."""
-        run = self._match(pattern, min(self._limits.record_characters, _LONGEST_PLAIN))
-        run = run.replace("\r\n", "\n").replace("\r", "\n") if "\r" in run else run
-        self.number += run.count("\n")
-        return run
-
-    def _match(self, pattern: re.Pattern[str], longest: int) -> str:
-        if self._at == len(self._text):
-            self._text = self._stream.read(PIECE) + self._stream.readline(self._limits.record_characters + 1)
-            self._at = 0
-        match = pattern.match(self._text, self._at, self._at + longest)
-        self._at = match.end() if match else self._at
-        return match[0] if match else ""
 
 
 def _plain_lines(delimiter: str, width: int) -> re.Pattern[str]:

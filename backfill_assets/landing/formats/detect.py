@@ -20,16 +20,25 @@ _OTHER_FORMATS = {
 
 
 def open_table(
-    db: Connection, delivery: DeliveredFile, columns: headers.Columns, settings: Format, scratch: Path
+    db: Connection,
+    delivery: DeliveredFile,
+    columns: headers.Columns,
+    settings: Format,
+    scratch: Path,
+    *,
+    for_bulk: bool = False,
 ) -> TextTable:
-    """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists."""
-    table = _open(db, delivery, columns, settings, scratch)
+    """`columns` helps to find the header, and may be empty. The table can be read while `scratch` exists.
+
+    `for_bulk` says that `plain_rows` will be asked for, which only makes that quicker.
+    """
+    table = _open(db, delivery, columns, settings, scratch, for_bulk)
     check_width(len(table.header), delivery.limits)
     return replace(table, limits=delivery.limits)
 
 
 def _open(
-    db: Connection, delivery: DeliveredFile, columns: headers.Columns, settings: Format, scratch: Path
+    db: Connection, delivery: DeliveredFile, columns: headers.Columns, settings: Format, scratch: Path, for_bulk: bool
 ) -> TextTable:
     limits = delivery.limits
     file = unpack.gunzip(delivery.file, scratch, limits)
@@ -52,7 +61,7 @@ def _open(
     text = unpack.head(file).decode("utf-8-sig", "ignore").lstrip()
     is_lines = name.endswith((".jsonl", ".ndjson")) and not text.startswith("[")
     if is_lines or re.match(r'\{\s*["}]|\[\s*[{\]]', text) or (text and name.endswith(".json")):
-        table = documents.table(file, columns, scratch, limits, is_lines)
+        table = documents.table(file, columns, scratch if for_bulk else None, limits, is_lines)
     else:
         table = delimited.table(file, columns, settings, limits)
     return replace(table, is_encoding_guessed=encoding == unpack.WESTERN and not settings.encoding)

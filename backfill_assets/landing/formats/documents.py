@@ -2,10 +2,10 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -53,29 +53,37 @@ def parse(text: str) -> Any:
     return _DECODER.decode(text)
 
 
-def table(file: Path, columns: headers.Columns, scratch: Path, limits: FileLimits, is_lines: bool) -> TextTable:
+def table(file: Path, columns: headers.Columns, scratch: Path | None, limits: FileLimits, is_lines: bool) -> TextTable:
+    """With `scratch`, the pass that finds the keys keeps the records there, so `plain_rows` need not parse again."""
     is_lines = is_lines or _looks_like_lines(file, limits)
     items: Callable[[], Items] = partial(_lines, file, limits) if is_lines else _document(file, columns, limits)
     unit = "line" if is_lines else "record"
     if debezium_table := debezium.captured((item for _, item in items()), columns):
         items = partial(debezium.flattened, items, columns, unit)
     keys: dict[str, None] = {}
+    meanings: set[str] = set()
     withheld: set[str] = set()
 
     def surveyed() -> Items:
         for line, item in items():
             if isinstance(item, dict):
                 if not keys.keys() >= item.keys():
+                    new = item.keys() - keys.keys()
                     keys.update(dict.fromkeys(item))
                     check_width(len(keys), limits)
+                    meanings.update(headers.meaning(key, columns) for key in new)
                 if debezium_table:
                     withheld.update(key for key, value in item.items() if value is debezium.WITHHELD)
             yield line, item
 
+    def has_one_spelling_each(_: object = None) -> bool:
+        """Until all records are seen, it is not known whether two keys that are spelt alike make one column."""
+        return len(meanings) == len(keys)
+
     spool, survey = None, surveyed()
-    if file.stat().st_size >= blocks.BULK_BYTES and not (is_lines and _has_long_lines(file)):
+    if scratch and _gains_from_bulk(file, is_lines):
         with suppress(RecursionError):  # Row by row, it is refused in its turn.
-            spool = blocks.spool(_parts(survey, keys, limits), scratch)
+            spool = blocks.spool(_parts(takewhile(has_one_spelling_each, survey), keys, limits), scratch)
     deque(survey, maxlen=0)
     renamed = _spellings(list(keys), columns, items)
     header = [key for key in keys if key not in renamed]
@@ -97,9 +105,15 @@ def table(file: Path, columns: headers.Columns, scratch: Path, limits: FileLimit
                 raise too_deep(limits, line) from None
 
     def plain_rows(out: Path) -> PlainRows | None:
-        if not spool or renamed or withheld:
+        if withheld:
             return None
-        return blocks.plain_rows(blocks.spooled(spool), len(header), out)
+        if spool and has_one_spelling_each():
+            return blocks.plain_rows(blocks.spooled(spool), len(header), out)
+        if _gains_from_bulk(file, is_lines):
+            again = ((line, _respelt(item, renamed) if isinstance(item, dict) else item) for line, item in items())
+            with suppress(RecursionError):
+                return blocks.plain_rows(_parts(again, header, limits), len(header), out)
+        return None
 
     return TextTable(
         headers.names(list(header)),
@@ -112,7 +126,7 @@ def table(file: Path, columns: headers.Columns, scratch: Path, limits: FileLimit
     )
 
 
-def _parts(items: Items, keys: dict[str, None], limits: FileLimits) -> Iterator[Part]:
+def _parts(items: Items, keys: Iterable[str], limits: FileLimits) -> Iterator[Part]:
     """The records, with a column for each of `keys`, which grows as they are read."""
     for has_fields, run in groupby(items, lambda numbered: isinstance(numbered[1], dict) and bool(numbered[1])):
         if not has_fields:
@@ -164,9 +178,11 @@ def _cell(value: Any, limits: FileLimits) -> str | None:
     return value if value is None or isinstance(value, str) else TypedText(to_json(value, limits.json_depth))
 
 
-def _has_long_lines(file: Path) -> bool:
-    """Such records gain nothing from being read in bulk, and a block of them would take much memory."""
-    return file.stat().st_size > _LONG_LINE * (1 + sum(block.count(b"\n") for block in unpack.blocks(file)))
+def _gains_from_bulk(file: Path, is_lines: bool) -> bool:
+    """Long lines gain nothing from it, and a block of them would take much memory."""
+    if (size := file.stat().st_size) < blocks.BULK_BYTES:
+        return False
+    return not is_lines or size <= _LONG_LINE * (1 + sum(block.count(b"\n") for block in unpack.blocks(file)))
 
 
 def _looks_like_lines(file: Path, limits: FileLimits) -> bool:

@@ -49,9 +49,11 @@ class OpenedFile:
         return "".join("1" if is_left_out(name) else "0" for name in reading.types)
 
 
-def open_delivery(db: Connection, delivery: DeliveredFile, reading: Reading, scratch: Path) -> OpenedFile:
+def open_delivery(
+    db: Connection, delivery: DeliveredFile, reading: Reading, scratch: Path, *, for_bulk: bool = False
+) -> OpenedFile:
     in_file = {name: column for name, column in reading.columns.items() if not column.from_path}
-    table = open_table(db, delivery, in_file, reading.format, scratch)
+    table = open_table(db, delivery, in_file, reading.format, scratch, for_bulk=for_bulk)
     if reading.kind == "changes" and _has_only_markers(table):
         table = TextTable((), lambda: iter(()))
     in_file |= {name: column for name, column in reading.columns.items() if name in table.hashed}

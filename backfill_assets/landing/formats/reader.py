@@ -43,7 +43,8 @@ def read(db: Connection, deliveries: Sequence[DeliveredFile], reading: Reading, 
         files = []
         for delivery in deliveries:
             with refusing(delivery):
-                files.append(_already_hashed(open_delivery(db, delivery, reading, scratch), reading))
+                opened = open_delivery(db, delivery, reading, scratch, for_bulk=not reading.partial_updates)
+                files.append(_already_hashed(opened, reading))
         done = _read_directly(db, files, reading, timezone)
         for opened in files:
             if opened.delivery.batch not in done:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
@@ -9,12 +10,14 @@ from contextlib import AbstractContextManager
 from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import TextIO
 
 from backfill_assets.landing.formats.table import Refusal, too_long
 from backfill_assets.project.limits import FileLimits
 from backfill_assets.store.temporary import temporary_folder
 
-_BLOCK = 2**18
+_BLOCK, _LONGEST_RUN, PIECE = 2**18, 100_000, 2**16
+_LINE = re.compile(r"[^\r\n]*+\r?\n?")
 WESTERN = "cp1252"
 """The one code page that is read undeclared: on the few words in a table, a guess among several is often wrong."""
 _MARKED = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -111,7 +114,38 @@ def _decoded(file: Path, encoding: str) -> Iterator[str]:
 def lines(file: Path, limits: FileLimits, *, is_json: bool = False) -> Iterator[tuple[int, str]]:
     """Each line of UTF-8 with its number. CSV keeps its line ends as written, since a value may hold them."""
     with file.open(encoding="utf-8-sig", newline=None if is_json else "") as stream:
-        for number, line in enumerate(iter(partial(stream.readline, limits.record_characters + 1), ""), 1):
-            if len(line) > limits.record_characters:
-                raise too_long(number, limits, "Split it") if is_json else too_long(number, limits)
-            yield number, line
+        yield from Lines(stream, limits, is_json=is_json)
+
+
+class Lines(Iterator[tuple[int, str]]):
+    """A stream's lines with their numbers, and a way to take many in one step."""
+
+    def __init__(self, stream: TextIO, limits: FileLimits, *, is_json: bool = False) -> None:
+        self.number = 0
+        """That of the last line taken."""
+        self._stream, self._limits, self._longest, self._is_json = stream, limits, limits.record_characters, is_json
+        self._ahead, self._at = "", 0
+        """The lines that `take` has read ahead, and how far they are used."""
+
+    def __next__(self) -> tuple[int, str]:
+        most = self._longest + 1
+        if not (line := self._match(_LINE, most) if self._ahead else self._stream.readline(most)):
+            raise StopIteration
+        self.number += 1
+        if len(line) == most:
+            raise too_long(self.number, self._limits, *(["Split it"] if self._is_json else []))
+        return self.number, line
+
+    def take(self, pattern: re.Pattern[str]) -> str:
+        """The next lines that match, each ending in a line feed."""
+        self._ahead = self._ahead or self._stream.read(PIECE) + self._stream.readline(self._longest + 1)
+        run = self._match(pattern, min(self._longest, _LONGEST_RUN))
+        run = run.replace("\r\n", "\n").replace("\r", "\n") if "\r" in run else run
+        self.number += run.count("\n")
+        return run
+
+    def _match(self, pattern: re.Pattern[str], most: int) -> str:
+        if not (match := pattern.match(self._ahead, self._at, self._at + most)):
+            return ""
+        self._ahead, self._at = ("", 0) if match.end() == len(self._ahead) else (self._ahead, match.end())
+        return match[0]

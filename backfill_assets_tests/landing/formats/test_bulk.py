@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from backfill_assets.landing.formats import blocks, delimited, markup, normalize
+from backfill_assets.landing.formats import blocks, markup, normalize, unpack
 from backfill_assets_tests.landing.formats import generated
 from backfill_assets_tests.landing.formats.test_files_as_saved import workbook
 
@@ -100,7 +100,7 @@ MOMENTS = st.sampled_from(["timestamp", "timestamptz", {"type": "timestamp", "fo
 )
 def test_bulk_gives_the_rows_and_refusals_that_row_by_row_gives(desk, monkeypatch, text, format, source, at, kind, bad):
     columns = {"id": "text", "amount": kind, "units": "integer", "on": "date", "at": at}
-    monkeypatch.setattr(delimited, "PIECE", 70)
+    monkeypatch.setattr(unpack, "PIECE", 70)
     compare(desk, monkeypatch, text, text, columns=columns, format=format, bad_rows=bad, **source)
 
 
@@ -175,3 +175,16 @@ def test_in_a_large_local_file_only_the_bad_row_goes_row_by_row(desk, seen, bad)
         (f"o{n}", f"1{n % 1000:03}.50", f"2025-02-{n % 28 + 1:02} 09:{n % 60:02}:{n % 59:02}") for n in range(10_000)
     ]
     assert [number for number, _ in seen] == [10_001] and desk.query("SELECT line FROM quarantine") == [(10_003,)]
+
+
+def test_large_json_with_two_spellings_of_a_key_is_read_in_bulk(desk, seen):
+    lines = [json.dumps({"id": f"o{n}", "units" if n < 4000 else "Units": n}) for n in range(8000)]
+    read = desk.rows("\n".join(lines), {"id": "text", "units": "integer"})
+    assert read == [(f"o{n}", str(n)) for n in range(8000)] and not seen
+
+
+def test_partial_updates_go_row_by_row_and_are_not_copied_first(desk, seen, monkeypatch):
+    monkeypatch.delattr(blocks, "spool")
+    text = "\n".join(json.dumps({"id": f"o{n}", "units": n}) for n in range(8000))
+    desk.rows(text, {"id": "text", "units": "integer"}, kind="changes", key=["id"], partial_updates=True)
+    assert len(seen) == 8000
