@@ -36,7 +36,7 @@ class Line:
 
     @classmethod
     def of(cls, revision: Revision) -> "Line":
-        total, backfill = revision.total, revision.comparison.backfill
+        total, backfill = revision.total, revision.backfill
         last = revision.releases[-1] if revision.releases else None
         is_first = total.old is None
         return cls(

@@ -18,7 +18,7 @@ from backfill_assets.core.terms import Terms, claim_former_name
 from backfill_assets.errors import UsageError, suggest
 from backfill_assets.explain import causes, diff, erasing, sections, words
 from backfill_assets.explain.causes import LogicChange
-from backfill_assets.explain.comparison import Comparison, Replay, Side
+from backfill_assets.explain.comparison import Comparison, Replay, Side, backfill_of
 from backfill_assets.explain.document import Aside, Block, Callout, Facts, Heading, Number, TableBlock, Text
 from backfill_assets.explain.hints import hints_for
 from backfill_assets.explain.movement import Movement, Shift, largest_segments
@@ -47,6 +47,13 @@ class Revision:
     def comparison(self) -> Comparison:
         return self.movement.comparison
 
+    @cached_property
+    def backfill(self) -> Backfill | None:
+        """None for a run of releases."""
+        if self.comparison.backfill or len(self.releases) != 1:
+            return self.comparison.backfill
+        return backfill_of(self.comparison.ws.ledger, self.releases[0].number)
+
     @property
     def total(self) -> Shift:
         assert self.movement.period is not None
@@ -54,8 +61,8 @@ class Revision:
 
     @property
     def label(self) -> str:
-        if not self.releases and (backfill := self.comparison.backfill):
-            return backfill.id
+        if not self.releases and self.backfill:
+            return self.backfill.id
         first, last = self.releases[0].number, self.releases[-1].number
         return str(first) if first == last else f"{first}..{last}"
 
@@ -66,8 +73,7 @@ class Revision:
 
     @cached_property
     def approved_by(self) -> list[str]:
-        backfill = self.comparison.backfill
-        return approvers(signatures(self.comparison.ws.ledger, backfill)) if backfill else []
+        return approvers(signatures(self.comparison.ws.ledger, self.backfill)) if self.backfill else []
 
     @property
     def logic_changes(self) -> list[LogicChange]:
@@ -118,9 +124,11 @@ def history(
     foldable = set() if every else routine.intersection(summary.number for summary in touching[1:-RECENT]) - {release}
     whole_in = next((summary.number for summary in summaries if _has_whole(summary, names[summary.number], chosen)), 0)
     foldable -= {max((summary.number for summary in touching if summary.number <= whole_in), default=0)}
-    revisions = []
+    reporting = [summary.number for summary in summaries if names[summary.number] in summary.metrics]
+    # A metric that returns is set against the last release that had it, or all of it would count as a change.
+    revisions, last_before = [], {new: old for old, new in pairwise(reporting)}
     for run in _fold(touching, foldable):
-        before, after = run[0].number - 1, run[-1].number
+        before, after = last_before.get(run[0].number, run[0].number - 1), run[-1].number
         movement = _movement(Comparison.between(ws, before, after, replay), names[before], names[after], chosen, where)
         if movement and movement.moved:
             revisions.append(Revision(movement, run, run[0].number in routine))
@@ -312,7 +320,7 @@ def _sum(totals: Sequence[Shift]) -> str:
 
 
 def _line(revision: Revision) -> list[str]:
-    total, backfill, timezone = revision.total, revision.comparison.backfill, revision.comparison.timezone
+    total, backfill, timezone = revision.total, revision.backfill, revision.comparison.timezone
     amounts = (total.change, total.data, total.logic) if total.old is not None else (None, None, None)
     return [
         Number(revision.label),
@@ -330,7 +338,7 @@ def _kind(backfill: Backfill) -> str:
 
 
 def _detail(revision: Revision) -> Iterator[Block]:
-    movement, total, backfill = revision.movement, revision.total, revision.comparison.backfill
+    movement, total, backfill = revision.movement, revision.total, revision.backfill
     subject = f"Release {revision.label}" if revision.releases else f"If {revision.label} is approved"
     share = f", {percent(total.share)}" if total.share else ""
     yield Heading(f"{subject}: {figure(total.old)} → {figure(total.new)} ({signed(total.change)}{share})")
@@ -365,7 +373,7 @@ def _detail(revision: Revision) -> Iterator[Block]:
 
 
 def _to_json(revision: Revision) -> dict[str, Any]:
-    movement, backfill = revision.movement, revision.comparison.backfill
+    movement, backfill = revision.movement, revision.backfill
     last = revision.releases[-1] if revision.releases else None
     amounts = diff.shift_to_json(movement, revision.total)
     return {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 
 from backfill_assets.core.contracts import Calendar
@@ -14,7 +15,7 @@ _USUAL = Limits()
 
 
 def parse_period(text: str, calendars: Mapping[str, Calendar], limits: Limits = _USUAL) -> Period:
-    """A period as a person writes it: its name at any grain, or `FIRST..LAST`."""
+    """A period as a person writes it: its name at any grain, or `FIRST..LAST`, which has all of both."""
     period = _parse(text, calendars)
     _check_length(period.first, period.last, limits)
     return period
@@ -31,28 +32,31 @@ def _check_length(first: date, last: date, limits: Limits) -> None:
 
 
 def _parse(text: str, calendars: Mapping[str, Calendar]) -> Period:
-    for grain, calendar in calendars.items():
-        if text in calendar.periods:
-            return period_of(calendar.periods[text], grain, calendars)
-    try:
-        if ".." in text:
-            first, last = map(date.fromisoformat, text.split(".."))
-            if first <= last:
-                return Period(first, last, text)
-        elif quarter := re.fullmatch(r"(\d{4})-Q([1-4])", text):
-            return period_of(date(int(quarter[1]), int(quarter[2]) * 3, 1), "quarter", {})
-        elif re.fullmatch(r"\d{4}-W\d\d", text):
-            return period_of(date.fromisoformat(text), "week", {})
-        elif re.fullmatch(r"\d{8}", text):
-            return period_of(date.fromisoformat(text), "day", {})
-        elif grain := {4: "year", 7: "month", 10: "day"}.get(len(text), ""):
-            return period_of(date.fromisoformat(f"{text}-01-01"[:10]), grain, {})
-    except (ValueError, OverflowError):
-        pass
+    if period := _named(text, calendars):
+        return period
+    start, _, end = text.partition("..")
+    if (opens := _named(start, calendars)) and (closes := _named(end, calendars)) and opens.first <= closes.last:
+        return Period(opens.first, closes.last, text)
     raise UsageError(
         f"{text!r} is not a date or a period. Write 2025-03-14, 2025-W11, 2025-03, 2025-Q1, 2025, "
         "2025-03-01..2025-03-14, or the name of a period in one of your calendars."
     )
+
+
+def _named(text: str, calendars: Mapping[str, Calendar]) -> Period | None:
+    for grain, calendar in calendars.items():
+        if text in calendar.periods:
+            return period_of(calendar.periods[text], grain, calendars)
+    with suppress(ValueError, OverflowError):
+        if quarter := re.fullmatch(r"(\d{4})-Q([1-4])", text):
+            return period_of(date(int(quarter[1]), int(quarter[2]) * 3, 1), "quarter", {})
+        if re.fullmatch(r"\d{4}-?W\d\d", text):
+            return period_of(date.fromisoformat(text), "week", {})
+        if re.fullmatch(r"\d{4}(W\d{3}|\d{4})", text):
+            return period_of(date.fromisoformat(text), "day", {})
+        if grain := {4: "year", 7: "month", 10: "day"}.get(len(text), ""):
+            return period_of(date.fromisoformat(f"{text}-01-01"[:10]), grain, {})
+    return None
 
 
 def parse_range(

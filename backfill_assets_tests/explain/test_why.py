@@ -231,3 +231,27 @@ def test_a_key_of_snapshots_shows_when_each_row_was_in_force(sandbox):
 
     assert [line.split()[0] for line in shown.splitlines() if ".csv" in line] == ["wins", "repeat", "wins"]
     assert f"from {january(3)} until {january(4)}" in shown
+
+
+def test_a_range_of_periods_has_all_of_its_last(stocked):
+    weeks = "2025-W01..2025-W02"
+    assert stocked.do("why", "revenue", weeks)["value"] == 2000
+    assert stocked.do("why", "revenue", "2024-12..2025-01")["value"] == 2000
+
+    stocked.next_day(2)
+    stocked.do("close", weeks, "--by", "ana")
+    assert stocked.do("status")["closed"][-1] == january(12)
+
+
+def test_a_metric_that_returns_is_set_against_what_it_last_reported(shop):
+    metric = {"model": "mart.daily", "value": "sum(orders)", "tolerance": "2%"}
+    for id, declared in enumerate([metric, None, metric]):
+        shop.configure(metrics={"orders": declared})
+        shop.deliver((id, 10, 1))
+        shop.run_and_approve(*(["--kind", "correction", "--by", "ana"] if id else []))
+
+    _, back = shop.do("why", "orders", "2025-01")["revisions"]
+
+    assert amounts(back) == [1, 2, 0, 3]
+    assert (back["release"], back["kind"], back["requested_by"]) == (3, "correction", "ana")
+    assert "first reported 1. Since then: +2," in shop.cli("why", "orders", "2025-01").out
