@@ -149,10 +149,15 @@ class _Differ:
             on = "valid_from::DATE"
         key = sql.row_hash(map(self._comparable, self.key or self.shared))
         values = "".join(f", {sql.row_hash([self._comparable(name)])} AS _{n}" for n, name in enumerate(self.values))
-        amounts = "".join(f", {sql.name(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
+        amounts = "".join(f", {self._amount(name)} AS _amount_{n}" for n, name in enumerate(self.amounts))
         own = "".join(f", {sql.name(name)} AS _own_{n}" for n, name in enumerate(types))
         return f"""SELECT {side == NEW} AS _is_new, {on} AS _on, {key} AS _key
                    {values} {amounts} {own} FROM ({rows})"""
+
+    def _amount(self, name: str) -> str:
+        """What dividing by zero gives counts as no amount, or one such row would be all of a sum."""
+        column = sql.name(name)
+        return f"if(isfinite({column}), {column}, NULL)" if self.shared[name] & floats.TYPES else column
 
     def _comparable(self, name: str) -> tuple[str, str]:
         """A column in a form that is equal on both sides whenever its value is, and the type of that form."""

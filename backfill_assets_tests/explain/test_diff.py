@@ -151,3 +151,21 @@ def test_wrong_calls_say_what_to_do(restated):
     ]:
         result = restated.cli(*arguments)
         assert (result.code, advice in result.err) == (2, True), result.text
+
+
+def test_a_division_by_zero_in_a_changed_row_is_left_out_of_the_sums(shop):
+    shop.model(
+        "mart.ratios", "SELECT day, id, (usd - 100) / (usd - 100) AS nan, 1 / (usd - 100) AS inf FROM mart.orders"
+    )
+    shop.configure(models={"mart.ratios": {"key": ["id"]}})
+    shop.stock()
+    shop.deliver(("eu2", 2, 102, "eu", 2), ("new", 3, 100))
+    shop.run_and_approve("--kind", "correction")
+
+    columns = shop.do("diff")["tables"]["mart.ratios"]["columns"]
+
+    assert {name: (column["rows"], column["up"], column["down"]) for name, column in columns.items()} == {
+        "nan": (1, 1, None),
+        "inf": (1, 0.5, None),
+    }
+    assert shop.cli("diff").code == shop.cli("report").code == 0
