@@ -123,8 +123,7 @@ def _builds(project: Project) -> Iterator[str]:
 def _show(result: UnitTestResult) -> None:
     from backfill_assets.cli.render import say, show_table
 
-    colour = {"pass": "green", "fail": "red", "skip": "yellow"}[result.status]
-    say(f"{result.status}  {result.model}: {result.name}", colour)
+    say(f"{result.status}  {result.model}: {result.name}", result.status)
     if result.message:
         say(f"      {result.message}")
     rows = [("expected", row) for row in result.missing] + [("returned", row) for row in result.unexpected]

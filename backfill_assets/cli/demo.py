@@ -42,7 +42,7 @@ def _is_chosen(folder: Path) -> bool:
 
 def _story(folder: Path) -> Path:
     def step(*arguments: str, code: int = 0) -> None:
-        say(f"$ backfill {shlex.join(arguments)}", "cyan")
+        say(f"$ backfill {shlex.join(arguments)}", "title")
         if invoke(["--project", str(folder), "--today", "2025-04-01", *arguments]) != code:
             raise BackfillError("The demo did not go as it should; the lines above say why.")
 

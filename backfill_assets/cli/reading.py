@@ -139,10 +139,20 @@ def query(
             return render.say(f"Wrote {count(written, 'row')} to {output}.")
         columns, rows = query.run(ws, sql, *chosen)
     if session.json:
-        # Two columns of one name would otherwise share a key, and lose one.
-        keys = [f"{name}_{columns[:n].count(name)}" if name in columns[:n] else name for n, name in enumerate(columns)]
+        keys = _distinct(columns)
         return session.emit([dict(zip(keys, row, strict=True)) for row in rows])
     return render.show_table(columns, ([("NULL" if value is None else value) for value in row] for row in rows))
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """Two columns of one name would otherwise share a key in JSON, and lose one."""
+    keys: list[str] = []
+    for name in columns:
+        key, n = name, 0
+        while key in keys or (n and key in columns):
+            key = f"{name}_{(n := n + 1)}"
+        keys.append(key)
+    return keys
 
 
 def _show_status(ws: Workspace, current: Status) -> None:

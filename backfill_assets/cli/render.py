@@ -26,10 +26,15 @@ _COLOURS = {
     "held": "yellow",
     "fail": "red",
     "failed": "red",
+    "skip": "yellow",
+    "+": "green",
+    "-": "red",
+    "title": "cyan",
 }
 
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False) -> None:
+    """`colour` is what the text is, as `_COLOURS` lists it. Anything else is plain."""
     click.secho(printable(text), fg=_COLOURS.get(colour or ""), bold=bold or None)
 
 
@@ -40,11 +45,7 @@ def show_table(
     from rich.cells import cell_len
 
     listed = [list(row) for row in rows]
-    cells = [
-        [printable("" if value is None else str(value)).replace("\n", "\\n") for value in row]
-        for row in [header, *listed]
-        if row
-    ]
+    cells = [list(map(_cell, row)) for row in [header, *listed] if row]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     numeric = [
         n in right or any(isinstance(row[n], int | float | Decimal) for row in listed) for n in range(len(widths))
@@ -55,6 +56,12 @@ def show_table(
             pad + cell if flush else cell + pad for cell, pad, flush in zip(row, pads, numeric, strict=True)
         )
         click.secho(" " * indent + line.rstrip(), dim=True if header and n == 0 else None)
+
+
+def _cell(value: object) -> str:
+    """`str` would write a decimal's zero as 0E-10."""
+    text = "" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
+    return printable(text).replace("\n", "\\n")
 
 
 def show_outcome(ws: Workspace, outcome: Outcome) -> None:
@@ -135,10 +142,10 @@ def show_blocks(shown: Iterable[d.Block]) -> None:
                 show_table(header, rows, 2, right=block.numeric)
             case d.CodeBlock(text, language):
                 for line in text.splitlines():
-                    say(f"  {line}", {"+": "green", "-": "red"}.get(line[:1]) if language == "diff" else None)
+                    say(f"  {line}", line[:1] if language == "diff" else None)
             case d.Callout(tone, title, text, inner):
                 say(f"{title} {text}".rstrip(), None if tone == "info" else tone, bold=tone == "info")
                 show_blocks(inner)
             case d.Fold(title, inner):
-                say(title, "cyan")
+                say(title, "title")
                 show_blocks(inner)

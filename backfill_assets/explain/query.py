@@ -1,6 +1,7 @@
 """Querying any release, or a candidate, as its readers would. A query can change nothing."""
 
 import glob
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
@@ -17,6 +18,7 @@ from backfill_assets.ledger.releases import StoredRelease
 from backfill_assets.publish import ops
 from backfill_assets.publish.former_names import with_former_names
 from backfill_assets.store import orphans, views
+from backfill_assets.store.temporary import temporary_folder
 from backfill_assets.workspace import Workspace
 
 _FORMULA = r"^[=+\-@\t\r]"
@@ -58,12 +60,15 @@ def run(
 
 
 def export(ws: Workspace, text: str, snapshot: Snapshot, release: StoredRelease, path: Path) -> int:
-    """Write a query's rows as CSV or Parquet. Returns how many. `path` is absolute."""
-    with _reader(ws, text, snapshot, release, path) as db:
-        db.register("result", db.sql(text))
-        columns = [_cell(name, str(kind), path.suffix) for name, kind, *_ in db.execute("DESCRIBE result").fetchall()]
-        copy = f"COPY (SELECT {', '.join(columns)} FROM result) TO {sql.literal(path)} (USE_TMP_FILE false)"
-        return int(sql.value(db, copy))
+    """Write a query's rows as CSV or Parquet. Returns how many. A query that fails part way leaves `path` as it was."""
+    with temporary_folder("query") as folder:
+        with _reader(ws, text, snapshot, release, aside := folder / f"rows{path.suffix}") as db:
+            db.register("result", db.sql(text))
+            described = db.execute("DESCRIBE result").fetchall()
+            columns = ", ".join(_cell(name, str(kind), path.suffix) for name, kind, *_ in described)
+            rows = sql.value(db, f"COPY (SELECT {columns} FROM result) TO {sql.literal(aside)} (USE_TMP_FILE false)")
+        shutil.move(aside, path)
+    return int(rows)
 
 
 @contextmanager

@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 
+import click
 import pytest
 
+from backfill_assets.cli import render
 from backfill_assets.cli.main import cli, invoke
+from backfill_assets.explain.document import CodeBlock
 
 HEAVY = {"dagster", "duckdb", "pandas", "pydantic", "sqlalchemy", "sqlglot"}
 
@@ -66,3 +69,9 @@ def test_a_period_stands_for_its_days(shop, given, first, last):
     shop.deliver(("a", 1, 5))
     days = shop.do("show", shop.run(*given)["backfill"])["days"]
     assert (days[0], days[-1]) == (first, last)
+
+
+def test_a_patch_is_coloured_on_a_terminal(capsys):
+    with click.Context(click.Command("any"), color=True):
+        render.show_blocks([CodeBlock("+new\n-old", "diff")])
+    assert capsys.readouterr().out.splitlines() == [click.style("  +new", "green"), click.style("  -old", "red")]

@@ -66,3 +66,19 @@ def test_a_terminal_is_sent_no_escape_codes_from_the_data(shop):
 def test_a_wrong_query_says_why(shop, arguments, expected):
     result = shop.cli("query", *arguments)
     assert (result.code, expected in result.err) == (2, True), result.text
+
+
+def test_a_column_is_not_lost_to_the_key_that_another_is_given(shop):
+    assert shop.do("query", "SELECT 1 a, 2 a, 3 a_1, 4 a") == [{"a": 1, "a_2": 2, "a_1": 3, "a_3": 4}]
+
+
+def test_a_small_decimal_is_printed_in_full(shop):
+    printed = shop.cli("query", "SELECT 0::DECIMAL(38, 10) AS zero, 0.0000001 AS small").out
+    assert printed.split()[2:] == ["0.0000000000", "0.0000001"]
+
+
+def test_an_export_that_fails_part_way_leaves_the_earlier_file(shop):
+    file = shop.write("out.csv", "earlier")
+    query = "SELECT if(n < 500_000, n, error('late')) FROM range(600_000) t(n)"
+    assert shop.cli("query", query, "--output", file).code == 2
+    assert file.read_text() == "earlier"
