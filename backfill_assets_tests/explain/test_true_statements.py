@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from backfill_assets_tests.checks.test_formulas import CORRECT, rename_the_model
-from backfill_assets_tests.sandbox import january
 
 ORDERS = {"model": "mart.orders", "value": "count(*)", "tolerance": "2%"}
 
@@ -76,7 +75,15 @@ def test_a_scratch_run_with_no_release_claims_and_creates_nothing(shop):
     assert shop.cli("run", "--scratch").code == 2
 
 
-def test_a_revision_that_lacks_a_model_is_dirty(shop):
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("models/mart/new.sql", "SELECT day FROM mart.daily"),
+        ("models/mart/daily.yaml", "not_null: [revenue]"),
+        ("macros/money.sql", "CREATE MACRO cents(x) AS x * 100;"),
+    ],
+)
+def test_a_revision_that_lacks_a_file_of_the_project_is_dirty(shop, path, text):
     def git(*arguments):
         subprocess.run(
             ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *arguments], cwd=shop.root, check=True
@@ -86,7 +93,8 @@ def test_a_revision_that_lacks_a_model_is_dirty(shop):
     git("add", "backfill.yaml", "models")
     git("commit", "-qm", "Start")
     shop.stock()
-    shop.model("mart.new", f"SELECT day FROM mart.daily WHERE day = '{january(1)}'")
+    shop.write(path, text)
+    shop.deliver(("late", 10, 1))
     shop.run()
 
     clean, dirty = (revision for (revision,) in shop.rows("SELECT git_revision FROM ops.releases ORDER BY release"))
