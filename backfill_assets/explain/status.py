@@ -22,7 +22,7 @@ from backfill_assets.core.recipes import Timeline, formula_key, logic_key
 from backfill_assets.core.releases import Summary
 from backfill_assets.explain.words import sentence
 from backfill_assets.landing.listing import Inbox
-from backfill_assets.landing.originals import stamp_of
+from backfill_assets.landing.originals import size_in, stamp_of
 from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills, batches, events
 from backfill_assets.store.files import sha256
@@ -74,6 +74,8 @@ class Status:
     frozen: dict[str, Event]
     behind: dict[str, int | None]
     """The publish targets that do not show the ledger's state, each with how many releases it lacks, if known."""
+    uncompared: dict[str, int] = field(default_factory=dict)
+    """How many of the `unlanded` are in a bucket, with the path and the size of a landed file, and may be copies."""
     pending: list[LandedRows] = field(default_factory=list)
     outside: list[LandedRows] = field(default_factory=list)
     """Dated outside the project's days."""
@@ -92,12 +94,14 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
         live.summary,
         backfills.in_state(ws.ledger, *OPEN),
         [day for day in span(ws.settings.start, ws.last_day) if day not in recipe.days],
-        {name: n for name, listing in files.items() if (n := _count_changed(ws, name, listing.ready))},
+        {},
         [path for listing in files.values() for path in listing.unmarked],
         sorted(decisions.closed),
         decisions.frozen,
         {name: _releases_behind(ws, name) for name in followers.behind(ws)},
     )
+    for name, listing in files.items():
+        _add_files(ws, current, name, listing.ready)
     changes = edited(head)
     keys = {table: logic_key(table, timeline) for table, timeline in changes.items()}
     keys |= {name: formula_key(name, formula) for name, formula in edited_formulas(head).items()}
@@ -114,12 +118,18 @@ def status(ws: Workspace, load_sources: Callable[[Mapping[str, Timeline]], Sourc
     return current
 
 
-def _count_changed(ws: Workspace, source: str, stamps: Mapping[str, str]) -> int:
+def _add_files(ws: Workspace, current: Status, source: str, stamps: Mapping[str, str]) -> None:
     """A file that was copied, restored or touched has a new stamp, though its bytes may be those that were landed."""
-    if not stamps or Inbox.of(ws.settings.team, ws.settings.sources[source].path or ""):
-        return len(stamps)  # One in a bucket would have to be fetched.
+    if not stamps:
+        return
     landed = {batch.path: batch for batch in batches.all_batches(ws.ledger, source).values()}
-    return sum(path not in landed or not _has_bytes_of(ws.project.root / path, landed[path]) for path in stamps)
+    known, same = stamps.keys() & landed.keys(), 0
+    if Inbox.of(ws.settings.team, ws.settings.sources[source].path or ""):  # To compare one, it must be fetched.
+        current.uncompared[source] = sum(size_in(stamps[path]) == landed[path].size for path in known)
+    else:
+        same = sum(_has_bytes_of(ws.project.root / path, landed[path]) for path in known)
+    if same < len(stamps):
+        current.unlanded[source] = len(stamps) - same
 
 
 def _has_bytes_of(file: Path, batch: Batch) -> bool:
@@ -154,7 +164,10 @@ def status_lines(current: Status) -> Iterator[tuple[str, str]]:
     if current.uncovered:
         yield "Not covered", describe(current.uncovered)
     for name, files in current.unlanded.items():
-        yield "Not landed", f"{count(files, 'new or changed file')} of {name}"
+        if changed := files - (alike := current.uncompared.get(name, 0)):
+            yield "Not landed", f"{count(changed, 'new or changed file')} of {name}"
+        if alike:
+            yield "Not compared", f"{count(alike, 'file')} of {name}, perhaps only copied. The next run will tell."
     if paths := current.unmarked:
         yield "Not landed", f"{count(len(paths), 'file')} with no _SUCCESS yet, such as {paths[0]}"
     yield from (("Pending", str(rows)) for rows in current.pending)

@@ -238,5 +238,10 @@ def stamp_of(file: Path | str) -> str | None:
         return None
 
 
+def size_in(stamp: str) -> int:
+    """Every file's stamp begins with it, on disk or in a bucket."""
+    return int(stamp.partition(":")[0])
+
+
 def _stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -119,6 +119,8 @@ def test_files_that_move_from_disk_to_a_bucket_are_no_new_deliveries(stocked, se
     upload(seaweed, stocked.root / "landing", bucket)
     shutil.rmtree(stocked.root / "landing")
     join(stocked, monkeypatch, landing=bucket)
+    status = stocked.cli("status").out
+    assert "1 file of orders, perhaps only copied" in status and "changed" not in status
     result = stocked.run()
     assert (result["status"], result["notes"]) == ("unchanged", [])
     assert stocked.value("SELECT count(*) FROM ops.batches") == 2
