@@ -34,9 +34,8 @@ def verify(session: Session, start: str | None, end: str | None, repair: bool, r
         days = parse_range(start, end, ws.settings.calendars, (ws.settings.start, ws.last_day), ws.settings.limits)
         findings = repairing.repair(ws) if repair else verify.verify(ws)
         if rebuild and not any(finding.blocks for finding in findings):
-            findings = [
-                finding for finding in findings if finding.check != BuiltIn.STALE or days
-            ]  # the drill says it anew
+            if not days:  # The drill says it anew.
+                findings = [finding for finding in findings if finding.check != BuiltIn.STALE]
             findings += drill.drill(ws, days or None)
         release = ws.ledger.head()[0]
     problems = sum(finding.blocks for finding in findings)
@@ -68,13 +67,14 @@ def gc(session: Session, apply: bool) -> None:
     from rich.filesize import decimal
 
     from backfill_assets.cli import history, render
-    from backfill_assets.upkeep.gc import collect, with_iceberg
+    from backfill_assets.upkeep.gc import collect, with_compacted, with_iceberg
     from backfill_assets.workflow.followers import catch_up, compact
 
     with session.open(catch_up=False) as ws:  # on a full disk, catching up needs the room that this makes
         history.wait_for_follower(ws.project.state_folder)  # It may be reading a candidate that is about to go.
-        garbage = collect(ws, apply=apply)
-        notes = compact(ws) + catch_up(ws) if apply else []
+        notes: list[str] = []
+        garbage = with_compacted(ws, collect(ws, apply=apply), notes, apply=apply)
+        notes += compact(ws) + catch_up(ws) if apply else []
         garbage = with_iceberg(ws, garbage, notes, apply=apply)
     if session.json:
         return session.emit({"applied": apply, "bytes": garbage.size, "files": list(garbage.files), "notes": notes})

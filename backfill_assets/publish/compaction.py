@@ -6,16 +6,17 @@ days out of it would double a query's time.
 """
 
 import json
+import re
 import secrets
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
 from backfill_assets import sql
 from backfill_assets.core.days import is_unpartitioned
-from backfill_assets.core.versions import Version, Versions
+from backfill_assets.core.versions import Tables, Version, Versions
 from backfill_assets.errors import BackfillError
 from backfill_assets.store import views
 from backfill_assets.store.engine import QueryEngine
@@ -50,7 +51,7 @@ class CompactedFiles:
     def add(self, name: str, table: Versions, before: date) -> None:
         """Copy the days before a date that lie in small files, if there are many of those.
 
-        A copy that is replaced stays on disk, for the readers who have an earlier warehouse open.
+        A copy that is replaced stays on disk, for the readers who have an earlier warehouse open, until `gc`.
         """
         index, live = self.by_table(), set(map(_key, table.values()))
         for days in _groups(as_compacted(table, index.get(name, {})), before):
@@ -61,6 +62,18 @@ class CompactedFiles:
             index[name] = kept | {file: sorted(keys)}
             (aside := self._index.with_suffix(".new")).write_text(json.dumps(index))
             aside.replace(self._index)
+
+    def unused(self, live: Tables, warehouses: Iterable[Path]) -> list[Path]:
+        """The copies that these tables cannot be read from, and that no view in these files names."""
+        if not (unused := {name for name in self.names() if name.endswith(".parquet")}):
+            return []
+        for name, copies in self.by_table().items():
+            keys = set(map(_key, live.get(name, {}).values()))
+            unused -= {copy for copy in copies if keys.issuperset(copies[copy])}
+        for warehouse in warehouses:
+            if unused and warehouse.exists():
+                unused -= _files_named_in(warehouse)
+        return [self._folder / name for name in sorted(unused)]
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -98,6 +111,13 @@ def as_compacted(table: Versions, copies: Copies) -> Versions:
 def can_be_compacted(table: Versions) -> bool:
     """Raw tables have large files already, and a dimension's do not say which day a row is stored under."""
     return bool(table) and not is_unpartitioned(table) and table[max(table)].shape.layout in {"staging", "model"}
+
+
+def _files_named_in(warehouse: Path) -> set[str]:
+    with sql.connect() as db:
+        sql.use_published(db, warehouse, "shown")
+        texts = db.execute("SELECT sql FROM duckdb_views() WHERE database_name = 'shown'").fetchall()
+    return {name for (text,) in texts for name in re.findall(r"\w+\.parquet", text)}
 
 
 def _key(version: Version) -> str:

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import duckdb
+
+from backfill_assets import sql
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import backfills, inventory
+from backfill_assets.publish.compaction import CompactedFiles
 from backfill_assets.upkeep.verify import check_ledger
-from backfill_assets.workflow import followers
+from backfill_assets.workflow import dev_file, followers
 from backfill_assets.workspace import Workspace
 
 
@@ -14,7 +18,7 @@ from backfill_assets.workspace import Workspace
 class Garbage:
     versions: frozenset[str]
     files: dict[str, int]
-    """Each file's name in the store, with its size."""
+    """Each file's name in the store, or its whole path if it is elsewhere, with its size."""
 
     @property
     def size(self) -> int:
@@ -34,6 +38,22 @@ def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
             for name in garbage.files:
                 ws.store.remove(name)
         return garbage
+
+
+def with_compacted(ws: Workspace, garbage: Garbage, notes: list[str], *, apply: bool) -> Garbage:
+    """Add the compacted copies that nothing reads. Call it before catching up, which replaces the warehouse."""
+    warehouse, canary = followers.warehouse_file(ws), followers.warehouse_file(ws, is_canary=True)
+    copies = CompactedFiles(ws.engine, ws.project.state_folder / "compacted")
+    with warehouse.locked():
+        try:
+            unused = copies.unused(ws.release().tables, [warehouse.path, canary.path, ws.project.root / dev_file.NAME])
+        except duckdb.Error as error:
+            notes.append(f"The compacted copies were left, as it is not known which are read: {sql.cause(error)}")
+            return garbage
+        files = {str(path): path.stat().st_size for path in unused}
+        for path in unused if apply else ():
+            path.unlink()
+    return replace(garbage, files=garbage.files | files)
 
 
 def with_iceberg(ws: Workspace, garbage: Garbage, notes: list[str], *, apply: bool) -> Garbage:

@@ -81,6 +81,32 @@ def test_a_corrected_day_is_not_read_from_its_old_copy_until_a_rollback(aged, on
     assert files_opened(aged) == 4
 
 
+def test_gc_frees_a_replaced_copy_once_the_present_warehouse_does_not_read_it(aged, only_views):
+    first, warehouse = copies(aged), aged.root / "warehouse.duckdb"
+    aged.do("status")
+    before = warehouse.read_bytes()
+    aged.deliver(("eu2", 2, 900, "eu", 2))
+    aged.run_and_approve()
+    assert aged.do("gc")["files"] == list(map(str, first))
+
+    warehouse.unlink()
+    warehouse.write_bytes(before)  # as after a crash just before the rename
+    with sql.connect() as reader:
+        sql.use_published(reader, warehouse, "published")
+        assert aged.do("gc", "--apply")["files"] == []
+        assert sql.value(reader, "SELECT sum(usd) FROM mart.orders") == 1505
+
+    with sql.connect() as reader:
+        sql.use_published(reader, warehouse, "published")
+        assert aged.do("gc", "--apply")["files"] == list(map(str, first))
+        assert sql.value(reader, "SELECT sum(usd) FROM mart.orders") == 2403
+    assert len(copies(aged)) == len(TABLES)
+
+    aged.do("rollback", "--by", "ana", "--reason", "wrong")
+    assert aged.revenue() == 1505
+    assert_shows_the_release(aged)
+
+
 def test_deleted_copies_are_done_without_until_gc_makes_them_again(aged, only_views):
     aged.do("status")
     copies(aged)[0].unlink()
