@@ -143,7 +143,8 @@ def _path_fields(feed: Feed) -> list[str]:
 def _samples(db: sql.Connection, name: str) -> list[str]:
     """The extreme values of each shape that a column's text takes, such as `99/99/9999`.
 
-    They stand for all the values: the least shows a leading zero, and the greatest a day above twelve.
+    They stand for all the values: the least shows a leading zero, and the greatest a day above twelve. Those
+    that end in a fraction of 0 are a shape apart, or 1.0 and 9.0 would hide 5.5.
     """
     column = sql.name(name)
     first = [row[0] for row in db.execute(f"SELECT {column} FROM incoming WHERE {column} != '' LIMIT 50").fetchall()]
@@ -152,7 +153,7 @@ def _samples(db: sql.Connection, name: str) -> list[str]:
     extremes = db.execute(f"""
         SELECT min(v), max(v), arg_max(v, substr(v, strpos(translate(v, '-.', '//'), '/') + 1, 2))
         FROM (SELECT DISTINCT {column} AS v FROM incoming WHERE {column} IS NOT NULL)
-        GROUP BY translate(v, '012345678', '999999999'), v LIKE '%.0'
+        GROUP BY translate(v, '012345678', '999999999'), regexp_matches(v, '[.,]0[^0-9]*$')
         ORDER BY count(*) DESC, 1 LIMIT {_MOST_SHAPES}""").fetchall()
     texts = dict.fromkeys(values.tidy(text) for row in extremes for text in row)
     return [text for text in texts if text and text not in values.NULLS]

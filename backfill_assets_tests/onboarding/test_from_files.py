@@ -92,6 +92,12 @@ def test_local_habits_become_settings(start):
     assert project.model().sum("betrag").fetchall() == [(1202.5,)]
 
 
+@pytest.mark.parametrize("spelt", ["{},{}", "{}.{} €", "({}.{})"])
+def test_a_fraction_between_whole_numbers_is_seen_however_it_is_written(start, spelt):
+    rows = "".join(f"2025-01-01;{spelt.format(*digits)}\n" for digits in ("10", "55", "90"))
+    assert start({"a.csv": f"on;weight\n{rows}"}).types["weight"] == "decimal(18,2)"
+
+
 def test_what_the_files_leave_open_is_not_guessed(start):
     project = start({"a.csv": "on,n\n03/04/2024,1\n"})
     assert project.source.format.date_order is None
