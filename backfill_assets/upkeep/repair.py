@@ -164,9 +164,8 @@ def _substitute(ws: Workspace, old: list[StoredFile], new: Mapping[str, str]) ->
 
 
 def _substance(contents: Contents) -> tuple[object, ...]:
-    return [(slice.id, slice.rows, slice.digest) for slice in contents.slices if slice.rows], contents.quarantine.get(
-        "rows"
-    )
+    slices = [(slice.id, slice.rows, slice.digest) for slice in contents.slices if slice.rows]
+    return slices, contents.quarantine.get("rows")
 
 
 def _of(files: Mapping[str, StoredFile], kind: str) -> list[StoredFile]:

@@ -138,9 +138,8 @@ class DbtProject:
                 )
             elif cause := self._missing_input(node):
                 self.behind[id] = cause
-                if kind == "model" and not is_ephemeral(
-                    node
-                ):  # Its own faults are listed now, and not once that one is mended.
+                # Its own faults are listed now, and not once that one is mended.
+                if kind == "model" and not is_ephemeral(node):
                     self.parsed.read(self._model_sql(node, path), path)
             elif kind == "seed":
                 self._add_seed(node, path, root)
