@@ -67,7 +67,10 @@ def _guard(
 
 def _stands_in(review: Review, metric: Metric) -> bool:
     """Whether its owner signs for a table in place of history's. Anyone can put a metric of their own on a table."""
-    return (owner := review.terms.default_owner) is None or metric.owner in {None, owner}
+    terms = review.terms
+    if not (terms.is_guarded and terms.history.owner):
+        return True
+    return (metric.owner or terms.default_owner) == terms.history.owner
 
 
 def _frozen(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:

@@ -253,3 +253,20 @@ def test_a_new_metric_does_not_take_closed_rows_from_the_owner_of_history_in_the
     held = books.run(*CORRECT, "--expect", "fees up 800%", code=3)
 
     assert (held["waits_for"], findings(held, "hold")) == (["me", "ops"], {"closed", "tolerance"})
+
+
+@pytest.mark.parametrize("owner", ["me", None])
+@pytest.mark.parametrize("is_dropped", [False, True], ids=["edited", "dropped"])
+def test_nor_does_it_take_them_in_a_later_run(books, owner, is_dropped):
+    books.model("mart.fees", "SELECT day, 1 AS fee FROM days")
+    books.publish(history={"guard_terms": True, "owner": "ops", "close_after_days": 5})
+    books.publish(metrics={"fees": {"model": "mart.fees", "value": "sum(fee)", "owner": owner}})
+    books.model("mart.fees", "SELECT day, 9 AS fee FROM days")
+    if is_dropped:
+        (books.root / "models/mart/fees.sql").rename(books.root / "models/mart/charges.sql")
+        books.configure(metrics={"fees": {"model": "mart.charges"}})
+
+    held = books.approve(books.run(*CORRECT, code=3), by="me")
+
+    assert (held["waits_for"], books.value("SELECT sum(fee) FROM mart.fees")) == (["ops"], 45)
+    assert books.approve(held, by="ops")["status"] == "published"
