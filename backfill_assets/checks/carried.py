@@ -1,9 +1,14 @@
-"""Holds that the terms alone would not raise again, and that asking for the same rows anew must not get round."""
+"""Objections that the checks alone would not raise again, and that resuming or asking anew must not get round."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 
 from backfill_assets.checks.review import Review
 from backfill_assets.core.backfills import Backfill
+from backfill_assets.core.backlog import backlog
+from backfill_assets.core.days import describe
+from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.findings import BuiltIn, Finding, finding
 from backfill_assets.core.overlaps import unmet_conditions
 from backfill_assets.ledger import backfills
@@ -19,7 +24,34 @@ def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding
                 carried.append(finding("requested", "hold", None, (), message, owner=hold.owner))
             raised = {(hold.table, hold.metric) for hold in (*findings, *carried) if hold.blocks}
             carried += [hold for hold in _of_format_1(review, held) if (hold.table, hold.metric) not in raised]
-    return carried
+    return [*carried, *_mended_since(review, backfill, findings)]
+
+
+def _mended_since(review: Review, backfill: Backfill, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A failed delivery that has been made good. The backfill was planned before that, so it still lacks the rows."""
+    candidate, failed = review.candidate, _undelivered(backfill.findings)
+    standing = _undelivered(findings)
+    for name, source in candidate.sources.items():
+        if not (days := failed[f"raw.{name}"] - standing[f"raw.{name}"]):
+            continue
+        pending = backlog(review.head, source, candidate.recipe).pending
+        late = (id for id in pending if source.batches[batch_of(id)].landed_at > backfill.created_at)
+        on = source.by_day(late, candidate.graph.first).keys()
+        if source.reading.day:
+            days &= on
+        else:  # Its rows may count on any later day, and a child's on any day at all.
+            days = {day for day in days if on and (source.reading.parent or day >= min(on))}
+        if days:
+            message = f"{name} was delivered for {describe(days)} after this backfill was planned. Run it again."
+            yield finding(BuiltIn.DELIVERY, "fail", f"raw.{name}", days, message)
+
+
+def _undelivered(findings: Iterable[Finding]) -> dict[str | None, set[date]]:
+    days = defaultdict[str | None, set[date]](set)
+    for failure in findings:
+        if failure.is_built_in(BuiltIn.DELIVERY) and failure.status == "fail":
+            days[failure.table] |= failure.days
+    return days
 
 
 def _of_format_1(review: Review, held: Backfill) -> Iterator[Finding]:

@@ -8,9 +8,10 @@ from backfill_assets.checks.declined import check_declined, check_parted
 from backfill_assets.checks.pulls import check_pulls, failed_pulls
 from backfill_assets.checks.review import Review
 from backfill_assets.core import extracts
+from backfill_assets.core.backlog import backlog
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import count, describe
-from backfill_assets.core.deliveries import Batch, batch_of
+from backfill_assets.core.deliveries import Batch, batch_of, is_moved
 from backfill_assets.core.events import Decisions
 from backfill_assets.core.findings import Finding, finding
 from backfill_assets.ledger import batches, obstacles
@@ -126,15 +127,22 @@ def _incomplete(review: Review, source: Catalog) -> Iterator[Finding]:
     declared = review.terms.sources.get(source.source)
     if not declared or not declared.files_per_day:
         return
+    candidate = review.candidate
+    ended = candidate.edit.days - candidate.recipe.incomplete
+    # A file that came after the backfill was planned is not in it. A scope leaves others' files out on purpose.
+    pending = backlog(review.head, source, candidate.recipe).pending if ended and not review.request.scope else ()
+    left = source.by_day((id for id in pending if not is_moved(id)), candidate.graph.first, ended)
+    lacking = {(str(day), slice.batch) for day, slices in left.items() for slice in slices if slice.rows}
     dated = {
         (batch.facts.get("date"), batch.part)
         for batch in source.batches.values()
-        if batch.id not in review.decisions.batches
+        if batch.id not in review.decisions.batches and (batch.facts.get("date"), batch.id) not in lacking
     }
     files = Counter(day for day, _ in dated)
-    ended = review.candidate.edit.days - review.candidate.recipe.incomplete
     if short := [day for day in sorted(ended) if files[str(day)] < declared.files_per_day]:
         message = f"Too few files have arrived for {describe(short)}: each day needs {declared.files_per_day}."
+        if left.keys() & short:
+            message += " More came after this backfill was planned. Run it again to take them."
         samples = [{"day": str(day), "files": files[str(day)]} for day in short[:5]]
         yield finding("files_per_day", "hold", f"raw.{source.source}", short, message, samples=samples)
 

@@ -79,6 +79,10 @@ class Finding(Value):
         """What a signature is given for."""
         return ":".join(part for part in (self.check, self.metric or self.table, self.owner, self.term) if part)
 
+    def is_built_in(self, *checks: BuiltIn) -> bool:
+        """Whether it is from one of these, and is not a failure of the project's own check of that name."""
+        return self.check in checks and not self.can_be_waived
+
     @property
     def is_from_conditions(self) -> bool:
         """Whether the requester asked for it, with `--hold`, `--canary`, `--expect` or `--scope`."""

@@ -144,3 +144,41 @@ def test_a_range_says_which_rows_it_leaves_out_and_why(stocked):
     stocked.do("rollback", *WHO)
     note = stocked.run(january(9), january(10))["notes"][0]
     assert note.startswith("Rows of orders on 2025-01-10 are left out, because they were rejected, rolled back or")
+
+
+def test_a_backfill_is_not_resumed_on_the_strength_of_a_file_that_it_lacks(stocked):
+    stocked.configure(sources={"orders": {"files_per_day": 2}})
+    stocked.next_day()
+    stocked.deliver(("a", 11, 100), name="2025-01-11-eu.csv")
+    held = stocked.run(january(11), january(11), code=3)["backfill"]
+    stocked.deliver(("b", 11, 100, "us"), name="2025-01-11-us.csv")
+    stocked.run(code=3)
+
+    assert "Run it again" in str(stocked.do("resume", held, code=3)["findings"])
+    assert stocked.revenue(11) is None
+    stocked.run(january(11), january(11))
+    assert (stocked.revenue(11), stocked.do("status")["waiting"]) == (200, [])
+
+
+@pytest.mark.parametrize("days", [(), (january(11), january(11))], ids=["daily", "ranged"])
+@pytest.mark.parametrize(
+    ("path", "text", "revenue"),
+    [
+        ("orders/us.csv", "id,ordered_on,amount,region,version\nb,2025-01-11,{},us,1\n", 103),
+        ("rates/new.csv", "currency,valid_from,rate\nEUR,2025-01-11,{}\n", 300),
+    ],
+    ids=["feed", "dimension"],
+)
+def test_nor_without_a_refused_file_that_was_mended_since(stocked, days, path, text, revenue):
+    stocked.next_day()
+    stocked.deliver(("a", 11, 100))
+    stocked.write(f"landing/{path}", text.format("three"))
+    failed = stocked.run(*days, code=1)["backfill"]
+    stocked.write(f"landing/{path}", text.format(3))
+    stocked.do("plan")
+
+    for _ in range(2):
+        assert findings(stocked.do("resume", failed, code=1), "fail") == {"delivery"}
+    assert stocked.revenue(11) is None
+    stocked.run(*days)
+    assert (stocked.revenue(11), stocked.do("status")["waiting"]) == (revenue, [])
