@@ -75,10 +75,14 @@ def check_declared(review: Review) -> Iterator[Finding]:
             status: Status = "fail" if final and check.severity == "fail" and not result.only_warns else "warn"
             on = final or wrong
             measured = {"numbers": result.numbers, "daily": daily(on, result.by_day)}
-            yield finding(name, status, table, on, result.message, samples=result.samples, **measured)
+            yield _own(name, status, table, on, result.message, samples=result.samples, **measured)
         if clean := frozenset(result.judged) - wrong:
             measured = {"numbers": result.numbers, "daily": daily(clean, result.by_day)}
             yield finding(name, "pass", table, clean, check.description or "Passed.", **measured)
+
+
+def _own(name: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: object) -> Finding:
+    return finding(name, status, table, days, message, can_be_waived=status == "fail", **more)
 
 
 def _named_in(review: Review, check: Check) -> list[str]:
@@ -100,7 +104,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
             answer = sql.rows(review.engine.db, query)
         except sql.mistakes(ProjectError) as error:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
-            yield finding(name, "fail" if review.terms_must_fit else "warn", None, (), message)
+            yield _own(name, "fail" if review.terms_must_fit else "warn", None, (), message)
             continue
         untrue = sum(next(iter(row.values())) is not True for row in answer)
         numbers = {"rows": len(answer), "rows not true": untrue}
@@ -109,7 +113,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
         else:
             samples = [{key: str(value) for key, value in row.items()} for row in answer[:5]]
             message = f"The canary query {name} does not return true."
-            yield finding(name, "fail", None, (), message, samples=samples, numbers=numbers)
+            yield _own(name, "fail", None, (), message, samples=samples, numbers=numbers)
 
 
 def _run(review: Review, check: Check) -> _Result:

@@ -1,6 +1,6 @@
 """Every check, under the published terms and under the candidate's own. It needs whatever either demands."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Set
 from dataclasses import replace
 from datetime import date
 
@@ -54,20 +54,14 @@ def _run_checks(review: Review) -> tuple[list[Finding], list[Contract]]:
     findings += [
         *unusable,
         *check_children(review),
-        *_waivable(check_declared(review)),
+        *check_declared(review),
         *check_history(review, contracts),
         *check_expectations(review, contracts),
         *(finding for contract in contracts for finding in check_tolerance(contract)),
     ]
     if candidate.edit and review.only is None and (request.canary or not request.is_routine):
-        findings += _waivable(check_canary(review))
+        findings += check_canary(review)
     return findings, contracts
-
-
-def _waivable(findings: Iterable[Finding]) -> list[Finding]:
-    return [
-        finding.but(can_be_waived=finding.status == "fail" and not finding.is_project_error) for finding in findings
-    ]
 
 
 def _with(findings: list[Finding], blocking: list[Finding]) -> list[Finding]:

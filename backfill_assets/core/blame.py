@@ -26,7 +26,7 @@ def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Re
     """The part of a candidate's edit that is behind its worst findings."""
     edit, status = candidate.edit, "fail" if verdict(findings) == "failed" else "hold"
     worst = [finding for finding in findings if finding.blocks and finding.status == status]
-    if any(finding.check == BuiltIn.SCOPE and finding.blocks for finding in findings):
+    if any(finding.is_built_in(BuiltIn.SCOPE) and finding.blocks for finding in findings):
         return edit  # the scheduled run proves no scope, so it could not tell whether the rest is at fault
     terms = edit.emptied().but(terms=edit.terms.intersection(finding.term for finding in worst))
     if not (others := [finding for finding in worst if finding.term not in edit.terms]):
@@ -50,7 +50,7 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
     for finding in findings:
         if finding.table is None or not (finding.days or finding.table in edit.logic):
             return edit
-        dimension = graph.logic(finding.table).is_dimension and finding.check != BuiltIn.DELIVERY
+        dimension = graph.logic(finding.table).is_dimension and not finding.is_built_in(BuiltIn.DELIVERY)
         new = frozenset() if dimension else finding.days & edit.days
         days |= new
         faults[finding.table] |= finding.days - new

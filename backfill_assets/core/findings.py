@@ -86,21 +86,21 @@ class Finding(Value):
     @property
     def is_from_conditions(self) -> bool:
         """Whether the requester asked for it, with `--hold`, `--canary`, `--expect` or `--scope`."""
-        return self.check in {BuiltIn.REQUESTED, BuiltIn.EXPECTED, BuiltIn.SCOPE}
+        return self.is_built_in(BuiltIn.REQUESTED, BuiltIn.EXPECTED, BuiltIn.SCOPE)
 
     @property
     def is_project_error(self) -> bool:
         """Whether a project file is wrong, whatever the data."""
-        return self.check == BuiltIn.COMPILE
+        return self.is_built_in(BuiltIn.COMPILE)
 
     @property
     def stops_the_build(self) -> bool:
-        return self.check in {BuiltIn.BUILD, BuiltIn.COMPILE, BuiltIn.REBASE}
+        return self.is_built_in(BuiltIn.BUILD, BuiltIn.COMPILE, BuiltIn.REBASE)
 
     @property
     def is_about_size(self) -> bool:
         """Such a hold is approved before any rows are built or shown."""
-        return self.check == BuiltIn.SIZE
+        return self.check == BuiltIn.SIZE and self.status == "hold"
 
     @property
     def is_signed_by_day(self) -> bool:

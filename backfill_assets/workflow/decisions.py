@@ -97,7 +97,7 @@ def reject(ws: Workspace, id: str, by: Who, reason: str | None = None) -> Outcom
         refused = [
             row["batch"]
             for finding in backfill.blocking
-            if finding.check == BuiltIn.DELIVERY
+            if finding.is_built_in(BuiltIn.DELIVERY)
             for row in finding.samples
         ]
         loosenings = sorted(edit.terms.intersection(amendment.key for amendment in head.proposal.waiting))

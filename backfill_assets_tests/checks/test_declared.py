@@ -156,3 +156,18 @@ def test_a_reconciliation_with_no_period_in_common_is_refused(stocked):
     check = {"kind": "reconcile", "table": "mart.orders", "against": "mart.total", **sums}
     stocked.configure(models={"mart.total": {"build": "unpartitioned"}}, checks={"mine": check})
     assert "share no period" in stocked.cli("run").text
+
+
+@pytest.mark.parametrize("name", ["compile", "delivery", "scope", "size"])
+def test_a_check_is_not_taken_for_the_built_in_one_of_its_name(stocked, name):
+    stocked.configure(checks={name: {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd < 0"}})
+    stocked.deliver(("credit", 9, -5), ("new", 11, 7))
+    stocked.next_day()
+    failed = stocked.run(code=1)["backfill"]
+    assert stocked.revenue(11) == 7
+    assert len(stocked.do("resume", failed, code=1)["findings"]) == 1
+    stocked.do("reject", failed, "--by", "ana")
+
+    stocked.deliver(("another", 10, -5))
+    stocked.do("waive", stocked.run(code=1)["backfill"], name, "--by", "ana", "--reason", "a credit note")
+    assert stocked.revenue(10) == 195
