@@ -63,12 +63,16 @@ def check_declared(review: Review) -> Iterator[Finding]:
                     ["checks", name], f"{cause.rstrip('.!')}{'' if cause.endswith('?') else '.'} Correct the check."
                 )
             )
-            if check != review.project.settings.checks.get(name):
-                yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
-            elif any(_is_behind_the_files(review, read) for read in {*tables.values(), *_named_in(review, check)}):
+            reads = {*tables.values(), *_named_in(review, check)}
+            is_in_the_files = check == review.project.settings.checks.get(name)
+            if is_in_the_files and not any(_is_behind_the_files(review, read) for read in reads):
+                yield finding("compile", "fail", None, (), message)
+            elif _is_caused_by_rows(error) and not any(map(review.is_rewritten, reads)):
+                yield _own(name, check.severity, table, (), f"It cannot be run on these rows: {cause}")
+            elif is_in_the_files:
                 yield finding(name, "warn", table, (), message)
             else:
-                yield finding("compile", "fail", None, (), message)
+                yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
             continue
         if wrong := frozenset(result.wrong):
             final = wrong - open_day.only_warned(review, check)
@@ -91,6 +95,13 @@ def _named_in(review: Review, check: Check) -> list[str]:
         return [review.candidate.recipe.series.get(table, table) for table in stored]
     words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
     return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
+
+
+def _is_caused_by_rows(error: Exception) -> bool:
+    """As by a value that cannot be cast. A check that was written for other logic lacks a column instead."""
+    import duckdb
+
+    return isinstance(error, duckdb.DataError | duckdb.InvalidInputException)
 
 
 def _is_behind_the_files(review: Review, table: str) -> bool:

@@ -171,3 +171,18 @@ def test_a_check_is_not_taken_for_the_built_in_one_of_its_name(stocked, name):
     stocked.deliver(("another", 10, -5))
     stocked.do("waive", stocked.run(code=1)["backfill"], name, "--by", "ana", "--reason", "a credit note")
     assert stocked.revenue(10) == 195
+
+
+@pytest.mark.parametrize("waiting", ["an edit to its model", "its removal"])
+def test_a_row_that_breaks_its_query_does_not_switch_a_check_off(shop, waiting):
+    query = "FROM mart.daily WHERE revenue::TINYINT < 0"
+    shop.configure(history={"guard_terms": True}, checks={"mine": {"kind": "sql", "table": "mart.daily", "sql": query}})
+    shop.stock()
+    if waiting == "its removal":
+        shop.configure(checks=None)
+    else:
+        shop.model("mart.daily", "SELECT day, region, sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    shop.deliver(("credit", 9, -5000))
+
+    assert findings(shop.run(code=1), "fail") == {"mine"}
+    assert shop.revenue(9) == 200
