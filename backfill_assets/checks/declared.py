@@ -74,6 +74,10 @@ def check_declared(review: Review) -> Iterator[Finding]:
             else:
                 yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
             continue
+        if isinstance(check, Unmatched) and len(check.against_columns) not in {0, len(check.columns)}:
+            problem = "it has not as many columns as `columns`, so those left over are not compared. Pair them up."
+            warning = review.project.document.error(["checks", name, "against_columns"], problem)
+            yield finding(name, "warn", table, (), str(warning))
         if wrong := frozenset(result.wrong):
             final = wrong - open_day.only_warned(review, check)
             status: Status = "fail" if final and check.severity == "fail" and not result.only_warns else "warn"
@@ -292,9 +296,10 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
 
 
 def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> _Result:
-    if check.day and check.day not in days:
+    recipe = review.candidate.recipe
+    if check.day and check.day not in (recipe.days - recipe.incomplete if is_unpartitioned(days) else days):
         return _Result(())
-    on = [check.day] if check.day else None
+    on = [check.day] if check.day and check.day in days else None
     rows = f"FROM {review.rows(check.table, on)} WHERE ({check.where}\n)"
     matching, right = review.engine.db.execute(
         f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}"

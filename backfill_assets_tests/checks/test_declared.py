@@ -186,3 +186,23 @@ def test_a_row_that_breaks_its_query_does_not_switch_a_check_off(shop, waiting):
 
     assert findings(shop.run(code=1), "fail") == {"mine"}
     assert shop.revenue(9) == 200
+
+
+def test_a_known_record_of_an_unpartitioned_table_is_checked_once_its_day_is_covered(shop):
+    shop.model("mart.first", "SELECT region, min(usd) AS usd FROM mart.orders GROUP BY ALL")
+    record = {"day": january(11), "where": "region = 'asia'", "expect": "usd = 5"}
+    shop.configure(
+        models={"mart.first": {"build": "unpartitioned"}},
+        checks={"mine": {"kind": "known_record", "table": "mart.first", **record}},
+    )
+    shop.stock()
+    shop.deliver(("a", 11, 6, "asia"))
+    shop.next_day()
+    assert findings(shop.run(code=1), "fail") == {"mine"}
+
+
+def test_join_columns_that_do_not_pair_up_are_named(shop):
+    columns = {"columns": ["id", "region"], "against": "staging.orders", "against_columns": "id"}
+    shop.configure(checks={"mine": {"kind": "unmatched", "table": "mart.orders", **columns}})
+    [found] = shop.stock()["findings"]
+    assert found["status"] == "warn" and "checks.mine.against_columns" in found["message"]
