@@ -43,7 +43,8 @@ def _check(review: Review, logic: Logic, view: str, wants: TableTerms, days: fro
     is_direct = is_dated and logic.is_incremental and not any(read.window.is_wide for read in logic.inputs.values())
     for check, setting, names in (("key_unique", "key", wants.key), ("not_null", "not_null", wants.not_null)):
         if lacking := next((name for name in names if name not in columns), None):
-            if review.is_waiting(logic.table):
+            own = review.head.declared.terms.models.get(view)
+            if review.is_waiting(logic.table) or not (own and lacking in getattr(own, setting)):
                 message = f"Not checked: the published logic of {view} has no column {lacking}."
                 yield finding(check, "warn", logic.table, (), message)
             else:

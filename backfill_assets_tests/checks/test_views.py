@@ -53,3 +53,19 @@ def test_a_column_that_the_view_lacks_is_refused(viewed, setting):
     error = viewed.do("validate", code=2)["error"]
     assert f"models.mart.orders.{setting}: there is no column usdd" in error
     assert [found[2] for found in failures(viewed.run(code=2))] == [error]
+
+
+def test_new_days_go_on_while_terms_wait_that_a_restored_view_does_not_fit(viewed):
+    viewed.configure(history={"guard_terms": True})
+    viewed.stock()
+    published = (viewed.root / "models/mart/orders.sql").read_text()
+    viewed.model("mart.orders", published.replace("o.id,", "o.id, 1 AS one,"))
+    viewed.configure(models={"mart.orders": {"not_null": ["usd", "one"]}})
+    viewed.run("--kind", "correction")
+    viewed.do("rollback", "--by", "ana", "--reason", "a mistake")
+    viewed.model("mart.orders", published)
+    viewed.configure(models={"mart.orders": {"not_null": ["usd"]}})
+    viewed.deliver(("a", 11, 1))
+    viewed.next_day()
+
+    assert (findings(viewed.run(code=3), "hold"), viewed.revenue(11)) == ({"contract"}, 1)
