@@ -55,13 +55,17 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
         expected = parse(text, review.project)
         # After a migration, a name means the series that the project's files describe.
         recipe = review.candidate.recipe
-        model = expected.subject if expected.of_rows else recipe.formulas[expected.subject].model
+        formula = recipe.formulas.get(expected.subject)
+        model = formula.model if formula else expected.subject
         table = recipe.series.get(model, model)
         contract = next(
             (contract for contract in contracts if contract.name == expected.subject + table.removeprefix(model)), None
         )
-        if not (contract or expected.of_rows or review.terms_must_fit):
-            continue  # The metric is newer than these terms.
+        if not (contract or expected.of_rows):
+            if review.terms_must_fit:  # Otherwise the metric is only newer than these terms.
+                message = f"Expected {text}, but this backfill does not report {expected.subject}. Release that first."
+                yield finding("expected", "hold", None, (), message)
+            continue
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (
             with_unpartitioned(review.request.days) if review.request.days else review.changed(table)

@@ -164,3 +164,21 @@ def test_a_pass_shows_only_the_figures_that_this_backfill_moves(shop):
 
     assert "revenue stays within its tolerance (2%, counting earlier corrections): 2025-01-02 goes from 200.00" in said
     assert "orders stays" not in said
+
+
+@pytest.mark.parametrize("waits_for", ["its column", "its owner"])
+def test_an_expectation_of_a_metric_that_is_not_reported_yet_is_not_met(stocked, waits_for):
+    if waits_for == "its column":
+        stocked.model("mart.daily", "SELECT day, region, sum(usd) AS revenue, 1 AS n FROM mart.orders GROUP BY ALL")
+        stocked.configure(metrics={"n": {"model": "mart.daily", "value": "sum(n)"}})
+    else:
+        stocked.configure(review={"require_sign_in": True})
+        stocked.run()
+        stocked.configure(metrics={"n": {"model": "mart.daily", "value": "sum(orders)", "owner": "growth"}})
+        stocked.run(code=3)
+    stocked.deliver(("late", 9, 5))
+    days = () if waits_for == "its column" else (january(9), january(9))
+
+    [held] = stocked.run(*days, "--expect", "n up 1-3", code=3)["findings"]
+
+    assert "does not report n" in held["message"] and stocked.revenue(9) == 200
