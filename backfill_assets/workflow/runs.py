@@ -43,8 +43,16 @@ def run(ws: Workspace, request: Request) -> Outcome:
             outcome.notes.append(f"Already done: {describe(request.days)} is published, and nothing is pending for it.")
         if edit or request.days:
             backfill = pin(ws, request, edit, outcome)
+            if backfill.kind == "correction" and not request.kind and _only_adds_tables(edit):
+                outcome.notes.append(
+                    f"{backfill.id} only adds tables. It is called a correction because its days are already published."
+                )
             outcome.results.append(advance(ws, backfill.number))
     return outcome
+
+
+def _only_adds_tables(edit: Edit) -> bool:
+    return bool(edit.logic) and not any(edit.replaces.values()) and not edit.but(logic={}, terms=frozenset())
 
 
 def _ask_for_expiries(ws: Workspace, request: Request, outcome: Outcome) -> None:

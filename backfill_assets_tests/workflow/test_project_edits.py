@@ -135,3 +135,11 @@ def test_a_wider_window_that_would_drop_days_published_since_is_held_again(shop)
 
     shop.do("approve", held, *ANA)
     assert shop.value("FROM mart.count") == shop.value("SELECT count(*) FROM mart.recent") == 3
+
+
+@pytest.mark.parametrize("has_late_rows", [False, True])
+def test_a_range_that_only_adds_a_model_says_why_it_is_called_a_correction(stocked, has_late_rows):
+    stocked.model("mart.counts", "SELECT day, count(*) AS n FROM mart.orders GROUP BY day")
+    if has_late_rows:
+        stocked.deliver(("late", 9, 5))
+    assert ("only adds tables" in stocked.cli("run", "2025-01-01", "2025-01-10").out) != has_late_rows
