@@ -9,6 +9,8 @@ PHONE = {"width": 390, "height": 800}
 CUT_OFF = """() => [...document.querySelectorAll("td, dd, button, img")]
     .filter(each => each.checkVisibility() && each.getBoundingClientRect().right > innerWidth)
     .map(each => each.outerHTML.slice(0, 80))"""
+TWO_LINE_LABELS = """() => [...document.querySelectorAll("td[data-label*=_]")]
+    .map(cell => [cell.dataset.label, parseFloat(getComputedStyle(cell, "::before").height) > 20])"""
 
 
 @pytest.fixture
@@ -83,3 +85,15 @@ def test_on_a_phone_no_figure_is_off_the_screen_and_it_follows_dark_mode_but_not
     mailed = page.context.browser.new_page(viewport=PHONE)
     mailed.goto((company.root / company.do("report", "b2")["path"]).as_uri())
     assert mailed.evaluate(CUT_OFF) == []
+
+
+def test_on_a_phone_a_long_column_name_stays_in_one_piece(company, page):
+    query = "SELECT day, id, usd AS net_revenue_after_refunds_usd, region FROM mart.orders WHERE id = 'eu1'"
+    company.configure(checks={"mine": {"kind": "sql", "table": "mart.orders", "sql": query}})
+    company.do("resume", "b2", code=1)
+    page.set_viewport_size(PHONE)
+    page.reload()
+    page.get_by_role("heading", name="Findings").wait_for()
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert dict(page.evaluate(TWO_LINE_LABELS))["net_revenue_after_refunds_usd"] is False
+    assert page.evaluate(CUT_OFF) == []
