@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from backfill_assets.core.days import UNPARTITIONED, is_unpartitioned
 from backfill_assets.core.periods import Period, periods_of
+from backfill_assets.core.scopes import condition
 from backfill_assets.errors import UsageError
 from backfill_assets.explain import note, revisions, sections, why
 from backfill_assets.explain.document import Block, Facts
@@ -77,10 +78,7 @@ def download_history(visit: Visit) -> Response:
 
 
 def _history(visit: Visit, ws: Workspace, *, every: bool) -> FigureHistory:
-    column, is_set, value = visit.parameter("where").partition("=")
-    if column and not is_set:
-        raise UsageError(f"The segment {column} has no value. Write it as region=emea.")
-    where = ((column.strip(), value.strip()),) if column else ()
+    where = (condition(text),) if (text := visit.parameter("where")) else ()
     name, period = visit.request.path_params["metric"], visit.parameter("period") or None
     return why.history(ws, name, period, partial(with_old_logic, ws), where=where, every=every)
 

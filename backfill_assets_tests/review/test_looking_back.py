@@ -64,6 +64,7 @@ def test_first_reported_is_the_whole_periods_figure_and_not_its_first_days(shop,
         ("/figures/revenue?period=January", "is not a date or a period"),
         ("/figures/revenue?where=regio=eu", "Did you mean region?"),
         ("/figures/revenue?where=eu", "has no value"),
+        ("/figures/revenue?where==eu", "no column"),
         ("/export?period=0001-01-01..9999-01-01", "more than the limit"),
     ],
 )
