@@ -140,7 +140,7 @@ def _run(review: Review, check: Check) -> _Result:
         since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
         days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
     if isinstance(check, Query) and check.reads:
-        others = [table for table in _named_in(review, check) if table not in {check.table, "ops.incomplete_days"}]
+        others = [table for table in _named_in(review, check) if table != check.table]
         if review.only is not None and not all(review.candidate.tables.get(table) for table in others):
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
@@ -168,7 +168,7 @@ def _run(review: Review, check: Check) -> _Result:
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
     ours, truth = review.candidate.tables[check.table], review.candidate.tables[check.against]
-    if (is_unpartitioned(ours)) != (is_unpartitioned(truth)):
+    if is_unpartitioned(ours) != is_unpartitioned(truth):
         raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
     judged = review.scope[check.table] | review.scope[check.against]
     touched = set(periods_of(judged, check.grain, review.terms.calendars).values())
@@ -317,7 +317,7 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
 
 def _on_each(days: Iterable[date], numbers: Mapping[str, float]) -> dict[str, dict[date, float]]:
     """For a check that judges all of its days as one."""
-    return {label: dict.fromkeys(days, number) for label, number in numbers.items()}
+    return {name: dict.fromkeys(days, number) for name, number in numbers.items()}
 
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:

@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     """The copy in the store: the original bytes, unless personal columns were removed."""
     file_sha256: str
     facts: dict[str, Any]
-    """What its path said: `date`, `first`, `orders`, `part` and `fields`. Also `pulled`, and any unusual `limits`."""
+    """What its path said: `date`, `first`, `orders`, `part` and `fields`. Also `pulled`, `erased` and `limits`."""
     landed_at: str
     landed_on: str
     repeats: int | None = None

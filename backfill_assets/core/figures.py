@@ -73,9 +73,8 @@ def series(
             suffix = table.removeprefix(metric.model)
             metrics[name + suffix] = metric.model_copy(update={"model": table})
             if table != newest.model and (older := published.get(published_as + suffix)):
-                metrics[name + suffix] = redefined(
-                    metrics[name + suffix], older
-                )  # an older series keeps its definition
+                # An older series keeps its definition.
+                metrics[name + suffix] = redefined(metrics[name + suffix], older)
     for name, metric in published.items():
         # One that left the project's files with its table stays for as long as that table is published.
         if metric.model in recipe.logic and recipe.newest(metric.model).declared_as not in project_tables:

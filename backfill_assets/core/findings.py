@@ -56,7 +56,7 @@ class Finding(Value):
     message: str
     table: str | None = None
     days: DaySet = frozenset()
-    """The days that it is about. None means the backfill as a whole."""
+    """The days that it is about. With none, it is about the backfill as a whole."""
     metric: str | None = None
     owner: str | None = None
     """Who can approve a hold. Anyone, if there is none."""

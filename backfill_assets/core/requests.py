@@ -20,7 +20,7 @@ Mode = Literal["scheduled", "launched", "preview"]
 
 class Request(Value):
     days: DaySet = frozenset()
-    """The range asked for. None means all that is pending."""
+    """The range asked for. With no days, it asks for all that is pending."""
     kind: Kind | None = None
     reason: str | None = None
     by: str = "schedule"

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from backfill_assets.core.days import count, describe
+from backfill_assets.core.days import count
 from backfill_assets.core.identity import GROUP, Identity, Who
 from backfill_assets.core.terms import Terms
 from backfill_assets.core.values import Progress, digest
@@ -31,7 +31,7 @@ from backfill_assets.workspace import Workspace
 MOST_FORM_BYTES = 256 * 1024
 _TEMPLATES = page.templates(str(__package__))
 _TEMPLATES.filters |= {"figure": words.figure, "signed": words.signed, "listed": words.listed}
-_TEMPLATES.filters |= {"count": count, "days": describe, "age": lambda iso: _age(datetime.fromisoformat(iso))}
+_TEMPLATES.filters |= {"count": count, "age": lambda iso: _age(datetime.fromisoformat(iso))}
 _TEMPLATES.filters["path"] = partial(quote, safe="")
 _log = logging.getLogger(__name__)
 

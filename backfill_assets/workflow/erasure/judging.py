@@ -60,7 +60,7 @@ def judge(ws: Workspace, request: Request, erasure: Erasure, candidate: Candidat
         return Judged([], [])
     head = ws.head()
     review = Review(ws.project, ws.ledger, ws.engine, head, candidate, request, terms_today(ws, candidate.base))
-    tightened = Review(ws.project, ws.ledger, ws.engine, head, candidate, request, head.proposal.in_force())
+    tightened = replace(review, terms=head.proposal.in_force())
     findings: dict[str, Finding] = {}
     every: list[Contract] = []
     for under in (review, tightened):
