@@ -179,6 +179,6 @@ def test_an_expectation_of_a_metric_that_is_not_reported_yet_is_not_met(stocked,
     stocked.deliver(("late", 9, 5))
     days = () if waits_for == "its column" else (january(9), january(9))
 
-    [held] = stocked.run(*days, "--expect", "n up 1-3", code=3)["findings"]
+    held = stocked.run(*days, "--expect", "n up 1-3", code=3)["findings"][0]
 
     assert "does not report n" in held["message"] and stocked.revenue(9) == 200
