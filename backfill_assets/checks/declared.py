@@ -63,22 +63,34 @@ def check_declared(review: Review) -> Iterator[Finding]:
                     ["checks", name], f"{cause.rstrip('.!')}{'' if cause.endswith('?') else '.'} Correct the check."
                 )
             )
-            if check != review.project.settings.checks.get(name):
-                yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
-            elif any(_is_behind_the_files(review, read) for read in {*tables.values(), *_named_in(review, check)}):
+            reads = {*tables.values(), *_named_in(review, check)}
+            is_in_the_files = check == review.project.settings.checks.get(name)
+            if is_in_the_files and not any(_is_behind_the_files(review, read) for read in reads):
+                yield finding("compile", "fail", None, (), message)
+            elif _is_caused_by_rows(error) and not any(map(review.is_rewritten, reads)):
+                yield _own(name, check.severity, table, (), f"It cannot be run on these rows: {cause}")
+            elif is_in_the_files:
                 yield finding(name, "warn", table, (), message)
             else:
-                yield finding("compile", "fail", None, (), message)
+                yield finding(name, "warn", table, (), f"Not checked, since its published form does not run: {cause}")
             continue
+        if isinstance(check, Unmatched) and len(check.against_columns) not in {0, len(check.columns)}:
+            problem = "it has not as many columns as `columns`, so those left over are not compared. Pair them up."
+            warning = review.project.document.error(["checks", name, "against_columns"], problem)
+            yield finding(name, "warn", table, (), str(warning))
         if wrong := frozenset(result.wrong):
             final = wrong - open_day.only_warned(review, check)
             status: Status = "fail" if final and check.severity == "fail" and not result.only_warns else "warn"
             on = final or wrong
             measured = {"numbers": result.numbers, "daily": daily(on, result.by_day)}
-            yield finding(name, status, table, on, result.message, samples=result.samples, **measured)
+            yield _own(name, status, table, on, result.message, samples=result.samples, **measured)
         if clean := frozenset(result.judged) - wrong:
             measured = {"numbers": result.numbers, "daily": daily(clean, result.by_day)}
             yield finding(name, "pass", table, clean, check.description or "Passed.", **measured)
+
+
+def _own(name: str, status: Status, table: str | None, days: Iterable[date], message: str, **more: object) -> Finding:
+    return finding(name, status, table, days, message, can_be_waived=status == "fail", **more)
 
 
 def _named_in(review: Review, check: Check) -> list[str]:
@@ -87,6 +99,13 @@ def _named_in(review: Review, check: Check) -> list[str]:
         return [review.candidate.recipe.series.get(table, table) for table in stored]
     words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
     return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
+
+
+def _is_caused_by_rows(error: Exception) -> bool:
+    """As by a value that cannot be cast. A check that was written for other logic lacks a column instead."""
+    import duckdb
+
+    return isinstance(error, duckdb.DataError | duckdb.InvalidInputException)
 
 
 def _is_behind_the_files(review: Review, table: str) -> bool:
@@ -100,7 +119,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
             answer = sql.rows(review.engine.db, query)
         except sql.mistakes(ProjectError) as error:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
-            yield finding(name, "fail" if review.terms_must_fit else "warn", None, (), message)
+            yield _own(name, "fail" if review.terms_must_fit else "warn", None, (), message)
             continue
         untrue = sum(next(iter(row.values())) is not True for row in answer)
         numbers = {"rows": len(answer), "rows not true": untrue}
@@ -109,7 +128,7 @@ def check_canary(review: Review) -> Iterator[Finding]:
         else:
             samples = [{key: str(value) for key, value in row.items()} for row in answer[:5]]
             message = f"The canary query {name} does not return true."
-            yield finding(name, "fail", None, (), message, samples=samples, numbers=numbers)
+            yield _own(name, "fail", None, (), message, samples=samples, numbers=numbers)
 
 
 def _run(review: Review, check: Check) -> _Result:
@@ -121,7 +140,7 @@ def _run(review: Review, check: Check) -> _Result:
         since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
         days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
     if isinstance(check, Query) and check.reads:
-        others = [table for table in _named_in(review, check) if table not in {check.table, "ops.incomplete_days"}]
+        others = [table for table in _named_in(review, check) if table != check.table]
         if review.only is not None and not all(review.candidate.tables.get(table) for table in others):
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
@@ -149,7 +168,7 @@ def _run(review: Review, check: Check) -> _Result:
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
     ours, truth = review.candidate.tables[check.table], review.candidate.tables[check.against]
-    if (is_unpartitioned(ours)) != (is_unpartitioned(truth)):
+    if is_unpartitioned(ours) != is_unpartitioned(truth):
         raise ProjectError(f"only one of {check.table} and {check.against} has days, so they share no period")
     judged = review.scope[check.table] | review.scope[check.against]
     touched = set(periods_of(judged, check.grain, review.terms.calendars).values())
@@ -277,9 +296,10 @@ def _category_shift(review: Review, check: CategoryShift, days: frozenset[date])
 
 
 def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> _Result:
-    if check.day and check.day not in days:
+    recipe = review.candidate.recipe
+    if check.day and check.day not in (recipe.days - recipe.incomplete if is_unpartitioned(days) else days):
         return _Result(())
-    on = [check.day] if check.day else None
+    on = [check.day] if check.day and check.day in days else None
     rows = f"FROM {review.rows(check.table, on)} WHERE ({check.where}\n)"
     matching, right = review.engine.db.execute(
         f"SELECT count(*), count(*) FILTER ({check.expect}\n) {rows}"
@@ -297,7 +317,7 @@ def _known_record(review: Review, check: KnownRecord, days: frozenset[date]) -> 
 
 def _on_each(days: Iterable[date], numbers: Mapping[str, float]) -> dict[str, dict[date, float]]:
     """For a check that judges all of its days as one."""
-    return {label: dict.fromkeys(days, number) for label, number in numbers.items()}
+    return {name: dict.fromkeys(days, number) for name, number in numbers.items()}
 
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:

@@ -56,7 +56,7 @@ class Finding(Value):
     message: str
     table: str | None = None
     days: DaySet = frozenset()
-    """The days that it is about. None means the backfill as a whole."""
+    """The days that it is about. With none, it is about the backfill as a whole."""
     metric: str | None = None
     owner: str | None = None
     """Who can approve a hold. Anyone, if there is none."""
@@ -79,24 +79,28 @@ class Finding(Value):
         """What a signature is given for."""
         return ":".join(part for part in (self.check, self.metric or self.table, self.owner, self.term) if part)
 
+    def is_built_in(self, *checks: BuiltIn) -> bool:
+        """Whether it is from one of these, and is not a failure of the project's own check of that name."""
+        return self.check in checks and not self.can_be_waived
+
     @property
     def is_from_conditions(self) -> bool:
         """Whether the requester asked for it, with `--hold`, `--canary`, `--expect` or `--scope`."""
-        return self.check in {BuiltIn.REQUESTED, BuiltIn.EXPECTED, BuiltIn.SCOPE}
+        return self.is_built_in(BuiltIn.REQUESTED, BuiltIn.EXPECTED, BuiltIn.SCOPE)
 
     @property
     def is_project_error(self) -> bool:
         """Whether a project file is wrong, whatever the data."""
-        return self.check == BuiltIn.COMPILE
+        return self.is_built_in(BuiltIn.COMPILE)
 
     @property
     def stops_the_build(self) -> bool:
-        return self.check in {BuiltIn.BUILD, BuiltIn.COMPILE, BuiltIn.REBASE}
+        return self.is_built_in(BuiltIn.BUILD, BuiltIn.COMPILE, BuiltIn.REBASE)
 
     @property
     def is_about_size(self) -> bool:
         """Such a hold is approved before any rows are built or shown."""
-        return self.check == BuiltIn.SIZE
+        return self.check == BuiltIn.SIZE and self.status == "hold"
 
     @property
     def is_signed_by_day(self) -> bool:

@@ -156,3 +156,53 @@ def test_a_reconciliation_with_no_period_in_common_is_refused(stocked):
     check = {"kind": "reconcile", "table": "mart.orders", "against": "mart.total", **sums}
     stocked.configure(models={"mart.total": {"build": "unpartitioned"}}, checks={"mine": check})
     assert "share no period" in stocked.cli("run").text
+
+
+@pytest.mark.parametrize("name", ["compile", "delivery", "scope", "size"])
+def test_a_check_is_not_taken_for_the_built_in_one_of_its_name(stocked, name):
+    stocked.configure(checks={name: {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd < 0"}})
+    stocked.deliver(("credit", 9, -5), ("new", 11, 7))
+    stocked.next_day()
+    failed = stocked.run(code=1)["backfill"]
+    assert stocked.revenue(11) == 7
+    assert len(stocked.do("resume", failed, code=1)["findings"]) == 1
+    stocked.do("reject", failed, "--by", "ana")
+
+    stocked.deliver(("another", 10, -5))
+    stocked.do("waive", stocked.run(code=1)["backfill"], name, "--by", "ana", "--reason", "a credit note")
+    assert stocked.revenue(10) == 195
+
+
+@pytest.mark.parametrize("waiting", ["an edit to its model", "its removal"])
+def test_a_row_that_breaks_its_query_does_not_switch_a_check_off(shop, waiting):
+    query = "FROM mart.daily WHERE revenue::TINYINT < 0"
+    shop.configure(history={"guard_terms": True}, checks={"mine": {"kind": "sql", "table": "mart.daily", "sql": query}})
+    shop.stock()
+    if waiting == "its removal":
+        shop.configure(checks=None)
+    else:
+        shop.model("mart.daily", "SELECT day, region, sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    shop.deliver(("credit", 9, -5000))
+
+    assert findings(shop.run(code=1), "fail") == {"mine"}
+    assert shop.revenue(9) == 200
+
+
+def test_a_known_record_of_an_unpartitioned_table_is_checked_once_its_day_is_covered(shop):
+    shop.model("mart.first", "SELECT region, min(usd) AS usd FROM mart.orders GROUP BY ALL")
+    record = {"day": january(11), "where": "region = 'asia'", "expect": "usd = 5"}
+    shop.configure(
+        models={"mart.first": {"build": "unpartitioned"}},
+        checks={"mine": {"kind": "known_record", "table": "mart.first", **record}},
+    )
+    shop.stock()
+    shop.deliver(("a", 11, 6, "asia"))
+    shop.next_day()
+    assert findings(shop.run(code=1), "fail") == {"mine"}
+
+
+def test_join_columns_that_do_not_pair_up_are_named(shop):
+    columns = {"columns": ["id", "region"], "against": "staging.orders", "against_columns": "id"}
+    shop.configure(checks={"mine": {"kind": "unmatched", "table": "mart.orders", **columns}})
+    [found] = shop.stock()["findings"]
+    assert found["status"] == "warn" and "checks.mine.against_columns" in found["message"]
