@@ -145,6 +145,8 @@ def _run(review: Review, check: Check) -> _Result:
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
             days = review.judged(check.table)
+    elif isinstance(check, SqlCheck):
+        days |= _days_reached(review, check) - open_day.too_early(review, check)
     if isinstance(check, Query) and (ending := review.candidate.ending):
         # Rows that are built from a day which ends need not change, but `ops.incomplete_days` does.
         graph, judged = review.candidate.graph, review.judged(check.table)
@@ -164,6 +166,22 @@ def _run(review: Review, check: Check) -> _Result:
             return _custom(review, check, days)
         case DbtTest():
             return _dbt_test(review, check, days)
+
+
+def _days_reached(review: Review, check: SqlCheck) -> set[date]:
+    """The days of a check's table on which another table that it names has other rows in force."""
+    judged, days = review.judged(check.table), set[date]()
+    others = [table for table in _named_in(review, check) if table != check.table]
+    if not all(review.candidate.tables.get(table) for table in others):
+        return days  # A preview has not built them, or they wait to be published.
+    for table in others:
+        if not (changed := review.changed(table)):
+            continue
+        if review.candidate.graph.logic(table).has_separate_days and not is_unpartitioned(judged):
+            days |= judged & changed
+        else:
+            days |= {day for day in judged if day >= min(changed) or day == UNPARTITIONED}
+    return days
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:

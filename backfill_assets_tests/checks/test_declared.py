@@ -206,3 +206,26 @@ def test_join_columns_that_do_not_pair_up_are_named(shop):
     shop.configure(checks={"mine": {"kind": "unmatched", "table": "mart.orders", **columns}})
     [found] = shop.stock()["findings"]
     assert found["status"] == "warn" and "checks.mine.against_columns" in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("source", "rows", "wrong_days"),
+    [
+        ({"kind": "changes", "day": "since"}, "eu,2025-01-09", [9]),
+        ({"kind": "dimension", "valid_from": "since"}, "eu,2025-01-09", [9, 10]),
+        ({"kind": "changes"}, "eu,2025-01-01", range(1, 11)),
+    ],
+    ids=["dated", "dimension", "unpartitioned"],
+)
+def test_a_query_runs_when_only_another_table_that_it_names_changes(shop, source, rows, wrong_days):
+    bans = source | {"path": "bans", "key": "code", "columns": {"code": "text", "since": "date"}}
+    query = "FROM mart.orders o SEMI JOIN staging.bans ON region = code AND o.day >= since"
+    shop.configure(sources={"bans": bans}, checks={"allowed": {"kind": "sql", "table": "mart.orders", "sql": query}})
+    shop.write("bans/1.csv", "code,since\nasia,2025-01-01\n")
+    shop.stock()
+    shop.write("bans/2.csv", f"code,since\n{rows}\n")
+
+    [failure] = [each for each in shop.run(code=1)["findings"] if each["status"] == "fail"]
+
+    assert (failure["check"], failure["days"]) == ("allowed", list(map(january, wrong_days)))
+    assert shop.rows("SELECT code FROM staging.bans") == [("asia",)]
