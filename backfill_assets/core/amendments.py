@@ -194,7 +194,9 @@ def _owners(path: Path, terms: Terms) -> tuple[str | None, ...]:
     elif path[0] == "owners":
         owners = {path[1]}
     elif path[0] == "calendars" and any(metric.grain == path[1] for metric in terms.metrics.values()):
-        owners = {metric.owner for metric in terms.metrics.values() if metric.grain == path[1]}
+        owners = {metric.owner or terms.default_owner for metric in terms.metrics.values() if metric.grain == path[1]}
+        if any(getattr(check, "grain", None) == path[1] for check in terms.checks.values()):
+            owners.update(_owners(("checks",), terms))  # or adding a metric would take the check's periods from them
     elif terms.history.owner and (path[0] not in {"history", "review"} or path[1] == "owner"):
         owners = {terms.history.owner}
     else:

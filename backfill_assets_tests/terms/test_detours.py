@@ -300,3 +300,13 @@ class TestWhatIsSaid:
         books.configure(calendars=None, metrics=None)
 
         assert findings(books.run(code=3), "hold") == {"contract"}
+
+
+def test_a_new_metric_does_not_take_a_checks_calendar_from_the_owner_of_history(books):
+    tie_out = {"kind": "reconcile", "table": "mart.r", "value": "sum(rev)", "grain": "fiscal"}
+    tie_out |= {"against": "staging.o", "against_value": "sum(amount)"}
+    books.publish(history=GUARD | {"owner": "controller"}, calendars={"fiscal": FISCAL}, checks={"tie_out": tie_out})
+    books.publish(metrics={"mine": REVENUE | {"grain": "fiscal", "owner": "sales"}})
+    books.configure(calendars={"fiscal": {"periods": {"P2": "2025-01-22"}}})
+
+    assert sorted(books.run(code=3)["waits_for"]) == ["controller", "sales"]
