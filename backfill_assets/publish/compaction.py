@@ -6,11 +6,14 @@ days out of it would double a query's time.
 """
 
 import json
+import os
 import re
 import secrets
 import shutil
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -25,6 +28,7 @@ from backfill_assets.store.files import Store, sync
 MANY_FILES = 8
 _SMALL_FILE, _FULL_FILE = 150_000, 300_000
 """In rows."""
+_KEPT_DAYS = 7
 
 Copies = Mapping[str, Sequence[str]]
 """One table's copies, by file name, each with the `_key` of its versions. No two share a version."""
@@ -33,7 +37,8 @@ Copies = Mapping[str, Sequence[str]]
 class CompactedFiles:
     """The caller holds the warehouse's lock to change them."""
 
-    def __init__(self, engine: QueryEngine, folder: Path) -> None:
+    def __init__(self, engine: QueryEngine, state_folder: Path) -> None:
+        folder = state_folder / "compacted"
         self._engine, self._folder, self._index = engine, folder, folder / "index.json"
         self.store = Store(folder, beneath=engine.store)
         """Finds both the copies and the stored files."""
@@ -63,9 +68,18 @@ class CompactedFiles:
             (aside := self._index.with_suffix(".new")).write_text(json.dumps(index))
             aside.replace(self._index)
 
+    def note_last_use(self, warehouse: Path) -> None:
+        """Call before a warehouse is replaced. Its readers go on using its copies, so those are kept for a while."""
+        import duckdb
+
+        with suppress(OSError, duckdb.Error):  # What cannot be read has no readers.
+            for name in _files_named_in(warehouse).intersection(self.names()) if self._folder.exists() else ():
+                os.utime(self._folder / name)
+
     def unused(self, live: Tables, warehouses: Iterable[Path]) -> list[Path]:
-        """The copies that these tables cannot be read from, and that no view in these files names."""
-        if not (unused := {name for name in self.names() if name.endswith(".parquet")}):
+        """The copies that these tables cannot be read from, and that neither these files nor a recent one name."""
+        long_ago = time.time() - _KEPT_DAYS * 86_400
+        if not (unused := {path.name for path in self._folder.glob("*.parquet") if path.stat().st_mtime < long_ago}):
             return []
         for name, copies in self.by_table().items():
             keys = set(map(_key, live.get(name, {}).values()))

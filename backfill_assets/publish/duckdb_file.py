@@ -34,7 +34,7 @@ class DuckDBFile:
         self._lock = project.state_folder / "locks" / "targets"
         self._note = project.state_folder / f"{path.name}.json"
         self._log = path.with_name(f"{path.name}.wal")
-        self._compacted = CompactedFiles(engine, project.state_folder / "compacted")
+        self._compacted = CompactedFiles(engine, project.state_folder)
 
     def locked(self) -> AbstractContextManager[object]:
         return locks.file_lock(self._lock, shared=False, wait=True)
@@ -66,6 +66,7 @@ class DuckDBFile:
         aside.chmod(0o444)
         sync(aside)
         self._log.unlink(missing_ok=True)  # left by a reader who opened it for writing; it would lock everyone out
+        self._compacted.note_last_use(self.path)
         aside.replace(self.path)
         sync(self.path.parent)
         self._note.write_text(json.dumps([self._identity(), mark]))

@@ -43,7 +43,7 @@ def collect(ws: Workspace, *, apply: bool = False) -> Garbage:
 def with_compacted(ws: Workspace, garbage: Garbage, notes: list[str], *, apply: bool) -> Garbage:
     """Add the compacted copies that nothing reads. Call it before catching up, which replaces the warehouse."""
     warehouse, canary = followers.warehouse_file(ws), followers.warehouse_file(ws, is_canary=True)
-    copies = CompactedFiles(ws.engine, ws.project.state_folder / "compacted")
+    copies = CompactedFiles(ws.engine, ws.project.state_folder)
     with warehouse.locked():
         try:
             unused = copies.unused(ws.release().tables, [warehouse.path, canary.path, ws.project.root / dev_file.NAME])

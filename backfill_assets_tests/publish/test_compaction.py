@@ -1,5 +1,6 @@
 """After many daily runs, the views of `warehouse.duckdb` open few files, and show the same rows."""
 
+import os
 import re
 import shutil
 
@@ -81,12 +82,19 @@ def test_a_corrected_day_is_not_read_from_its_old_copy_until_a_rollback(aged, on
     assert files_opened(aged) == 4
 
 
-def test_gc_frees_a_replaced_copy_once_the_present_warehouse_does_not_read_it(aged, only_views):
+def test_gc_frees_a_replaced_copy_once_no_warehouse_has_read_it_for_a_week(aged, only_views):
+    def let_a_week_pass():
+        for copy in first:
+            os.utime(copy, (0, copy.stat().st_mtime - 7 * 86_400))
+
     first, warehouse = copies(aged), aged.root / "warehouse.duckdb"
     aged.do("status")
     before = warehouse.read_bytes()
+    let_a_week_pass()
     aged.deliver(("eu2", 2, 900, "eu", 2))
     aged.run_and_approve()
+    assert aged.do("gc")["files"] == []
+    let_a_week_pass()
     assert aged.do("gc")["files"] == list(map(str, first))
 
     warehouse.unlink()
@@ -96,6 +104,7 @@ def test_gc_frees_a_replaced_copy_once_the_present_warehouse_does_not_read_it(ag
         assert aged.do("gc", "--apply")["files"] == []
         assert sql.value(reader, "SELECT sum(usd) FROM mart.orders") == 1505
 
+    let_a_week_pass()
     with sql.connect() as reader:
         sql.use_published(reader, warehouse, "published")
         assert aged.do("gc", "--apply")["files"] == list(map(str, first))
