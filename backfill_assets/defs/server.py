@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +52,8 @@ def serve(project_dir: Path, port: int = 3000, on_ready: Callable[[str], None] =
                 host.check()
                 if loaded != (edited := project.edit_times()):
                     loaded = edited
+                    with suppress(BackfillError):  # Its models may import other files now. Dagster shows any mistake.
+                        project = load(project.root)
                     host.reload()
 
 

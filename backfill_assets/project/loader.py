@@ -49,6 +49,8 @@ class Project:
         patterns = "backfill.yaml", "models/**/*.sql", "models/**/*.py", "models/**/*.y*ml", "macros/**/*.sql"
         files = [file for pattern in patterns for file in self.root.glob(pattern)]
         files += [self.root / self.settings.dbt.manifest] if self.settings.dbt else []
+        modules = {self.root / path for logic in self.logic.values() for path in logic.modules}
+        files += filter(Path.exists, sorted(modules))
         try:
             return {file: file.stat().st_mtime for file in files}
         except FileNotFoundError:  # An editor is replacing it.

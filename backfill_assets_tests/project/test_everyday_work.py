@@ -138,6 +138,8 @@ def test_shared_python_is_part_of_just_the_models_that_import_it(shop):
     shop.stock(days=9)
     before = versions(shop)
     shop.write("lib/other.py", "X = 1")
+    with shop.open() as ws:  # A server loads the project again when one of these is saved.
+        assert {file.name for file in ws.project.edit_times() if file.parent.name == "lib"} == {"money.py", "fees.py"}
     shop.write("lib/fees.py", '"""Fees."""\nFEE = 1  # a dollar')
     assert not edited(shop, before)
 
