@@ -10,10 +10,12 @@ from datetime import timedelta
 from decimal import Decimal
 from itertools import count
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
+from backfill_assets.build import restaging
 from backfill_assets.core.backfills import OPEN
 from backfill_assets.core.days import span
 from backfill_assets.core.requests import Request
@@ -49,6 +51,7 @@ class History(Driver, RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.launches, self.restatements = count(), count(3)
+        self.patch = pytest.MonkeyPatch()
 
     @initialize(
         first=st.none() | ranges,
@@ -56,8 +59,10 @@ class History(Driver, RuleBasedStateMachine):
         partial=st.booleans(),
         guard=st.booleans(),
         grain=st.sampled_from(["day", "fiscal", "day", "month"]),
+        as_large=st.sampled_from([True, False]),
     )
-    def start(self, first, more, partial, guard, grain):
+    def start(self, first, more, partial, guard, grain, as_large):
+        self.patch.setattr(restaging, "is_quicker", lambda *_: as_large)
         self.reference.has_partial_updates = partial
         self.terms |= {referee.GUARD: guard, referee.GRAIN: grain}
         self._save()
@@ -74,6 +79,7 @@ class History(Driver, RuleBasedStateMachine):
                 self._settle()
                 tally["histories"] += 1
         finally:
+            self.patch.undo()
             self._close()
 
     # Deliveries
