@@ -118,7 +118,7 @@ def show_finding(finding: Finding) -> None:
     click.echo(
         f"  {click.style(label.upper(), fg=_COLOURS[status])} {printable(f'{about}: {finding.message}{cleared}')}"
     )
-    if finding.samples and status != "pass" and finding.check != BuiltIn.DELIVERY:
+    if finding.samples and status != "pass" and not finding.is_built_in(BuiltIn.DELIVERY):
         show_table(list(finding.samples[0]), ([*row.values()] for row in finding.samples), 7)
 
 

@@ -87,7 +87,7 @@ class _Inquiry:
         self.comparison, self.ws, self.tracer = comparison, comparison.ws, Tracer(comparison.new)
 
     def trace(self, finding: Finding) -> Trace:
-        if finding.check == BuiltIn.DELIVERY:  # its message has the line and the command
+        if finding.is_built_in(BuiltIn.DELIVERY):  # its message has the line and the command
             refused = [self._batches[int(sample["batch"])] for sample in finding.samples if "batch" in sample]
             return Trace(finding, remedies=[self._remedy(finding, batch, [], is_at_fault=True) for batch in refused])
         check = self.comparison.new.terms.checks.get(finding.check) if finding.can_be_waived else None

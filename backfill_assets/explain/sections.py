@@ -80,7 +80,7 @@ def request(ws: Workspace, backfill: Backfill) -> Facts:
 
 def confinement(backfill: Backfill) -> str:
     """A backfill's scope, and what the gate found outside it."""
-    found = [finding for finding in backfill.findings if finding.check == BuiltIn.SCOPE]
+    found = [finding for finding in backfill.findings if finding.is_built_in(BuiltIn.SCOPE)]
     said = f"Its scope is the records where {described(backfill.request.scope)}."
     if breaches := [finding for finding in found if finding.status == "hold"]:
         tables = words.listed(finding.table or "a table that is removed" for finding in breaches)

@@ -11,7 +11,7 @@ from backfill_assets.core.requests import Request
 from backfill_assets.landing import dating, paths
 from backfill_assets.landing.context import Landing
 from backfill_assets.landing.listing import Inbox, Listing, look
-from backfill_assets.landing.originals import Arrival, keep, land_again
+from backfill_assets.landing.originals import Arrival, keep, land_again, size_in
 from backfill_assets.landing.pulls.land import pull_for
 from backfill_assets.landing.sharing import land_shared
 from backfill_assets.ledger import batches, events, obstacles
@@ -113,7 +113,7 @@ def _unfit(path: str, stamp: str, limits: Limits) -> str | None:
     """Why a file can't be landed, as far as its listing shows."""
     if (readable := os.fsencode(path).decode(errors="replace")) != path:
         return f"The name of {readable} is not UTF-8. Rename it."
-    if int(stamp.partition(":")[0]) > limits.file_bytes:
+    if size_in(stamp) > limits.file_bytes:
         cause = f"{path} has more bytes than the limit of {limits.describe('file_bytes')}."
         return f"{cause} Deliver it in parts, or raise the limit."
     return None

@@ -47,8 +47,12 @@ class QueryEngine:
 
     def connect(self, database: Path | str = ":memory:") -> sql.Connection:
         """A new database, in the project's zone and within its memory limit."""
-        spill = self._folders.enter_context(temporary_folder("spill"))
+        spill = self._spill_folder / os.urandom(6).hex()  # DuckDB makes it if it must, and removes it on closing.
         return sql.connect(self._timezone, str(database), memory_limit=self._memory_limit, temp_directory=str(spill))
+
+    @cached_property
+    def _spill_folder(self) -> Path:
+        return self._folders.enter_context(temporary_folder("spill"))
 
     def recall(self, query: str, zone: str | None = None) -> list[tuple[Any, ...]]:
         """The rows of a query that reads only stored files. Those never change, so it is run once."""
@@ -64,4 +68,5 @@ class QueryEngine:
             self.db.execute(f"USE memory; DETACH {self._catalog}")
         if "db" in vars(self):
             vars(self).pop("db").close()
+        vars(self).pop("_spill_folder", None)
         self._folders.close()
