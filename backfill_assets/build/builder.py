@@ -23,7 +23,7 @@ from backfill_assets.core.logic import Logic
 from backfill_assets.core.plans import Plan
 from backfill_assets.core.values import Progress, digest, no_progress
 from backfill_assets.core.versions import Version
-from backfill_assets.ledger import versions
+from backfill_assets.ledger import suspects, versions
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.project.loader import Project
 from backfill_assets.store.engine import QueryEngine
@@ -77,6 +77,8 @@ class _TableBuild:
         candidate.tables[table] = self.versions
         self.errors: dict[str, set[date]] = defaultdict(set)
         self.child = Child(self.engine, candidate, self.logic) if self.logic.is_staged_child else None
+        self.can_go_on = reuse and self.logic.kind == "staging" and table not in suspects.live(self.ledger, "stale")
+        """Whether staging may take rows from its published days. A stale day would pass them on, without its mark."""
 
     def walk(self, needed: Collection[date] | None, dry: bool) -> None:
         candidate, table = self.candidate, self.table
@@ -263,13 +265,14 @@ class _TableBuild:
     def _stage(self, engine: QueryEngine, logic: Logic, source: Catalog, days: Collection[date]) -> Output:
         graph, earlier = self.graph, dict[date, Version]()
         if logic.is_dimension:
-            earlier = dimensions.built_before(min(days), logic, graph.days(self.table), self.versions)
+            if self.can_go_on:
+                earlier = dimensions.built_before(engine, min(days), logic, graph.days(self.table), self.versions)
             days = graph.days(self.table) - earlier.keys()
         slices = {day: self.slices[day] for day in days}
         linked = source.linked((slice.id for on_day in slices.values() for slice in on_day), graph.recipe.admitted)
         if logic.is_dimension:
             return dimensions.stage(engine, logic, source, slices, linked, graph.first, earlier)
-        restaged = restaging.stage(engine, logic, self.candidate, slices, linked) if self.reuse else None
+        restaged = restaging.stage(engine, logic, self.candidate, slices, linked) if self.can_go_on else None
         return restaged or staging.stage(engine, logic, source, slices, linked, graph.first)
 
     def _named_as_before(self, raw: Version) -> Version:

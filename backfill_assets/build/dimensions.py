@@ -14,15 +14,20 @@ from backfill_assets.core.days import DAY
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.versions import Shape, Version, Versions
 from backfill_assets.store import views
+from backfill_assets.store.damage import are_intact
 from backfill_assets.store.engine import QueryEngine
 
 
-def built_before(first: date, logic: Logic, days: Iterable[date], versions: Versions) -> dict[date, Version]:
+def built_before(
+    engine: QueryEngine, first: date, logic: Logic, days: Iterable[date], versions: Versions
+) -> dict[date, Version]:
     """The versions of all the days before `first`, if `stage` can go on from them. A snapshot needs the one before."""
     assert logic.reading is not None
     earlier = {day: versions.get(day) for day in days if day < first}
     built = {day: version for day, version in earlier.items() if version and version.logic == logic.version}
-    return built if len(built) == len(earlier) and not logic.reading.snapshots else {}
+    is_trusted = not any(fingerprints.is_format_1(version.fingerprint) for version in built.values())
+    can_go_on = len(built) == len(earlier) and is_trusted and not logic.reading.snapshots
+    return built if can_go_on and are_intact(engine.store, built.values()) else {}
 
 
 def stage(

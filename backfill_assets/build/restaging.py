@@ -17,6 +17,7 @@ from backfill_assets.core.plans import Plan
 from backfill_assets.core.portions import portions
 from backfill_assets.core.versions import Version, Versions
 from backfill_assets.store import landed, views
+from backfill_assets.store.damage import are_intact
 from backfill_assets.store.engine import QueryEngine
 
 
@@ -35,7 +36,7 @@ def stage(engine: QueryEngine, logic: Logic, plan: Plan, slices: staging.Slices,
         return None
     differing = (before - plan.recipe.admitted) | (after - admitted)
     differing |= _ids({day: slices[day] for day in slices.keys() - kept.keys()})
-    if not is_quicker(_rows(source, differing), _rows(source, after)):
+    if not is_quicker(_rows(source, differing), _rows(source, after)) or not are_intact(engine.store, kept.values()):
         return None
 
     key, zone = _key_hash(logic, source), logic.timezone

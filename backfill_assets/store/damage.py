@@ -1,8 +1,10 @@
 """Telling a damaged stored file from the other causes of an error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from backfill_assets.core.versions import Version
 from backfill_assets.errors import BackfillError
 from backfill_assets.ledger import inventory
 from backfill_assets.ledger.database import Ledger
@@ -23,6 +25,15 @@ def require_intact(store: Store, name: str, expected: str) -> None:
             raise DamageError(name)
     except FileNotFoundError:
         raise DamageError(name) from None
+
+
+def are_intact(store: Store, versions: Iterable[Version]) -> bool:
+    """Whether these versions' files are as they were written. Parquet can be damaged and still read."""
+    files = {name: expected for version in versions for name, expected in version.detail.get("files", {}).items()}
+    try:
+        return [sha256(Path(path)) for path in store.paths(files)] == list(files.values())
+    except FileNotFoundError:
+        return False
 
 
 def raise_if_behind(error: BaseException, store: Store, ledger: Ledger) -> None:

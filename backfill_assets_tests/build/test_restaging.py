@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from backfill_assets.build import restaging
+from backfill_assets import sql
+from backfill_assets.build import restaging, staging
 from backfill_assets.workflow.replay import replay
 from backfill_assets_tests.sandbox import january
 
@@ -90,3 +91,47 @@ def test_a_few_late_changes_to_large_days_are_judged_alone(shop, monkeypatch):
 
     assert chunks[0] is None and chunks[-1] is not None
     assert (shop.revenue(9), shop.revenue(10)) == (15_000 + 4 + 7 - 1, 15_000 - 1)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_the_rows_of_a_damaged_file_are_not_carried_into_a_new_version(shop, restaged, is_lost):
+    shop.stock()
+    shop.deliver(("first", 9, 1))
+    shop.run()
+    with shop.open() as ws, sql.connect() as db:
+        [path] = map(ws.store.path, ws.release().tables["staging.orders"][shop.today.replace(day=9)].detail["files"])
+        db.execute(f"CREATE TABLE rows AS FROM {sql.parquet([str(path)])}; UPDATE rows SET amount = 7 WHERE id = 'eu9'")
+        path.unlink()
+        if not is_lost:
+            db.execute(f"COPY rows TO {sql.literal(path)} (FORMAT parquet)")
+    shop.deliver(("second", 9, 1))
+
+    shop.run()
+
+    assert shop.revenue(9) == 202
+
+
+def test_a_day_that_is_known_to_be_stale_is_staged_from_the_landed_rows(shop, restaged, monkeypatch):
+    with monkeypatch.context() as faulty:
+        faulty.setattr(staging, "winners", lambda source: "SELECT * REPLACE (amount - 1 AS amount) FROM judged")
+        shop.stock()
+    assert shop.cli("verify", "--rebuild").code
+    shop.deliver(("late", 9, 1))
+
+    shop.run_and_approve()
+
+    assert shop.revenue(9) == 201
+
+
+def test_a_dimension_does_not_go_on_from_a_damaged_file(shop):
+    shop.stock()
+    with shop.open() as ws, sql.connect() as db:
+        [path] = map(ws.store.path, ws.release().tables["staging.rates"][shop.today.replace(day=1)].detail["files"])
+        db.execute(f"CREATE TABLE rows AS FROM {sql.parquet([str(path)])}; UPDATE rows SET rate = 7")
+        db.execute(f"COPY rows TO {sql.literal(path)} (FORMAT parquet)")
+    shop.next_day()
+    shop.deliver(("new", 11, 100))
+
+    shop.run()
+
+    assert shop.revenue(11) == 100
