@@ -146,7 +146,8 @@ def _run(review: Review, check: Check) -> _Result:
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
             days = review.judged(check.table)
     elif isinstance(check, SqlCheck):
-        days |= _days_reached(review, check) - open_day.too_early(review, check)
+        reached = _days_reached(review, check) - days - review.candidate.ending
+        days |= reached - _wrong_as_published(review, check, reached)
     if isinstance(check, Query) and (ending := review.candidate.ending):
         # Rows that are built from a day which ends need not change, but `ops.incomplete_days` does.
         graph, judged = review.candidate.graph, review.judged(check.table)
@@ -182,6 +183,34 @@ def _days_reached(review: Review, check: SqlCheck) -> set[date]:
         else:
             days |= {day for day in judged if day >= min(changed) or day == UNPARTITIONED}
     return days
+
+
+def _wrong_as_published(review: Review, check: SqlCheck, days: set[date]) -> set[date]:
+    """Those of some days, none of them rebuilt, whose wrong rows readers all have already, as after a waiver."""
+    reads = read_sql(check.sql, "the query").reads if days else ()
+    if not (days and (now := _wrong_rows(review, check, reads, days))):
+        return set()
+    try:
+        before = _wrong_rows(review, check, reads, days, published=True)
+    except sql.mistakes(ProjectError):
+        return set()
+    wrong, newly = {day for day, _ in now}, {day for day, _ in now - before}
+    return set() if None in newly else {day for day in days - newly if day in wrong or None in wrong}
+
+
+def _wrong_rows(
+    review: Review, check: SqlCheck, reads: Iterable[str], days: set[date], *, published: bool = False
+) -> Counter[tuple[date | None, int]]:
+    """Each with its day. They are told apart by the columns of the check's table, since the others may move daily."""
+    db, own = review.engine.db, views.columns(review.candidate.tables[check.table])
+    _show(review, reads, days, published=published)
+    db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
+    columns = [column[0] for column in db.execute("FROM wrong LIMIT 0").description]
+    shared = [name for name in columns if name in own]
+    row = sql.names(shared if set(shared) - {"day"} else columns)
+    day = "day" if "day" in columns and not is_unpartitioned(days) else "NULL"
+    counts = db.execute(f"SELECT {day}::DATE, hash({row}), count(*) FROM wrong GROUP BY 1, 2").fetchall()
+    return Counter({(on, hashed): n for on, hashed, n in counts if on is None or on in days})
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
@@ -373,15 +402,18 @@ def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
         )
 
 
-def _show(review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False) -> None:
+def _show(
+    review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False, published: bool = False
+) -> None:
     """Give the tables that a query reads their names."""
+    stored = review.candidate.base.tables if published else review.candidate.tables
     for table in tables:
         if table == "ops.incomplete_days":
             open_day.show_incomplete(review)
             continue
         actual = review.candidate.recipe.series.get(table, table)
-        if not (versions := review.candidate.tables.get(actual)):
+        if not (versions := stored.get(actual)):
             raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")
-        rows = review.rows(actual)
+        rows = f"({views.select(review.engine.store, versions, trace=True)})"
         views.define(review.engine.db, table, views.as_written(versions, rows) if as_written else rows)
     review.engine.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")

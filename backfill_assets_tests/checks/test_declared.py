@@ -229,3 +229,36 @@ def test_a_query_runs_when_only_another_table_that_it_names_changes(shop, source
 
     assert (failure["check"], failure["days"]) == ("allowed", list(map(january, wrong_days)))
     assert shop.rows("SELECT code FROM staging.bans") == [("asia",)]
+
+
+def test_a_waived_row_does_not_stop_new_days_that_move_an_unpartitioned_table(shop):
+    query = "FROM mart.orders JOIN mart.regions USING (region) WHERE usd < 0"
+    shop.model("mart.regions", "SELECT region, count(*) AS orders FROM mart.orders GROUP BY ALL")
+    shop.configure(
+        models={"mart.regions": {"build": "unpartitioned"}},
+        checks={"positive": {"kind": "sql", "table": "mart.orders", "sql": query}},
+    )
+    shop.stock()
+    shop.deliver(("refund", 10, -1))
+    shop.do("waive", shop.run(code=1)["backfill"], "positive", "--by", "ana", "--reason", "a refund")
+    shop.next_day()
+    shop.deliver(("a", 11, 100))
+
+    shop.run()
+
+    assert shop.revenue(11) == 100
+
+
+def test_a_waiver_does_not_hide_other_rows_that_another_table_makes_wrong(shop):
+    bans = {"kind": "changes", "path": "bans", "key": "n", "columns": {"n": "integer", "code": "text"}}
+    query = "FROM mart.orders SEMI JOIN staging.bans ON id = code"
+    shop.configure(sources={"bans": bans}, checks={"allowed": {"kind": "sql", "table": "mart.orders", "sql": query}})
+    shop.write("bans/1.csv", "n,code\n1,none\n")
+    shop.stock()
+    shop.write("bans/2.csv", "n,code\n1,eu5\n")
+    shop.do("waive", shop.run(code=1)["backfill"], "allowed", "--by", "ana", "--reason", "known")
+    shop.write("bans/3.csv", "n,code\n2,other\n")
+    shop.run()
+    shop.write("bans/4.csv", "n,code\n1,us5\n")
+
+    assert findings(shop.run(code=1), "fail") == {"allowed"}
