@@ -29,13 +29,15 @@ def carried_holds(review: Review, backfill: Backfill, findings: Sequence[Finding
 
 def _mended_since(review: Review, backfill: Backfill, findings: Sequence[Finding]) -> Iterator[Finding]:
     """A failed delivery that has been made good. The backfill was planned before that, so it still lacks the rows."""
-    candidate, failed = review.candidate, _undelivered(backfill.findings)
-    standing = _undelivered(findings)
+    candidate, failed = review.candidate, _undelivered(delivery_failures(backfill.findings))
+    standing = _undelivered(delivery_failures(findings))
     for name, source in candidate.sources.items():
         if not (days := failed[f"raw.{name}"] - standing[f"raw.{name}"]):
             continue
         pending = backlog(review.head, source, candidate.recipe).pending
-        late = (id for id in pending if source.batches[batch_of(id)].landed_at > backfill.created_at)
+        # It took all of a feed's rows for its days, so it lacks any that wait, as when new settings read an old file.
+        took_all = source.reading.day and not backfill.request.scope
+        late = (id for id in pending if took_all or source.batches[batch_of(id)].landed_at > backfill.created_at)
         on = source.by_day(late, candidate.graph.first).keys()
         if source.reading.day:
             days &= on
@@ -46,11 +48,15 @@ def _mended_since(review: Review, backfill: Backfill, findings: Sequence[Finding
             yield finding(BuiltIn.DELIVERY, "fail", f"raw.{name}", days, message)
 
 
-def _undelivered(findings: Iterable[Finding]) -> dict[str | None, set[date]]:
+def delivery_failures(findings: Iterable[Finding]) -> list[Finding]:
+    """The days' failed deliveries. While a limit holds a backfill unbuilt, it keeps them as warnings."""
+    return [each for each in findings if each.is_built_in(BuiltIn.DELIVERY) and each.days and each.status != "pass"]
+
+
+def _undelivered(failures: Iterable[Finding]) -> dict[str | None, set[date]]:
     days = defaultdict[str | None, set[date]](set)
-    for failure in findings:
-        if failure.is_built_in(BuiltIn.DELIVERY) and failure.status == "fail":
-            days[failure.table] |= failure.days
+    for failure in failures:
+        days[failure.table] |= failure.days
     return days
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from backfill_assets.checks.carried import delivery_failures
 from backfill_assets.core import lifecycle
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.findings import Finding
@@ -30,14 +31,14 @@ def advance(ws: Workspace, number: int) -> Result:
                 limits = gate.before_building(ws, head, backfill)
                 if verdict(limits) != "pass" and not ws.production_sources:  # a branch puts no load on production
                     return hold_unbuilt(ws.ledger, backfill, limits)
-                return conclude(
-                    ws, backfill, gate.attempt(ws, head, backfill.but(findings=limits or backfill.findings))
-                )
+                earlier = [*limits, *delivery_failures(backfill.findings)] if limits else backfill.findings
+                return conclude(ws, backfill, gate.attempt(ws, head, backfill.but(findings=earlier)))
         return Result(backfill, is_news=False)
 
 
 def hold_unbuilt(ledger: Ledger, backfill: Backfill, limits: list[Finding]) -> Result:
-    return wait(ledger, backfill, "hold", backfill.but(findings=limits, objected=backfill.edit))
+    kept = [failure.but(status="warn") for failure in delivery_failures(backfill.findings)]
+    return wait(ledger, backfill, "hold", backfill.but(findings=[*limits, *kept], objected=backfill.edit))
 
 
 def conclude(ws: Workspace, backfill: Backfill, attempt: Attempt) -> Result:

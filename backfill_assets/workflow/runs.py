@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
+from backfill_assets.checks.carried import delivery_failures
 from backfill_assets.core.backfills import OPEN, Backfill
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.days import DAY, dated, describe
@@ -98,7 +99,7 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, launch: s
             is_taken = launch and twin.launch and twin.state == "building"
             if is_taken or not is_judged_alike(twin.request, request):
                 continue
-            if planning.rebased(ws, head, twin).causes == edit.causes:
+            if planning.rebased(ws, head, twin).causes == edit.causes and not _is_outdated(ws, head, twin):
                 doing = "is in flight" if twin.state == "building" else f"is already {twin.state}"
                 outcome.notes.append(f"The same backfill {doing}, as {twin.id}. This run goes on with it.")
                 with suppress(ConflictError), ws.ledger.write() as transaction:
@@ -114,6 +115,18 @@ def pin(ws: Workspace, request: Request, edit: Edit, outcome: Outcome, launch: s
             if request.canary:
                 events.record(transaction, "canary", request.by, backfill=backfill.number)
         return backfill
+
+
+def _is_outdated(ws: Workspace, head: Head, twin: Backfill) -> bool:
+    """Whether a source that failed it has had files since, which may fail it even if a new plan takes none of them."""
+    failed = {failure.table for failure in delivery_failures(twin.findings)}
+    sources = planning.sources(ws, {**head.recipe.logic, **twin.edit.logic}) if failed else {}
+    return any(
+        batch.landed_at > twin.created_at
+        for name, source in sources.items()
+        if f"raw.{name}" in failed and (twin.request.scope or not source.reading.day)
+        for batch in source.batches.values()
+    )
 
 
 def checked(ws: Workspace, request: Request) -> Request:

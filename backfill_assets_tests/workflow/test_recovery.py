@@ -1,9 +1,11 @@
 """Recovering from a bad release or delivery erases nothing."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
+from backfill_assets.core.requests import Request
+from backfill_assets.workflow import launches
 from backfill_assets_tests.sandbox import findings, january
 
 TOTAL = "SELECT sum(revenue) AS n FROM mart.daily"
@@ -182,3 +184,55 @@ def test_nor_without_a_refused_file_that_was_mended_since(stocked, days, path, t
     assert stocked.revenue(11) is None
     stocked.run(*days)
     assert (stocked.revenue(11), stocked.do("status")["waiting"]) == (revenue, [])
+
+
+def test_running_it_again_goes_on_when_the_mended_file_has_no_rows_for_the_range(stocked):
+    stocked.next_day()
+    stocked.deliver(("a", 11, 100))
+    stocked.write("landing/rates/new.csv", "currency,valid_from,rate\nEUR,2025-01-10,three\n")
+    stocked.run(january(11), january(11), code=1)
+    stocked.write("landing/rates/new.csv", "currency,valid_from,rate\nEUR,2025-01-10,1.00\n")
+
+    stocked.run(january(11), january(11))
+
+    assert (stocked.revenue(11), stocked.do("status")["waiting"]) == (100, [])
+
+
+def test_a_backfill_is_not_resumed_without_a_refused_file_that_new_settings_read(stocked):
+    stocked.next_day()
+    stocked.deliver(("a", 11, 100))
+    stocked.deliver(("b", 11, 3, "us", 2**40))
+    failed = stocked.run(january(11), january(11), code=1)["backfill"]
+    stocked.configure(sources={"orders": {"columns": {"version": "bigint"}}})
+    stocked.run_and_approve(january(1), january(10))
+
+    assert findings(stocked.do("resume", failed, code=1), "fail") == {"delivery"}
+    stocked.run(january(11), january(11))
+    assert stocked.revenue(11) == 103
+
+
+@pytest.mark.parametrize("limit", ["size", "hours"])
+def test_a_launch_under_a_limit_is_not_resumed_without_a_mended_file(stocked, limit):
+    stocked.next_day(2)
+    stocked.deliver(("a", 11, 100), ("c", 12, 100))
+    days = frozenset({date(2025, 1, 11), date(2025, 1, 12)})
+    with stocked.open() as ws:
+        backfill = launches.launch(ws, Request(days=days, mode="launched", by="ana"), "key")
+    stocked.deliver(("b", 11, "three", "us"), name="us.csv")
+    stocked.do("plan")
+    stocked.configure(backfills={"approve_over_days": 1} if limit == "size" else {})
+    with stocked.open() as ws:
+        assert launches.build_part(ws, backfill, {"mart.daily": days}).status == "failed"
+    stocked.deliver(("b", 11, 3, "us"), name="us.csv")
+    stocked.do("plan")
+    if limit == "hours":
+        hour = datetime.now(UTC).hour
+        stocked.configure(backfills={"hours": f"{(hour + 2) % 24:02}:00-{(hour + 3) % 24:02}:00"})
+    stocked.do("resume", backfill.id, code=3)
+    if limit == "hours":
+        stocked.configure(backfills=None)
+    else:
+        stocked.cli("approve", backfill.id, "--by", "ana")
+
+    assert findings(stocked.do("resume", backfill.id, code=1), "fail") == {"delivery"}
+    assert stocked.revenue(11) is None
