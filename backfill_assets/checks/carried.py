@@ -7,7 +7,7 @@ from datetime import date
 from backfill_assets.checks.review import Review
 from backfill_assets.core.backfills import Backfill
 from backfill_assets.core.backlog import backlog
-from backfill_assets.core.days import describe
+from backfill_assets.core.days import describe, with_unpartitioned
 from backfill_assets.core.deliveries import batch_of
 from backfill_assets.core.findings import BuiltIn, Finding, finding
 from backfill_assets.core.overlaps import unmet_conditions
@@ -35,10 +35,11 @@ def _mended_since(review: Review, backfill: Backfill, findings: Sequence[Finding
         if not (days := failed[f"raw.{name}"] - standing[f"raw.{name}"]):
             continue
         pending = backlog(review.head, source, candidate.recipe).pending
-        # It took all of a feed's rows for its days, so it lacks any that wait, as when new settings read an old file.
-        took_all = source.reading.day and not backfill.request.scope
-        late = (id for id in pending if took_all or source.batches[batch_of(id)].landed_at > backfill.created_at)
-        on = source.by_day(late, candidate.graph.first).keys()
+        late = (id for id in pending if source.batches[batch_of(id)].landed_at > backfill.created_at)
+        on = set(source.by_day(late, candidate.graph.first))
+        if not backfill.request.scope:  # Rows for its own days also come when new settings read an old file.
+            own = with_unpartitioned(backfill.edit.days | backfill.request.days)
+            on |= source.by_day(pending, candidate.graph.first).keys() & own
         if source.reading.day:
             days &= on
         else:  # Its rows may count on any later day, and a child's on any day at all.

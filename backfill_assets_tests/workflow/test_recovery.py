@@ -236,3 +236,16 @@ def test_a_launch_under_a_limit_is_not_resumed_without_a_mended_file(stocked, li
 
     assert findings(stocked.do("resume", backfill.id, code=1), "fail") == {"delivery"}
     assert stocked.revenue(11) is None
+
+
+def test_a_backfill_is_not_resumed_without_a_dimension_that_new_settings_read(stocked):
+    stocked.next_day()
+    stocked.deliver(("a", 11, 100))
+    stocked.write("landing/rates/new.csv", "currency,valid_from,rate\nEUR,2025-01-11,20000\n")
+    failed = stocked.run(january(11), january(11), code=1)["backfill"]
+    stocked.configure(sources={"rates": {"columns": {"rate": "decimal(10,4)"}}})
+    stocked.run_and_approve(january(1), january(10))
+
+    assert findings(stocked.do("resume", failed, code=1), "fail") == {"delivery"}
+    stocked.run(january(11), january(11))
+    assert stocked.revenue(11) == 2_000_000
