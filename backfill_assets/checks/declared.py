@@ -1,6 +1,5 @@
 """The checks that a project declares under `checks`, and its canary queries."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 
 from backfill_assets import sql
-from backfill_assets.checks import open_day
+from backfill_assets.checks import open_day, queries
 from backfill_assets.checks.review import Review
 from backfill_assets.core import figures
 from backfill_assets.core.contracts import (
@@ -63,7 +62,7 @@ def check_declared(review: Review) -> Iterator[Finding]:
                     ["checks", name], f"{cause.rstrip('.!')}{'' if cause.endswith('?') else '.'} Correct the check."
                 )
             )
-            reads = {*tables.values(), *_named_in(review, check)}
+            reads = {*tables.values(), *queries.named_in(review, check)}
             is_in_the_files = check == review.project.settings.checks.get(name)
             if is_in_the_files and not any(_is_behind_the_files(review, read) for read in reads):
                 yield finding("compile", "fail", None, (), message)
@@ -93,14 +92,6 @@ def _own(name: str, status: Status, table: str | None, days: Iterable[date], mes
     return finding(name, status, table, days, message, can_be_waived=status == "fail", **more)
 
 
-def _named_in(review: Review, check: Check) -> list[str]:
-    if isinstance(check, Query) and check.reads:
-        stored = (table for table in check.reads if table != "ops.incomplete_days")
-        return [review.candidate.recipe.series.get(table, table) for table in stored]
-    words = set(re.findall(r"[\w.]+", check.sql.lower().replace('"', ""))) if isinstance(check, SqlCheck) else set()
-    return [review.candidate.recipe.series.get(table, table) for table in review.project.logic if table in words]
-
-
 def _is_caused_by_rows(error: Exception) -> bool:
     """As by a value that cannot be cast. A check that was written for other logic lacks a column instead."""
     import duckdb
@@ -115,7 +106,7 @@ def _is_behind_the_files(review: Review, table: str) -> bool:
 def check_canary(review: Review) -> Iterator[Finding]:
     for name, query in review.terms.canary.items():
         try:
-            _show(review, read_sql(query, "the query").reads, ())
+            queries.show(review, read_sql(query, "the query").reads, ())
             answer = sql.rows(review.engine.db, query)
         except sql.mistakes(ProjectError) as error:
             message = f"The canary query {name} does not run on this candidate: {sql.cause(error)}"
@@ -140,14 +131,13 @@ def _run(review: Review, check: Check) -> _Result:
         since = min(changed) if review.candidate.graph.logic(check.against).is_dimension else UNPARTITIONED
         days |= {day for day in review.judged(check.table) if day >= since or day == UNPARTITIONED}
     if isinstance(check, Query) and check.reads:
-        others = [table for table in _named_in(review, check) if table != check.table]
+        others = [table for table in queries.named_in(review, check) if table != check.table]
         if review.only is not None and not all(review.candidate.tables.get(table) for table in others):
             return _Result(())  # A preview has not built them.
         if any(map(review.changed, others)) and not (days and isinstance(check, DbtTest)):
             days = review.judged(check.table)
     elif isinstance(check, SqlCheck):
-        reached = _days_reached(review, check) - days - review.candidate.ending
-        days |= reached - _wrong_as_published(review, check, reached)
+        days |= queries.other_days(review, check, days)
     if isinstance(check, Query) and (ending := review.candidate.ending):
         # Rows that are built from a day which ends need not change, but `ops.incomplete_days` does.
         graph, judged = review.candidate.graph, review.judged(check.table)
@@ -167,50 +157,6 @@ def _run(review: Review, check: Check) -> _Result:
             return _custom(review, check, days)
         case DbtTest():
             return _dbt_test(review, check, days)
-
-
-def _days_reached(review: Review, check: SqlCheck) -> set[date]:
-    """The days of a check's table on which another table that it names has other rows in force."""
-    judged, days = review.judged(check.table), set[date]()
-    others = [table for table in _named_in(review, check) if table != check.table]
-    if not all(review.candidate.tables.get(table) for table in others):
-        return days  # A preview has not built them, or they wait to be published.
-    for table in others:
-        if not (changed := review.changed(table)):
-            continue
-        if review.candidate.graph.logic(table).has_separate_days and not is_unpartitioned(judged):
-            days |= judged & changed
-        else:
-            days |= {day for day in judged if day >= min(changed) or day == UNPARTITIONED}
-    return days
-
-
-def _wrong_as_published(review: Review, check: SqlCheck, days: set[date]) -> set[date]:
-    """Those of some days, none of them rebuilt, whose wrong rows readers all have already, as after a waiver."""
-    reads = read_sql(check.sql, "the query").reads if days else ()
-    if not (days and (now := _wrong_rows(review, check, reads, days))):
-        return set()
-    try:
-        before = _wrong_rows(review, check, reads, days, published=True)
-    except sql.mistakes(ProjectError):
-        return set()
-    wrong, newly = {day for day, _ in now}, {day for day, _ in now - before}
-    return set() if None in newly else {day for day in days - newly if day in wrong or None in wrong}
-
-
-def _wrong_rows(
-    review: Review, check: SqlCheck, reads: Iterable[str], days: set[date], *, published: bool = False
-) -> Counter[tuple[date | None, int]]:
-    """Each with its day. They are told apart by the columns of the check's table, since the others may move daily."""
-    db, own = review.engine.db, views.columns(review.candidate.tables[check.table])
-    _show(review, reads, days, published=published)
-    db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
-    columns = [column[0] for column in db.execute("FROM wrong LIMIT 0").description]
-    shared = [name for name in columns if name in own]
-    row = sql.names(shared if set(shared) - {"day"} else columns)
-    day = "day" if "day" in columns and not is_unpartitioned(days) else "NULL"
-    counts = db.execute(f"SELECT {day}::DATE, hash({row}), count(*) FROM wrong GROUP BY 1, 2").fetchall()
-    return Counter({(on, hashed): n for on, hashed, n in counts if on is None or on in days})
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:
@@ -369,7 +315,7 @@ def _on_each(days: Iterable[date], numbers: Mapping[str, float]) -> dict[str, di
 
 def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
     db = review.engine.db
-    _show(review, check.reads or read_sql(check.sql, "the query").reads, days)
+    queries.show(review, check.reads or read_sql(check.sql, "the query").reads, days)
     with defined(db, check.macros, check.views):
         db.execute(f"CREATE OR REPLACE TEMP TABLE wrong AS {check.sql}")
     columns = [column[0] for column in db.execute("FROM wrong LIMIT 0").description]
@@ -387,7 +333,7 @@ def _custom(review: Review, check: SqlCheck, days: frozenset[date]) -> _Result:
 def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
     """As in dbt, it judges whole tables. So it counts against every day that the candidate changes."""
     db, rows, failures = review.engine.db, f"FROM ({test.sql}\n)", test.fail_calc
-    _show(review, test.reads, days, as_written=True)
+    queries.show(review, test.reads, days, as_written=True)
     with defined(db, test.macros, test.views):
         verdict = f"SELECT {failures}, {failures} {test.warn_if}, {failures} {test.error_if} {rows}"
         [(n, should_warn, should_fail)] = db.execute(verdict).fetchall()
@@ -400,20 +346,3 @@ def _dbt_test(review: Review, test: DbtTest, days: frozenset[date]) -> _Result:
         return _Result(
             days, days, message, sql.samples(db, rows), numbers, _on_each(days, numbers), only_warns=not fails
         )
-
-
-def _show(
-    review: Review, tables: Iterable[str], days: Iterable[date], *, as_written: bool = False, published: bool = False
-) -> None:
-    """Give the tables that a query reads their names."""
-    stored = review.candidate.base.tables if published else review.candidate.tables
-    for table in tables:
-        if table == "ops.incomplete_days":
-            open_day.show_incomplete(review)
-            continue
-        actual = review.candidate.recipe.series.get(table, table)
-        if not (versions := stored.get(actual)):
-            raise ProjectError(f"there is no stored table {table}. {suggest(table, review.candidate.tables)}")
-        rows = f"({views.select(review.engine.store, versions, trace=True)})"
-        views.define(review.engine.db, table, views.as_written(versions, rows) if as_written else rows)
-    review.engine.db.execute(f"CREATE OR REPLACE VIEW days (day) AS {sql.members(days, 'DATE')}")
