@@ -14,6 +14,7 @@ import yaml
 from backfill_assets import sql
 from backfill_assets.cli.main import invoke
 from backfill_assets.workspace import Workspace
+from backfill_assets_tests.sharing import once
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -68,6 +69,11 @@ class Sandbox:
 
     def run(self, *arguments, code=0):
         return self.do("run", *arguments, code=code)
+
+    @once
+    def first_run(self):
+        """A run that only sets the scene. Tests that make it on the same files share one."""
+        return self.run()
 
     def run_and_approve(self, *arguments):
         """Run, and have each owner sign whatever is held."""
@@ -156,7 +162,7 @@ class Shop(Sandbox):
     def stock(self, days=10):
         """Deliver an order of 100 in each region for each day (eu1, us1, eu2, ...), and publish them."""
         self.deliver(*((f"{region}{day}", day, 100, region) for day in range(1, days + 1) for region in ("eu", "us")))
-        return self.run()
+        return self.first_run()
 
     def revenue(self, day=None, file="warehouse.duckdb"):
         where = f"WHERE day = '{january(day)}'" if day else ""

@@ -31,8 +31,8 @@ class Till(Sandbox):
 
 
 @pytest.fixture
-def till(tmp_path):
+def till(projects):
     """The till with 1-10 January delivered and not yet published. Each day's amount is its number."""
-    project = Till(tmp_path / "till")
+    project = Till(projects / "till")
     project.sell({day: day for day in range(1, 11)})
     return project

@@ -8,8 +8,8 @@ from backfill_assets_tests.sandbox import Sandbox, findings, january
 
 
 @pytest.fixture
-def family(tmp_path):
-    family = Family(tmp_path / "family")
+def family(projects):
+    family = Family(projects / "family")
     family.stock()
     return family
 

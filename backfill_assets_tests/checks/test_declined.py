@@ -37,7 +37,7 @@ def extracts(shop):
     changes = dict.fromkeys(["key", "authority", "deleted_when"])
     shop.configure(sources={"orders": changes | {"kind": "extracts", "covers": "all"}})
     extract(shop)
-    shop.run()
+    shop.first_run()
     return shop
 
 

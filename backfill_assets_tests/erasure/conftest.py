@@ -71,7 +71,7 @@ class Store(Sandbox):
     def stock(self, *more):
         """100 from Ada and from Bo on each of ten days."""
         self.deliver(*more, *((f"{who}{day}", day, who, 100) for day in range(1, 11) for who in ("Ada", "Bo")))
-        return self.run()
+        return self.first_run()
 
     def erase(self, *options, where=f"customer={NAME}", source="orders", code=0):
         return self.do("erase", source, *(["--where", where] if where else []), *ANA, *options, code=code)
@@ -99,8 +99,8 @@ def lose_and_repair(project):
 
 
 @pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "store")
+def store(projects):
+    return Store(projects / "store")
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from backfill_assets_tests.erasure.conftest import ANA, assert_gone, lose_and_re
 
 
 @pytest.fixture
-def family(tmp_path):
-    family = Family(tmp_path / "family")
+def family(projects):
+    family = Family(projects / "family")
     family.deliver(("quill-order", 2, 5))
     family.send("lines", "quill-line,quill-order,7,1", "7,quill-order-2,1,1")
     family.stock()

@@ -21,7 +21,7 @@ def feed(sandbox):
     sandbox.next_day(-7)
     sandbox.write("in/1.csv", "id,at,code\na,2025-01-01 10:00,007\nb,2025-01-01 22:00,8\nc,2025-01-02 10:00,9\n")
     sandbox.write("in/2.csv", "id,at,code,tip\nd,2025-01-03 10:00,10,0.50\n")
-    sandbox.run()
+    sandbox.first_run()
     return sandbox
 
 

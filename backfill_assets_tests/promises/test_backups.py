@@ -13,7 +13,7 @@ from backfill_assets_tests.upkeep.damage import stored
 @pytest.fixture
 def waiting(small):
     """One release, and b2 held for finance."""
-    small.run()
+    small.first_run()
     small.deliver(("eu1", 1, 500, "eu", 2))
     assert small.run(code=3)["backfill"] == "b2"
     return small

@@ -5,23 +5,30 @@ import pytest
 from backfill_assets.cli import history
 from backfill_assets.review.server import serving
 from backfill_assets_tests.review.people import Person
+from backfill_assets_tests.sharing import once
 
 OWNERS = {"finance": ["fia@example.org", "group:controllers"], "growth": ["gus@example.org"]}
 
 
 @pytest.fixture
-def serve():
-    """Starts the app for a project, and returns its address."""
+def serve(projects):
+    """Starts the app for a project, and returns its address. It stops before `projects` is cleared."""
     with ExitStack() as stack:
         yield lambda shop: stack.enter_context(serving(shop.root, shop.today, history.recorded, port=0))
 
 
+@once
+def stock_and_hold(shop):
+    shop.stock()
+    shop.deliver(("big", 2, 500))
+    shop.run("2025-01-01", "2025-01-10", "--by", "ana", "--reason", "a lost order", code=3)
+
+
 @pytest.fixture
-def held(stocked):
+def held(shop):
     """b2 waits for finance: ana asked to take 2 January from 200 to 700."""
-    stocked.deliver(("big", 2, 500))
-    stocked.run("2025-01-01", "2025-01-10", "--by", "ana", "--reason", "a lost order", code=3)
-    return stocked
+    stock_and_hold(shop)
+    return shop
 
 
 @pytest.fixture
@@ -31,10 +38,10 @@ def visitor(held, serve):
 
 
 @pytest.fixture
-def company(shop, provider, monkeypatch):
+def company(shop, provider, environment):
     """The stocked shop with sign-in. fia and the controllers sign for finance, gus for growth, and rita only reads."""
-    monkeypatch.setenv("REVIEW_SECRET", "s3cret")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    environment.setenv("REVIEW_SECRET", "s3cret")
+    environment.setenv("NO_PROXY", "127.0.0.1")
     for name in ("fia", "gus", "rita", "stranger"):
         provider.add(name)
     provider.add("carl", groups=["controllers", "choir"])
@@ -43,9 +50,7 @@ def company(shop, provider, monkeypatch):
         metrics={"orders": {"model": "mart.daily", "value": "sum(orders)", "tolerance": "60%", "owner": "growth"}},
         review={"oidc": provider.settings, "require_sign_in": True, "readers": ["rita@example.org"]},
     )
-    shop.stock()
-    shop.deliver(("big", 2, 500))
-    shop.run("2025-01-01", "2025-01-10", "--by", "ana", "--reason", "a lost order", code=3)
+    stock_and_hold(shop)
     return shop
 
 

@@ -26,7 +26,7 @@ class Books(Sandbox):
 
     def publish(self, **settings):
         self.configure(**settings)
-        assert self.run()["status"] == "published"
+        assert self.first_run()["status"] == "published"
         return self
 
     def deliver(self, amounts):
@@ -54,5 +54,5 @@ class Books(Sandbox):
 
 
 @pytest.fixture
-def books(tmp_path):
-    return Books(tmp_path)
+def books(projects):
+    return Books(projects / "books")

@@ -18,7 +18,7 @@ def visits(sandbox):
         metrics={"takings": {"model": "staging.visits", "value": "sum(amount)", "tolerance": "2%"}},
     )
     sandbox.write("in/1.csv", "id,at,amount\n" + "".join(f"a{n},2025-01-0{n} 10:00:00Z,100\n" for n in range(1, 10)))
-    sandbox.run()
+    sandbox.first_run()
     return sandbox
 
 
