@@ -48,13 +48,13 @@ def bench(parent, afterwards):
 def once(prepare):
     """Share a function that takes a sandbox and plain values, and changes only that sandbox and its files.
 
-    It runs as if unmarked on a project that is not on the bench, or that a command has already worked on.
+    It runs as if unmarked on a project that is not on the bench, or once a command or a database has left state there.
     """
 
     @wraps(prepare)
     def shared(project, *arguments, **options):
         folder = project.root.parent
-        if folder.name != BENCH or any(folder.glob("*/.backfill")):
+        if folder.name != BENCH or _has_state(folder):
             return prepare(project, *arguments, **options)
         key = _digest(folder, prepare.__module__, prepare.__qualname__, vars(project), arguments, options)
         if key not in _prepared:
@@ -66,6 +66,11 @@ def once(prepare):
         return _restore(_prepared[key], project)
 
     return shared
+
+
+def _has_state(folder):
+    """The test may have a database open, and would be left with the file that a copy replaces."""
+    return any(path.name == ".backfill" or path.suffix in {".db", ".sqlite", ".duckdb"} for path in folder.rglob("*"))
 
 
 def _restore(prepared, project):
