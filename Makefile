@@ -25,6 +25,14 @@ NEWEST_TESTS := \
 	defs/test_history.py::test_each_command_shows_as_it_ended_though_its_backfill_has_moved_on \
 	defs/test_ui.py::test_a_range_backfill_publishes_with_its_lineage_and_each_days_checks
 
+# Each test is in exactly one of these three.
+QUICK := not slow and (quick or not thorough)
+THOROUGH := not slow and thorough and not quick
+SLOW := slow
+# Projects are made in memory if /dev/shm has 2 GB free. The slow tests, which crash and kill, stay on disk.
+IN_MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 2000000 { print "TMPDIR=/dev/shm" }')
+PYTEST_IN_MEMORY = $(IN_MEMORY) $(BIN)/pytest -q -n auto -o tmp_path_retention_policy=failed
+
 .PHONY: install demo ui test test-slow test-lowest test-newest team-demo lint benchmarks docs
 
 install: $(INSTALLED)
@@ -47,12 +55,13 @@ ui: install
 	$(BIN)/backfill --project backfill-demo ui
 
 test: install .venv-openid
-	$(BIN)/pytest -q -n auto -m 'not slow'
+	$(PYTEST_IN_MEMORY) -m '$(QUICK)'
 
-# Chromium, crashes, races, real data, dbt and the team's servers. What a machine lacks is skipped, with the reason;
-# with BACKFILL_REQUIRE_SERVICES=1 it fails.
+# The other cases of each feature. Then Chromium, crashes, races, real data, dbt and the team's servers.
+# What a machine lacks is skipped, with the reason; with BACKFILL_REQUIRE_SERVICES=1 it fails.
 test-slow: install .venv-openid
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	$(PYTEST_IN_MEMORY) -m '$(THOROUGH)'
+	$(BIN)/pytest -q -n 2 --dist loadfile -m '$(SLOW)'
 
 # The oldest release of each dependency that pyproject.toml allows, and that has a wheel for this Python.
 test-lowest: install .venv-openid

@@ -12,6 +12,8 @@ from backfill_assets import sql
 from backfill_assets.project.limits import Limits
 from backfill_assets_tests.landing.formats.test_files_as_saved import workbook
 
+pytestmark = pytest.mark.thorough
+
 CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))

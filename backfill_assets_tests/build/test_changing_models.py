@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 CORRECT = ("--kind", "correction")
 PANDAS = """
     def model(staging_sales):
@@ -17,6 +19,7 @@ def tables(project):
     return {name for (name,) in project.rows("SELECT view_name FROM duckdb_views() WHERE schema_name = 'mart'")}
 
 
+@pytest.mark.quick
 def test_models_come_and_go_and_earlier_releases_keep_them(till):
     till.run()
     till.model("mart.first", "SELECT day, amount FROM staging.sales")

@@ -6,6 +6,8 @@ from backfill_assets.ledger import inventory
 from backfill_assets_tests.build.family import LINES, TAXES, Family
 from backfill_assets_tests.sandbox import Sandbox, findings, january
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def family(projects):

@@ -8,6 +8,8 @@ import pytest
 from backfill_assets_tests.build.family import TAXES, Family
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.thorough
+
 SEEDS = range(int(os.environ.get("BACKFILL_CHILD_SEEDS", "1")))
 
 

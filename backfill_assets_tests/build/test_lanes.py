@@ -7,6 +7,8 @@ from backfill_assets.landing import index
 from backfill_assets.store.lanes import side_by_side
 from backfill_assets_tests.sandbox import Shop, findings, january
 
+pytestmark = pytest.mark.thorough
+
 
 def built(shop, chunk_days):
     shop.configure(engine={"chunk_days": chunk_days}, models={"mart.recent": {"lookback": 2}})

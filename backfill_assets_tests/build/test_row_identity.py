@@ -14,6 +14,8 @@ from backfill_assets.core.versions import Shape
 from backfill_assets_tests.build.values import SIMPLE, kinds, simple_values
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.thorough
+
 SEEDED = settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 PICK = "SELECT day, id FROM staging.sales QUALIFY row_number() OVER (PARTITION BY day ORDER BY {}) = 1"
 UNORDERED = {
     "row_number": (PICK.format("amount"), "row_number() OVER (ORDER BY t, id)"),

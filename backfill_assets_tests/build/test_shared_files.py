@@ -1,7 +1,11 @@
 """Small days that are built together share a file, and each release still reads only its own rows."""
 
+import pytest
+
 from backfill_assets_tests.sandbox import january
 from backfill_assets_tests.upkeep.damage import everything, stored
+
+pytestmark = pytest.mark.thorough
 
 
 def test_a_large_day_has_its_own_file_and_the_small_ones_share_one(shop):

@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 
 class TestMapping:
     @pytest.fixture

@@ -29,6 +29,7 @@ CASES = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", CASES)
 def test_each_kind_passes_good_rows_blocks_bad_ones_and_can_warn_instead(shop, kind):
     settings, good, bad = CASES[kind]

@@ -4,9 +4,12 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 UNDO = ("rollback", "--by", "ana", "--reason", "a test order")
 
 
+@pytest.mark.quick
 def test_a_file_that_has_only_grown_is_held_and_a_mended_one_is_not(stocked):
     stocked.deliver(("bad", 10, 9000), name="today.csv")
     stocked.run()

@@ -5,6 +5,8 @@ import pytest
 from backfill_assets_tests.checks.test_formulas import CORRECT, rename_the_model
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 REVENUE = {"model": "mart.daily", "value": "sum(revenue)", "tolerance": "2%", "owner": "finance"}
 
 

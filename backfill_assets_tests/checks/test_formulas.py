@@ -4,6 +4,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 CORRECT = ("--kind", "correction")
 
 
@@ -29,6 +31,7 @@ def test_the_daily_run_keeps_the_published_formula(doubled):
     assert (reported(doubled), doubled.do("status")["edits"]) == (200, ["revenue"])
 
 
+@pytest.mark.quick
 def test_a_new_formula_needs_its_owner_and_stays_out_after_a_rollback(doubled):
     held = doubled.run(*CORRECT, code=3)
     assert (findings(held, "hold"), held["waits_for"], reported(doubled)) == ({"tolerance"}, ["finance"], 200)
@@ -48,6 +51,7 @@ def test_a_rejected_formula_is_not_offered_again(doubled):
     assert reported(doubled) == 200
 
 
+@pytest.mark.quick
 def test_a_frozen_metric_cannot_be_redefined(doubled):
     doubled.do("freeze", "revenue", "--by", "ana", "--reason", "audit")
     assert "frozen" in findings(doubled.run(*CORRECT, code=3), "hold")

@@ -32,6 +32,8 @@ from backfill_assets_tests.defs.project import (
 )
 from backfill_assets_tests.defs.shop import SETTINGS
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def shop(tmp_path, api):
@@ -39,6 +41,7 @@ def shop(tmp_path, api):
         yield project
 
 
+@pytest.mark.quick
 def test_the_graph_is_tables_then_release_then_consumers_and_all_of_it_is_described(shop):
     defs = definitions(shop.root)
     dg.Definitions.validate_loadable(defs)
@@ -90,6 +93,7 @@ def test_importing_the_package_does_not_import_dagster():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.quick
 def test_a_launch_publishes_and_records_each_day_once(shop):
     assert shop.launch(by="ana", reason="First load").success
 
@@ -137,6 +141,7 @@ def test_a_failed_check_shows_its_day_and_rows_and_publishes_nothing(shop):
     assert (shop.versions(RELEASE), shop.passed(RELEASE, "gate"), shop.states()) == ({}, {None: False}, ["failed"])
 
 
+@pytest.mark.quick
 def test_a_hold_does_not_look_published_until_its_owner_approves(shop):
     shop.launch()
     shop.deliver(LATE_ORDER)

@@ -25,6 +25,8 @@ from backfill_assets.workflow.journaling import journaled, outcome_of
 from backfill_assets.workspace import Workspace
 from backfill_assets_tests.sandbox import Shop
 
+pytestmark = pytest.mark.thorough
+
 DAILY, RELEASE = dg.AssetKey(["mart", "daily"]), dg.AssetKey("release")
 # Each of these is a process that kills itself in the middle of its work.
 DYING_COMMAND = """

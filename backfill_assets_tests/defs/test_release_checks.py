@@ -25,6 +25,8 @@ from backfill_assets_tests.defs.project import (
     three_days,
 )
 
+pytestmark = pytest.mark.thorough
+
 REVIEW = "http://127.0.0.1:8300"
 
 

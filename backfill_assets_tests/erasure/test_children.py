@@ -5,6 +5,8 @@ import pytest
 from backfill_assets_tests.build.family import Family
 from backfill_assets_tests.erasure.conftest import ANA, assert_gone, lose_and_repair
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def family(projects):

@@ -9,11 +9,14 @@ from backfill_assets import sql
 from backfill_assets_tests.erasure.conftest import ANA, NAME, TABLES, assert_gone, lose_and_repair
 from backfill_assets_tests.erasure.traces import every_row, traces
 
+pytestmark = pytest.mark.thorough
+
 
 def update(id, version, **fields):
     return json.dumps({"id": id, "version": version, **fields}) + "\n"
 
 
+@pytest.mark.quick
 def test_a_preview_says_what_would_go_and_move_and_changes_nothing(with_her):
     stored = sorted(with_her.root.glob(".backfill/store/**/*"))
     seen = with_her.erase()
@@ -28,6 +31,7 @@ def test_a_preview_says_what_would_go_and_move_and_changes_nothing(with_her):
     assert sorted(with_her.root.glob(".backfill/store/**/*")) == stored and with_her.do("status")["waiting"] == []
 
 
+@pytest.mark.quick
 def test_a_protected_figure_waits_even_within_its_tolerance_and_what_was_reported_stays_on_record(with_her):
     held = with_her.erase("--apply", code=3)
     assert with_her.erase("--apply", code=3)["backfill"] == held["backfill"]

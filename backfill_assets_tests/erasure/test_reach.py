@@ -11,6 +11,8 @@ from backfill_assets_tests.erasure.traces import every_row, has, traces
 from backfill_assets_tests.servers import execute
 from backfill_assets_tests.team.teams import another_machine, join
 
+pytestmark = pytest.mark.thorough
+
 PULL = f"""
 def calls(window):
     for n, caller in enumerate(["{NAME}", "Ada"]):

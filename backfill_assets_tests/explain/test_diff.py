@@ -1,5 +1,9 @@
+import pytest
+
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.sandbox import january
+
+pytestmark = pytest.mark.thorough
 
 
 def counts(table):
@@ -29,6 +33,7 @@ def test_swapped_amounts_leave_the_month_equal_and_both_rows_show(shop):
         assert said in text
 
 
+@pytest.mark.quick
 def test_rows_added_removed_changed_and_moved_with_their_profile(stocked):
     stocked.deliver(("new", 2, 5, ""), ("eu3", 3, 100, "deleted", 2), ("eu4", 4, 90, "eu", 2), ("eu5", 6, 100, "eu", 2))
     stocked.configure(models={"mart.daily": {"key": []}})

@@ -13,6 +13,8 @@ from backfill_assets.explain.document import Callout, CodeBlock, Heading, TableB
 from backfill_assets.ledger import batches
 from backfill_assets_tests.explain.test_headline import evidence
 
+pytestmark = pytest.mark.thorough
+
 HEADER = "id,ordered_on,amount,region,version\n"
 RANGE = ("2025-01-01", "2025-01-10")
 NAMES = HEADER.strip().split(",")
@@ -56,6 +58,7 @@ def deliver_rate(shop, rate, day="2025-01-09"):
     shop.write("landing/rates/new.csv", f"currency,valid_from,rate\nEUR,{day},{rate}\n")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("days", [(), RANGE])
 def test_one_bad_file_of_thirteen_is_named_everywhere_and_its_command_lets_the_rest_through(stocked, days):
     for n in range(12):

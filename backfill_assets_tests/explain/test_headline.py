@@ -9,6 +9,8 @@ from backfill_assets.ledger import backfills
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.explain.test_report import short_form
 
+pytestmark = pytest.mark.thorough
+
 
 def evidence(shop, id):
     with shop.open() as ws:

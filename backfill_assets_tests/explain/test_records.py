@@ -6,11 +6,16 @@ import shlex
 from datetime import date
 from decimal import Decimal
 
+import pytest
+
 from backfill_assets.publish import ops
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.thorough
 
+
+@pytest.mark.quick
 def test_the_note_on_a_correction_says_what_why_who_and_where(restated):
     note = restated.do("note", 2)
     assert (note["effect"], note["title"]) == ("correction", "Restatement of revenue")

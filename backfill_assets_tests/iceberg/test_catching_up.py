@@ -12,6 +12,8 @@ from backfill_assets.publish.iceberg import snapshots
 from backfill_assets_tests.iceberg.lake import Lake
 from backfill_assets_tests.sandbox import Shop
 
+pytestmark = pytest.mark.thorough
+
 
 def test_a_catalog_that_was_down_for_ten_releases_gets_each_of_them(shop, lake):
     shop.stock()

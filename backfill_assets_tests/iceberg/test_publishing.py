@@ -10,6 +10,8 @@ import pytest
 from backfill_assets.publish import ops
 from backfill_assets_tests.iceberg.lake import DAILY
 
+pytestmark = pytest.mark.thorough
+
 
 def days_of(files):
     return sorted((file.parents[2].name, file.parent.name) for file in files)
@@ -45,6 +47,7 @@ def test_a_release_writes_only_the_days_that_changed_and_a_rollback_none(shop, l
     assert lake.table("mart.daily").current_snapshot() == lake.table("mart.daily").snapshot_by_name("release-1")
 
 
+@pytest.mark.quick
 def test_held_rows_stay_out_though_ops_shows_the_hold(shop, lake):
     shop.stock()
     shop.deliver(("eu1", 1, 500, "eu", 2))

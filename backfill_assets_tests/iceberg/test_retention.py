@@ -10,6 +10,8 @@ from backfill_assets.publish.iceberg import releases
 from backfill_assets.workflow import followers
 from backfill_assets_tests.erasure.traces import traces
 
+pytestmark = pytest.mark.thorough
+
 NAME = "quillfeather"
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import Sandbox, findings
 
+pytestmark = pytest.mark.thorough
+
 
 class Feed(Sandbox):
     def __init__(self, root, **source):
@@ -138,6 +140,7 @@ def tied(*amounts):
     return ["D,1,,,7" if amount is None else f"U,1,2025-02-26,{amount},7" for amount in amounts]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("files", "right"),
     [

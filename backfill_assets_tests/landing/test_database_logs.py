@@ -10,6 +10,8 @@ import pytest
 from backfill_assets import sql
 from backfill_assets_tests.sandbox import Sandbox
 
+pytestmark = pytest.mark.thorough
+
 DAY, MOMENT = 20145, 1740560400123456  # 2025-02-26, and 09:00:00.123456 on it
 WITHHELD = "__debezium_unavailable_value"
 FIELDS = [

@@ -9,6 +9,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import Sandbox, january
 
+pytestmark = pytest.mark.thorough
+
 CORRECT = ("--kind", "correction")
 
 

@@ -7,6 +7,8 @@ import pytest
 from backfill_assets.landing.name_dates import settle
 from backfill_assets.ledger import batches, schema
 
+pytestmark = pytest.mark.thorough
+
 TODAY = date(2025, 12, 31)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 
 def test_a_new_project_whose_only_delivery_is_refused_publishes_nothing(shop):
     shop.deliver(("a", 2, "lots"), name="a.csv")

@@ -9,6 +9,8 @@ import pytest
 from backfill_assets.ledger.schema import FORMAT
 from backfill_assets_tests.ledger.stores.write import rows_of
 
+pytestmark = pytest.mark.thorough
+
 STORES = Path(__file__).with_name("stores")
 
 

@@ -199,6 +199,7 @@ def test_with_nothing_to_profile_nothing_is_written(start, tmp_path, files, caus
     assert not (tmp_path / "project").exists()
 
 
+@pytest.mark.thorough
 @needs_shared
 def test_the_retail_files_need_no_edits(tmp_path):
     project = Started(tmp_path, [SHARED / "retail"])

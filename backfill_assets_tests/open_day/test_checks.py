@@ -1,8 +1,12 @@
 """What needs a whole day waits for the day's end, and is then applied even if no row has changed."""
 
+import pytest
+
 from backfill_assets_tests.build.family import Family
 from backfill_assets_tests.open_day.marks import marked
 from backfill_assets_tests.sandbox import findings, january
+
+pytestmark = pytest.mark.thorough
 
 TWO_A_DAY = """SELECT day FROM days LEFT JOIN mart.orders USING (day) WHERE day NOT IN (FROM ops.incomplete_days)
                GROUP BY day HAVING count(id) < 2"""

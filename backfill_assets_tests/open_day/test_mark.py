@@ -9,9 +9,12 @@ from backfill_assets.workspace import Workspace
 from backfill_assets_tests.open_day.marks import marked
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 BY = ("--by", "ana", "--reason", "a test")
 
 
+@pytest.mark.quick
 def test_every_reader_is_told_whatever_its_clock_says(live):
     live.deliver(("us11", 11, 50, "us"))
     assert "Incomplete: 2025-01-11" in live.cli("run").out

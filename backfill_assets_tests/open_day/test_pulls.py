@@ -8,6 +8,8 @@ import pytest
 from backfill_assets_tests.open_day.marks import marked
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.thorough
+
 SALES = {
     "kind": "extracts",
     "day": "sold_on",

@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 DAILY = "SELECT day, region, count(*) AS orders, {} AS revenue FROM mart.orders GROUP BY ALL"
 
 

@@ -1,4 +1,8 @@
+import pytest
+
 from backfill_assets_tests.promises.histories import ErasingHistory, ScopedHistory, explore
+
+pytestmark = pytest.mark.thorough
 
 SCOPED_STEPS = "run_in_a_scope", "correct_each_region", "deliver_again", "approve", "reject", "roll_back", "readmit_all"
 ERASING_STEPS = "erase", "deliver_orders", "deliver_again", "approve", "roll_back", "readmit_all"

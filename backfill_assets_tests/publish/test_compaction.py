@@ -11,6 +11,8 @@ from backfill_assets_tests.erasure.conftest import NAME, Store, assert_gone
 from backfill_assets_tests.sandbox import Shop
 from backfill_assets_tests.upkeep.damage import stored
 
+pytestmark = pytest.mark.thorough
+
 TABLES = ("staging.orders", "mart.orders", "mart.daily")
 
 

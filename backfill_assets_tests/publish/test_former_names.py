@@ -5,6 +5,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 CORRECTION = ("--kind", "correction")
 TRIPLED = "SELECT day, region, count(*) AS orders, sum(usd) * 3 AS revenue FROM mart.orders GROUP BY ALL"
 

@@ -8,6 +8,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import january
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def hook(stocked, monkeypatch):
@@ -53,6 +55,7 @@ def test_holds_restatements_failures_and_missing_days_are_each_told_once(stocked
     assert january(11) in hook.received[2]["text"]
 
 
+@pytest.mark.quick
 def test_a_busy_server_is_tried_again(stocked, hook):
     hook.answers += [503, 429]
     stocked.deliver(("big", 2, 500))

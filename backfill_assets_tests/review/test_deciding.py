@@ -8,6 +8,8 @@ import pytest
 from backfill_assets.review import tasks
 from backfill_assets_tests.review.people import Person
 
+pytestmark = pytest.mark.thorough
+
 B2 = "/backfills/b2"
 
 
@@ -32,6 +34,7 @@ def test_the_inbox_asks_for_a_name_and_then_puts_that_persons_holds_first(held, 
     assert "Nothing waits for you. Waiting for others A lost order" in text
 
 
+@pytest.mark.quick
 def test_an_approval_publishes_and_the_report_says_that_the_name_was_typed(held, visitor):
     page = visitor.press(visitor.open(B2), "Approve", by="finance", note="matches the bank")
     assert "Backfill b2 is published as release 2." in page.text and "Approve" not in page.buttons
@@ -39,6 +42,7 @@ def test_an_approval_publishes_and_the_report_says_that_the_name_was_typed(held,
     assert (held.revenue(2), logged(held, "approved")) == (700, [("finance", "matches the bank")])
 
 
+@pytest.mark.quick
 def test_a_rejection_declines_the_rows(held, visitor):
     page = visitor.press(visitor.open(B2), "Reject", by="finance", note="a test order")
     assert "Backfill b2 was rejected." in page.text
@@ -84,6 +88,7 @@ def test_an_owner_who_sends_an_old_page_again_signs_once_and_does_not_undo_the_o
     assert [actor for actor, _ in logged(stocked, "approved")] == ["finance", "growth"]
 
 
+@pytest.mark.quick
 def test_if_its_figures_changed_meanwhile_nothing_is_signed_and_the_page_says_what_changed(held, visitor):
     page = visitor.open(B2)
     held.deliver(("small", 2, 3))

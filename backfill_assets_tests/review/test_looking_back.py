@@ -10,6 +10,8 @@ import pytest
 
 from backfill_assets_tests.review.people import Person
 
+pytestmark = pytest.mark.thorough
+
 HOSTILE = '=HYPERLINK("x") <img src=x onerror=alert(1)> \'"><script>{{ 7*7 }}'
 
 

@@ -1,8 +1,12 @@
 """In the daily run, one region's held or failed correction does not keep back another's."""
 
+import pytest
+
 from backfill_assets.core import culprits
 from backfill_assets.ledger import backfills
 from backfill_assets_tests.scopes.figures import assert_sound, by_region, scoped, waiting
+
+pytestmark = pytest.mark.thorough
 
 
 def states(shop):

@@ -1,7 +1,11 @@
 """The gate proves a scope, and every explanation names it."""
 
+import pytest
+
 from backfill_assets_tests.sandbox import findings
 from backfill_assets_tests.scopes.figures import by_region, scoped
+
+pytestmark = pytest.mark.thorough
 
 PRICED = """
     SELECT o.day, o.id, o.region, (o.amount * r.rate + {fee})::DECIMAL({digits}) AS usd{more}

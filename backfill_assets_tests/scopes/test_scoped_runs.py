@@ -7,7 +7,10 @@ import pytest
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.scopes.figures import assert_sound, by_region, scoped, waiting
 
+pytestmark = pytest.mark.thorough
 
+
+@pytest.mark.quick
 def test_one_region_of_a_mixed_file_is_admitted_and_the_rest_stays_pending(regions):
     regions.deliver(("eu9", 9, 110, "eu", 2), ("us9", 9, 120, "us", 2), ("jp9", 9, 5, "jp"), ("eu8", 8, 1, "eu", 2))
     plan = regions.do("plan", january(9), january(9), "--scope", "region=eu")

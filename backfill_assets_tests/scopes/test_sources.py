@@ -5,6 +5,8 @@ import pytest
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.scopes.figures import assert_sound, scoped, waiting
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def books(shop):

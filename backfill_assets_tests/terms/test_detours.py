@@ -8,6 +8,8 @@ import yaml
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.terms.conftest import CLOSING, CORRECT, FISCAL, GUARD, MODEL, REVENUE
 
+pytestmark = pytest.mark.thorough
+
 DAY = january(10)
 NO_REGION = {"kind": "sql", "table": "mart.r", "sql": "FROM mart.r WHERE region IS NULL"}
 

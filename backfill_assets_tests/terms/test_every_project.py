@@ -7,9 +7,12 @@ import pytest
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.terms.conftest import CORRECT, FISCAL, MODEL
 
+pytestmark = pytest.mark.thorough
+
 AHEAD = {"mart.r": {"inputs": {"staging.o": {"ahead": 60}}}}
 
 
+@pytest.mark.quick
 def test_an_earlier_date_does_not_reopen_a_day(books):
     books.publish(history={"close_after_days": 5}).deliver({10: 500})
     books.today = date(2025, 1, 12)
@@ -78,6 +81,7 @@ def test_nor_does_one_that_was_released_first(books):
     assert findings(books.run(code=3), "hold") == {"tolerance"}
 
 
+@pytest.mark.quick
 def test_a_closed_period_keeps_its_days_while_new_ones_go_on(books):
     books.publish(calendars={"fiscal": FISCAL}, metrics={"revenue": {"grain": "fiscal"}})
     books.do("close", "P1", "--by", "finance")

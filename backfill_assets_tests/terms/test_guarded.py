@@ -45,6 +45,7 @@ def guarded(books):
     return books.publish(history={"guard_terms": True})
 
 
+@pytest.mark.thorough
 def test_every_loosening_waits_for_its_owners_while_new_days_go_on(books):
     books.configure(**TERMS)
     books.publish(history={"guard_terms": True})

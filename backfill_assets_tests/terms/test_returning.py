@@ -7,6 +7,8 @@ import pytest
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.terms.conftest import CLOSING, FISCAL, GUARD, REVENUE
 
+pytestmark = pytest.mark.thorough
+
 ANA = ("--by", "ana")
 
 

@@ -8,6 +8,8 @@ from backfill_assets.core.identity import Identity
 from backfill_assets.errors import NotAllowedError
 from backfill_assets.workflow import decisions
 
+pytestmark = pytest.mark.thorough
+
 PROVIDER = {"issuer": "https://id.example.org", "client_id": "review"}
 SIGN_IN = {"owners": {"finance": ["fia@example.org"]}, "review": {"oidc": PROVIDER, "require_sign_in": True}}
 FIA = Identity(issuer=PROVIDER["issuer"], subject="1", email="fia@example.org")
@@ -25,6 +27,7 @@ def approve(shop, id, who=FIA):
         return decisions.approve(ws, id, who)
 
 
+@pytest.mark.quick
 def test_a_typed_name_lifts_no_hold_and_waives_nothing(strict):
     strict.configure(
         checks={"small": {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd > 900"}}
@@ -105,6 +108,7 @@ def test_a_rollback_under_a_typed_name_works_and_leaves_sign_in_required(stocked
     stocked.do("approve", stocked.run(code=3)["backfill"], "--by", "finance", code=2)
 
 
+@pytest.mark.quick
 def test_four_eyes_holds_for_typed_names_and_cannot_be_turned_off_by_the_requester(shop):
     shop.configure(review={"four_eyes": True}, owners={"finance": ["fia", "flo"]})
     shop.stock()

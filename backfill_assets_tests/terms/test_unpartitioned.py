@@ -5,6 +5,8 @@ import pytest
 from backfill_assets_tests.sandbox import Shop, findings, january
 from backfill_assets_tests.terms.conftest import CORRECT
 
+pytestmark = pytest.mark.thorough
+
 LIFETIME = {"model": "mart.lifetime", "value": "sum(amount)", "tolerance": "1%", "owner": "growth", "direction": "up"}
 
 

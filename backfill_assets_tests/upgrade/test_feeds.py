@@ -2,6 +2,10 @@
 
 import re
 
+import pytest
+
+pytestmark = pytest.mark.thorough
+
 WRONG = {"ties": [20, 5], "zeros": [10, 5], "dayless": [10, 5], "spellings": [None, 5]}
 RIGHT = {"ties": [10, 5], "zeros": [5], "dayless": [5], "spellings": [10, 5]}
 

@@ -7,6 +7,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 CENT = Decimal("0.01")
 
 

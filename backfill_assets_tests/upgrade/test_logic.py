@@ -1,6 +1,10 @@
 """Logic that format 1 published, and that would not be accepted as new: see `write.py`."""
 
+import pytest
+
 from backfill_assets_tests.sandbox import findings
+
+pytestmark = pytest.mark.thorough
 
 
 def test_a_window_that_was_marked_as_proved_too_early_is_tried_again(inherit):

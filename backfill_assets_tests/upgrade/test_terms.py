@@ -8,6 +8,8 @@ import pytest
 from backfill_assets_tests.sandbox import findings, january
 from backfill_assets_tests.upgrade.write import readings
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def shop(inherit):

@@ -11,6 +11,8 @@ from backfill_assets.store.files import sha256
 from backfill_assets_tests.ledger.test_stores import STORES
 from backfill_assets_tests.team.teams import another_machine
 
+pytestmark = pytest.mark.thorough
+
 DOUBLED = "SELECT day, region, count(*) AS orders, sum(usd) * 2 AS revenue FROM mart.orders GROUP BY ALL"
 TRY = ("run", "--scratch")
 
@@ -28,6 +30,7 @@ def branch(stocked):
     return branch
 
 
+@pytest.mark.quick
 def test_an_edit_is_compared_and_can_be_queried_and_production_is_untouched(stocked, branch):
     branch.model("mart.daily", DOUBLED)
     before = listing(stocked.root)

@@ -4,6 +4,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 ANA = "--by", "ana"
 
 

@@ -13,6 +13,8 @@ from backfill_assets.landing.formats import blocks, delimited, markup, normalize
 from backfill_assets_tests.landing.formats import generated
 from backfill_assets_tests.landing.formats.test_files_as_saved import workbook
 
+pytestmark = pytest.mark.thorough
+
 NUMBERS = [
     ["1", "-20", "007", "1.5", "12.50", "1,234.5", "12.0", "1e2", "$5", "(7.25)"],
     ["1", "-20", "1,5", "12,50", "1.234,5", "12,0", "1 234,5", "5 €", "0,123", "\uff11\uff0c\uff15"],

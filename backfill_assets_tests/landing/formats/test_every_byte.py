@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 COLUMNS = {"a": "text", "b": "text"}
 
 

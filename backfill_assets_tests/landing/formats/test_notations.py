@@ -14,6 +14,8 @@ from backfill_assets.landing.formats.values import FileNotation, parser_for
 from backfill_assets.project.patterns import COUNTS, format_fault
 from backfill_assets_tests.sandbox import Sandbox
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.mark.parametrize(
     ("records", "right"),
