@@ -6,10 +6,12 @@ from backfill_assets.ledger import inventory
 from backfill_assets_tests.build.family import LINES, TAXES, Family
 from backfill_assets_tests.sandbox import Sandbox, findings, january
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
-def family(tmp_path):
-    family = Family(tmp_path / "family")
+def family(projects):
+    family = Family(projects / "family")
     family.stock()
     return family
 

@@ -4,6 +4,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings
 
+pytestmark = pytest.mark.thorough
+
 ANA = "--by", "ana"
 
 
@@ -18,7 +20,7 @@ def visits(sandbox):
         metrics={"takings": {"model": "staging.visits", "value": "sum(amount)", "tolerance": "2%"}},
     )
     sandbox.write("in/1.csv", "id,at,amount\n" + "".join(f"a{n},2025-01-0{n} 10:00:00Z,100\n" for n in range(1, 10)))
-    sandbox.run()
+    sandbox.first_run()
     return sandbox
 
 
