@@ -20,6 +20,8 @@ class Pending:
     """The held and the failed backfill of earlier scheduled runs, each with what it would do now."""
     launched: list[Backfill] = field(default_factory=list)
     """People's backfills, whose objected parts are left alone."""
+    repeated: list[Backfill] = field(default_factory=list)
+    """The held backfills that later deliveries wait for, because they say the same again."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -41,8 +43,9 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
             part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
         part = in_short(part, sources)
         pending.unclaimed = in_short(pending.unclaimed - part, sources)
-        if backfill.state == "held":
-            pending.unclaimed = in_short(pending.unclaimed - _repeats(pending.unclaimed, part, sources), sources)
+        if backfill.state == "held" and (repeats := _repeats(pending.unclaimed, part, sources)):
+            pending.unclaimed = in_short(pending.unclaimed - repeats, sources)
+            pending.repeated.append(backfill)
         if is_own:
             earlier = pending.own.get(backfill.state)
             pending.own[backfill.state] = backfill, part | earlier[1] if earlier else part

@@ -4,6 +4,7 @@ What is set aside waits as at most one held and one failed backfill, so neither 
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 from backfill_assets.checks.deliveries import undelivered
 from backfill_assets.core.backfills import OPEN, Backfill, State
@@ -48,7 +49,7 @@ class _ScheduledRun:
     def __init__(self, ws: Workspace, request: Request, outcome: Outcome) -> None:
         self.ws, self.request, self.outcome = ws, request, outcome
         head = ws.head()
-        self.decisions = head.decisions
+        self.base, self.decisions = head.release.number, head.decisions
         self.everything, self.notes = planning.draft(ws, head, request)
         self.sources = planning.sources(ws, {**head.recipe.logic, **self.everything.logic})
         self.pending = share_out(head, self.everything, self.sources, backfills.in_state(ws.ledger, *OPEN))
@@ -65,6 +66,9 @@ class _ScheduledRun:
                 self._try_again(*own[state])
         for state, edit in self.aside.items():
             self._set_aside(edit, own[state][0] if state in own else None)
+        repeated = (backfills.get(self.ws.ledger, held.number) for held in self.pending.repeated)
+        if any(held.state not in OPEN for held in repeated) and self.ws.ledger.head()[0] != self.base:
+            raise ConflictError("plan again with the deliveries that waited for what is now published")
         self.outcome.results += [Result(backfill, is_news=False) for backfill in self.pending.launched]
         self._report_refusals()
         self.outcome.notes += [*dict.fromkeys(self.notes), *self.pending.notes, *self._withheld()]
@@ -130,6 +134,9 @@ class _ScheduledRun:
             )
         if waiting and edit <= waiting.edit and backfills.get(self.ws.ledger, waiting.number).state in OPEN:
             result = advance(self.ws, waiting.number)  # keeps its id, and so its approvals
+            for earlier in [told for told in self.outcome.results if told.backfill.number == waiting.number]:
+                self.outcome.results.remove(earlier)  # from before this run planned again
+                result = replace(result, is_news=result.is_news or earlier.is_news)
             if result.backfill.state not in {"superseded", "unchanged"}:
                 self.outcome.results.append(result)
         elif edit:

@@ -231,3 +231,25 @@ def test_between_an_undated_extract_and_the_latest_dated_one_the_last_to_land_wi
     depot.extract("2025-01-03.csv", [2], n=4)
     depot.run()
     assert depot.stock()[1] == 4
+
+
+@pytest.mark.parametrize("has_failure", [False, True])
+def test_a_part_that_repeats_a_held_one_goes_live_in_the_run_that_publishes_that(depot, has_failure):
+    depot.configure(
+        checks={"small": {"kind": "sql", "table": "staging.stock", "sql": "FROM staging.stock WHERE n > 9"}}
+    )
+    depot.extract("2025-01-02_a.csv", [2])
+    depot.extract("2025-01-05.csv", [5])
+    depot.run()
+    depot.do("freeze", "staging.stock", *WHO)
+    depot.extract("2025-01-02_b.csv", [2], n=3)
+    depot.run(code=3)
+    depot.extract("2025-01-02_c.csv", [1, 2], n=3)
+    if has_failure:
+        depot.extract("2025-01-06.csv", [5], n=10)
+    depot.do("unfreeze", "staging.stock", *WHO)
+
+    shown = depot.cli("run")
+
+    assert (shown.code, shown.out.count("(daily) failed")) == (has_failure, has_failure), shown.text
+    assert depot.stock() == [3, 7, 0, 0, 1, 0]
