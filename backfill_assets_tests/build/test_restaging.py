@@ -57,6 +57,7 @@ def substance(versions):
     }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", SOURCES)
 def test_each_day_has_the_rows_and_the_account_of_a_full_build(sandbox, restaged, kind, seed):
@@ -93,6 +94,7 @@ def test_a_few_late_changes_to_large_days_are_judged_alone(shop, monkeypatch):
     assert (shop.revenue(9), shop.revenue(10)) == (15_000 + 4 + 7 - 1, 15_000 - 1)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("is_lost", [False, True])
 def test_the_rows_of_a_damaged_file_are_not_carried_into_a_new_version(shop, restaged, is_lost):
     shop.stock()

@@ -124,6 +124,7 @@ def test_a_join_on_valid_to_is_tried_again_after_an_end_that_it_did_not_read(sho
     assert findings(shop.run(code=1), "fail") == {"window"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("join", "window", "right_until", "cure"),
     [

@@ -159,6 +159,7 @@ def test_a_reconciliation_with_no_period_in_common_is_refused(stocked):
     assert "share no period" in stocked.cli("run").text
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["compile", "delivery", "scope", "size"])
 def test_a_check_is_not_taken_for_the_built_in_one_of_its_name(stocked, name):
     stocked.configure(checks={name: {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd < 0"}})
@@ -209,6 +210,7 @@ def test_join_columns_that_do_not_pair_up_are_named(shop):
     assert found["status"] == "warn" and "checks.mine.against_columns" in found["message"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("source", "rows", "wrong_days"),
     [

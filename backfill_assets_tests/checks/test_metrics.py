@@ -123,6 +123,7 @@ def test_a_coverage_backfill_that_changes_a_published_figure_is_held(stocked):
     assert findings(stocked.run(january(10), january(11), "--kind", "coverage", code=3)) == {"coverage"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("expected", "code"),
     [

@@ -4,6 +4,8 @@ import pytest
 
 from backfill_assets_tests.sandbox import findings, january
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def viewed(shop):

@@ -6,6 +6,8 @@ import pytest
 
 from backfill_assets_tests.checks.test_formulas import CORRECT, rename_the_model
 
+pytestmark = pytest.mark.thorough
+
 ORDERS = {"model": "mart.orders", "value": "count(*)", "tolerance": "2%"}
 
 

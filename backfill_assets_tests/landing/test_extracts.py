@@ -233,6 +233,7 @@ def test_between_an_undated_extract_and_the_latest_dated_one_the_last_to_land_wi
     assert depot.stock()[1] == 4
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("has_failure", [False, True])
 def test_a_part_that_repeats_a_held_one_goes_live_in_the_run_that_publishes_that(depot, has_failure):
     depot.configure(

@@ -55,6 +55,7 @@ def test_authority_follows_real_time_through_the_hour_that_repeats(sandbox):
     assert sandbox.value("SELECT state FROM staging.events") == "later"
 
 
+@pytest.mark.thorough
 def test_the_machines_time_zone_changes_no_result(tmp_path):
     def results(zone):
         project = meter(tmp_path / zone, datetime(2025, 10, 24, 23, tzinfo=UTC), 73)

@@ -256,6 +256,7 @@ def test_a_new_metric_does_not_take_closed_rows_from_the_owner_of_history_in_the
     assert (held["waits_for"], findings(held, "hold")) == (["me", "ops"], {"closed", "tolerance"})
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("owner", ["me", None])
 @pytest.mark.parametrize("is_dropped", [False, True], ids=["edited", "dropped"])
 def test_nor_does_it_take_them_in_a_later_run(books, owner, is_dropped):

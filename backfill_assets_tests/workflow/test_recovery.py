@@ -162,6 +162,7 @@ def test_a_backfill_is_not_resumed_on_the_strength_of_a_file_that_it_lacks(stock
     assert (stocked.revenue(11), stocked.do("status")["waiting"]) == (200, [])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("days", [(), (january(11), january(11))], ids=["daily", "ranged"])
 @pytest.mark.parametrize(
     ("path", "text", "revenue"),
