@@ -77,12 +77,12 @@ class Audit:
     def _check_rows(self, release, recipe):
         """Returns each series' revenue by day."""
         queries, revenue = self._queries(release), {}
-        for suffix in _suffixes(release):
-            rows = self._rows(queries, suffix)
-            wanted = self.reference.tables(replace(recipe, fees=_fees(release, f"mart.orders{suffix}")))
-            assert {_in_series(table, suffix) for table in wanted} <= release.recipe.logic.keys(), "a table is missing"
+        for names in _series(release):
+            rows = self._rows(queries, names)
+            wanted = self.reference.tables(replace(recipe, fees=_fees(release, names["mart.orders"])))
+            assert {names.get(table, table) for table in wanted} <= release.recipe.logic.keys(), "a table is missing"
             assert rows == counted(wanted), f"release {release.number} is not its recipe"
-            revenue[f"mart.daily{suffix}"] = {day: amount for day, amount, _ in wanted["mart.daily"]}
+            revenue[names["mart.daily"]] = {day: amount for day, amount, _ in wanted["mart.daily"]}
         self.recipes[release.number], self.read[release.number] = recipe, queries
         for version in (version for table in release.tables.values() for version in table.values()):
             self.stored |= version.detail.get("files", {})
@@ -128,14 +128,14 @@ class Audit:
         )
 
     def _queries(self, release):
-        names = {_in_series(table, suffix) for suffix in _suffixes(release) for table in COLUMNS}
+        names = {series.get(table, table) for series in _series(release) for table in COLUMNS}
         tables = {table: dict(sorted(release.tables.get(table, {}).items())) for table in names}
         return {table: views.select(self.ws.store, versions) for table, versions in tables.items() if versions}
 
-    def _rows(self, queries, suffix):
+    def _rows(self, queries, names):
         rows = {table: [] for table in COLUMNS}
         for table, columns in COLUMNS.items():
-            if query := queries.get(_in_series(table, suffix)):
+            if query := queries.get(names.get(table, table)):
                 rows[table] = self.ws.engine.db.execute(f"SELECT day(day), {columns} FROM ({query})").fetchall()
         return counted(rows)
 
@@ -144,13 +144,17 @@ def _tag(source, regions):
     return tag_of(" ".join(sorted(map(value_digest, regions))) if source == "orders" else min(regions))
 
 
-def _suffixes(release):
-    """One for the first series, and one for each migration."""
-    return {"", *(table.removeprefix("mart.orders") for table in release.tables if table.startswith("mart.orders"))}
-
-
-def _in_series(table, suffix):
-    return table + suffix if table.startswith("mart.") else table
+def _series(release):
+    """The marts' names in the first series, and in each migration. One that edits only `mart.daily` shares orders."""
+    series = {}
+    for table in release.tables:
+        if table.startswith("mart.orders"):
+            series[table.replace("orders", "daily")] = table
+    for table in release.tables.keys() - series.keys():
+        if table.startswith("mart.daily"):
+            series[table] = release.recipe.logic[table][-1].logic.inputs["mart.orders"].table
+    series = {"mart.daily": "mart.orders"} | series
+    return [{"mart.daily": daily, "mart.orders": orders} for daily, orders in series.items()]
 
 
 def _fees(release, table):

@@ -185,7 +185,7 @@ class Driver(Audit):
         followers.catch_up(self.ws)
         self.ws.engine.db.execute(f"ATTACH '{self.ws.warehouse}' AS published (READ_ONLY)")
         series = self.ws.release().recipe.series
-        published = self._rows({table: f"FROM published.{series.get(table, table)}" for table in COLUMNS}, "")
+        published = self._rows({table: f"FROM published.{series.get(table, table)}" for table in COLUMNS}, {})
         assert published == counted(self.reference.tables(self.reference.everything(last, fees)))
 
     def _whole_files(self, slices):
