@@ -92,8 +92,17 @@ class Pause:
 
 
 @dataclass
+class Step:
+    name: str
+    number: int
+
+
+@dataclass
 class Fault:
-    """Goes wrong at a command's nth durable step. The child's first word is that step's name, if it gets there."""
+    """Goes wrong at a command's first durable step from number `n` on. The child's first word is then that `Step`.
+
+    All the syncs between two other steps share a number. Lanes sync at their own pace, and must not shift later steps.
+    """
 
     root: Path
     n: int
@@ -101,18 +110,18 @@ class Fault:
     """`kill`; `error`, once; or `errors`, from then on."""
 
     def __call__(self, pipe):
-        steps = []
+        others, reached = [], count()
 
         def step(name):
-            if steps[-1:] == [name] == ["before a sync"]:
-                return  # a chunk's files are synced in a row, and count as one step
-            steps.append(name)
-            n = len(steps)
-            if n == self.n:
-                pipe.send(name)
+            if not (is_sync := name == "before a sync"):
+                others.append(name)
+            if (number := 2 * len(others) + is_sync) < self.n:
+                return
+            if is_first := not next(reached):
+                pipe.send(Step(name, number))
                 if self.how == "kill":
                     os.kill(os.getpid(), signal.SIGKILL)
-            if n == self.n or (n > self.n and self.how == "errors"):
+            if is_first or self.how == "errors":
                 if "commit" in name:
                     raise sa.exc.OperationalError("COMMIT", None, sqlite3.OperationalError("disk I/O error"))
                 raise OSError(errno.EIO, os.strerror(errno.EIO))

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 
 import pytest
 
@@ -19,7 +18,7 @@ from backfill_assets.ledger import backfills, inventory
 from backfill_assets.ledger.database import Ledger
 from backfill_assets.upkeep.verify import verify
 from backfill_assets_tests.erasure.traces import traces
-from backfill_assets_tests.promises.children import Child, Fault, Pause
+from backfill_assets_tests.promises.children import Child, Fault, Pause, Step
 from backfill_assets_tests.promises.readers import seen
 from backfill_assets_tests.sandbox import Sandbox, Shop
 from backfill_assets_tests.upkeep.damage import stored
@@ -102,14 +101,15 @@ def erasure(shop):
 
 
 def faults(scene, how):
-    """Fail at step 1, then 2, until the command runs out of steps. Yields each step with what the command said."""
-    for n in count(1):
+    """Fail at each step in turn, until the command runs out of them. Yields each with what the command said."""
+    n = 0
+    while True:
         scene.reset()
-        child = Child(scene.box, *scene.command, trouble=Fault(scene.box.root, n, how))
-        if not isinstance(step := child.heard(), str):
+        child = Child(scene.box, *scene.command, trouble=Fault(scene.box.root, n + 1, how))
+        if not isinstance(step := child.heard(), Step):
             assert step.code == 0
             return
-        yield f"{step} (step {n})", child.result()
+        yield f"{step.name} (step {(n := step.number)})", child.result()
 
 
 @slow
