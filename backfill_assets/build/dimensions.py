@@ -24,9 +24,8 @@ def built_before(
     """The versions of all the days before `first`, if `stage` can go on from them. A snapshot needs the one before."""
     assert logic.reading is not None
     earlier = {day: versions.get(day) for day in days if day < first}
-    built = {day: version for day, version in earlier.items() if version and version.logic == logic.version}
-    is_trusted = not any(fingerprints.is_format_1(version.fingerprint) for version in built.values())
-    can_go_on = len(built) == len(earlier) and is_trusted and not logic.reading.snapshots
+    built = {day: version for day, version in earlier.items() if version and staging.can_go_on_from(version, logic)}
+    can_go_on = len(built) == len(earlier) and not logic.reading.snapshots
     return built if can_go_on and are_intact(engine.store, built.values()) else {}
 
 

@@ -7,11 +7,10 @@ day keeps its other rows. A day of late events then costs little more than copyi
 from collections.abc import Collection, Set
 
 from backfill_assets import sql
-from backfill_assets.build import fingerprints, staging
+from backfill_assets.build import staging
 from backfill_assets.build.writer import Output
 from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.days import UNPARTITIONED
-from backfill_assets.core.deliveries import ids_of
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.plans import Plan
 from backfill_assets.core.portions import portions
@@ -30,12 +29,12 @@ def stage(engine: QueryEngine, logic: Logic, plan: Plan, slices: staging.Slices,
     kept = {day: published[day] for day in slices if day in published and _can_be_kept(published[day], logic)}
     by_day = source.by_day(admitted, start, kept)
     old_slices = {day: by_day[day] for day in kept}
-    old_linked = source.linked(_ids(old_slices), admitted)
-    before, after = _ids(old_slices) | old_linked, _ids(slices) | linked
+    old_linked = source.linked(staging.slice_ids(old_slices), admitted)
+    before, after = staging.slice_ids(old_slices) | old_linked, staging.slice_ids(slices) | linked
     if not kept or portions(before) or portions(after):
         return None
     differing = (before - plan.recipe.admitted) | (after - admitted)
-    differing |= _ids({day: slices[day] for day in slices.keys() - kept.keys()})
+    differing |= staging.slice_ids({day: slices[day] for day in slices.keys() - kept.keys()})
     if not is_quicker(_rows(source, differing), _rows(source, after)) or not are_intact(engine.store, kept.values()):
         return None
 
@@ -63,12 +62,7 @@ def is_quicker(differing_rows: int, all_rows: int) -> bool:
 
 def _can_be_kept(version: Version, logic: Logic) -> bool:
     """A replay is noted by its batch, so it is not known which key it came from."""
-    is_trusted = not fingerprints.is_format_1(version.fingerprint)
-    return version.logic == logic.version and is_trusted and "replayed" not in version.detail
-
-
-def _ids(slices: staging.Slices) -> set[int]:
-    return {id for on_day in slices.values() for id in ids_of(on_day)}
+    return staging.can_go_on_from(version, logic) and "replayed" not in version.detail
 
 
 def _rows(source: Catalog, ids: Collection[int]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 from backfill_assets import sql
-from backfill_assets.build import changes
+from backfill_assets.build import changes, fingerprints
 from backfill_assets.build.writer import Output, new_version
 from backfill_assets.core import extracts
 from backfill_assets.core.catalog import Catalog
@@ -23,6 +23,15 @@ Slices = Mapping[date, Sequence[Slice]]
 def columns(source: Catalog) -> dict[str, str]:
     reading = source.reading
     return ({"day": "DATE"} if reading.has_days else {}) | reading.types
+
+
+def slice_ids(slices: Slices) -> set[int]:
+    return {id for on_day in slices.values() for id in ids_of(on_day)}
+
+
+def can_go_on_from(version: Version, logic: Logic) -> bool:
+    """Whether a build may take a version's rows as its own. Format 1 could take changed rows for unchanged ones."""
+    return version.logic == logic.version and not fingerprints.is_format_1(version.fingerprint)
 
 
 def raw_version(logic: Logic, source: Catalog, day: date, slices: Sequence[Slice], inputs: str) -> Version:
@@ -69,7 +78,7 @@ def judge(
     A child's rows are judged before they have a day, so its `slices` are all under `UNPARTITIONED`.
     """
     reading = source.reading
-    ids = sorted({id for on_day in slices.values() for id in ids_of(on_day)}.union(linked))
+    ids = sorted(slice_ids(slices).union(linked))
     kept = reading.stored(logic.timezone)
     rows = f"{scan(engine, source, ids, logic.timezone)} WHERE {where}"
     day = f"greatest(_day, {sql.literal(start)})" if source.opens_early and reading.dated_by else "_day"
