@@ -142,6 +142,8 @@ def _run(review: Review, check: Check) -> _Result:
         # Rows that are built from a day which ends need not change, but `ops.incomplete_days` does.
         graph, judged = review.candidate.graph, review.judged(check.table)
         days |= {day for day in judged if day == UNPARTITIONED or graph.matures(check.table, day) in ending}
+    if isinstance(check, KnownRecord) and check.day in _newly_covered(review):
+        days |= review.judged(check.table) & {UNPARTITIONED}  # The day may have brought no rows, so none changed.
     if not days:
         return _Result(())
     match check:
@@ -157,6 +159,10 @@ def _run(review: Review, check: Check) -> _Result:
             return _custom(review, check, days)
         case DbtTest():
             return _dbt_test(review, check, days)
+
+
+def _newly_covered(review: Review) -> frozenset[date]:
+    return review.candidate.ending | (review.candidate.recipe.days - review.candidate.base.recipe.days)
 
 
 def _reconcile(review: Review, check: Reconcile) -> _Result:

@@ -190,17 +190,30 @@ def test_a_row_that_breaks_its_query_does_not_switch_a_check_off(shop, waiting):
     assert shop.revenue(9) == 200
 
 
-def test_a_known_record_of_an_unpartitioned_table_is_checked_once_its_day_is_covered(shop):
+@pytest.mark.parametrize(
+    ("end", "orders"),
+    [
+        (None, [("a", 11, 6, "asia")]),
+        pytest.param(None, [], marks=pytest.mark.thorough),
+        pytest.param("today", [], marks=pytest.mark.thorough),
+    ],
+)
+def test_a_known_record_of_an_unpartitioned_table_is_checked_once_its_day_is_covered(shop, end, orders):
     shop.model("mart.first", "SELECT region, min(usd) AS usd FROM mart.orders GROUP BY ALL")
     record = {"day": january(11), "where": "region = 'asia'", "expect": "usd = 5"}
     shop.configure(
+        end=end,
         models={"mart.first": {"build": "unpartitioned"}},
         checks={"mine": {"kind": "known_record", "table": "mart.first", **record}},
     )
     shop.stock()
-    shop.deliver(("a", 11, 6, "asia"))
+    if orders:
+        shop.deliver(*orders)
     shop.next_day()
     assert findings(shop.run(code=1), "fail") == {"mine"}
+    shop.deliver(("b", 11, 5, "asia"))
+    shop.run()
+    assert shop.value("SELECT usd FROM mart.first WHERE region = 'asia'") == 5
 
 
 def test_join_columns_that_do_not_pair_up_are_named(shop):
