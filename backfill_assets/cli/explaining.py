@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from backfill_assets.cli.output import require_writable
-from backfill_assets.cli.session import Condition, Session, pass_session
+from backfill_assets.cli.session import Session, pass_session, where_option
 from backfill_assets.errors import UsageError, suggest
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -58,7 +58,7 @@ def diff(
 @click.command()
 @click.argument("metric")
 @click.argument("period", required=False)
-@click.option("--where", multiple=True, type=Condition(), help="Only this segment. Repeatable.")
+@where_option("Only this segment. Repeat it for other columns.")
 @click.option(
     "--release", metavar="N", help="Explain this release's revision in detail; with --key, answer for that release."
 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session
+from backfill_assets.cli.session import Condition, Day, Session, acts, pass_session, where_option
 from backfill_assets.core.days import count, describe
 from backfill_assets.errors import UsageError
 
@@ -59,7 +59,7 @@ def _range_options(command: Command) -> Command:
 
 @click.command()
 @_range_options
-@click.option("--where", multiple=True, type=Condition(), help="Preview, comparing only the rows with this value.")
+@where_option("Preview, comparing only the rows with this value.")
 @click.option("--reason", help="Why. It goes in the audit log and the restatement note.")
 @click.option("--note", help="Your own words for the restatement note.")
 @click.option("--by", metavar="NAME", help="Who asks. Default: your login name.")

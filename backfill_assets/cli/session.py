@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from backfill_assets.cli.output import progress_bar, to_json
-from backfill_assets.core.scopes import condition
+from backfill_assets.core.scopes import Scope, condition, values_of
 from backfill_assets.errors import UsageError
 
 if TYPE_CHECKING:
@@ -44,6 +44,17 @@ class Condition(click.ParamType[tuple[str, str]]):
             return condition(value)
         except UsageError as error:
             self.fail(str(error), param, ctx)
+
+
+def where_option(help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option("--where", multiple=True, type=Condition(), callback=_one_value_each, help=help)
+
+
+def _one_value_each(_context: click.Context, _option: click.Parameter, where: Scope) -> Scope:
+    for column, values in values_of(where, dict(where)).items():
+        if len(set(values)) > 1:
+            raise click.BadParameter(f"no row has two values of {column}. Ask for one at a time.")
+    return where
 
 
 @dataclass

@@ -183,6 +183,7 @@ def test_wrong_calls_say_what_to_do(restated):
         (["orders"], "add --key VALUE"),
         (["revenue", "January"], "is not a date or a period"),
         (["revenue", "--where", "regio=eu"], "Did you mean region?"),
+        (["revenue", "--where", "region=eu", "--where", "region=us"], "no row has two values of region"),
         (["revenue", "2024", "--release", "2"], "Release 2 did not change this figure"),
         (["orders", "--key", "a", "--key", "b"], "The key of orders is id"),
     ]:

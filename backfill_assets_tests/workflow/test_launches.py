@@ -20,6 +20,7 @@ ALL = january(1), january(10)
         (("--select", "mart.dayly"), "Did you mean mart.daily?"),
         (("--where", "regoin=eu"), "Did you mean region?"),
         (("--where", "eu"), "Write it as region=emea"),
+        (("--where", "region=eu", "--where", "region=us"), "no row has two values of region"),
     ],
 )
 def test_a_wrong_call_exits_2_with_the_next_step(stocked, arguments, expected):
