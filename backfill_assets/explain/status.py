@@ -27,7 +27,7 @@ from backfill_assets.landing.scan import unlanded
 from backfill_assets.ledger import backfills, batches, events
 from backfill_assets.store.files import sha256
 from backfill_assets.workflow import followers
-from backfill_assets.workflow.decisions import own_checks
+from backfill_assets.workflow.decisions import waivable
 from backfill_assets.workspace import Workspace
 
 
@@ -231,7 +231,7 @@ def next_step(ws: Workspace, backfill: Backfill) -> str:
         conditions = dict.fromkeys(finding.lasts_until for finding in backfill.blocking if finding.lasts_until)
         return "".join(f"It waits for `{step}`. " for step in conditions) + f"Sign in to approve or reject it: {link}"
     if backfill.state == "failed":
-        own = next((finding.check for finding in backfill.blocking if finding.check in own_checks(ws)), None)
+        own = next(iter(waivable(ws, backfill)), None)
         waive = f", waive the check with `backfill waive {id} {own} --by NAME --reason TEXT`," if own else ","
         return f"Correct the cause and run again{waive} or drop it with `backfill reject {id} --by NAME`."
     steps = [

@@ -70,7 +70,7 @@ def show(visit: Visit) -> Response:
         facts=sections.request(visit.ws, backfill),
         unrecorded=None if any(event.note == written for event in log) else written,
         log=[event for event in log if event.action != "notified"],
-        waivable=list(dict.fromkeys(finding.check for finding in backfill.blocking if finding.can_be_waived)),
+        waivable=decisions.waivable(visit.ws, backfill),
         why_not_approve=why_not_approve,
         why_not_waive=permissions.why_not_waive(terms, who, backfill),
         why_not_reject=permissions.why_not_reject(terms, who, backfill),

@@ -69,7 +69,7 @@ def waive(ws: Workspace, id: str, check: str, by: Who, reason: str, shown: str |
         failed = {finding.check: finding for finding in backfill.blocking if finding.status == "fail"}
         if check not in failed:
             raise UsageError(f"{backfill.id} has not failed a check named {check}. {suggest(check, failed)}")
-        if check not in own_checks(ws):
+        if check not in waivable(ws, backfill):
             raise UsageError(
                 f"{check} is built in, and cannot be waived. Correct the data or the model, and run again."
             )
@@ -78,10 +78,11 @@ def waive(ws: Workspace, id: str, check: str, by: Who, reason: str, shown: str |
     return outcome
 
 
-def own_checks(ws: Workspace) -> set[str]:
-    """The names of the project's checks and canary queries, with those whose removal still waits."""
+def waivable(ws: Workspace, backfill: Backfill) -> list[str]:
+    """The project's own checks that a backfill has failed. They go by name, as format 1 did not mark their findings."""
     terms = _terms_in_force(ws)
-    return {*terms.checks, *terms.canary}
+    failed = {finding.check for finding in backfill.blocking if finding.status == "fail"}
+    return sorted(failed & {*terms.checks, *terms.canary})
 
 
 def reject(ws: Workspace, id: str, by: Who, reason: str | None = None) -> Outcome:
