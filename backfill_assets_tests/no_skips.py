@@ -1,6 +1,6 @@
 """With BACKFILL_REQUIRE_SERVICES=1, as in CI, a test that skips has failed.
 
-The one exception is a test whose reason names `../shared`: that data is no part of the repository.
+The exceptions need what is no part of the files in a checkout: `../shared`, or the git history.
 """
 
 import os
@@ -21,7 +21,7 @@ def pytest_make_collect_report():
 def _failed_if_skipped(report):
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("BACKFILL_REQUIRE_SERVICES") == "1":
         *_, reason = report.longrepr
-        if "../shared" not in reason:
+        if not any(outside in reason for outside in ("../shared", "git history")):
             report.outcome = "failed"
             report.longrepr = f"{reason}. With BACKFILL_REQUIRE_SERVICES=1, no test may skip."
     return report
