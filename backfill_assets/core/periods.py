@@ -44,11 +44,13 @@ def period_of(day: date, grain: str, calendars: Mapping[str, Calendar]) -> Perio
     calendar = calendars[grain]
     starts = [*calendar.periods.values(), min(calendar.end, date.max - DAY) + DAY]
     n = bisect_right(starts, day)
-    if n == 0:
-        return month._replace(last=min(month.last, starts[0] - DAY))
-    if n == len(starts):
-        return month._replace(first=max(month.first, starts[-1]))
-    return Period(starts[n - 1], starts[n] - DAY, list(calendar.periods)[n - 1])
+    if 0 < n < len(starts):
+        return Period(starts[n - 1], starts[n] - DAY, list(calendar.periods)[n - 1])
+    first = max(month.first, starts[-1]) if n else month.first
+    last = month.last if n else min(month.last, starts[0] - DAY)
+    # Figures are stored by their period's name, so no two periods may share one.
+    is_taken = month.name in calendar.periods or month.first < starts[0] < first
+    return Period(first, last, f"{first}..{last}" if is_taken else month.name)
 
 
 def periods_of(days: Iterable[date], grain: str, calendars: Mapping[str, Calendar]) -> dict[date, Period]:
