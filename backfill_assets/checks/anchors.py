@@ -38,6 +38,8 @@ class Anchors:
         fit = {
             shape for shape, version in shapes.items() if not review.calculator.problem(metric, {version.day: version})
         }
+        if shapes.keys() - fit:  # Days from before a column was added with `--from` are read with the later ones.
+            fit |= {version.shape_json for version in self.contract.old.values()}
         return {version.day: version for version in stored if version.shape_json in fit}
 
     @cached_property
