@@ -114,8 +114,13 @@ class Anchors:
         if not (text := self.drifts.get(self._key(period))) or self.contract.review.request.where:
             return {}
         body = json.loads(text)
-        has_its_segments = tuple(body["by"]) == self.contract.metric.by
-        return {tuple(segment): Decimal(drift) for segment, drift in body["amounts"] if has_its_segments or not segment}
+        by, drifts = self.contract.metric.by, dict[Segment, Decimal]()
+        for segment, drift in body["amounts"]:
+            if not segment:
+                drifts[()] = Decimal(drift)
+            elif set(body["by"]) == set(by):  # no one signs for another order
+                drifts[tuple(segment[body["by"].index(column)] for column in by)] = Decimal(drift)
+        return drifts
 
     def _key(self, period: Period) -> str:
         return "all" if period.is_all_time else f"{self.contract.metric.grain} {period.first}"
