@@ -31,8 +31,9 @@ def baseline(review: Review, table: str, successor: str, settle_days: int | None
     if settled:
         changes = [finding("tolerance", "hold", source, days, "") for source, days in settled.items()]
         traced = blame(changes, deliveries, candidate)
-        if traced != deliveries or not edit.retract:
-            deliveries = deliveries.but(admit=deliveries.admit - traced.admit)
+        # Where no delivery is the cause, as with a retraction or a source's new settings, `blame` returns them all.
+        causes = traced.admit if traced != deliveries else {id for id in edit.admit if day_of(id) in settled_days}
+        deliveries = deliveries.but(admit=deliveries.admit - causes)
     if not (deliveries := deliveries.but(retract=settling)):
         return published
     builder = Builder(review.project, review.ledger, review.engine)

@@ -107,3 +107,13 @@ def test_earlier_closing_does_not_let_a_settling_day_hide_a_settled_one(books):
     books.deliver({10: 600, 30: -399})
 
     assert "growth" in books.run(*CORRECT, code=3)["waits_for"]
+
+
+@pytest.mark.parametrize(("deleted", "owners"), [("o10", {"growth"}), ("none", set())])
+def test_a_sources_new_settings_are_measured_apart_from_new_days(lifetime, deleted, owners):
+    lifetime.add_a_day()
+    lifetime.configure(sources={"o": {"deleted_when": f"id = '{deleted}'", "columns": {"amount": "decimal(19,2)"}}})
+
+    outcome = lifetime.run(*CORRECT, "--hold", code=3)
+
+    assert set(outcome["waits_for"]) - {"anyone"} == owners
