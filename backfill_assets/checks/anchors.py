@@ -53,6 +53,17 @@ class Anchors:
             contract.review, contract.as_published.model, contract.metric.model, contract.metric.settle_days
         )
 
+    @cached_property
+    def changed(self) -> frozenset[date]:
+        """An unpartitioned table can be restated and still keep its rows, if new days make up for it."""
+        contract = self.contract
+        return contract.settled | contract.changed if is_unpartitioned(contract.old) else contract.changed
+
+    @cached_property
+    def protected(self) -> dict[date, Period]:
+        contract = self.contract
+        return contract.protected if self.changed == contract.changed else contract.settled_around(self.changed)
+
     def figures(self, periods: dict[date, Period]) -> Figures:
         """The anchor of each figure of these periods."""
         moved = {day: version for day, version in self.versions.items() if day in periods}
@@ -78,8 +89,8 @@ class Anchors:
         approved = (finding for finding in findings if finding.cleared_by and finding.owner in owners)
         signed = [day for finding in approved if finding.metric == contract.name for day in finding.days]
         afresh = contract.around(signed, ids.keys() | {*signed})
-        for day in contract.changed:
-            if day in contract.protected:
+        for day in self.changed:
+            if day in self.protected:
                 ids.setdefault(day, contract.old[day].id)
             else:
                 ids.pop(day, None)

@@ -13,8 +13,8 @@ from backfill_assets.core.values import allowed
 
 
 def check_tolerance(contract: Contract) -> Iterator[Finding]:
-    metric, periods, anchors = contract.metric, contract.protected, Anchors(contract)
-    if not periods:
+    metric, anchors = contract.metric, Anchors(contract)
+    if not (periods := anchors.protected):
         yield contract.finding("tolerance", "pass", (), "No settled figure moves.", numbers={"largest_move_percent": 0})
         return
     after = contract.after(periods)
@@ -36,7 +36,7 @@ def check_tolerance(contract: Contract) -> Iterator[Finding]:
     limit = metric.tolerance + (f", {metric.direction} only" if metric.direction else "")
     if breaches:
         breached = {move.period for move in breaches}
-        days = [day for day in contract.changed if periods.get(day) in breached]
+        days = [day for day in anchors.changed if periods.get(day) in breached]
         since = ", counting earlier corrections" if breached & anchors.moved_before(periods) else ""
         message = f"{contract.name} moves past its tolerance ({limit}{since}):"
         shown = contract.marked_if_partial(breaches, periods, "settled")

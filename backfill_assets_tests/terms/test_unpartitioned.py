@@ -117,3 +117,14 @@ def test_a_sources_new_settings_are_measured_apart_from_new_days(lifetime, delet
     outcome = lifetime.run(*CORRECT, "--hold", code=3)
 
     assert set(outcome["waits_for"]) - {"anyone"} == owners
+
+
+def test_a_new_day_does_not_hide_a_settled_one_by_leaving_the_rows_as_they_were(books):
+    books.model("mart.total", "SELECT sum(rev) AS rev FROM mart.r")
+    books.publish(models={"mart.total": {"build": "unpartitioned"}}, metrics={"revenue": {"model": "mart.total"}})
+    books.add_a_day()
+    books.deliver({10: 0})
+
+    held = books.run(code=3)
+
+    assert (held["waits_for"], books.reported("all")) == (["finance"], 4600)
