@@ -27,6 +27,7 @@ def check_returning(contract: Contract, loosened: Status, made: Sequence[Amendme
     periods = contract.periods(contract.new.keys() & contract.review.judged(contract.metric.model))
     ended_by = releases.last_ended(ledger, contract.name, _names(periods) - _reported_periods(contract))
     added = set(dated(periods.keys() - (contract.old.keys() - contract.review.candidate.ending)))
+    added.update(dated(_filled(contract, periods)))
     rollbacks = {event.release for event in events.log(ledger, ["rolled back"]) if event.release} if added else set()
     for number in sorted({*ended_by.values(), *rollbacks}, reverse=True):
         last, ending = StoredRelease(ledger, number - 1), StoredRelease(ledger, number)
@@ -64,11 +65,17 @@ class _Absence:
         if not self.added_days:
             return set()
         # A rollback that makes a day incomplete again has taken its figure away, too.
-        had, kept = (
-            release.table(self.metric.model, self.added_days).keys() - release.summary.outline.incomplete
-            for release in (self.last, self.ending)
-        )
-        return (had & self.added_days) - kept
+        before, after = (release.table(self.metric.model, self.added_days) for release in (self.last, self.ending))
+        had = (before.keys() & self.added_days) - self.last.summary.outline.incomplete
+        kept = after.keys() - self.ending.summary.outline.incomplete
+        emptied = {self.periods[day] for day in had & kept if before[day].rows and not after[day].rows}
+        return {day for day in had if day not in kept or self.periods[day] in emptied}
+
+    @cached_property
+    def kept_rows(self) -> Versions:
+        """The days that a rollback kept are as it left them."""
+        left = self.ending.table(self.metric.model) if self.ending.summary.restores else {}
+        return {day: version for day, version in left.items() if version.rows or day not in self.removed_days}
 
     def findings(self, loosened: Status, made: Sequence[Amendment]) -> Iterator[Finding]:
         contract, review = self.contract, self.contract.review
@@ -135,8 +142,7 @@ class _Absence:
         review = self.contract.review
         ids = [id for (name, _), id in self.last.entries(schema.anchors).items() if name == self.name]
         rows = dict(self.rows) | {version.day: version for version in versions.by_id(review.ledger, ids).values()}
-        if self.ending.summary.restores:  # The days that a rollback kept are as it left them.
-            rows |= self.ending.table(self.metric.model)
+        rows |= self.kept_rows
         return self.rows if review.calculator.problem(self.metric, rows) else rows
 
     def _comparable_metric(self) -> Metric:
@@ -151,6 +157,14 @@ def _name_in(release: StoredRelease, contract: Contract) -> str | None:
     names = (name for name in (contract.name, contract.published_name) if name in metrics)
     renamed = {name: metric for name, metric in metrics.items() if name not in contract.review.terms.metrics}
     return next(names, None) or claim_former_name(renamed, contract.as_published)
+
+
+def _filled(contract: Contract, periods: dict[date, Period]) -> set[date]:
+    """The days of the periods that are published with no rows, and get some. To the tolerance, those are new."""
+    old, new = contract.old, contract.new
+    filled = {period for day, period in periods.items() if day in old and new[day].rows and not old[day].rows}
+    filled -= {period for day, period in periods.items() if day in old and old[day].rows} if filled else set()
+    return {day for day, period in periods.items() if period in filled}
 
 
 def _reported_periods(contract: Contract) -> set[str]:

@@ -163,3 +163,15 @@ def test_a_month_outside_a_calendar_that_grew_is_not_taken_for_one_that_returns(
     day = books.add_a_day()
 
     assert books.publish().revenue(day) == 100
+
+
+@pytest.mark.parametrize(("amount", "holds"), [(100, set()), (500, {"returning"})])
+def test_a_day_that_a_rollback_emptied_returns_as_it_was(books, amount, holds):
+    (books.root / "landing/o/001.csv").unlink()
+    books.deliver({day: 100 for day in range(1, 46) if day != 10})
+    books.publish(history=GUARD).deliver({10: 100})
+    books.run()
+    books.do("rollback", "--reason", "a mistake", *ANA)
+    books.deliver({10: amount})
+
+    assert findings(books.run(code=3 if holds else 0), "hold") == holds
