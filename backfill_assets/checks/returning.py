@@ -11,10 +11,12 @@ from functools import cached_property
 
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.core import figures
+from backfill_assets.core.ageing import Ages
 from backfill_assets.core.amendments import Amendment
 from backfill_assets.core.contracts import Metric
 from backfill_assets.core.days import UNPARTITIONED, dated, describe, is_unpartitioned
 from backfill_assets.core.findings import Finding, Status
+from backfill_assets.core.graph import Graph
 from backfill_assets.core.periods import Period, periods_of
 from backfill_assets.core.terms import claim_former_name
 from backfill_assets.core.versions import Versions
@@ -133,9 +135,15 @@ class _Absence:
         today = review.terms_of(self.ending).today
         then = replace(review, terms=review.terms.model_copy(update={"today": today}))
         whole = days - self.last.summary.outline.incomplete
-        return {
+        protected = {
             day for day in whole if then.is_old_enough(metric.model, day, metric.settle_days) or review.is_closed(day)
         }
+        if others := whole - protected:  # No one signs for the settling or the windows with which a figure returns.
+            ages = Ages(Graph(self.last.recipe), self.last.summary.aged_through)
+            limit = self.metric.settle_days
+            limit = review.terms_of(self.last).history.settle_days if limit is None else limit
+            protected |= {day for day in others if (today - ages.begins(self.metric.model, day)).days > limit}
+        return protected
 
     def _anchored_rows(self) -> Versions:
         """With the anchors, which went too. The tolerance would otherwise start afresh."""

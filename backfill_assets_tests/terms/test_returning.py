@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from backfill_assets_tests.sandbox import findings, january
-from backfill_assets_tests.terms.conftest import CLOSING, FISCAL, GUARD, REVENUE
+from backfill_assets_tests.terms.conftest import CLOSING, CORRECT, FISCAL, GUARD, MODEL, REVENUE
 
 pytestmark = pytest.mark.thorough
 
@@ -175,3 +175,23 @@ def test_a_day_that_a_rollback_emptied_returns_as_it_was(books, amount, holds):
     books.deliver({10: amount})
 
     assert findings(books.run(code=3 if holds else 0), "hold") == holds
+
+
+def test_longer_settling_does_not_free_a_figure_that_returns(books):
+    books.publish(history=GUARD).add_a_day()
+    books.publish(metrics={"revenue": None, "revenue_old": REVENUE})
+    books.configure(metrics={"revenue": REVENUE | {"value": "sum(rev) * 2", "settle_days": 60}})
+
+    assert findings(books.run(code=3), "hold") == {"returning"}
+
+
+def test_nor_does_a_window_that_looks_ahead(books):
+    (books.root / "models/mart/r.sql").unlink()
+    books.model("mart.o", "SELECT day, id FROM staging.o")
+    books.publish(history=GUARD, metrics=None).model("mart.r", MODEL)
+    books.publish(metrics={"revenue": REVENUE})
+    roll_back_and_readmit(books)
+    books.model("mart.r", MODEL.replace("sum(amount)", "sum(amount) * 2"))
+    books.configure(models={"mart.r": {"inputs": {"staging.o": {"ahead": 60}}}})
+
+    assert findings(books.run(*CORRECT, code=3), "hold") == {"returning"}
