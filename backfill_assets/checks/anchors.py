@@ -6,7 +6,7 @@ yardstick. So it turns them into a *drift*: how far each figure then stands from
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from backfill_assets.checks.baseline import baseline
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.core import figures
+from backfill_assets.core.contracts import Metric
 from backfill_assets.core.days import is_unpartitioned
 from backfill_assets.core.figures import Figures, Segment
 from backfill_assets.core.findings import Finding
@@ -70,11 +71,9 @@ class Anchors:
         # An older version of an unpartitioned table lacks the days that the baseline adds.
         anchored = {**self.baseline, **moved} if self.baseline is self.contract.old else self.baseline
         anchors = self.contract.before(periods, anchored)
-        for period, values in anchors.items():
-            for segment, drift in self._drift(period).items():
-                if (value := values.get(segment)) is not None:
-                    values[segment] = value - drift
-        return anchors
+        return (
+            anchors if self.contract.review.request.where else less_drifts(anchors, self.drifts, self.contract.metric)
+        )
 
     def moved_before(self, periods: dict[date, Period]) -> set[Period]:
         """Those of these periods that have moved within tolerance already."""
@@ -121,22 +120,31 @@ class Anchors:
             for period, listed in amounts.items()
         }
 
-    def _drift(self, period: Period) -> dict[Segment, Decimal]:
-        if not (text := self.drifts.get(self._key(period))) or self.contract.review.request.where:
-            return {}
-        body = json.loads(text)
-        by, drifts = self.contract.metric.by, dict[Segment, Decimal]()
-        for segment, drift in body["amounts"]:
-            if not segment:
-                drifts[()] = Decimal(drift)
-            elif set(body["by"]) == set(by):  # no one signs for another order
-                drifts[tuple(segment[body["by"].index(column)] for column in by)] = Decimal(drift)
-        return drifts
-
     def _key(self, period: Period) -> str:
-        return "all" if period.is_all_time else f"{self.contract.metric.grain} {period.first}"
+        return _key(period, self.contract.metric)
 
     def _stored(self, table: sa.Table) -> dict[str, str]:
         review = self.contract.review
         entries = releases.entries_of(review.ledger, review.candidate.base.number, table)
         return {key: value for (name, key), value in entries.items() if name == self.contract.published_name}
+
+
+def less_drifts(values: Figures, drifts: Mapping[str, str], metric: Metric) -> Figures:
+    """These figures, taken back by a metric's stored drifts."""
+    anchors = {period: dict(segments) for period, segments in values.items()}
+    for period, segments in anchors.items():
+        if not (text := drifts.get(_key(period, metric))):
+            continue
+        body = json.loads(text)
+        for stored, drift in body["amounts"]:
+            if stored and set(body["by"]) != set(metric.by):
+                continue
+            # No one signs for another order of the columns.
+            segment = tuple(stored[body["by"].index(column)] for column in metric.by) if stored else ()
+            if (value := segments.get(segment)) is not None:
+                segments[segment] = value - Decimal(drift)
+    return anchors
+
+
+def _key(period: Period, metric: Metric) -> str:
+    return "all" if period.is_all_time else f"{metric.grain} {period.first}"

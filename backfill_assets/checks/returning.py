@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
+from backfill_assets.checks.anchors import less_drifts
 from backfill_assets.checks.contracts import Contract
 from backfill_assets.core import figures
 from backfill_assets.core.ageing import Ages
@@ -85,6 +86,12 @@ class _Absence:
         if not before:
             return
         reported = review.calculator.compute(self._comparable_metric(), self._anchored_rows(), before)
+        # A drift is a whole period's, so it says nothing of the part that a rollback took.
+        kept = set(contract.periods(self.kept_rows).values())
+        drifts = {key: drift for (name, key), drift in self.last.entries(schema.drifts).items() if name == self.name}
+        reported |= less_drifts(
+            {period: reported[period] for period in reported.keys() - kept}, drifts, contract.metric
+        )
         returning = review.calculator.compute(contract.metric, contract.new, after)
         if not (moves := list(figures.moves(reported, returning))):
             return

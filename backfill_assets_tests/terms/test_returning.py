@@ -195,3 +195,15 @@ def test_nor_does_a_window_that_looks_ahead(books):
     books.configure(models={"mart.r": {"inputs": {"staging.o": {"ahead": 60}}}})
 
     assert findings(books.run(*CORRECT, code=3), "hold") == {"returning"}
+
+
+def test_a_rollback_does_not_start_the_tolerance_afresh_after_a_renamed_column(books):
+    publish_in_two_parts(books)
+    books.deliver({10: 102})
+    books.run()
+    books.model("mart.r", MODEL.replace("AS rev", "AS net"))
+    books.configure(metrics={"revenue": {"value": "sum(net)"}})
+    books.run(*CORRECT)
+    roll_back_and_readmit(books)
+
+    assert "goes from 100.00 to 102.00" in str(books.run(*CORRECT, code=3)["findings"])
