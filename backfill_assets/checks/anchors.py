@@ -58,7 +58,9 @@ class Anchors:
     def changed(self) -> frozenset[date]:
         """An unpartitioned table can be restated and still keep its rows, if new days make up for it."""
         contract = self.contract
-        return contract.settled | contract.changed if is_unpartitioned(contract.old) else contract.changed
+        if contract.changed or not (is_unpartitioned(contract.old) and contract.settled):
+            return contract.changed
+        return frozenset(day for day in contract.settled if self.baseline[day].content != contract.old[day].content)
 
     @cached_property
     def protected(self) -> dict[date, Period]:
