@@ -15,6 +15,7 @@ from backfill_assets.core.catalog import Catalog
 from backfill_assets.core.deliveries import Batch, Contents, Slice
 from backfill_assets.core.erasures import Erasure
 from backfill_assets.core.logic import Logic
+from backfill_assets.core.reading import Reading
 from backfill_assets.landing import index
 from backfill_assets.landing.formats import erased, headers, unpack
 from backfill_assets.landing.formats.erased import Eraser
@@ -123,6 +124,8 @@ def _cut(
     is_read = contents is not None and not contents.refusal
     # The landed rows have been searched, and each version told from its key's others. Only the rest is searched here.
     is_searched = is_read and (not erasure.column or bool(erased.declared_as(erasure.column, erasure, source.reading)))
+    if batch.id in done.cuts and erasure.column and not _reads_alike(erasure.column, erasure, source.reading):
+        is_searched = False  # These settings may have landed the value otherwise: as 7 for 007, or as a hash.
     is_due = not erasure.column and _is_of_age(batch, erasure)
     with opened(ws, logic, batch) as (delivery, table):
         eraser = Eraser(erasure, delivery, table, source.reading, ws.ledger.salt())
@@ -145,6 +148,11 @@ def _cut(
                 done.names.update(cell for cell in named if cell and cell in cells)
         done.erasure = eraser.with_keys()
         return Cut(logic, records, bad_lines, [headers.distinct(table.header)[at] for at in places])
+
+
+def _reads_alike(name: str, erasure: Erasure, reading: Reading) -> bool:
+    column = reading.columns.get(name)
+    return column is not None and column.model_dump() == erasure.settings[name].model_dump()
 
 
 def _is_of_age(batch: Batch, erasure: Erasure) -> bool:
