@@ -4,7 +4,7 @@ The ledger that is changed here is a copy. Landed files are edited and not read 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -38,6 +38,8 @@ class Cut:
     bad_lines: set[int]
     extras: list[str]
     """The headers of the erased columns, should these settings not declare them."""
+    hashed: set[str]
+    """The erasure's columns that the batch has as hashes already."""
 
 
 @dataclass
@@ -147,7 +149,8 @@ def _cut(
                 named = () if record.fault else (record.cells[at] for at in where)
                 done.names.update(cell for cell in named if cell and cell in cells)
         done.erasure = eraser.with_keys()
-        return Cut(logic, records, bad_lines, [headers.distinct(table.header)[at] for at in places])
+        hashed = {name for name in erasure.hashed for at in eraser.places([name]) if table.header[at] in table.hashed}
+        return Cut(logic, records, bad_lines, [headers.distinct(table.header)[at] for at in places], hashed)
 
 
 def _reads_alike(name: str, erasure: Erasure, reading: Reading) -> bool:
@@ -187,7 +190,6 @@ def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[
     for id in read:
         db.execute(f"INSERT INTO cut SELECT {id}, * FROM ({sql.members(cuts[id].records, 'BIGINT')})")
         db.execute(f"INSERT INTO cut_lines SELECT {id}, * FROM ({sql.members(cuts[id].records.values(), 'BIGINT')})")
-    extras = {header for cut in cuts.values() for header in cut.extras}
 
     files = sorted({(contents.file, contents.sha256) for contents in read.values() if contents.file})
     for n, (file, sha256) in enumerate(files):
@@ -200,9 +202,7 @@ def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[
         ]
         if not touched:
             continue
-        name, sha256 = done.files[file] = _copy(
-            ws, f"landed/{logic.source}", _without(old, logic, done.erasure, extras)
-        )
+        name, sha256 = done.files[file] = _copy(ws, f"landed/{logic.source}", _without(old, logic, done.erasure, cuts))
         done.slices[logic.version].update(touched)
         left = f"{sql.parquet(ws.store.paths([name]))} WHERE _slice IN ({sql.members(touched, 'BIGINT')})"
         by_batch = index.slices_of(db, left, source.reading, logic.timezone, {})
@@ -222,17 +222,20 @@ def _rewrite_landed(ws: Workspace, logic: Logic, source: Catalog, cuts: Mapping[
                 changed[id] = replace(changed.get(id, contents), quarantine=quarantine)
 
 
-def _without(rows: str, logic: Logic, erasure: Erasure, extras: Iterable[str]) -> str:
+def _without(rows: str, logic: Logic, erasure: Erasure, cuts: Mapping[int, Cut]) -> str:
     """A query for a landed file's rows, less what `cut` has."""
     assert logic.reading is not None
     if erasure.removes_rows:
         return f"FROM {rows} ANTI JOIN cut USING (_batch, _row) ORDER BY _slice"
+    extras = {header for cut in cuts.values() for header in cut.extras}
     patch = ", ".join(f"{sql.literal(header)}, NULL" for header in extras)
     values = {"_extra": f"nullif(json_merge_patch(_extra, json_object({patch}))::VARCHAR, '{{}}')::JSON"}
     for own in (*erasure.emptied, *erasure.hashed):
         for name in erased.declared_as(own, erasure, logic.reading):
             is_hashed = own in erasure.hashed and logic.reading.types[name] == "VARCHAR"
-            values[name] = f"sha256(getvariable('salt') || {sql.name(name)})" if is_hashed else "NULL"
+            value = f"sha256(getvariable('salt') || {sql.name(name)})" if is_hashed else "NULL"
+            already = [id for id, cut in cuts.items() if is_hashed and own in cut.hashed]
+            values[name] = f"if(_batch IN {already}, {sql.name(name)}, {value})" if already else value
     replaced = ", ".join(
         f"if(_is_cut, {value}, {sql.name(name)}) AS {sql.name(name)}" for name, value in values.items()
     )
