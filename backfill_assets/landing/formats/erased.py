@@ -171,10 +171,11 @@ def write_if_needed(
             else:
                 table = open_bare(db, delivery, reading, scratch)
             is_needed = reading.is_personal or table.sheet is not None
+            delivered = table  # One erasure may empty the column by which another finds its rows.
             for n, erasure in enumerate(erasures):
-                eraser = Eraser(erasure, delivery, table, reading, salt)
+                eraser = Eraser(erasure, delivery, delivered, reading, salt)
                 if numbers := eraser.search():
-                    table, is_needed = eraser.without(numbers), True
+                    table, is_needed = Eraser(erasure, delivery, table, reading, salt).without(numbers), True
                 erasures[n] = eraser.with_keys()
             if is_needed:
                 redacted.write(table, out)
