@@ -55,7 +55,7 @@ def keep(
     newest = {batch.path: batch for batch in known.values()}
     firsts = {_sameness(source, batch.sha256, batch.facts): batch for batch in reversed(known.values())}
     arrived = in_order(arrived, source)
-    stored = {batch.sha256: batch for batch in known.values()}
+    stored = {batch.file_sha256: batch for batch in known.values()}
     present = batches.seen_files(landing.ledger, name).keys() if source.replaces else set()
     notes: list[str] = []
     added: list[Batch] = []
@@ -78,27 +78,28 @@ def keep(
             if copy.file is None:
                 stamps[arrival.path] = (copy.stamp, newest[arrival.path].id)
                 continue
-            if twin := stored.get(copy.sha256):
-                copy.file.unlink()
-                file, file_sha256 = twin.file, twin.file_sha256
-            else:
-                file, file_sha256 = copy.file.relative_to(landing.store.root).as_posix(), copy.file_sha256
-                written[copy.file] = file_sha256
             facts = _stored_facts(arrival, landing.settings.limits)
-            if "erased" in twin.facts if twin else copy.is_erased:
-                facts["erased"] = True
             if source.path and source.replaces and arrival.facts.date:
                 facts["part"] = _part(arrival.path, source.path, newest.get(arrival.path), known, present)
             first = firsts.get(_sameness(source, copy.sha256, facts))
             # An undated table is its file, so going back to earlier bytes is an edit and no replay.
             if arrival.is_pulled or (source.replaces and not source.dated_by and arrival.path in newest):
                 first = None
+            # What an erasure takes from the same bytes can depend on their path and their age.
+            if twin := first or stored.get(copy.file_sha256):
+                copy.file.unlink()
+                file, file_sha256 = twin.file, twin.file_sha256
+            else:
+                file, file_sha256 = copy.file.relative_to(landing.store.root).as_posix(), copy.file_sha256
+                written[copy.file] = file_sha256
+            if "erased" in twin.facts if twin else copy.is_erased:
+                facts["erased"] = True
             batch = Batch(
                 next_id + len(added), name, arrival.path, copy.sha256, copy.size, file, file_sha256, facts,
                 now(), landing.today.isoformat(), repeats=first.id if first else None,
             )  # fmt: skip
             added.append(batch)
-            stored[batch.sha256] = batch
+            stored[batch.file_sha256] = batch
             firsts.setdefault(_sameness(source, batch.sha256, facts), batch)
             stamps[arrival.path] = (copy.stamp, batch.id)
             if first:

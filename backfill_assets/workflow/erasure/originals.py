@@ -37,13 +37,14 @@ def _replaced(ws: Workspace, batch: Batch, table: TextTable) -> Batch:
 
 def _share(ws: Workspace, known: Mapping[int, Batch], new: dict[int, Batch], source: str) -> None:
     """Repeats share their original's file. Another source that read the same workbook keeps only its own sheet."""
-    by_bytes = {(batch.source, batch.sha256): batch for batch in new.values()}
+    digests = {batch.sha256 for batch in new.values()}
     for id, batch in known.items():
         if id in new:
             continue
-        if twin := by_bytes.get((batch.source, batch.sha256)):
-            new[id] = batch._replace(file=twin.file, file_sha256=twin.file_sha256, facts=batch.facts | {"erased": True})
-        elif (source, batch.sha256) in by_bytes:
+        if batch.repeats and (first := new.get(batch.repeats)):
+            facts = batch.facts | {"erased": first.facts["erased"]}
+            new[id] = batch._replace(file=first.file, file_sha256=first.file_sha256, facts=facts)
+        elif batch.source != source and batch.sha256 in digests:
             for logic in readers_of(ws, batch.source)[:1]:
                 with suppress(Refusal), opened(ws, logic, batch) as (_, table):
                     if table.sheet is not None:
