@@ -22,6 +22,8 @@ from backfill_assets.project.sources import Source
 from backfill_assets.store.files import sha256, sync
 
 _CLOCK_TICK_NS = 20_000_000
+DROPPED = "whole"
+"""The fact `erased` of a batch whose file could not be searched. Its bytes are new if they are delivered again."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def keep(
     source = landing.settings.sources[name]
     known = batches.all_batches(landing.ledger, name)
     newest = {batch.path: batch for batch in known.values()}
-    firsts = {_sameness(source, batch.sha256, batch.facts): batch for batch in reversed(known.values())}
+    kept = [batch for batch in known.values() if not _is_dropped(batch)]
+    firsts = {_sameness(source, batch.sha256, batch.facts): batch for batch in reversed(kept)}
     arrived = in_order(arrived, source)
     stored = {batch.file_sha256: batch for batch in known.values()}
     present = batches.seen_files(landing.ledger, name).keys() if source.replaces else set()
@@ -175,7 +178,7 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
         before = arrival.file.stat()
         # A write within the clock's present tick would leave the stamp as it is, so let the tick pass.
         time.sleep(min(max(before.st_ctime_ns + _CLOCK_TICK_NS - time.time_ns(), 0), _CLOCK_TICK_NS) / 1e9)
-        if previous and not arrival.is_pulled and sha256(arrival.file) == previous.sha256:
+        if previous and not (arrival.is_pulled or _is_dropped(previous)) and sha256(arrival.file) == previous.sha256:
             copy = Copy(arrival.stamp, previous.sha256)
         elif _write_redacted(landing, name, arrival, target):
             is_erased = bool(erasures.standing(landing.ledger))
@@ -198,6 +201,10 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
         ) from None
     target.unlink(missing_ok=True)
     return None
+
+
+def _is_dropped(batch: Batch) -> bool:
+    return batch.facts.get("erased") == DROPPED
 
 
 def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path) -> bool:

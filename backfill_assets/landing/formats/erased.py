@@ -13,6 +13,7 @@ from pathlib import Path
 from backfill_assets.core.erasures import Erasure, keyed_hash
 from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Column, Reading
+from backfill_assets.core.remnants import is_telling
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.formats import headers, personal, redacted, unpack
 from backfill_assets.landing.formats.detect import open_table
@@ -51,6 +52,21 @@ class Eraser:
                 else:
                     self._shared.add(key)
         return numbers | {number for number, key, own in nameless if key not in self._shared or own in self._records}
+
+    def require_column(self, db: Connection, scratch: Path) -> None:
+        """Refuse a file that may have the person's column under another header: its alias would bring them back."""
+        name, reading = self.erasure.column, self._reading
+        if not name or self._places[name] or self.erasure.settings[name].from_path:
+            return
+        opened = open_delivery(db, self._delivery, reading, scratch)
+        for record in opened.table.records() if opened.positions.extra else ():
+            for header, at in () if record.fault else opened.positions.extra:
+                is_sign = (cell := record.cells[at]) and (opened.header_fault or is_telling(cell))
+                if is_sign and self._is_named(self._pseudonym(name, cell, False)):
+                    raise Refusal(
+                        f"it lacks the column {name}, and {header} has a value that was erased from that. "
+                        f"Add {header} to the column's `aliases`, or declare it if it is another column."
+                    )
 
     def remember(self, record: TextRecord, is_shared: bool = False) -> None:
         """Note that a record goes, so that its key's other versions are known when they come."""
@@ -174,6 +190,8 @@ def write_if_needed(
             delivered = table  # One erasure may empty the column by which another finds its rows.
             for n, erasure in enumerate(erasures):
                 eraser = Eraser(erasure, delivery, delivered, reading, salt)
+                if not reading.is_personal:  # Its copy keeps no other column.
+                    eraser.require_column(db, scratch)
                 if numbers := eraser.search():
                     table, is_needed = Eraser(erasure, delivery, table, reading, salt).without(numbers), True
                 erasures[n] = eraser.with_keys()

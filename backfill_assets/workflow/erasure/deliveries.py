@@ -131,6 +131,9 @@ def _cut(
     is_due = not erasure.column and _is_of_age(batch, erasure)
     with opened(ws, logic, batch) as (delivery, table):
         eraser = Eraser(erasure, delivery, table, source.reading, ws.ledger.salt())
+        if not is_read:
+            with unpack.scratch_folder() as scratch:
+                eraser.require_column(ws.engine.db, scratch)
         places = eraser.places([*erasure.emptied, *erasure.hashed])
         places = [at for at in places if table.header[at] not in table.hashed or not erasure.hashed]
         where = eraser.places(filter(None, [erasure.column]))

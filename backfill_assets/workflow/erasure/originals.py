@@ -7,6 +7,7 @@ from backfill_assets.core.deliveries import Batch
 from backfill_assets.landing.formats import redacted
 from backfill_assets.landing.formats.erased import Eraser
 from backfill_assets.landing.formats.table import Refusal, TextTable
+from backfill_assets.landing.originals import DROPPED
 from backfill_assets.ledger import batches
 from backfill_assets.workflow.erasure.deliveries import Rewritten, opened, readers_of
 from backfill_assets.workspace import Workspace
@@ -22,7 +23,8 @@ def rewrite(ws: Workspace, done: Rewritten) -> list[Batch]:
             eraser = Eraser(done.erasure, delivery, table, cut.logic.reading, ws.ledger.salt())
             new[id] = _replaced(ws, known[id], eraser.without(cut.records, cut.bad_lines))
     for batch in done.unreadable:
-        new[batch.id] = _replaced(ws, batch, TextTable(("unreadable, and dropped by an erasure",), lambda: iter(())))
+        empty = _replaced(ws, batch, TextTable(("unreadable, and dropped by an erasure",), lambda: iter(())))
+        new[batch.id] = empty._replace(facts=empty.facts | {"erased": DROPPED})
     _share(ws, known, new, done.erasure.source)
     return list(new.values())
 
