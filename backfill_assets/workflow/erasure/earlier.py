@@ -1,6 +1,6 @@
 """What an erasure does to the figures of earlier releases. They can be queried, and a rollback publishes them again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from backfill_assets.core.days import UNPARTITIONED
 from backfill_assets.core.figures import Move
 from backfill_assets.core.periods import Period, around
 from backfill_assets.core.releases import Release
+from backfill_assets.core.terms import claim_former_name
 from backfill_assets.core.versions import Versions
+from backfill_assets.ledger import releases
 from backfill_assets.workflow.erasure.history import Rebuilt
 from backfill_assets.workspace import Workspace
 
@@ -26,11 +28,12 @@ class Moved(NamedTuple):
 def moved_in(ws: Workspace, contract: Contract, rebuilt: Rebuilt) -> Iterator[Moved]:
     """Newest first, and each by its own formula. A change is told once, though many releases share it."""
     live, seen = contract.review.candidate.base.number, set[str]()
+    metrics = dict(_as_reported(ws, contract.published_name))
     for number in sorted(rebuilt.replaced, reverse=True):
         if not rebuilt.replaced[number]:
             continue
         release = ws.release(number)
-        if not (metric := release.summary.metrics.get(contract.published_name)):
+        if not (metric := metrics.get(number)):
             continue
         old = release.tables.get(metric.model, {})
         new = {**old, **{day: own for (table, day), own in rebuilt.replaced[number].items() if table == metric.model}}
@@ -47,6 +50,18 @@ def moved_in(ws: Workspace, contract: Contract, rebuilt: Rebuilt) -> Iterator[Mo
         )
         if moves or at_stake:
             yield Moved(number, moves or at_stake, bool(at_stake))
+
+
+def _as_reported(ws: Workspace, name: str) -> Iterator[tuple[int, Metric]]:
+    """A metric in each release that has it, under whatever name it had then."""
+    later: Mapping[str, Metric] = {}
+    for summary in reversed(releases.summaries(ws.ledger)):
+        if name in later and name not in summary.metrics:
+            gone = {own: metric for own, metric in summary.metrics.items() if own not in later}
+            name = claim_former_name(gone, later[name]) or name
+        if name in summary.metrics:
+            later = summary.metrics
+            yield summary.number, later[name]
 
 
 def _is_protected(contract: Contract, day: date, release: Release) -> bool:
