@@ -74,7 +74,10 @@ def out_of_reach(ws: Workspace, erasure: Erasure) -> list[str]:
     places = [
         f"The landing folder, {source.path}." if source and source.path else "The system that the rows came from."
     ]
-    if others := [name for name, other in sources.items() if name != erasure.source and _may_have(other, erasure)]:
+    # A source that was renamed or removed keeps its rows in earlier releases.
+    readings = [*sources.items(), *((logic.source, logic.reading) for logic in batches.readers(ws.ledger))]
+    alike = dict.fromkeys(name for name, other in readings if other and _may_have(other, erasure))
+    if others := [name for name in alike if name != erasure.source]:
         noun, where = ("sources", "in each") if len(others) > 1 else ("source", "there too")
         places.append(f"The {noun} {words.listed(others)}, which may have the same person. Erase {where}.")
     places.append("Backups. After a restore, apply the saved list again: backfill erasures --apply FILE --by NAME")

@@ -14,7 +14,7 @@ from typing import Any
 from backfill_assets.core.deliveries import Batch
 from backfill_assets.errors import BackfillError
 from backfill_assets.landing.context import Landing
-from backfill_assets.landing.paths import PathFacts, below
+from backfill_assets.landing.paths import PathFacts, below, matches
 from backfill_assets.ledger import batches, erasures
 from backfill_assets.ledger.database import now
 from backfill_assets.project.limits import FileLimits
@@ -210,7 +210,7 @@ def _is_dropped(batch: Batch) -> bool:
 def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path) -> bool:
     """Write the copy to keep of a file whose own bytes must not be kept. False for any other."""
     source, standing = landing.settings.sources[name], erasures.standing(landing.ledger)
-    own = [erasure for erasure in standing if erasure.source == name]
+    own = [erasure for erasure in standing if erasure.source == name or _was_named(landing, name, erasure.source)]
     if not (source.is_personal or own or (standing and zipfile.is_zipfile(arrival.file))):
         return False
     from backfill_assets.landing.formats.erased import write_if_needed
@@ -223,6 +223,17 @@ def _write_redacted(landing: Landing, name: str, arrival: Arrival, target: Path)
         if learnt := after.learnt_since(before):
             erasures.add_keys(landing.ledger, learnt)
     return is_written
+
+
+def _was_named(landing: Landing, name: str, former: str) -> bool:
+    """Whether a source reads the files, and the sheet, of one that has left the project. It lands them all anew."""
+    source = landing.settings.sources[name]
+    if former in landing.settings.sources or not (pattern := source.path):
+        return False
+    readings = (logic.reading for logic in batches.readers(landing.ledger) if logic.source == former)
+    return any(reading and reading.format.sheet == source.format.sheet for reading in readings) and any(
+        matches(batch.path, pattern) for batch in batches.all_batches(landing.ledger, former).values()
+    )
 
 
 def _part(path: str, pattern: str, before: Batch | None, known: Mapping[int, Batch], present: Collection[str]) -> str:
