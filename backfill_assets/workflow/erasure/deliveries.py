@@ -72,25 +72,31 @@ class Rewritten:
 
 def rewrite(ws: Workspace, erasure: Erasure) -> Rewritten:
     """Write the new landed and quarantined files."""
-    done, earlier_suspects = Rewritten(erasure), set[int]()
+    done, refused_before = Rewritten(erasure), set[int]()
     readers = readers_of(ws, erasure.source)
-    for logic in readers:
+    searches = [search.landed_rows(ws, ws.catalogs.as_read(logic), erasure) for logic in readers]
+    by_any = defaultdict[int, set[int]](set)
+    for found in searches if erasure.column else ():
+        for id, numbers in found.rows.items():
+            by_any[id].update(numbers)
+    for logic, found in zip(readers, searches, strict=True):
         source = ws.catalogs.as_read(logic)
-        found = search.landed_rows(ws, source, erasure)
         landed, done.other_versions = found.rows, max(done.other_versions, found.other_versions)
         is_first = logic is readers[0]
-        suspects = {*earlier_suspects, *landed, *_unlanded(source, erasure, with_unread=is_first)}
+        suspects = {*refused_before, *by_any, *landed, *_unlanded(source, erasure, with_unread=is_first)}
         suspects &= source.batches.keys() if is_first else source.contents.keys()
         cuts = {}
         for n, id in enumerate(sorted(suspects, key=lambda id: (id not in landed, id))):  # keys are learnt first
             ws.progress(f"searching {erasure.source}", n, len(suspects))
             with suppress(Refusal):
-                cuts[id] = _cut(ws, logic, source, source.batches[id], landed.get(id, {}), done)
-        earlier_suspects |= {id for id, cut in cuts.items() if cut.records} | (suspects - cuts.keys())
+                cuts[id] = _cut(ws, logic, source, source.batches[id], landed.get(id, {}), by_any.get(id, set()), done)
+        refused_before |= suspects - cuts.keys()
         if is_first:
             unopened = suspects - cuts.keys()
         unopened -= cuts.keys()
         cuts = {id: cut for id, cut in cuts.items() if cut.records}
+        for id, cut in cuts.items():
+            by_any[id].update(cut.records)
         done.cuts = cuts | done.cuts
         _rewrite_landed(ws, logic, source, cuts, done)
     if any(logic.parent for logic in readers):
@@ -119,15 +125,21 @@ def _unlanded(source: Catalog, erasure: Erasure, *, with_unread: bool) -> Iterat
 
 
 def _cut(
-    ws: Workspace, logic: Logic, source: Catalog, batch: Batch, landed: Mapping[int, bool], done: Rewritten
+    ws: Workspace,
+    logic: Logic,
+    source: Catalog,
+    batch: Batch,
+    landed: Mapping[int, bool],
+    found_by_any: set[int],
+    done: Rewritten,
 ) -> Cut:
     erasure, contents = done.erasure, source.contents.get(batch.id)
     bad_lines = _bad_lines(ws, contents)
     is_read = contents is not None and not contents.refusal
     # The landed rows have been searched, and each version told from its key's others. Only the rest is searched here.
     is_searched = is_read and (not erasure.column or bool(erased.declared_as(erasure.column, erasure, source.reading)))
-    if batch.id in done.cuts and erasure.column and not _reads_alike(erasure.column, erasure, source.reading):
-        is_searched = False  # These settings may have landed the value otherwise: as 7 for 007, or as a hash.
+    # These settings may have landed the value otherwise than those that found it: as 7 for 007, or as a hash.
+    missed = set() if _reads_alike(erasure, source.reading) else found_by_any - landed.keys()
     is_due = not erasure.column and _is_of_age(batch, erasure)
     with opened(ws, logic, batch) as (delivery, table):
         eraser = Eraser(erasure, delivery, table, source.reading, ws.ledger.salt())
@@ -137,13 +149,14 @@ def _cut(
         places = eraser.places([*erasure.emptied, *erasure.hashed])
         places = [at for at in places if table.header[at] not in table.hashed or not erasure.hashed]
         where = eraser.places(filter(None, [erasure.column]))
-        matches = eraser.search() if erasure.column and (bad_lines or not is_searched) else set()
+        matches = eraser.search() if erasure.column and (bad_lines or missed or not is_searched) else set()
         records = {}
         for number, record in enumerate(table.records(), 1):
             is_bad = bool(record.fault) or record.line in bad_lines
+            is_unseen = is_bad or number in missed or not is_searched
             if number in landed:
                 eraser.remember(record, is_shared=landed[number])
-            elif record.fault == IS_ERASED or not ((is_bad or not is_searched) and (is_due or number in matches)):
+            elif record.fault == IS_ERASED or not (is_unseen and (is_due or number in matches)):
                 continue
             cells = record.cells if is_bad or erasure.removes_rows else [record.cells[at] for at in places]
             if any(cell is not None for cell in cells):
@@ -156,9 +169,11 @@ def _cut(
         return Cut(logic, records, bad_lines, [headers.distinct(table.header)[at] for at in places], hashed)
 
 
-def _reads_alike(name: str, erasure: Erasure, reading: Reading) -> bool:
-    column = reading.columns.get(name)
-    return column is not None and column.model_dump() == erasure.settings[name].model_dump()
+def _reads_alike(erasure: Erasure, reading: Reading) -> bool:
+    """Whether these settings read the column that says whose a row is as the erasure does."""
+    if not (name := erasure.column):
+        return True
+    return name in reading.columns and reading.columns[name].model_dump() == erasure.settings[name].model_dump()
 
 
 def _is_of_age(batch: Batch, erasure: Erasure) -> bool:
