@@ -8,7 +8,7 @@ from backfill_assets.core.backlog import backlog
 from backfill_assets.core.candidate import Candidate
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import dated
-from backfill_assets.core.deliveries import ids_of
+from backfill_assets.core.deliveries import day_of, ids_of
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.footprint import Stale
 from backfill_assets.core.graph import Graph
@@ -16,7 +16,7 @@ from backfill_assets.core.head import Head
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.open_day import cut_short
 from backfill_assets.core.portions import slice_of
-from backfill_assets.core.recipes import Edit
+from backfill_assets.core.recipes import Edit, Recipe
 from backfill_assets.core.requests import Request
 from backfill_assets.core.signatures import verdict
 from backfill_assets.core.versions import built_from
@@ -65,7 +65,8 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
             return edit  # a first release has all its tables or none
         tables |= {f"raw.{graph.logic(table).source}" for table in tables if graph.logic(table).reading}
         logic = {table: edit.logic[table] for table in graph.downstream(tables) & edit.logic.keys()}
-        return edit & nothing.but(logic=logic)
+        part = edit & nothing.but(logic=logic)
+        return part | first_rows(edit, part, candidate.base.recipe, candidate.sources)
     slices, reached = _trace(faults, edit, candidate)
     if slices:
         return edit & nothing.but(admit=frozenset(map(slice_of, slices)))
@@ -89,6 +90,16 @@ def on_days(edit: Edit, days: Iterable[date], sources: Sources) -> Edit:
     return Edit(
         start=edit.start, days=days, incomplete=edit.incomplete & days, withhold=edit.withhold, admit=frozenset(slices)
     )
+
+
+def first_rows(edit: Edit, waiting: Edit, recipe: Recipe, sources: Sources) -> Edit:
+    """An edit's rows for the sources that start only with a waiting one. Admitted sooner, they would meet no check.
+
+    Those of its new days go on: they need no approval, and the source must not start without them.
+    """
+    starting = waiting.logic.keys() - recipe.logic.keys()
+    own = (id for name, source in sources.items() if f"raw.{name}" in starting for id in source.own(edit.admit))
+    return Edit(start=edit.start, admit=frozenset(id for id in own if day_of(id) not in edit.days))
 
 
 def declined_days(head: Head, edit: Edit, sources: Sources) -> Edit:

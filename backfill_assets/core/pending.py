@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from backfill_assets.core.backfills import Backfill, State
-from backfill_assets.core.blame import declined_days, on_days
+from backfill_assets.core.blame import declined_days, first_rows, on_days
 from backfill_assets.core.catalog import Sources, in_short
 from backfill_assets.core.head import Head
 from backfill_assets.core.open_day import waiting_for_rows
@@ -39,6 +39,7 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
         # A day that waits takes its later deliveries along: without the rest, they would look like the whole day.
         part = pending.unclaimed & claim
         part |= on_days(pending.unclaimed, claim.days | waiting_for_rows(recipe, part, sources), sources)
+        part |= pending.unclaimed & first_rows(everything, part, recipe, sources)
         if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
             part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
         part = in_short(part, sources)

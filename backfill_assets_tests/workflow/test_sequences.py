@@ -1,0 +1,65 @@
+"""Ordinary actions that are each harmless, in an order in which they could get round a promise."""
+
+import pytest
+
+from backfill_assets_tests.sandbox import findings, january
+
+pytestmark = pytest.mark.thorough
+
+
+def books(shop, **settings):
+    columns = {"booked_on": "date", "entity": "integer", "amount": "integer"}
+    source = {"kind": "extracts", "path": "landing/books", "day": "booked_on", "columns": columns}
+    shop.configure(sources={"books": source | settings})
+
+
+def extract(shop, day, *amounts):
+    """The extract of a day, with an amount on the 9th for each entity."""
+    lines = (f"{january(9)},{entity},{amount}" for entity, amount in enumerate(amounts))
+    shop.write(f"landing/books/{january(day)}.csv", "\n".join(["booked_on,entity,amount", *lines, ""]))
+
+
+def booked(shop):
+    return shop.value("SELECT sum(amount) FROM staging.books")
+
+
+def test_the_daily_run_does_not_admit_rejected_rows_for_a_renamed_source_that_is_held(shop):
+    shop.stock()
+    shop.deliver(("late", 9, 50))
+    shop.do("reject", shop.run("--hold", code=3)["backfill"], "--by", "ana")
+    for file in shop.root / "backfill.yaml", shop.root / "models/mart/orders.sql":
+        file.write_text(
+            file.read_text().replace("\n  orders:", "\n  sales:").replace("staging.orders", "staging.sales")
+        )
+    held = shop.run("--kind", "correction", code=3)
+    assert findings(held, "hold") == {"declined"}
+
+    shop.cli("run")
+
+    assert findings(shop.do("resume", held["backfill"], code=3), "hold") == {"declined"}
+    assert shop.revenue(9) == 200
+
+
+def test_an_approval_of_a_new_source_covers_new_days_but_no_later_file_for_a_settled_one(shop):
+    shop.stock()
+    books(shop)
+    shop.write("landing/books/1.csv", "booked_on,entity,amount\n2025-01-03,1,10\n")
+    shop.model(
+        "mart.daily",
+        """
+        SELECT day, region, sum(usd) AS revenue
+        FROM (SELECT day, region, usd FROM mart.orders UNION ALL SELECT day, 'eu', -amount FROM staging.books)
+        GROUP BY ALL
+        """,
+    )
+    held = shop.run("--kind", "correction", code=3)["backfill"]
+    shop.next_day()
+    shop.deliver(("eu11", 11, 100))
+    shop.write("landing/books/2.csv", "booked_on,entity,amount\n2025-01-04,1,150\n")
+    shop.write("landing/books/3.csv", "booked_on,entity,amount\n2025-01-11,1,5\n")
+    shop.cli("run")
+
+    shop.do("approve", held, "--by", "finance")
+
+    assert [shop.revenue(day) for day in (3, 4, 11)] == [190, 200, 95]
+    assert findings(shop.run(code=3), "hold") == {"tolerance"}
