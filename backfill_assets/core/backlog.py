@@ -57,6 +57,8 @@ def admissions(
         notes += _rowless(source, head.declared.today)
         waiting = backlog(head, source, plan.recipe)
         wanted = with_unpartitioned(asked | new)
+        if f"raw.{source.source}" not in head.recipe.logic:
+            wanted |= head.recipe.days  # its tables are built for all of them
         if source.reading.kind == "dimension":
             # Rows from days that no one has covered are still in force on these.
             wanted |= set(span(start, latest)) - head.recipe.days

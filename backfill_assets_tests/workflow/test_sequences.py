@@ -23,6 +23,30 @@ def booked(shop):
     return shop.value("SELECT sum(amount) FROM staging.books")
 
 
+@pytest.mark.parametrize("scope", [(), ("--scope", "region=eu")])
+def test_a_range_that_brings_in_a_source_takes_its_rows_for_every_published_day(shop, scope):
+    shop.stock()
+    columns = {"valid_from": "date", "kind": "text", "fee": "integer"}
+    fees = {"kind": "dimension", "path": "landing/fees", "key": "kind", "valid_from": "valid_from", "columns": columns}
+    columns = {"paid_on": "date", "amount": "integer"}
+    costs = {"kind": "extracts", "path": "landing/costs", "day": "paid_on", "columns": columns}
+    shop.configure(sources={"fees": fees, "costs": costs})
+    shop.write("landing/fees/1.csv", "valid_from,kind,fee\n2024-12-01,card,3\n")
+    shop.write("landing/costs/1.csv", "paid_on,amount\n2025-01-04,10\n2025-01-05,20\n")
+    shop.model(
+        "mart.fees",
+        """
+        SELECT o.day, sum(coalesce(f.fee, 0)) AS fees
+        FROM staging.orders o ASOF LEFT JOIN staging.fees f ON o.day >= f.valid_from GROUP BY ALL
+        """,
+    )
+
+    shop.run(january(5), january(5), *scope)
+
+    assert shop.value("SELECT fees FROM mart.fees WHERE day = '2025-01-05'") == 6
+    assert shop.value("SELECT sum(amount) FROM staging.costs") == 30
+
+
 def test_the_daily_run_does_not_admit_rejected_rows_for_a_renamed_source_that_is_held(shop):
     shop.stock()
     shop.deliver(("late", 9, 50))
