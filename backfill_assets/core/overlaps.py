@@ -49,7 +49,10 @@ def first_held_on(edit: Edit, held: Iterable[Backfill]) -> date:
 
 
 def unmet_conditions(held: Backfill, newer: Backfill) -> list[Finding]:
-    """The holds that a requester's conditions raised, unless a newer request has its own, or other logic."""
-    if held.number >= newer.number or newer.edit.rewrites(held.edit) or newer.request.has_conditions_like(held.request):
+    """The holds that a requester's conditions raised, unless the other request has its own, or other logic."""
+    # An earlier backfill waits too, unless it has conditions: the two would then wait for each other.
+    # The daily run's attempts have no number, and `share_out` has kept from them what is held.
+    goes_first = held.number >= newer.number and (newer.request.has_conditions or not newer.number)
+    if goes_first or newer.edit.rewrites(held.edit) or newer.request.has_conditions_like(held.request):
         return []
     return [hold for hold in held.blocking if hold.is_from_conditions]

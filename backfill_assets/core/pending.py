@@ -28,7 +28,8 @@ class Pending:
 def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: Iterable[Backfill]) -> Pending:
     """Sort all that is pending by the open backfill that has it."""
     recipe, pending = head.recipe, Pending(everything - declined_days(head, everything, sources))
-    for backfill in open_backfills:
+    # What a person's conditions hold is theirs, even if an earlier run had set it aside.
+    for backfill in sorted(open_backfills, key=lambda backfill: not _has_unmet_conditions(backfill)):
         is_own = backfill.request.mode == "scheduled"
         if (is_own and backfill.state != "building") or _waits_on_its_conditions(backfill):
             claim = backfill.edit
@@ -66,8 +67,11 @@ def _waits_on_its_conditions(backfill: Backfill) -> bool:
     """What its requester asked to be looked at is not published on schedule, even where the terms would allow it."""
     if backfill.state == "held" or not backfill.request.has_conditions:
         return False
-    is_unmet = any(finding.is_from_conditions for finding in backfill.blocking)
-    return backfill.state == "building" or backfill.request.hold or is_unmet
+    return backfill.state == "building" or backfill.request.hold or _has_unmet_conditions(backfill)
+
+
+def _has_unmet_conditions(backfill: Backfill) -> bool:
+    return backfill.request.has_conditions and any(finding.is_from_conditions for finding in backfill.blocking)
 
 
 def _repeats(edit: Edit, held: Edit, sources: Sources) -> Edit:

@@ -47,6 +47,30 @@ def test_a_range_that_brings_in_a_source_takes_its_rows_for_every_published_day(
     assert shop.value("SELECT sum(amount) FROM staging.costs") == 30
 
 
+@pytest.mark.parametrize("first", ["held", "failed"])
+def test_the_daily_run_leaves_what_a_person_holds_even_if_it_had_set_that_aside_first(shop, first):
+    shop.stock()
+    if first == "held":
+        shop.do("freeze", "revenue", "--by", "ana", "--reason", "checking")
+    else:
+        check = {"kind": "sql", "table": "mart.orders", "sql": "FROM mart.orders WHERE usd > 140"}
+        shop.configure(checks={"small": check})
+    shop.deliver(("eu9", 9, 150, "eu", 2), ("eu10", 10, 150, "eu", 2))
+    shop.run(code=3 if first == "held" else 1)
+    if first == "held":
+        shop.do("unfreeze", "revenue", "--by", "ana")
+    else:
+        shop.configure(checks=None)
+    held = shop.run(january(9), january(9), "--hold", code=3)["backfill"]
+
+    shop.run(code=3)
+
+    assert shop.revenue(9) == 200
+    shop.do("approve", held, "--by", "ana")
+    shop.run()
+    assert (shop.revenue(9), shop.revenue(10)) == (250, 250)
+
+
 def test_the_daily_run_does_not_admit_rejected_rows_for_a_renamed_source_that_is_held(shop):
     shop.stock()
     shop.deliver(("late", 9, 50))
