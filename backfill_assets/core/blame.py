@@ -32,10 +32,16 @@ def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Re
     if not (others := [finding for finding in worst if finding.term not in edit.terms]):
         return terms
     restates = edit.formulas or edit.rebuild or any(edit.replaces[table] for table in edit.logic)
+    is_unexpected = any(other.is_built_in(BuiltIn.EXPECTED) for other in others)
     if restates and not request.is_routine and all(other.table or other.metric or other.days for other in others):
         # Whatever else it took along, the scheduled run can judge by itself under the published logic.
-        return terms.but(logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
-    return blame(others, edit, candidate) | terms
+        part = terms.but(logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
+        if is_unexpected:  # That run expects nothing, so it gets only the new days that no one asked for.
+            unasked = edit.days - request.days
+            rows = frozenset(id for id in edit.admit if day_of(id) not in unasked)
+            part |= edit & edit.emptied().but(days=edit.days - unasked, admit=rows)
+        return part
+    return edit if is_unexpected else blame(others, edit, candidate) | terms
 
 
 def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit:

@@ -71,6 +71,20 @@ def test_the_daily_run_leaves_what_a_person_holds_even_if_it_had_set_that_aside_
     assert (shop.revenue(9), shop.revenue(10)) == (250, 250)
 
 
+@pytest.mark.parametrize("options", [(january(9), january(9)), ("--kind", "correction")])
+def test_the_daily_run_leaves_the_rows_of_an_unmet_expectation_that_came_with_an_edit(shop, options):
+    shop.stock()
+    shop.model("mart.daily", "SELECT day, region, sum(usd) AS revenue FROM mart.orders GROUP BY ALL")
+    shop.deliver(("eu9", 9, 150, "eu", 2), ("eu11", 11, 100))
+    shop.write("landing/rates/later.csv", "currency,valid_from,rate\nEUR,2025-01-11,2\n")
+    shop.next_day()
+    shop.run(*options, "--expect", "revenue unchanged", code=3)
+
+    shop.cli("run")
+
+    assert (shop.revenue(9), shop.revenue(11)) == (200, 200)
+
+
 def test_the_daily_run_does_not_admit_rejected_rows_for_a_renamed_source_that_is_held(shop):
     shop.stock()
     shop.deliver(("late", 9, 50))
