@@ -1,12 +1,15 @@
 """What has landed and is not published yet, and which of it a request admits."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cache
 
 from backfill_assets.core.catalog import Catalog, Sources
 from backfill_assets.core.days import UNPARTITIONED, count, describe, span, with_unpartitioned
-from backfill_assets.core.deliveries import batch_of, day_number, day_of
+from backfill_assets.core.deliveries import Slice, batch_of, day_number, day_of
+from backfill_assets.core.extracts import winners
 from backfill_assets.core.head import Head
 from backfill_assets.core.plans import Plan
 from backfill_assets.core.portions import is_mark, slice_of, whole, without
@@ -34,13 +37,34 @@ def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
         unwanted = [slice for slice in source.said(declined) if slice.rows or slice.day in recipe.days]
         repeats = source.repeating(allowed, unwanted)
         days = {day_number(delivery[0].id) for delivery in repeats}
-        live = {slice.content for slice in source.sayings(recipe.admitted, days)} if days else set()
+        live = _live(source, recipe, days, unwanted) if days else set()
         again = (slice for slices in repeats if not live.issuperset(s.content for s in slices) for slice in slices)
         allowed = source.exact(without(allowed, source.set_of(again)))
         unadmitted.declined.update(source.exact(without(waiting, allowed)))
     for id in allowed:
         (unadmitted.pending if _days_changed(head, source, id, start) else unadmitted.outside).add(id)
     return unadmitted
+
+
+def _live(source: Catalog, recipe: Recipe, days: Set[int], unwanted: Iterable[Slice]) -> set[tuple[object, ...]]:
+    """What is admitted on these numbered days, less what a declined extract had brought back after it was replaced."""
+    said = source.sayings(recipe.admitted, days)
+    if not source.reading.replaces:
+        return {slice.content for slice in said}
+    declined_in = {slice.content: slice.batch for slice in sorted(unwanted, key=lambda slice: slice.batch)}
+    on_day = defaultdict(list)
+    for slice in source.among(id for id in recipe.admitted if day_number(id) in days):
+        on_day[slice.day].append(slice)
+
+    @cache
+    def truth(day: date, before: int) -> set[tuple[int, str]]:
+        return set(winners((slice for slice in on_day[day] if slice.batch < before), source.batches))
+
+    def was_replaced(slice: Slice) -> bool:
+        batch = declined_in.get(slice.content, 0)
+        return slice.batch < batch and any((slice.id, scope) not in truth(slice.day, batch) for scope in slice.scopes)
+
+    return {slice.content for slice in said if not was_replaced(slice)}
 
 
 def admissions(

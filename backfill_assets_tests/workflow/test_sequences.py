@@ -23,6 +23,36 @@ def booked(shop):
     return shop.value("SELECT sum(amount) FROM staging.books")
 
 
+@pytest.mark.parametrize("settings", [{}, {"scope": "entity"}])
+def test_a_rolled_back_return_to_older_rows_does_not_come_back_with_the_next_extract(shop, settings):
+    books(shop, **settings)
+    extract(shop, 10, 100, 1)
+    shop.stock()
+    for day, amount in (11, 120), (12, 100):
+        extract(shop, day, amount, 1)
+        shop.run()
+    shop.do("rollback", "--by", "ana", "--reason", "the sender restored a backup")
+
+    extract(shop, 13, 100, 1)
+    shop.run()
+
+    assert booked(shop) == 121
+
+
+def test_rows_that_a_rolled_back_extract_left_as_they_were_can_return(shop):
+    books(shop)
+    extract(shop, 10, 100)
+    shop.stock()
+    extract(shop, 11, 100)
+    shop.run()
+    shop.do("rollback", "--by", "ana", "--reason", "for another source's sake")
+
+    for day, amount in (12, 120), (13, 100):
+        extract(shop, day, amount)
+        shop.run()
+        assert booked(shop) == amount
+
+
 @pytest.mark.parametrize("scope", [(), ("--scope", "region=eu")])
 def test_a_range_that_brings_in_a_source_takes_its_rows_for_every_published_day(shop, scope):
     shop.stock()
