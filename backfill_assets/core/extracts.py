@@ -116,5 +116,15 @@ def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:
 
 def _scope_from_path(reading: Reading, batch: Batch) -> list[str]:
     """The scope of a file with no rows, if its path gives it."""
-    values = [batch.facts["fields"].get(reading.columns[column].from_path) for column in reading.scope]
-    return [] if None in values else ["\x1f".join(values)]
+    texts = [batch.facts["fields"].get(reading.columns[column].from_path) for column in reading.scope]
+    types = (reading.types[column] for column in reading.scope)
+    return [] if None in texts else ["\x1f".join(map(_as_in_rows, texts, types))]
+
+
+def _as_in_rows(text: str, kind: str) -> str:
+    """A path's value as the scopes of rows spell it, so that an empty file in `store=007` empties store 7."""
+    if text == "__HIVE_DEFAULT_PARTITION__":
+        return ""
+    if kind == "BOOLEAN":
+        return text.lower()
+    return str(int(text)) if kind in {"INTEGER", "BIGINT"} and text.isdecimal() else text

@@ -101,6 +101,20 @@ def test_the_daily_run_leaves_what_a_person_holds_even_if_it_had_set_that_aside_
     assert (shop.revenue(9), shop.revenue(10)) == (250, 250)
 
 
+@pytest.mark.parametrize("folder", ["7", "007"])
+def test_a_file_with_no_rows_empties_its_entity_however_the_path_spells_it(shop, folder):
+    columns = {"booked_on": "date", "entity": {"type": "integer", "from_path": "entity"}, "amount": "integer"}
+    books(shop, scope="entity", columns=columns, covers=3)
+    shop.write(f"landing/books/entity={folder}/2025-01-09.csv", "booked_on,amount\n2025-01-09,10\n")
+    shop.write("landing/books/entity=8/2025-01-09.csv", "booked_on,amount\n2025-01-09,20\n")
+    shop.stock()
+    shop.write(f"landing/books/entity={folder}/2025-01-10.csv", "booked_on,amount\n")
+
+    shop.run()
+
+    assert booked(shop) == 20
+
+
 @pytest.mark.parametrize("options", [(january(9), january(9)), ("--kind", "correction")])
 def test_the_daily_run_leaves_the_rows_of_an_unmet_expectation_that_came_with_an_edit(shop, options):
     shop.stock()
