@@ -43,7 +43,7 @@ def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
             # No day is complete without the whole table, or without a dimension's earlier rows.
             onward = source.reading.kind == "dimension" or is_unpartitioned(lacking)
             hit = {day for day in days if day >= min(lacking)} if onward else {max(d, min(days)) for d in lacking}
-            yield _failure(name, () if joins else hit, message)
+            yield _failure(name, days if joins else hit, message)
     if late := _left_behind(review, source):
         message = f"{name} was pulled for {describe(late)} after this backfill was planned. Run the backfill again."
         yield _failure(name, late, message)

@@ -49,7 +49,7 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
 
     A change to a published day is the likelier cause, and costs less to hold back than a new day, so it goes first.
     """
-    graph = candidate.graph
+    graph, live = candidate.graph, candidate.base.recipe
     faults: dict[str, set[date]] = defaultdict(set)
     tables: set[str] = set()
     days: set[date] = set()
@@ -60,8 +60,10 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
         new = frozenset() if dimension else finding.days & edit.days
         days |= new
         faults[finding.table] |= finding.days - new
+        # A source that joins a published project waits for a failed delivery, as its published days cannot.
+        cannot_join = finding.is_built_in(BuiltIn.DELIVERY) and bool(live.days) and finding.table not in live.logic
         if finding.table in edit.logic and (
-            not finding.days or (finding.days - new and not graph.logic(finding.table).reading)
+            not finding.days or (finding.days - new and (cannot_join or not graph.logic(finding.table).reading))
         ):
             tables.add(finding.table)
 
@@ -72,7 +74,7 @@ def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit
         tables |= {f"raw.{graph.logic(table).source}" for table in tables if graph.logic(table).reading}
         logic = {table: edit.logic[table] for table in graph.downstream(tables) & edit.logic.keys()}
         part = edit & nothing.but(logic=logic)
-        return part | first_rows(edit, part, candidate.base.recipe, candidate.sources)
+        return part | first_rows(edit, part, live, candidate.sources)
     slices, reached = _trace(faults, edit, candidate)
     if slices:
         return edit & nothing.but(admit=frozenset(map(slice_of, slices)))

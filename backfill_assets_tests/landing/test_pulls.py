@@ -256,6 +256,21 @@ def test_a_source_added_to_a_published_project_waits_until_all_its_days_are_pull
     assert days(stocked) == list(range(1, 11))
 
 
+@pytest.mark.parametrize("options", [(), ("--kind", "correction")])
+def test_a_source_does_not_join_by_a_backfill_that_was_pinned_before_its_rows_came(project, stocked, api, options):
+    stocked.write("pulls.py", FUNCTION)
+    with project.open() as ws:
+        stocked.configure(sources={"sales": ws.settings.sources["sales"].model_dump(mode="json", exclude_unset=True)})
+    api.trouble = lambda query: query["start"] == january(5) and (404, {}, {})
+    failed = stocked.run(*options, code=1)
+    api.trouble = lambda query: None
+    stocked.run("--select", "staging.sales")
+
+    assert "after this backfill was planned" in str(stocked.do("resume", failed["backfill"], code=1)["findings"])
+    stocked.run(*options)
+    assert days(stocked) == list(range(1, 11))
+
+
 def test_a_dimension_is_pulled_from_before_the_start(project, api):
     api.sales[0] = sale(-20)
     project.configure(sources={"sales": {"kind": "dimension", "key": "id", "valid_from": "sold_on", "day": None}})
