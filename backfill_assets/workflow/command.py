@@ -1,6 +1,6 @@
 """What surrounds every command that writes to the ledger."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from backfill_assets.ledger import erasures
@@ -12,10 +12,18 @@ from backfill_assets.workspace import Workspace
 
 
 @contextmanager
-def command(ws: Workspace) -> Iterator[Outcome]:
-    """Afterwards readers catch up with the ledger, even if the work failed."""
+def command(ws: Workspace, first: Callable[[Outcome], None] | None = None) -> Iterator[Outcome]:
+    """Afterwards readers catch up with the ledger, even if the work failed.
+
+    The erasures that `first` asks for are carried out before the rest begins.
+    """
     outcome = Outcome()
     try:
+        if first:
+            with ws.writing():
+                first(outcome)
+            if any(result.is_due for result in outcome.results):
+                _see_to_erasures(ws, outcome)
         with ws.writing():
             yield outcome
         _see_to_erasures(ws, outcome)

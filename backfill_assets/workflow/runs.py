@@ -31,10 +31,7 @@ from backfill_assets.workspace import Workspace
 def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, and publish or hold."""
     request = checked(ws, request)
-    with command(ws) as outcome:
-        outcome.notes += take_deliveries(ws, request)
-        if request.mode != "preview" and not ws.is_scratch:
-            _ask_for_expiries(ws, request, outcome)
+    with command(ws, first=lambda outcome: _land(ws, request, outcome)) as outcome:
         if request.mode == "scheduled":
             run_scheduled(ws, request, outcome)
             return outcome
@@ -50,6 +47,13 @@ def run(ws: Workspace, request: Request) -> Outcome:
                 )
             outcome.results.append(advance(ws, backfill.number))
     return outcome
+
+
+def _land(ws: Workspace, request: Request, outcome: Outcome) -> None:
+    """Expired values go before anything is built. With them, a replay would differ from the rows that it repeats."""
+    outcome.notes += take_deliveries(ws, request)
+    if request.mode != "preview" and not ws.is_scratch:
+        _ask_for_expiries(ws, request, outcome)
 
 
 def _only_adds_tables(edit: Edit) -> bool:

@@ -188,3 +188,16 @@ def test_she_goes_though_her_column_was_retyped_while_the_erasure_waited(store):
     store.do("approve", held, "--by", "finance")
     assert (store.revenue(), store.revenue("--release", 1)) == (100, 100)
     assert_gone(store)
+
+
+def test_a_replay_changes_nothing_after_retain_days_has_emptied_its_rows(store):
+    declare(store, email={"type": "text", "retain_days": 3})
+    store.stock(("x", 9, "Ada", 30))
+    store.deliver(("x", 9, "Ada", 40))
+    store.run()
+    store.next_day(3)
+    store.run()
+    assert store.revenue() == 2040
+    store.write("landing/again.csv", (store.root / "landing/001.csv").read_text() + "\n")
+    store.run()
+    assert store.revenue() == 2040
