@@ -121,8 +121,7 @@ class Driver(Audit):
                 self._approve(backfill, owner)
 
     def _waive(self, backfill):
-        own_checks = decisions.own_checks(self.ws)
-        if failed := [finding.check for finding in backfill.blocking if finding.check in own_checks]:
+        if failed := decisions.waivable(self.ws, backfill):
             tally["waived"] += 1
             self._do(decisions.waive, backfill.id, failed[0], "ana", "it is right")
 
