@@ -47,8 +47,10 @@ def why_not_reject(terms: Terms, who: Who, backfill: Backfill) -> str | None:
     return _owns_none(terms, who, backfill)
 
 
-def why_not_unfreeze(terms: Terms, who: Who, subject: str) -> str | None:
-    owner = terms.metrics[subject].owner if subject in terms.metrics else None
+def why_not_unfreeze(terms: Terms, who: Who, subject: str, published: Terms) -> str | None:
+    """A frozen metric that the files have renamed is still published under the name that was frozen."""
+    metric = terms.metrics.get(subject) or published.metrics.get(subject)
+    owner = metric.owner if metric else None
     return why_not_sign(terms, who) or why_not_decide(terms, who, owner or terms.history.owner)
 
 

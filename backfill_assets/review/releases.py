@@ -31,6 +31,7 @@ Row = TypeVar("Row")
 def show_releases(visit: Visit) -> Response:
     ledger, terms, who = visit.ws.ledger, visit.terms, visit.who or ""
     frozen, listed = events.decisions(ledger).frozen, _releases(visit.ws)
+    published = visit.ws.terms_of(visit.ws.release())
     return visit.render(
         "releases.html",
         **_page(visit, listed),
@@ -38,7 +39,7 @@ def show_releases(visit: Visit) -> Response:
         closings=events.log(ledger, ["closed"])[::-1],
         closes_after=terms.history.close_after_days,
         last_month=f"{visit.ws.today.replace(day=1) - DAY:%Y-%m}",
-        frozen=[(event, permissions.why_not_unfreeze(terms, who, name)) for name, event in frozen.items()],
+        frozen=[(event, permissions.why_not_unfreeze(terms, who, name, published)) for name, event in frozen.items()],
         why_not_decide=permissions.why_not_decide(terms, who),
         answer=last_answer(visit),
     )

@@ -194,7 +194,7 @@ def unfreeze(ws: Workspace, subject: str, by: Who, reason: str | None = None) ->
     with command(ws) as outcome:
         if subject not in (frozen := events.decisions(ws.ledger).frozen):
             raise UsageError(f"{subject} is not frozen. {suggest(subject, frozen) if frozen else 'Nothing is.'}")
-        _refuse(ws, permissions.why_not_unfreeze(_terms_in_force(ws), by, subject), by)
+        _refuse(ws, permissions.why_not_unfreeze(_terms_in_force(ws), by, subject, ws.terms_of(ws.release())), by)
         _record(ws.ledger, "unfrozen", by, subject=subject, note=reason)
         outcome.notes.append(
             f"{subject} is no longer frozen. The next run, or `backfill resume`, publishes what waited."

@@ -87,6 +87,15 @@ def test_a_reader_cannot_roll_back_close_or_unfreeze(company, person):
     assert "no longer frozen" in fia.press(fia.open("/releases"), "Lift the freeze").text
 
 
+def test_renaming_a_frozen_metric_does_not_hand_its_freeze_to_another_owner(company, person):
+    company.do("freeze", "revenue", "--by", "ana", "--reason", "audit")
+    renamed = {"model": "mart.daily", "value": "sum(revenue)", "tolerance": "2%", "owner": "finance"}
+    company.configure(metrics={"revenue": None, "sales": renamed})
+    gus, fia = person("gus"), person("fia")
+    assert gus.post("/unfreeze", gus.open("/").form("Sign out")[1] | {"subject": "revenue"}).status == 403
+    assert "no longer frozen" in fia.press(fia.open("/releases"), "Lift the freeze").text
+
+
 def test_an_expired_session_signs_nothing_and_gives_the_note_back(company, person, monkeypatch):
     fia = person("fia")
     page, later = fia.open(B2), time.time() + 8 * 3600 + 1
