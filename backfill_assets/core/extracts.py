@@ -19,18 +19,25 @@ class OutOfRange(Exception):
 
 
 def cover(
-    reading: Reading, batch: Batch, slices: Sequence[Slice], replaced: Iterable[Slice], start: date, earlier: Set[date]
+    reading: Reading,
+    batch: Batch,
+    slices: Sequence[Slice],
+    replaced: Iterable[Slice],
+    start: date,
+    earlier: Set[date],
+    named: Set[str],
 ) -> list[Slice]:
     """A batch's slices, with an empty one for each other day on which it has something to say.
 
     `replaced` are the slices of the earlier bytes at its path. Before `start` it speaks only of the `earlier` days
-    that other batches have rows for, which matter once `start` is moved.
+    that other batches have rows for, which matter once `start` is moved. A file with no rows has the scopes that its
+    path has `named`.
     """
 
     def between(first: date, last: date) -> list[date]:
         return [*span(max(first, start), last), *(day for day in earlier if first <= day <= last)]
 
-    scopes = sorted({scope for slice in slices for scope in slice.scopes} or _scope_from_path(reading, batch))
+    scopes = sorted({scope for slice in slices for scope in slice.scopes} or named)
     filled = {slice.day for slice in slices}
     empty: dict[date, Cover] = {slice.day: "withdrawn" for slice in replaced} if "date" in batch.facts else {}
     if not reading.dated_by:
@@ -112,19 +119,3 @@ def _declared(reading: Reading, batch: Batch) -> tuple[date, date] | None:
         return None
     earlier = 0 if reading.covers == "path" else reading.covers - 1
     return date.fromordinal(max(last.toordinal() - earlier, 1)), last
-
-
-def _scope_from_path(reading: Reading, batch: Batch) -> list[str]:
-    """The scope of a file with no rows, if its path gives it."""
-    texts = [batch.facts["fields"].get(reading.columns[column].from_path) for column in reading.scope]
-    types = (reading.types[column] for column in reading.scope)
-    return [] if None in texts else ["\x1f".join(map(_as_in_rows, texts, types))]
-
-
-def _as_in_rows(text: str, kind: str) -> str:
-    """A path's value as the scopes of rows spell it, so that an empty file in `store=007` empties store 7."""
-    if text == "__HIVE_DEFAULT_PARTITION__":
-        return ""
-    if kind == "BOOLEAN":
-        return text.lower()
-    return str(int(text)) if kind in {"INTEGER", "BIGINT"} and text.isdecimal() else text

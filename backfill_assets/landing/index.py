@@ -20,7 +20,7 @@ from backfill_assets.core.deliveries import EDITION, Batch, Contents, Slice, bat
 from backfill_assets.core.logic import Logic
 from backfill_assets.core.reading import Reading
 from backfill_assets.landing.context import Landing
-from backfill_assets.landing.formats.reader import days_touched, erased_scopes, read
+from backfill_assets.landing.formats.reader import days_touched, erased_scopes, read, scopes_in_path
 from backfill_assets.landing.formats.table import DeliveredFile
 from backfill_assets.landing.labels import with_labels
 from backfill_assets.landing.moves import can_move, find_hosts, find_moves
@@ -158,9 +158,10 @@ def _index(
         own = slices[batch.id]
         if reading.replaces and batch.id not in refused:
             own = _erased_days(db, logic, deliveries[batch.id], own) if "erased" in batch.facts else own
+            named = set() if own else scopes_in_path(db, deliveries[batch.id], reading)
             try:
                 own = of_part[batch.part] = extracts.cover(
-                    reading, batch, own, of_part.get(batch.part, ()), start, early
+                    reading, batch, own, of_part.get(batch.part, ()), start, early, named
                 )
             except extracts.OutOfRange as error:
                 refused[batch.id] = str(error)

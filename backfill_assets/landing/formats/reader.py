@@ -20,6 +20,7 @@ from backfill_assets.landing.formats.opened import OpenedFile, open_delivery
 from backfill_assets.landing.formats.table import IS_ERASED, BadValue, DeliveredFile, Refusal, Scan
 from backfill_assets.landing.formats.values import Ambiguous
 from backfill_assets.sql import Connection
+from backfill_assets.store import parts
 from backfill_assets.store.tombstones import is_left_out_sql, is_tombstone_sql
 
 
@@ -89,10 +90,35 @@ def erased_scopes(db: Connection, delivery: DeliveredFile, reading: Reading) -> 
         opened = open_delivery(db, delivery, reading, scratch)
         for record in opened.table.records():
             if record.fault == IS_ERASED and record.cells:
-                cells = {name: record.cells[at] for name, at in opened.positions.declared} | opened.constants
-                texts = [(opened.parser(reading.columns[name]), cells.get(name)) for name in reading.scope]
-                scopes.add("\x1f".join((text and parser.normalize(text)) or "" for parser, text in texts))
-    return scopes
+                cells = {
+                    name: (text := record.cells[at]) and opened.parser(reading.columns[name]).normalize(text)
+                    for name, at in opened.positions.declared
+                    if name in reading.scope
+                }
+                scopes.add(tuple(map((cells | opened.constants).get, reading.scope)))
+    return {_scope(db, reading, values) for values in scopes}
+
+
+def scopes_in_path(db: Connection, delivery: DeliveredFile, reading: Reading) -> set[str]:
+    """The one scope that a file's path gives, if it gives all of it."""
+    if not all(reading.columns[name].from_path for name in reading.scope):
+        return set()
+    if not reading.scope:
+        return {""}
+    with unpack.scratch_folder() as scratch:
+        constants = open_delivery(db, delivery, reading, scratch).constants
+    return {_scope(db, reading, [constants.get(name) for name in reading.scope])}
+
+
+def _scope(db: Connection, reading: Reading, values: Sequence[str | None]) -> str:
+    """Values in canonical notation, spelt as the scope of a row that has them."""
+    if not reading.scope:
+        return ""
+    typed = (
+        f"TRY_CAST({sql.literal(value)} AS {reading.types[name]}) AS {sql.name(name)}"
+        for name, value in zip(reading.scope, values, strict=True)
+    )
+    return str(sql.value(db, f"SELECT {parts.text_sql(reading.scope)} FROM (SELECT {', '.join(typed)})"))
 
 
 def _read_directly(db: Connection, files: Sequence[OpenedFile], reading: Reading, timezone: str) -> set[int]:
