@@ -12,7 +12,7 @@ from backfill_assets.core.deliveries import Slice, batch_of, day_number, day_of
 from backfill_assets.core.extracts import winners
 from backfill_assets.core.head import Head
 from backfill_assets.core.plans import Plan
-from backfill_assets.core.portions import is_mark, slice_of, whole, without
+from backfill_assets.core.portions import is_mark, joined, slice_of, whole, without
 from backfill_assets.core.recipes import Recipe
 from backfill_assets.core.requests import Request
 
@@ -32,12 +32,13 @@ def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
     start = min(recipe.start, head.declared.start)
     waiting = source.exact(without(source.slices.keys(), recipe.admitted))
     allowed = source.exact(decisions.allowed(waiting)) if decisions.declines_rows else waiting
-    if declined := without(waiting, allowed):
+    retracted = _still_retracting(head, source, recipe) if allowed else set()
+    if declined := joined(without(waiting, allowed), retracted):
         # What was declined stays so when it is delivered again, as it is whenever a file is sent in full.
         unwanted = [slice for slice in source.said(declined) if slice.rows or slice.day in recipe.days]
         repeats = source.repeating(allowed, unwanted)
         days = {day_number(delivery[0].id) for delivery in repeats}
-        live = _live(source, recipe, days, unwanted) if days else set()
+        live = _live(source, recipe.admitted - retracted, days, unwanted) if days else set()
         again = (slice for slices in repeats if not live.issuperset(s.content for s in slices) for slice in slices)
         allowed = source.exact(without(allowed, source.set_of(again)))
         unadmitted.declined.update(source.exact(without(waiting, allowed)))
@@ -46,14 +47,20 @@ def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
     return unadmitted
 
 
-def _live(source: Catalog, recipe: Recipe, days: Set[int], unwanted: Iterable[Slice]) -> set[tuple[object, ...]]:
+def _still_retracting(head: Head, source: Catalog, recipe: Recipe) -> set[int]:
+    """The rows of a retraction that waits. If a repeat of them were admitted meanwhile, it would take nothing out."""
+    batches = head.decisions.batches
+    return {id for id in source.own(recipe.admitted) if batch_of(id) in batches} if batches else set()
+
+
+def _live(source: Catalog, admitted: Set[int], days: Set[int], unwanted: Iterable[Slice]) -> set[tuple[object, ...]]:
     """What is admitted on these numbered days, less what a declined extract had brought back after it was replaced."""
-    said = source.sayings(recipe.admitted, days)
+    said = source.sayings(admitted, days)
     if not source.reading.replaces:
         return {slice.content for slice in said}
     declined_in = {slice.content: slice.batch for slice in sorted(unwanted, key=lambda slice: slice.batch)}
     on_day = defaultdict(list)
-    for slice in source.among(id for id in recipe.admitted if day_number(id) in days):
+    for slice in source.among(id for id in admitted if day_number(id) in days):
         on_day[slice.day].append(slice)
 
     @cache

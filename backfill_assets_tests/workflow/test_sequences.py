@@ -101,12 +101,21 @@ def test_the_daily_run_leaves_what_a_person_holds_even_if_it_had_set_that_aside_
     assert (shop.revenue(9), shop.revenue(10)) == (250, 250)
 
 
-@pytest.mark.parametrize("folder", ["7", "007"])
-def test_a_file_with_no_rows_empties_its_entity_however_the_path_spells_it(shop, folder):
-    columns = {"booked_on": "date", "entity": {"type": "integer", "from_path": "entity"}, "amount": "integer"}
+@pytest.mark.parametrize(
+    ("kind", "folder", "other"),
+    [
+        ("integer", "7", "8"),
+        ("integer", "007", "8"),
+        ("decimal(6,2)", "7.5", "8"),
+        ("boolean", "yes", "no"),
+        ("text", "__HIVE_DEFAULT_PARTITION__", "8"),
+    ],
+)
+def test_a_file_with_no_rows_empties_its_entity_however_the_path_spells_it(shop, kind, folder, other):
+    columns = {"booked_on": "date", "entity": {"type": kind, "from_path": "entity"}, "amount": "integer"}
     books(shop, scope="entity", columns=columns, covers=3)
     shop.write(f"landing/books/entity={folder}/2025-01-09.csv", "booked_on,amount\n2025-01-09,10\n")
-    shop.write("landing/books/entity=8/2025-01-09.csv", "booked_on,amount\n2025-01-09,20\n")
+    shop.write(f"landing/books/entity={other}/2025-01-09.csv", "booked_on,amount\n2025-01-09,20\n")
     shop.stock()
     shop.write(f"landing/books/entity={folder}/2025-01-10.csv", "booked_on,amount\n")
 
@@ -169,3 +178,23 @@ def test_an_approval_of_a_new_source_covers_new_days_but_no_later_file_for_a_set
 
     assert [shop.revenue(day) for day in (3, 4, 11)] == [190, 200, 95]
     assert findings(shop.run(code=3), "hold") == {"tolerance"}
+
+
+@pytest.mark.parametrize(("decision", "total"), [("approve", 100), ("reject", 900)])
+def test_an_extract_that_repeats_the_rows_of_a_held_retraction_waits_for_that_decision(shop, decision, total):
+    books(shop)
+    shop.configure(metrics={"booked": {"model": "staging.books", "value": "sum(amount)", "owner": "finance"}})
+    extract(shop, 9, 100)
+    shop.stock()
+    extract(shop, 10, 900)
+    shop.run()
+    shop.next_day(5)
+    held = shop.do("retract", f"{january(10)}.csv", "--by", "ana", "--reason", "wrong", code=3)["backfill"]
+    shop.write(f"landing/books/{january(11)}.csv", f"booked_on,entity,amount\n{january(9)},0,900\n{january(11)},0,0\n")
+    shop.cli("run")
+
+    shop.do(decision, held, "--by", "finance")
+    shop.run()
+
+    assert booked(shop) == total
+    assert shop.value("SELECT count(*) FROM staging.books") == 2
