@@ -45,7 +45,7 @@ class Amendment:
     def cuts_periods(self) -> bool:
         """Whether it can move a figure by itself, by changing which days a period has."""
         is_grain = self.path[0] == "metrics" and self.path[2:] == ("grain",)
-        return is_grain or (self.path[0] == "calendars" and self.old is not None)
+        return is_grain or (self.path[0] == "calendars" and (self.old is not None or self.path[1] == "month"))
 
     def __str__(self) -> str:
         if len(self.path) == 2 and self.path[0] in {"metrics", "checks", "calendars", "canary"}:
@@ -94,7 +94,7 @@ def _differences(old: Terms, new: Terms) -> Iterator[tuple[Path, Any, Any]]:
                 for name in {**before[block], **after[block]}
                 for entry in _terms_of((block, name), before[block].get(name), after[block].get(name))
             ]
-        yield from ((path, was, becomes) for path, was, becomes in pairs if _plain(was) != _plain(becomes))
+        yield from ((path, was, becomes) for path, was, becomes in pairs if _plain(path, was) != _plain(path, becomes))
 
 
 def _terms_of(path: Path, old: Any, new: Any) -> list[tuple[Path, Any, Any]]:
@@ -108,9 +108,11 @@ def _terms_of(path: Path, old: Any, new: Any) -> list[tuple[Path, Any, Any]]:
     return [((*path, field), old[field], new[field]) for field in old if field not in ignored]
 
 
-def _plain(value: Any) -> Any:
-    """The order of a list of names means nothing."""
-    return sorted(value) or None if isinstance(value, tuple) else value
+def _plain(path: Path, value: Any) -> Any:
+    """The order of a list of names means nothing, unless it pairs the columns of a join."""
+    if not isinstance(value, tuple):
+        return value
+    return (value if path[0] == "checks" and path[-1] in {"columns", "against_columns"} else sorted(value)) or None
 
 
 def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bool:
@@ -120,7 +122,7 @@ def _tightens(path: Path, old: Any, new: Any, before: Terms, after: Terms) -> bo
         return before.review.oidc is None or not before.review.require_sign_in
     if path[0] == "calendars":
         grains = {getattr(entry, "grain", None) for entry in (*before.metrics.values(), *before.checks.values())}
-        return path[1] not in grains or (new is not None and _extends(old, new))
+        return path[1] not in grains or (None not in (old, new) and _extends(old, new))
     if len(path) == 2 and path[0] in {"metrics", "checks", "canary"}:
         return old is None
     if path == ("history", "owner"):  # while it is unset, every owner signs in its place

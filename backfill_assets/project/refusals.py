@@ -6,6 +6,7 @@ refused by `validate` and in any table that is new or edited, and every run name
 
 from collections.abc import Collection, Iterator
 
+from backfill_assets.core.periods import GRAINS
 from backfill_assets.core.reading import Column
 from backfill_assets.errors import Mistakes, ProjectError
 from backfill_assets.project.document import Location
@@ -45,6 +46,10 @@ def _faults(project: Project) -> Iterator[tuple[list[str], str]]:
             yield from told("models", name, readers or list(project.logic), idle)
         elif name in project.logic:
             yield from told("models", name, [name], _of_model(project, name, model))
+    for name in sorted(project.settings.calendars.keys() & set(GRAINS) - {"month"}):  # A calendar does replace months.
+        measured = [metric.model for metric in project.settings.metrics.values() if metric.grain == name]
+        why = f"{name} is a built-in grain. Rename it, as fiscal_{name}, and each `grain` that should use it"
+        yield from told("calendars", name, measured, iter([([], why)]))
 
 
 def _given(section: Model | Source | Column, *settings: str) -> list[str]:

@@ -14,7 +14,7 @@ from backfill_assets.core.contracts import Formula, Metric
 from backfill_assets.core.findings import BuiltIn, Finding
 from backfill_assets.core.identity import Who
 from backfill_assets.core.lifecycle import Trigger
-from backfill_assets.core.periods import GRAINS, Period, around
+from backfill_assets.core.periods import Period, around
 from backfill_assets.core.releases import Summary
 from backfill_assets.core.terms import Terms
 from backfill_assets.core.versions import Tables, Versions
@@ -143,7 +143,8 @@ def _figure_edits(calculator: Calculator, base: StoredRelease, contracts: Mappin
     for contract in contracts.values():
         old = base.summary.metrics.get(contract.name)
         is_same = old and old.definition == contract.metric.definition and contract.name in reported
-        anew = not is_same or contract.metric.grain not in GRAINS
+        calendars = contract.review.terms.calendars.keys() | contract.review.head.proposal.published.calendars
+        anew = not is_same or contract.metric.grain in calendars
         if anew:
             edits |= {key: None for key in have if key[0] == contract.name}
         edits |= {(contract.name, period.name): None for period in contract.periods(contract.changed).values()}

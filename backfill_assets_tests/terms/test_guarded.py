@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from backfill_assets_tests.sandbox import findings, january
-from backfill_assets_tests.terms.conftest import CORRECT, MODEL, REVENUE
+from backfill_assets_tests.terms.conftest import CORRECT, FISCAL, GUARD, MODEL, REVENUE
 
 SMALL = {"kind": "sql", "table": "mart.r", "sql": "FROM mart.r WHERE rev > 1000"}
 TERMS = {
@@ -272,3 +272,29 @@ def test_nor_does_it_take_them_in_a_later_run(books, owner, is_dropped):
 
     assert (held["waits_for"], books.value("SELECT sum(fee) FROM mart.fees")) == (["ops"], 45)
     assert books.approve(held, by="ops")["status"] == "published"
+
+
+def test_a_calendar_cannot_silently_lose_to_a_built_in_grain(books):
+    books.publish()
+    books.configure(calendars={"day": FISCAL})
+    assert "day is a built-in grain" in books.do("validate", code=2)["error"]
+    assert "day is a built-in grain" in books.cli("run").text
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("history", [{}, GUARD])
+def test_a_calendar_that_replaces_the_months_waits_for_the_owner(books, history):
+    books.publish(history=history, metrics={"revenue": {"grain": "month"}})
+    books.configure(calendars={"month": FISCAL})
+    held = books.run(code=3)
+    assert (held["waits_for"], books.reported("2025-01")) == (["finance"], 3100)
+    books.approve(held)
+    assert books.reported("P1") == 2800
+
+
+@pytest.mark.thorough
+def test_pairing_the_columns_of_a_join_otherwise_is_an_edit_to_its_check(books):
+    join = {"kind": "unmatched", "table": "staging.o", "columns": ["d", "day"], "against": "staging.o"}
+    books.publish(history=GUARD, checks={"joins": join | {"against_columns": ["d", "day"]}})
+    books.configure(checks={"joins": {"against_columns": ["day", "d"]}})
+    assert books.run(code=3)["waits_for"] == ["finance"]
