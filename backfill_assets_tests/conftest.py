@@ -1,9 +1,15 @@
+import gc
+
 import pytest
 
 from backfill_assets_tests.sandbox import SHARED, Sandbox, Shop
 from backfill_assets_tests.sharing import bench
 
 pytest_plugins = ["backfill_assets_tests.no_skips", "backfill_assets_tests.services", "pytester"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that Dagster and the tests have imported.
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,12 @@
 from decimal import ROUND_HALF_UP, Decimal
 
+import pytest
+
 from backfill_assets.explain import why
 from backfill_assets_tests.explain.conftest import DOUBLED
 from backfill_assets_tests.sandbox import january
+
+pytestmark = pytest.mark.thorough
 
 CONVERTED = """
     SELECT o.day, o.id, o.region, round(o.amount * {rate}, 2)::DECIMAL(12, 2) AS usd
@@ -14,6 +18,7 @@ def amounts(revision):
     return [revision[name] for name in ("before", "data", "logic", "after")]
 
 
+@pytest.mark.quick
 def test_a_refund_conversion_fix_and_late_orders_are_split_to_the_cent(shop):
     """Refunds were never converted. One backfill fixes that and brings late orders, a refund among them."""
     orders = [(f"o{day}", day, Decimal("33.37") * day) for day in range(1, 11)]
@@ -46,6 +51,7 @@ def test_a_refund_conversion_fix_and_late_orders_are_split_to_the_cent(shop):
     assert "-SELECT o.day, o.id, o.region, round(o.amount * if(" in patch
 
 
+@pytest.mark.quick
 def test_it_names_the_segments_the_approver_and_the_file(restated):
     [_, revision] = restated.do("why", "revenue")["revisions"]
     assert {segment["segment"]["region"]: amounts(segment) for segment in revision["segments"]} == {
@@ -72,6 +78,7 @@ def test_a_ratio_is_split_too_and_an_edited_formula_is_logic(shop):
     assert amounts(shop.do("why", "basket")["revisions"][-1]) == [100, 10, -55, 55]
 
 
+@pytest.mark.quick
 def test_a_held_change_a_rollback_and_a_replay(stocked):
     stocked.deliver(("eu2", 2, 100))  # a replay, which changes no row
     late = stocked.deliver(("late", 2, 50))
@@ -145,6 +152,7 @@ def test_an_ordinary_correction_has_no_hint(stocked):
     assert hints(stocked) == []
 
 
+@pytest.mark.quick
 def test_every_version_of_a_key_and_why_the_winner_won(stocked):
     for order in [(9, 120, "eu", 2), (9, 100, "eu", 1), (10, 130, "eu", 2), (9, 120, "eu", 2)]:
         stocked.deliver(("eu9", *order))
@@ -177,6 +185,7 @@ def test_a_personal_key_is_found_by_its_plain_value(shop):
     assert (version["values"]["ordered_on"], len(version["values"]["id"])) == (january(3), 64)
 
 
+@pytest.mark.quick
 def test_wrong_calls_say_what_to_do(restated):
     for arguments, advice in [
         (["revenu"], "Did you mean revenue?"),
