@@ -29,7 +29,7 @@ class Expectation:
     is_share: bool
 
 
-def parse(text: str, project: Project) -> Expectation:
+def parse(text: str) -> Expectation:
     if _DECIMAL_COMMA.search(text):
         raise UsageError(f"In {text!r}, a comma can only separate thousands. Write a fraction with a point: 1.5.")
     match = _FORM.fullmatch(" ".join(text.replace(",", "").split()))
@@ -39,9 +39,6 @@ def parse(text: str, project: Project) -> Expectation:
             'or "mart.orders rows 900-1100".'
         )
     subject, word, low, high, _ = match.groups()
-    known = project.logic if word == "rows" else project.settings.metrics
-    if subject not in known:
-        raise UsageError(f"There is no {'table' if word == 'rows' else 'metric'} {subject}. {suggest(subject, known)}")
     # One figure, as in "up 2%", stands for whatever rounds to it.
     slack = Decimal(5).scaleb(-1 - len(low.partition(".")[2])) if low and not high and word != "rows" else 0
     sign = -1 if word == "down" else 1
@@ -49,10 +46,18 @@ def parse(text: str, project: Project) -> Expectation:
     return Expectation(subject, word == "rows", ends[0], ends[1], "%" in text)
 
 
+def validate(text: str, project: Project) -> None:
+    """For a new request. A backfill that waits may outlive its subject, and can still be decided."""
+    expected = parse(text)
+    noun, known = ("table", project.logic) if expected.of_rows else ("metric", project.settings.metrics)
+    if expected.subject not in known:
+        raise UsageError(f"There is no {noun} {expected.subject}. {suggest(expected.subject, known)}")
+
+
 def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterator[Finding]:
     """Each is measured over the days asked for, or else over the days that change."""
     for text in review.request.expect:
-        expected = parse(text, review.project)
+        expected = parse(text)
         # After a migration, a name means the series that the project's files describe.
         recipe = review.candidate.recipe
         formula = recipe.formulas.get(expected.subject)
@@ -66,6 +71,7 @@ def check_expectations(review: Review, contracts: Sequence[Contract]) -> Iterato
                 message = f"Expected {text}, but this backfill does not report {expected.subject}. Release that first."
                 yield finding("expected", "hold", None, (), message)
             continue
+        table = contract.metric.model if contract else table  # The recipe has no formula for a metric that is leaving.
         versions = review.candidate.tables.get(table, {})
         days = versions.keys() & (
             with_unpartitioned(review.request.days) if review.request.days else review.changed(table)

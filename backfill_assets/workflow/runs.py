@@ -136,7 +136,7 @@ def _is_outdated(ws: Workspace, head: Head, twin: Backfill) -> bool:
 def checked(ws: Workspace, request: Request) -> Request:
     """Refuse a wrong request before anything lands, and give a trial its one day."""
     for text in request.expect:
-        expectations.parse(text, ws.project)
+        expectations.validate(text, ws.project)
     for table in request.select:
         if table not in ws.project.logic:
             raise UsageError(f"There is no table {table}. {suggest(table, ws.project.logic)}")

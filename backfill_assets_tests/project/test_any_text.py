@@ -12,9 +12,7 @@ from backfill_assets.core.contracts import Calendar
 from backfill_assets.core.periods import GRAINS, period_of
 from backfill_assets.errors import UsageError
 from backfill_assets.project.limits import Limits
-from backfill_assets.project.loader import load
 from backfill_assets.project.ranges import parse_period, parse_range
-from backfill_assets_tests.sandbox import Shop
 
 CALENDARS = {"fiscal": Calendar(periods={"P1": date(2025, 1, 5), "rest": date(2025, 2, 2)}, end=date.max)}
 YEARS = st.sampled_from(["0000", "0001", "0225", "2025", "9999", "\u0662\u0660\u0662\u0665"])
@@ -51,25 +49,20 @@ def test_a_periods_name_reads_back_as_that_period(day, grain):
     assert period.first <= day <= period.last and parse_period(period.name, {}) == period
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    return load(Shop(tmp_path_factory.mktemp("shop")).root)
-
-
 @quickly
 @given(EXPECTATIONS)
-def test_any_expectation(project, text):
+def test_any_expectation(text):
     with suppress(UsageError):
-        expected = expectations.parse(text, project)
+        expected = expectations.parse(text)
         assert expected.low <= expected.high and expected.subject in text.replace(",", "")
 
 
 @pytest.mark.parametrize("figure", ["1,5%", "0,125%", "1-2,50", "1.234,500", "1,2345"])
-def test_a_decimal_comma_is_not_dropped_from_an_expectation(project, figure):
+def test_a_decimal_comma_is_not_dropped_from_an_expectation(figure):
     with pytest.raises(UsageError, match="Write a fraction with a point"):
-        expectations.parse(f"revenue up {figure}", project)
+        expectations.parse(f"revenue up {figure}")
 
 
-def test_thousands_are_read_in_an_expectation(project):
-    expected = expectations.parse("revenue up 1,00,000-10,000,000.5", project)
+def test_thousands_are_read_in_an_expectation():
+    expected = expectations.parse("revenue up 1,00,000-10,000,000.5")
     assert (expected.low, expected.high) == (100_000, 10_000_000.5)

@@ -198,3 +198,16 @@ def test_an_extract_that_repeats_the_rows_of_a_held_retraction_waits_for_that_de
 
     assert booked(shop) == total
     assert shop.value("SELECT count(*) FROM staging.books") == 2
+
+
+def test_an_unmet_expectation_can_be_decided_after_its_metric_is_removed(stocked):
+    stocked.deliver(("eu9", 9, 150, "eu", 2))
+    held = stocked.run(january(9), january(9), "--expect", "revenue unchanged", code=3)["backfill"]
+    stocked.configure(metrics=None)
+
+    assert findings(stocked.do("resume", held, code=3), "hold") == {"expected"}
+    stocked.run(code=3)
+    assert stocked.revenue(9) == 200
+
+    stocked.do("approve", held, "--by", "finance")
+    assert stocked.revenue(9) == 250
