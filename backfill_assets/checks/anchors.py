@@ -73,13 +73,17 @@ class Anchors:
         # An older version of an unpartitioned table lacks the days that the baseline adds.
         anchored = {**self.baseline, **moved} if self.baseline is self.contract.old else self.baseline
         anchors = self.contract.before(periods, anchored)
-        return (
-            anchors if self.contract.review.request.where else less_drifts(anchors, self.drifts, self.contract.metric)
-        )
+        if self.contract.review.request.where:
+            return anchors
+        return less_drifts(anchors, self.drifts, self.contract.metric)
 
     def moved_before(self, periods: dict[date, Period]) -> set[Period]:
         """Those of these periods that have moved within tolerance already."""
-        return {period for day, period in periods.items() if day in self.versions or self._key(period) in self.drifts}
+        return {
+            period
+            for day, period in periods.items()
+            if day in self.versions or _key(period, self.contract.metric) in self.drifts
+        }
 
     def after_publishing(self, findings: Iterable[Finding]) -> tuple[dict[str, str], dict[str, str]]:
         """The anchoring version of each day, and each period's drift. A period that was signed for starts afresh."""
@@ -105,7 +109,7 @@ class Anchors:
             afresh |= {
                 day: period for day, period in contract.periods(contract.changed).items() if period not in protected
             }
-        ended = {self._key(period) for period in afresh.values()}
+        ended = {_key(period, self.contract.metric) for period in afresh.values()}
         return (
             {str(day): id for day, id in ids.items() if day not in afresh},
             {key: drift for key, drift in drifts.items() if drift and key not in ended},
@@ -118,12 +122,9 @@ class Anchors:
             amounts[move.period].append((move.segment, str(move.change)))
         by = self.contract.metric.by
         return {
-            self._key(period): json.dumps({"by": by, "amounts": listed}) if listed else ""
+            _key(period, self.contract.metric): json.dumps({"by": by, "amounts": listed}) if listed else ""
             for period, listed in amounts.items()
         }
-
-    def _key(self, period: Period) -> str:
-        return _key(period, self.contract.metric)
 
     def _stored(self, table: sa.Table) -> dict[str, str]:
         review = self.contract.review
