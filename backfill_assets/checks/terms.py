@@ -30,14 +30,22 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
     yield from _ended(review, contracts, made, loosened)
     yield from check_successors(review, contracts, published, loosened)
     for contract in contracts:
-        yield from check_returning(contract, loosened, made)
-        if contract.published:
-            owner = contract.published.owner
-            yield from _recut(contract, published, made)
-            yield from _delayed(contract, loosened, owner)
-            yield from _new_formula(contract, loosened, owner)
-        elif agreed := published.metrics.get(contract.name):
-            yield from _new_formula_on_return(contract, agreed, loosened)
+        for found in _check_contract(contract, published, made, loosened):
+            yield found
+            # A metric that changes hands needs both owners, as it does for its tolerance.
+            if found.status == "hold" and not found.lasts_until and contract.metric.owner not in {None, found.owner}:
+                yield found.but(owner=contract.metric.owner)
+
+
+def _check_contract(contract: Contract, published: Terms, made: list[Amendment], loosened: Status) -> Iterator[Finding]:
+    yield from check_returning(contract, loosened, made)
+    if contract.published:
+        owner = contract.published.owner
+        yield from _recut(contract, published, made)
+        yield from _delayed(contract, loosened, owner)
+        yield from _new_formula(contract, loosened, owner)
+    elif agreed := published.metrics.get(contract.name):
+        yield from _new_formula_on_return(contract, agreed, loosened)
 
 
 def _amended(amendment: Amendment, loosened: Status) -> Iterator[Finding]:

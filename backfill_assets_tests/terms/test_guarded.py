@@ -274,6 +274,25 @@ def test_nor_does_it_take_them_in_a_later_run(books, owner, is_dropped):
     assert books.approve(held, by="ops")["status"] == "published"
 
 
+@pytest.mark.parametrize(
+    ("edit", "check"),
+    [
+        ({"calendars": {"fiscal": {"periods": {"P2": "2025-02-05"}}}}, "calendar"),
+        ({"metrics": {"revenue": {"value": "sum(rev) + 0"}}}, "formula"),
+        ({"models": {"mart.r": {"inputs": {"staging.o": {"ahead": 60}}}}}, "ageing"),
+    ],
+)
+def test_a_metric_that_changes_hands_waits_for_both_owners(books, edit, check):
+    books.publish(history=GUARD, calendars={"fiscal": FISCAL}, metrics={"revenue": {"grain": "fiscal"}})
+    books.configure(metrics={"revenue": {"owner": "ana"}})
+    books.configure(**edit)
+    held = books.run(*CORRECT, code=3)
+    assert check in findings(held, "hold")
+
+    assert books.approve(held)["waits_for"] == ["ana"]
+    assert books.approve(held, "ana")["status"] == "published"
+
+
 def test_a_calendar_cannot_silently_lose_to_a_built_in_grain(books):
     books.publish()
     books.configure(calendars={"day": FISCAL})
