@@ -42,7 +42,7 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
         part |= on_days(pending.unclaimed, claim.days | waiting_for_rows(recipe, part, sources), sources)
         part |= pending.unclaimed & first_rows(everything, part, recipe, sources)
         if not recipe.logic:  # A first release needs every table, and leaves no published figure to review.
-            part = on_days(part, () if is_own and backfill.state != "building" else part.days, sources)
+            part = part.emptied() if is_own and backfill.state != "building" else _days_and_their_rows(part, sources)
         part = in_short(part, sources)
         pending.unclaimed = in_short(pending.unclaimed - part, sources)
         if backfill.state == "held" and (repeats := _repeats(pending.unclaimed, part, sources)):
@@ -61,6 +61,12 @@ def share_out(head: Head, everything: Edit, sources: Sources, open_backfills: It
     if not (recipe.logic or recipe.days or pending.unclaimed.days):  # A first release needs a day.
         pending.unclaimed = everything.emptied()
     return pending
+
+
+def _days_and_their_rows(edit: Edit, sources: Sources) -> Edit:
+    """An edit's days, with the rows that change them. One that deletes or moves a key may have any date, or none."""
+    rows = (id for source in sources.values() if source.reading.day for id in source.own(edit.admit))
+    return on_days(edit, edit.days, sources) | edit.emptied().but(admit=frozenset(rows))
 
 
 def _waits_on_its_conditions(backfill: Backfill) -> bool:

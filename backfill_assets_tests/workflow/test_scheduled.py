@@ -187,6 +187,20 @@ def test_the_first_release_has_every_table_though_a_held_backfill_brings_them_to
     assert shop.revenue() == 100
 
 
+@pytest.mark.parametrize("dated", [-3, 400])
+def test_the_first_release_leaves_a_held_delete_that_is_dated_outside_the_project(shop, dated):
+    shop.deliver(("a", 1, 100), ("b", 5, 100))
+    shop.deliver(("a", dated, 100, "deleted", 2))
+    held = shop.run(january(1), january(4), "--hold", code=3)["backfill"]
+    shop.run(code=3)
+    shop.do("reject", held, "--by", "ana")
+
+    shop.do("readmit", "landing/orders/001.csv", "--by", "ana")
+    shop.run()
+
+    assert (shop.revenue(1), shop.revenue(5)) == (100, 100)
+
+
 def test_a_day_that_fails_is_not_released_without_the_tables_that_it_fails_in(shop):
     shop.deliver(*((f"o{day}", day, "" if day == 5 else 100) for day in range(1, 11)))
     shop.do("freeze", "revenue", "--by", "ana", "--reason", "an audit")
