@@ -138,7 +138,7 @@ def apply(recipe: Recipe, edit: Edit, decisions: Decisions, proposal: Proposal, 
         withheld=recipe.withheld.union(edit.withhold, earlier) - days,
         admitted=admitted,
         logic=logic,
-        series={table: name for table, name in {**recipe.series, **edit.series}.items() if name in logic},
+        series={table: name for table, name in (*recipe.series.items(), *edit.series.items()) if name in logic},
         formulas={name: formulas.get(name, metric.formula) for name, metric in metrics.items()},
     )
 

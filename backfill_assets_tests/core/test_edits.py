@@ -3,8 +3,10 @@ from hypothesis import strategies as st
 
 from backfill_assets.core.deliveries import batch_of, day_of, is_moved, sibling_of, slice_id
 from backfill_assets.core.events import Decisions
-from backfill_assets.core.plans import declined_digest, overtaken, remaining
+from backfill_assets.core.plans import apply, declined_digest, overtaken, remaining
+from backfill_assets.core.proposal import Proposal
 from backfill_assets.core.recipes import Edit, edit_between, logic_key, stamp
+from backfill_assets.core.terms import History, Terms
 from backfill_assets_tests.core.builders import day, days, edit, event, model, recipe, timeline
 
 OLD, NEW, OTHER = (model("mart.daily", version=version) for version in ("v1", "v2", "v3"))
@@ -51,6 +53,16 @@ def test_logic_that_was_drafted_against_other_logic_is_overtaken():
     drafted = edit(NEW, replaces={"mart.daily": stamp(timeline(OLD))})
     assert overtaken(drafted, recipe(OLD)) == []
     assert overtaken(drafted, recipe(OTHER)) == ["mart.daily"]
+
+
+def test_a_migration_that_loses_its_table_in_a_rebase_leaves_the_earlier_series_in_use():
+    live = recipe(OLD, model("mart.daily_v2"), series={"mart.daily": "mart.daily_v2"})
+    asked = edit(model("mart.daily_v3", reads="mart.removed"), series={"mart.daily": "mart.daily_v3"})
+    terms = Terms(today=day(20), history=History())
+
+    after = apply(live, remaining(asked, live, Decisions()), Decisions(), Proposal(terms, terms), {})
+
+    assert after.series == {"mart.daily": "mart.daily_v2"}
 
 
 def test_the_edit_between_two_recipes_has_their_rows_and_their_removed_tables():
