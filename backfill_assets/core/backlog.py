@@ -54,10 +54,7 @@ def _still_retracting(head: Head, source: Catalog, recipe: Recipe) -> set[int]:
 
 
 def _live(source: Catalog, admitted: Set[int], days: Set[int], unwanted: Iterable[Slice]) -> set[tuple[object, ...]]:
-    """What is admitted on these numbered days, less what a declined extract had brought back after it was replaced."""
-    said = source.sayings(admitted, days)
-    if not source.reading.replaces:
-        return {slice.content for slice in said}
+    """What is admitted on these numbered days, less what a declined batch had brought back after it was replaced."""
     declined_in = {slice.content: slice.batch for slice in sorted(unwanted, key=lambda slice: slice.batch)}
     on_day = defaultdict(list)
     for slice in source.among(id for id in admitted if day_number(id) in days):
@@ -68,10 +65,14 @@ def _live(source: Catalog, admitted: Set[int], days: Set[int], unwanted: Iterabl
         return set(winners((slice for slice in on_day[day] if slice.batch < before), source.batches))
 
     def was_replaced(slice: Slice) -> bool:
-        batch = declined_in.get(slice.content, 0)
-        return slice.batch < batch and any((slice.id, scope) not in truth(slice.day, batch) for scope in slice.scopes)
+        if (batch := declined_in.get(slice.content, 0)) <= slice.batch:
+            return False
+        if source.reading.replaces:
+            return any((slice.id, scope) not in truth(slice.day, batch) for scope in slice.scopes)
+        is_followed = any(slice.batch < other.batch < batch for other in on_day[slice.day])
+        return is_followed and source.batches[batch].is_freshest  # any other batch was only a replay
 
-    return {slice.content for slice in said if not was_replaced(slice)}
+    return {slice.content for slice in source.sayings(admitted, days) if not was_replaced(slice)}
 
 
 def admissions(

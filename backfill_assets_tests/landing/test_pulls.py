@@ -151,6 +151,22 @@ def test_a_source_that_goes_back_to_an_earlier_value_ends_there(project, api, ki
         assert project.rows("SELECT amount FROM staging.sales WHERE id = 's2'") == [(Decimal(amount),)]
 
 
+@pytest.mark.parametrize("kind", [{"kind": "extracts"}, {"kind": "changes", "key": "id"}], ids=["extracts", "changes"])
+def test_a_return_that_was_rolled_back_stays_out_of_the_next_pull(project, api, kind):
+    def pull(day, amount):
+        api.sales[day] = sale(day, amount)
+        project.run(january(1), january(4))
+        return project.rows("SELECT amount FROM staging.sales WHERE id IN ('s1', 's2') ORDER BY id")
+
+    project.configure(sources={"sales": kind})
+    for amount in ("1", "2", "1"):
+        pull(1, amount)
+    project.do("rollback", "--by", "ana", "--reason", "the source was restored from an old copy")
+
+    assert pull(2, "3") == [(2,), (3,)]
+    assert pull(2, "10.10") == [(2,), (Decimal("10.10"),)]
+
+
 def test_an_empty_window_covers_exactly_its_days(project, api):
     project.run()
     api.sales = {}
