@@ -1,4 +1,4 @@
-"""A rollback. No one signs it, so it loosens no term, changes no owner and makes no day younger."""
+"""A rollback. No one signs it, so it loosens no term, replaces no owner and makes no day younger."""
 
 from datetime import date
 from typing import Any
