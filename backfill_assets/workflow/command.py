@@ -12,17 +12,18 @@ from backfill_assets.workspace import Workspace
 
 
 @contextmanager
-def command(ws: Workspace, first: Callable[[Outcome], None] | None = None) -> Iterator[Outcome]:
+def command(ws: Workspace, first: Callable[[Outcome], bool] | None = None) -> Iterator[Outcome]:
     """Afterwards readers catch up with the ledger, even if the work failed.
 
-    The erasures that `first` asks for are carried out before the rest begins.
+    Erasures are carried out at the end, since they wait for all other builds. If `first` returns true, those that it
+    has asked for come before the rest.
     """
     outcome = Outcome()
     try:
         if first:
             with ws.writing():
-                first(outcome)
-            if any(result.is_due for result in outcome.results):
+                is_urgent = first(outcome)
+            if is_urgent:
                 _see_to_erasures(ws, outcome)
         with ws.writing():
             yield outcome

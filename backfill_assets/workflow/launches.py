@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
+from functools import partial
 
 from backfill_assets.checks.suite import judge_part
 from backfill_assets.core import lifecycle
@@ -23,7 +24,7 @@ from backfill_assets.workflow import gate, planning
 from backfill_assets.workflow.advance import advance, hold_unbuilt
 from backfill_assets.workflow.command import command
 from backfill_assets.workflow.outcome import Outcome, Result
-from backfill_assets.workflow.runs import checked, draft_with_pulls, pin, take_deliveries
+from backfill_assets.workflow.runs import checked, draft_with_pulls, land_and_expire, pin
 from backfill_assets.workflow.transitions import wait
 from backfill_assets.workspace import Workspace
 
@@ -35,9 +36,8 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
     with ws.ledger.lock(f"launch-{re.sub(r'[^A-Za-z0-9]', '', key)}"):
         if pinned := backfills.of_launch(ws.ledger, key):
             return pinned
-        with command(ws) as outcome:
-            request = checked(ws, request)
-            take_deliveries(ws, request)
+        request = checked(ws, request)
+        with command(ws, first=partial(land_and_expire, ws, request)) as outcome:
             backfill = pin(ws, request, draft_with_pulls(ws, request)[0], outcome, key)
             limits = gate.before_building(ws, ws.head(), backfill)
             return backfill if verdict(limits) == "pass" else hold_unbuilt(ws.ledger, backfill, limits).backfill

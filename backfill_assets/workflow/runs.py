@@ -1,6 +1,7 @@
 """Running a request, from landing to the gate. This is the place to start reading."""
 
 from contextlib import suppress
+from functools import partial
 
 from backfill_assets.build.validation import validate
 from backfill_assets.checks import expectations
@@ -31,7 +32,7 @@ from backfill_assets.workspace import Workspace
 def run(ws: Workspace, request: Request) -> Outcome:
     """Land, plan, build, check, and publish or hold."""
     request = checked(ws, request)
-    with command(ws, first=lambda outcome: _land(ws, request, outcome)) as outcome:
+    with command(ws, first=partial(land_and_expire, ws, request)) as outcome:
         if request.mode == "scheduled":
             run_scheduled(ws, request, outcome)
             return outcome
@@ -49,23 +50,22 @@ def run(ws: Workspace, request: Request) -> Outcome:
     return outcome
 
 
-def _land(ws: Workspace, request: Request, outcome: Outcome) -> None:
-    """Expired values go before anything is built. With them, a replay would differ from the rows that it repeats."""
+def land_and_expire(ws: Workspace, request: Request, outcome: Outcome) -> bool:
+    """Take what is new, and ask for what `retain_days` erases. Returns whether that must go before any build."""
     outcome.notes += take_deliveries(ws, request)
-    if request.mode != "preview" and not ws.is_scratch:
-        _ask_for_expiries(ws, request, outcome)
+    expires = any(column.retain_days for source in ws.settings.sources.values() for column in source.columns.values())
+    if not expires or request.mode == "preview" or ws.is_scratch:
+        return False
+    from backfill_assets.workflow.erasure import requests  # the readers are slow to import
+
+    due = requests.due_by_age(ws, request.by)
+    for expiry in due:
+        requests.ask(ws, expiry, outcome)
+    return any(requests.has_late_values(ws, expiry) for expiry in due)
 
 
 def _only_adds_tables(edit: Edit) -> bool:
     return bool(edit.logic) and not any(edit.replaces.values()) and not edit.but(logic={}, terms=frozenset())
-
-
-def _ask_for_expiries(ws: Workspace, request: Request, outcome: Outcome) -> None:
-    if any(column.retain_days for source in ws.settings.sources.values() for column in source.columns.values()):
-        from backfill_assets.workflow.erasure import requests  # the readers are slow to import
-
-        for due in requests.due_by_age(ws, request.by):
-            requests.ask(ws, due, outcome)
 
 
 def dry_run(ws: Workspace, request: Request) -> tuple[Head, Candidate, list[str]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from backfill_assets.core.backfills import OPEN, Backfill
-from backfill_assets.core.erasures import Erasure, keyed_hash
+from backfill_assets.core.erasures import Certificate, Erasure, keyed_hash
 from backfill_assets.core.pseudonyms import pseudonym
 from backfill_assets.core.reading import Reading
 from backfill_assets.core.recipes import Edit
@@ -109,15 +109,23 @@ def due_by_age(ws: Workspace, by: str) -> list[Request]:
     return due
 
 
+def has_late_values(ws: Workspace, expiry: Request) -> bool:
+    """Whether rows have landed for days that have expired already. Built as they are, a replay would look new."""
+    assert expiry.erasure is not None
+    last = _last_expiry(ws, expiry.erasure)
+    return last is not None and _has_values(ws, last.erasure)
+
+
+def _last_expiry(ws: Workspace, erasure: Erasure) -> Certificate | None:
+    by_age = (done for done in reversed(erasures.certificates(ws.ledger)) if done.erasure.before)
+    return next((done for done in by_age if done.erasure.but(before=None) == erasure.but(before=None)), None)
+
+
 def _has_values(ws: Workspace, erasure: Erasure) -> bool:
     """Whether a row has come of age, or one of age has landed, since the last such erasure."""
     assert erasure.before is not None
-    earlier = [
-        certificate
-        for certificate in erasures.certificates(ws.ledger)
-        if certificate.erasure.before and certificate.erasure.but(before=None) == erasure.but(before=None)
-    ]
-    done_at, done_before = (earlier[-1].at, str(earlier[-1].erasure.before)) if earlier else ("", "")
+    last = _last_expiry(ws, erasure)
+    done_at, done_before = (last.at, str(last.erasure.before)) if last else ("", "")
     source = planning.catalog(ws, readers_of(ws, erasure.source)[0])
     for id, contents in source.contents.items():
         batch = source.batches[id]
