@@ -195,6 +195,10 @@ def copy_in(landing: Landing, name: str, arrival: Arrival, previous: Batch | Non
             return copy
     except FileNotFoundError:
         pass
+    except BackfillError:
+        if not (previous and _is_dropped(previous) and sha256(arrival.file) == previous.sha256):
+            raise
+        return Copy(arrival.stamp, previous.sha256)  # It was only touched, and still cannot be searched.
     except PermissionError as error:
         raise BackfillError(
             f"{error.filename} cannot be opened: permission denied. Grant access, and run again."

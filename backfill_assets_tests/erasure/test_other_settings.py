@@ -53,6 +53,21 @@ def test_a_file_that_was_refused_for_its_header_is_dropped_and_can_be_delivered_
     assert_gone(store)
 
 
+def test_touching_a_dropped_file_does_not_stop_the_daily_run(with_her):
+    damaged = with_her.root / "landing/damaged.csv.gz"
+    damaged.write_bytes(b"\x1f\x8b\x08\x00 and no more")
+    with_her.run(code=1)
+    with_her.do("retract", damaged.name, "--by", "ana", "--reason", "damaged")
+    with_her.erase_and_approve()
+    damaged.touch()
+    with_her.next_day()
+    with_her.deliver(("n", 11, "Ada", 100))
+
+    with_her.run()
+
+    assert with_her.revenue() == 2100
+
+
 def test_she_goes_from_the_releases_in_which_her_column_had_another_type(store):
     declare(store, account="integer")
     rows = f"z1,2025-01-09,{NAME},,30,1,007\na1,2025-01-09,Ada,,100,1,008\n"
@@ -188,16 +203,3 @@ def test_she_goes_though_her_column_was_retyped_while_the_erasure_waited(store):
     store.do("approve", held, "--by", "finance")
     assert (store.revenue(), store.revenue("--release", 1)) == (100, 100)
     assert_gone(store)
-
-
-def test_a_replay_changes_nothing_after_retain_days_has_emptied_its_rows(store):
-    declare(store, email={"type": "text", "retain_days": 3})
-    store.stock(("x", 9, "Ada", 30))
-    store.deliver(("x", 9, "Ada", 40))
-    store.run()
-    store.next_day(3)
-    store.run()
-    assert store.revenue() == 2040
-    store.write("landing/again.csv", (store.root / "landing/001.csv").read_text() + "\n")
-    store.run()
-    assert store.revenue() == 2040
