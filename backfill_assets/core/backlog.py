@@ -49,7 +49,7 @@ def backlog(head: Head, source: Catalog, recipe: Recipe) -> Backlog:
 
 def _still_retracting(head: Head, source: Catalog, recipe: Recipe) -> set[int]:
     """The rows of a retraction that waits. If a repeat of them were admitted meanwhile, it would take nothing out."""
-    batches = head.decisions.batches
+    batches = {id for id, event in head.decisions.batches.items() if event.action == "retracted"}
     return {id for id in source.own(recipe.admitted) if batch_of(id) in batches} if batches else set()
 
 

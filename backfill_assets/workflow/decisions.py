@@ -95,12 +95,13 @@ def reject(ws: Workspace, id: str, by: Who, reason: str | None = None) -> Outcom
         if base.number and restates and not (backfill.request.days or backfill.request.is_routine):
             # No one asked for the new days that a change of logic took along, and no one objects to them.
             edit = edit.but(admit=frozenset(id for id in edit.admit if day_of(id) not in edit.days))
-        refused = [
+        refused = {
             row["batch"]
             for finding in backfill.blocking
             if finding.is_built_in(BuiltIn.DELIVERY)
             for row in finding.samples
-        ]
+        }
+        refused -= set(map(batch_of, base.recipe.admitted))  # only the rejected settings could not read those
         loosenings = sorted(edit.terms.intersection(amendment.key for amendment in head.proposal.waiting))
         decline = {
             "slices": sorted(edit.admit),
