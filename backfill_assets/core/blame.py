@@ -33,7 +33,8 @@ def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Re
         return terms
     restates = edit.formulas or edit.rebuild or any(edit.replaces[table] for table in edit.logic)
     is_unexpected = any(other.is_built_in(BuiltIn.EXPECTED) for other in others)
-    if restates and not request.is_routine and all(other.table or other.metric or other.days for other in others):
+    is_about_logic = restates or (is_unexpected and edit.logic and candidate.base.number)
+    if is_about_logic and not request.is_routine and all(other.table or other.metric or other.days for other in others):
         # Whatever else it took along, the scheduled run can judge by itself under the published logic.
         part = terms.but(logic=edit.logic, formulas=edit.formulas, rebuild=edit.rebuild)
         if is_unexpected:  # That run expects nothing, so it gets only the new days that no one asked for.
