@@ -68,7 +68,8 @@ def _obstacles(settings: Settings, ledger: Ledger, source: Catalog) -> list[Find
 
 def _obstructed(review: Review, source: Catalog) -> Iterator[Finding]:
     """Files that could not land may have rows for any day, so no new day is published without them."""
-    days = review.candidate.edit.days
+    candidate = review.candidate
+    days = candidate.recipe.days if candidate.adds_source(source.source) else candidate.edit.days
     for obstacle in _obstacles(review.project.settings, review.ledger, source):
         if days:
             yield obstacle.but(days=days)
@@ -89,7 +90,7 @@ def _is_empty_start(review: Review) -> bool:
 
 def _refused(review: Review, source: Catalog) -> Iterator[Finding]:
     candidate = review.candidate
-    days = candidate.edit.days | review.request.days
+    days = candidate.recipe.days if candidate.adds_source(source.source) else candidate.edit.days | review.request.days
     for id, refusal in refusals(review.ledger, source, review.decisions).items():
         batch = source.batches[id]
         touched = {date.fromisoformat(day) for day in source.contents[id].refusal["days"]}

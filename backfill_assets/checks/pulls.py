@@ -26,8 +26,7 @@ def check_pulls(review: Review, source: Catalog) -> Iterator[Finding]:
     settings, candidate, name = review.project.settings, review.candidate, source.source
     if name not in settings.sources or not settings.sources[name].pull:
         return
-    # A source that joins a published project brings all of its days, or none.
-    joins = candidate.base.number > 0 and f"raw.{name}" not in candidate.base.recipe.logic
+    joins = candidate.adds_source(name)
     days = candidate.recipe.days if joins else candidate.edit.days | review.request.days
     state, needed = pulls.of_source(review.ledger, name), settings.sources[name].days_to_pull(days, settings.start)
     faults = _errors(name, state)

@@ -43,6 +43,10 @@ class Plan:
         """The days that are published as incomplete, and that it takes as ended."""
         return self.base.recipe.incomplete - self.recipe.incomplete
 
+    def adds_source(self, name: str) -> bool:
+        """Whether a source joins a published project. It then brings all of its days, or none."""
+        return self.base.number > 0 and f"raw.{name}" not in self.base.recipe.logic
+
     def published_source(self, name: str) -> Catalog:
         """A source's catalog under its published settings."""
         return self.catalogs[self.base.recipe.newest(f"raw.{name}").version]

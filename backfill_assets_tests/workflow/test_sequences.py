@@ -211,3 +211,50 @@ def test_an_unmet_expectation_can_be_decided_after_its_metric_is_removed(stocked
 
     stocked.do("approve", held, "--by", "finance")
     assert stocked.revenue(9) == 250
+
+
+def test_rejecting_settings_that_cannot_read_a_published_file_does_not_decline_it(shop):
+    books(shop)
+    extract(shop, 9, 40_000)
+    shop.stock()
+    shop.configure(sources={"books": {"columns": {"amount": "boolean"}}})
+    shop.do("reject", shop.run("--kind", "correction", code=1)["backfill"], "--by", "ana")
+    books(shop)
+    assert "2025-01-09.csv" not in shop.cli("status").text
+
+    for day, amount in (10, 120), (11, 40_000):
+        extract(shop, day, amount)
+        shop.run()
+        assert booked(shop) == amount
+
+
+@pytest.mark.parametrize("options", [(), (january(5), january(5)), ("--kind", "correction")])
+@pytest.mark.parametrize("rows", ["2025-01-04,2,oops\n", "2025-01-04,2,0\n" * 200], ids=["refused", "too large"])
+def test_a_new_source_waits_for_a_file_of_a_published_day_and_new_days_go_on(shop, options, rows):
+    shop.stock()
+    books(shop)
+    shop.configure(limits={"file_bytes": 2000})
+    shop.write("landing/books/a.csv", "booked_on,entity,amount\n2025-01-05,1,20\n")
+    shop.write("landing/books/b.csv", f"booked_on,entity,amount\n2025-01-04,1,10\n{rows}")
+    assert shop.run(*options, code=1)["release"] == 1
+
+    shop.deliver(("eu11", 11, 100))
+    shop.next_day()
+    shop.run(code=1)
+    assert shop.revenue(11) == 100
+
+    shop.write("landing/books/b.csv", "booked_on,entity,amount\n2025-01-04,1,10\n")
+    shop.run()
+    assert booked(shop) == 30
+
+
+def test_an_unmet_expectation_of_a_new_table_holds_back_no_day_that_it_only_took_along(shop):
+    shop.stock()
+    shop.model("mart.extra", "SELECT day, count(*) AS n FROM mart.orders GROUP BY ALL")
+    shop.deliver(("eu11", 11, 100))
+    shop.next_day()
+    shop.run("--kind", "correction", "--expect", "mart.extra rows 100-200", code=3)
+
+    changed = shop.run(code=3)["changed"]
+
+    assert shop.revenue(11) == 100 and "mart.extra" not in changed
