@@ -25,7 +25,7 @@ from backfill_assets.core.versions import built_from
 def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Request) -> Edit:
     """The part of a candidate's edit that is behind its worst findings."""
     edit, status = candidate.edit, "fail" if verdict(findings) == "failed" else "hold"
-    worst = [finding for finding in findings if finding.blocks and finding.status == status]
+    worst = [finding for finding in findings if finding.status == status and (finding.blocks or _still_waits(finding))]
     if any(finding.is_built_in(BuiltIn.SCOPE) and finding.blocks for finding in findings):
         return edit  # the scheduled run proves no scope, so it could not tell whether the rest is at fault
     terms = edit.emptied().but(terms=edit.terms.intersection(finding.term for finding in worst))
@@ -43,6 +43,11 @@ def objected_part(findings: Sequence[Finding], candidate: Candidate, request: Re
             part |= edit & edit.emptied().but(days=edit.days - unasked, admit=rows)
         return part
     return edit if is_unexpected else blame(others, edit, candidate) | terms
+
+
+def _still_waits(finding: Finding) -> bool:
+    """What one owner has approved stays with its backfill until the others have, or they would be asked again."""
+    return finding.status == "hold" and not finding.is_about_size
 
 
 def blame(findings: Iterable[Finding], edit: Edit, candidate: Candidate) -> Edit:

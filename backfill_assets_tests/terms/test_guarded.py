@@ -290,6 +290,9 @@ def test_a_metric_that_changes_hands_waits_for_both_owners(books, edit, check):
     assert check in findings(held, "hold")
 
     assert books.approve(held)["waits_for"] == ["ana"]
+    books.add_a_day()
+    books.run(code=3)
+    assert [waiting["backfill"] for waiting in books.do("status")["waiting"]] == [held["backfill"]]
     assert books.approve(held, "ana")["status"] == "published"
 
 
