@@ -37,7 +37,8 @@ def launch(ws: Workspace, request: Request, key: str) -> Backfill:
         if pinned := backfills.of_launch(ws.ledger, key):
             return pinned
         request = checked(ws, request)
-        with command(ws, first=partial(land_and_expire, ws, request)) as outcome:
+        # Other expiries are left to the daily run. Here they would wait for every build before this one had begun.
+        with command(ws, first=partial(land_and_expire, ws, request, only_late=True)) as outcome:
             backfill = pin(ws, request, draft_with_pulls(ws, request)[0], outcome, key)
             limits = gate.before_building(ws, ws.head(), backfill)
             return backfill if verdict(limits) == "pass" else hold_unbuilt(ws.ledger, backfill, limits).backfill

@@ -50,7 +50,7 @@ def run(ws: Workspace, request: Request) -> Outcome:
     return outcome
 
 
-def land_and_expire(ws: Workspace, request: Request, outcome: Outcome) -> bool:
+def land_and_expire(ws: Workspace, request: Request, outcome: Outcome, *, only_late: bool = False) -> bool:
     """Take what is new, and ask for what `retain_days` erases. Returns whether that must go before any build."""
     outcome.notes += take_deliveries(ws, request)
     expires = any(column.retain_days for source in ws.settings.sources.values() for column in source.columns.values())
@@ -59,9 +59,10 @@ def land_and_expire(ws: Workspace, request: Request, outcome: Outcome) -> bool:
     from backfill_assets.workflow.erasure import requests  # the readers are slow to import
 
     due = requests.due_by_age(ws, request.by)
-    for expiry in due:
+    late = [expiry for expiry in due if requests.has_late_values(ws, expiry)]
+    for expiry in late if only_late else due:
         requests.ask(ws, expiry, outcome)
-    return any(requests.has_late_values(ws, expiry) for expiry in due)
+    return bool(late)
 
 
 def _only_adds_tables(edit: Edit) -> bool:

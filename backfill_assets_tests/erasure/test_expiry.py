@@ -18,13 +18,23 @@ def store(store):
     return store
 
 
-def launch_the_ninth(store):
+def launch(store, day=9):
     with store.open() as ws:
-        launches.finish(ws, launches.launch(ws, Request(days=frozenset([date(2025, 1, 9)]), by="ana"), "key"))
+        launches.finish(ws, launches.launch(ws, Request(days=frozenset([date(2025, 1, day)]), by="ana"), "key"))
 
 
-@pytest.mark.parametrize("run", [lambda store: store.run(), launch_the_ninth], ids=["daily", "from Dagster"])
+def run_daily(store):
+    store.run()
+
+
+def run_with_another_column(store):
+    store.configure(sources={"orders": {"columns": {"remark": {"type": "text", "retain_days": 3}}}})
+    store.run()
+
+
+@pytest.mark.parametrize("run", [run_daily, launch, run_with_another_column])
 def test_a_replay_changes_nothing_after_its_rows_were_emptied(store, run):
+    store.configure(sources={"orders": {"columns": {"remark": "text"}}})
     store.stock(("x", 9, "Ada", 30))
     store.deliver(("x", 9, "Ada", 40))
     store.run()
@@ -59,3 +69,14 @@ def test_the_new_day_does_not_wait_for_a_long_backfill(store):
         daily.result()
 
     assert store.value("SELECT min(day) FROM staging.orders WHERE email IS NOT NULL") == date(2025, 1, 9)
+
+
+def test_nor_does_a_launch_from_dagster(store):
+    store.stock()
+    store.next_day()
+    store.deliver(("n", 11, "Ada", 100))
+
+    with store.open() as ws, ThreadPoolExecutor() as pool, ws.writing():
+        until(pool.submit(launch, store, 11).done, "the launch")
+
+    assert store.revenue() == 2100

@@ -112,20 +112,20 @@ def due_by_age(ws: Workspace, by: str) -> list[Request]:
 def has_late_values(ws: Workspace, expiry: Request) -> bool:
     """Whether rows have landed for days that have expired already. Built as they are, a replay would look new."""
     assert expiry.erasure is not None
-    last = _last_expiry(ws, expiry.erasure)
-    return last is not None and _has_values(ws, last.erasure)
+    earlier = (done.erasure for done in _expiries(ws, expiry.erasure.source))
+    last_of_column = {name: done for done in earlier for name in done.emptied if name in expiry.erasure.emptied}
+    return any(_has_values(ws, done) for done in last_of_column.values())
 
 
-def _last_expiry(ws: Workspace, erasure: Erasure) -> Certificate | None:
-    by_age = (done for done in reversed(erasures.certificates(ws.ledger)) if done.erasure.before)
-    return next((done for done in by_age if done.erasure.but(before=None) == erasure.but(before=None)), None)
+def _expiries(ws: Workspace, source: str) -> list[Certificate]:
+    return [done for done in erasures.certificates(ws.ledger) if done.erasure.before and done.erasure.source == source]
 
 
 def _has_values(ws: Workspace, erasure: Erasure) -> bool:
     """Whether a row has come of age, or one of age has landed, since the last such erasure."""
     assert erasure.before is not None
-    last = _last_expiry(ws, erasure)
-    done_at, done_before = (last.at, str(last.erasure.before)) if last else ("", "")
+    alike = [done for done in _expiries(ws, erasure.source) if done.erasure.but(before=erasure.before) == erasure]
+    done_at, done_before = (alike[-1].at, str(alike[-1].erasure.before)) if alike else ("", "")
     source = planning.catalog(ws, readers_of(ws, erasure.source)[0])
     for id, contents in source.contents.items():
         batch = source.batches[id]
