@@ -1,7 +1,7 @@
 """Findings on the terms themselves: what a release would change about how later ones are judged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from backfill_assets.checks.contracts import Contract
@@ -30,22 +30,22 @@ def check_terms(review: Review, proposal: Proposal, contracts: Sequence[Contract
     yield from _ended(review, contracts, made, loosened)
     yield from check_successors(review, contracts, published, loosened)
     for contract in contracts:
-        for found in _check_contract(contract, published, made, loosened):
-            yield found
-            # A metric that changes hands needs both owners, as it does for its tolerance.
-            if found.status == "hold" and not found.lasts_until and contract.metric.owner not in {None, found.owner}:
-                yield found.but(owner=contract.metric.owner)
+        yield from check_returning(contract, loosened, made)
+        if contract.published:
+            owner = contract.published.owner
+            yield from _for_both_owners(contract, _recut(contract, published, made))
+            yield from _for_both_owners(contract, _delayed(contract, loosened, owner))
+            yield from _for_both_owners(contract, _new_formula(contract, loosened, owner))
+        elif agreed := published.metrics.get(contract.name):
+            yield from _new_formula_on_return(contract, agreed, loosened)
 
 
-def _check_contract(contract: Contract, published: Terms, made: list[Amendment], loosened: Status) -> Iterator[Finding]:
-    yield from check_returning(contract, loosened, made)
-    if contract.published:
-        owner = contract.published.owner
-        yield from _recut(contract, published, made)
-        yield from _delayed(contract, loosened, owner)
-        yield from _new_formula(contract, loosened, owner)
-    elif agreed := published.metrics.get(contract.name):
-        yield from _new_formula_on_return(contract, agreed, loosened)
+def _for_both_owners(contract: Contract, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """If a metric changes hands, what waits for its published owner waits for the new one too."""
+    for found in findings:
+        yield found
+        if found.status == "hold" and not found.lasts_until and contract.metric.owner not in {None, found.owner}:
+            yield found.but(owner=contract.metric.owner)
 
 
 def _amended(amendment: Amendment, loosened: Status) -> Iterator[Finding]:
